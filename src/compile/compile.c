@@ -3,10 +3,18 @@
 #include "compile/llvm/llvm.h"
 #include "compile/loops/emitter.h"
 #include "compile/lower.h"
+#include "transform/decompose/fma.h"
 #include "transform/passes.h"
+
+static replacement *choose_without_fma(const ir_op *op) {
+  return op->code == OP_FMA ? expand_fma : NULL;
+}
 
 compiled_code compile_native(arena *owner, const compile_request *request) {
   const hilo_module *module = run_passes(owner, request->module, request->entry, NULL);
+  if (!request->target->has_fma && module_has_opcode(module, OP_FMA)) {
+    module = simplify(owner, replace_ops(owner, module, choose_without_fma));
+  }
   module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
   const plan *p = make_plan(owner, module->functions.at[0]);
   compiled_code code = {.workspace_bytes = p->workspace_bytes};

@@ -134,6 +134,11 @@ static void apply_at(const op_step *s, int64_t i) {
                  number_apply(OP_MINIMUM, dtype, raised, get_broadcast(s->operands[2], i)));
       break;
     }
+    case OP_FMA: {
+      double a = tensor_get(x, i).re, b = tensor_get(y, i).re, c = tensor_get(s->operands[2], i).re;
+      tensor_set(result, i, (scalar){.re = number_fma(dtype, a, b, c)});
+      break;
+    }
     case OP_REAL:
       set_bits(result, i, get_bits(x, dtype_is(dtype, KIND_COMPLEX) ? 2 * i : i));
       break;

@@ -99,8 +99,10 @@ static double apply_to_floats(ir_opcode code, hilo_dtype dtype, double x, double
     case OP_RSQRT: return (double)(1 / sqrtl(x));
     case OP_CBRT: return (double)cbrtl(x);
     case OP_EXPONENTIAL: return exp(x);
+    case OP_EXP2: return exp2(x);
     case OP_EXPONENTIAL_MINUS_ONE: return expm1(x);
     case OP_LOG: return log(x);
+    case OP_LOG2: return log2(x);
     case OP_LOG_PLUS_ONE: return log1p(x);
     case OP_LOGISTIC: return (double)(1 / (1 + expl(-x)));
     case OP_SINE: return sin(x);
@@ -181,8 +183,10 @@ static wide_complex apply_to_complex(ir_opcode code, hilo_dtype dtype, wide_comp
     case OP_RSQRT: return 1 / csqrtl(z);
     case OP_CBRT: return cexpl(clogl(z) / 3);
     case OP_EXPONENTIAL: return isinf(y) ? wide(NAN, NAN) : cexpl(z);
+    case OP_EXP2: return isinf(y) ? wide(NAN, NAN) : cexpl(z * M_LN2l);
     case OP_EXPONENTIAL_MINUS_ONE: return complex_expm1(z);
     case OP_LOG: return clogl(z);
+    case OP_LOG2: return clogl(z) * M_LOG2El;
     case OP_LOG_PLUS_ONE: return complex_log1p(z);
     case OP_LOGISTIC: return 1 / (1 + cexpl(-z));
     case OP_SINE: return csinl(z);
@@ -220,4 +224,13 @@ scalar number_apply(ir_opcode code, hilo_dtype dtype, scalar x, scalar y) {
   if (kind & KIND_BITS) return (scalar){.u = apply_to_integers(code, dtype, x, y)};
   if (kind == KIND_FLOAT) return (scalar){.re = apply_to_floats(code, dtype, x.re, y.re)};
   return apply_to_pairs(code, dtype, x, y);
+}
+
+// Below f64 the product is exact in a double. The sum is rounded to odd, that is, to the neighbour
+// whose last bit is set, so that it cannot become a tie for the rounding that follows.
+double number_fma(hilo_dtype dtype, double a, double b, double c) {
+  scalar sum = {.re = fma(a, b, c)};
+  if (dtype == HILO_F64 || !isfinite(sum.re) || sum.u & 1) return sum.re;
+  double lost = fabs(a * b) < fabs(c) ? a * b - (sum.re - c) : c - (sum.re - a * b);
+  return lost == 0 ? sum.re : nextafter(sum.re, copysign(INFINITY, lost));
 }

@@ -11,6 +11,9 @@
 // twice the digits of an f32, so rounding twice does no harm to the basic operations.
 scalar number_apply(ir_opcode code, hilo_dtype dtype, scalar x, scalar y);
 
+// a * b + c, such that storing it as a `dtype` rounds the exact result once.
+double number_fma(hilo_dtype dtype, double a, double b, double c);
+
 // -1, 0 or 1 as x is below, equal to or above y; or UNORDERED. Complex numbers compare by real
 // part, then by imaginary part.
 enum { UNORDERED = 2 };

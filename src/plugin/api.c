@@ -1,4 +1,5 @@
 // The table of functions, and errors.
+#include "formats/bytecode/bytecode.h"
 #include "plugin/plugin.h"
 
 void serve_Error_Destroy(PJRT_Error_Destroy_Args *args) {
@@ -24,7 +25,7 @@ static int code_of(hilo_code code) {
 ANSWER(Error_GetCode, args->code = code_of(hilo_status_code((const hilo_status *)args->error)))
 
 // Clients write their programs in the version that is asked for here, however new they are.
-static const int64_t kOldestVersion[] = {1, 0, 0}, kNewestVersion[] = {1, 13, 7};
+static const int64_t kOldestVersion[] = {1, 0, 0}, kNewestVersion[] = NEWEST_STABLEHLO;
 
 #define VERSION_ATTRIBUTE(key, version)                                \
   {sizeof(PJRT_NamedValue),        .name = (key),                      \

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "transform/decompose/flatten.h"
+#include "transform/decompose/fma.h"
 #include "transform/decompose/functions.h"
 #include "transform/decompose/map.h"
 #include "transform/passes.h"
@@ -231,6 +232,7 @@ static void refuse_check(ir_builder *b, const ir_op *op, ir_value **out_results)
 static replacement *choose(const ir_op *op) {
   replacement *for_tuples = choose_for_tuples(op);
   if (for_tuples) return for_tuples;
+  if (op->code == OP_FMA) return is_narrow_float(op->results[0]->type->dtype) ? expand_fma : NULL;
   if (computes_tiny_floats(op)) {
     return op->code == OP_REDUCE_PRECISION ? reduce_tiny_precision : compute_in_working_dtype;
   }
@@ -269,7 +271,8 @@ static replacement *choose(const ir_op *op) {
 }
 
 static replacement *choose_for_derivatives(const ir_op *op) {
-  bool has_rule = op->code == OP_NEXT_AFTER || op->code == OP_ZETA || op->code == OP_POLYGAMMA ||
+  bool has_rule = op->code == OP_FMA || op->code == OP_NEXT_AFTER || op->code == OP_ZETA ||
+                  op->code == OP_POLYGAMMA ||
                   (real_function(op->code) && op->code != OP_BESSEL_I1E);
   return has_rule ? NULL : choose(op);
 }

@@ -1,5 +1,6 @@
 #include "compile/math/arithmetic.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/attempt.h"
@@ -163,8 +164,10 @@ static const struct {
     [OP_RSQRT] = {reciprocal_root, 14},
     [OP_CBRT] = {math_cbrt, 60},
     [OP_EXPONENTIAL] = {math_exp, 18},
+    [OP_EXP2] = {math_exp2, 18},
     [OP_EXPONENTIAL_MINUS_ONE] = {math_expm1, 24},
     [OP_LOG] = {math_log, 30},
+    [OP_LOG2] = {math_log2, 31},
     [OP_LOG_PLUS_ONE] = {math_log1p, 32},
     [OP_LOGISTIC] = {math_logistic, 26},
     [OP_TANH] = {math_tanh, 24},
@@ -237,6 +240,9 @@ lir_node *element_apply(lir *l, const ir_op *op, lir_node *const *operands) {
   term x = {l, operands[0]};
   switch (op->code) {
     case OP_SELECT: return lir_select(l, operands[0], operands[1], operands[2]);
+    case OP_FMA:
+      assert(l->target->has_fma && !is_narrow_float(dtype));  // or it has been written out
+      return lir_fma(l, operands[0], operands[1], operands[2]);
     case OP_CONVERT: return element_convert(l, dtype, result, operands[0]);
     case OP_BITCAST_CONVERT: return bitcast(l, dtype, result, operands[0]);
     case OP_COMPARE: return compare(op, dtype, x, (term){l, operands[1]}).node;

@@ -12,6 +12,12 @@ static const series kLn2[2] = {
     {2, {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45}},
 };
 
+// 1 / ln(2), in parts.
+static const series kLog2E[2] = {
+    {2, {0x1.715476p+0, 0x1.4ae0cp-26}},
+    {2, {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56}},
+};
+
 // pi / 2, in parts.
 static const series kHalfPi[2] = {
     {3, {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50}},

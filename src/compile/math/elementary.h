@@ -5,6 +5,7 @@
 #include "compile/math/term.h"
 
 term math_exp(term x);
+term math_exp2(term x);
 term math_expm1(term x);
 term math_logistic(term x);
 term math_tanh(term x);
@@ -17,6 +18,7 @@ term gaussian(term x);
 double vanishing_gaussian(term x);
 
 term math_log(term x);
+term math_log2(term x);
 term math_log1p(term x);
 
 // log(x) + extra, for a positive, normal and finite x. `extra` is tiny, or has no node.

@@ -46,14 +46,26 @@ static term downward(term x) { return like(x, ldexp(1, -STRIDE)); }
 // Anything above this overflows, and it has the largest k that a finite result can have.
 static double overflow_point(term x) { return (format_of(x)->bias + 1.25) * M_LN2; }
 
+static term stride_for(term x) {
+  return choose(with(LIR_LT, bits_of(x), 0), downward(x), like(x, ldexp(1, STRIDE)));
+}
+
 term exp_of_split(split x) {
   term high = at_most(at_least(x.high, vanishing_point(x.high)), overflow_point(x.high));
-  term is_negative = with(LIR_LT, bits_of(x.high), 0);
-  return exp_within_range(high, x.low,
-                          choose(is_negative, downward(high), like(high, ldexp(1, STRIDE))));
+  return exp_within_range(high, x.low, stride_for(x.high));
 }
 
 term math_exp(term x) { return exp_of_split((split){.high = x}); }
+
+// Here k is the integer nearest to x, so r is 0 and the result exact if x is one.
+term math_exp2(term x) {
+  int bias = format_of(x)->bias;
+  term clamped = at_most(at_least(x, -(bias + STRIDE)), bias + 1.25);
+  reduction steps = count_steps(clamped, 1, 2 * bias);
+  term rest = minus(clamped, steps.k);
+  term r = mad(rest, like(x, part(kLn2, x, 0)), scaled(rest, part(kLn2, x, 1)));
+  return reconstruct(r, steps, stride_for(x));
+}
 
 double vanishing_gaussian(term x) { return sqrt(-vanishing_point(x)); }
 

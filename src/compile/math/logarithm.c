@@ -53,6 +53,14 @@ term math_log(term x) {
   return with_special_cases(log_of_reduction(reduce_even_subnormal(x), (term){0}), x);
 }
 
+// k + (f + bend) log2(e), where f + bend is log(1 + f). A power of two has f = 0, and gives k.
+term math_log2(term x) {
+  reduction r = reduce_even_subnormal(x);
+  term z = times(r.s, r.s), bend = times(r.s, mad(z, polynomial(kLog, z), negated(r.f)));
+  term small = mad(bend, like(x, M_LOG2E), scaled(r.f, part(kLog2E, x, 1)));
+  return with_special_cases(plus(r.k, mad(r.f, like(x, part(kLog2E, x, 0)), small)), x);
+}
+
 // What rounding takes from u = 1 + x comes back through the derivative, 1 / u.
 term math_log1p(term x) {
   term u = offset(x, 1), lost = minus(x, offset(u, -1));

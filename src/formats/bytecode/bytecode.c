@@ -1,6 +1,5 @@
 // The header of a file of bytecode, and the tables that its ops refer to.
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "formats/bytecode/decoder.h"
@@ -26,7 +25,6 @@ bool is_bytecode(span bytes) {
 
 // header ::= magic version producer
 static void read_header(cursor *c) {
-  static const char kPortable[] = "StableHLO_v";
   decoder *d = c->decoder;
   cursor_bytes(c, strlen(kMagic));
   d->version = cursor_varint(c);
@@ -34,18 +32,7 @@ static void read_header(cursor *c) {
     fail(HILO_UNSUPPORTED, "%s: this is version %" PRIu64 " of MLIR bytecode; Hilo reads up to %d",
          d->name, d->version, NEWEST_CONTAINER);
   }
-  const char *producer = cursor_terminated(c);
-  if (strncmp(producer, kPortable, strlen(kPortable)) != 0) return;
-  char *rest = NULL;
-  unsigned long major = strtoul(producer + strlen(kPortable), &rest, 10);
-  unsigned long minor = *rest == '.' ? strtoul(rest + 1, NULL, 10) : 0;
-  if (major > NEWEST_STABLEHLO_MAJOR ||
-      (major == NEWEST_STABLEHLO_MAJOR && minor > NEWEST_STABLEHLO_MINOR)) {
-    fail(HILO_UNSUPPORTED,
-         "%s: this is an artifact of StableHLO %lu.%lu; Hilo reads 0.9 to %d.%d, so serialize it "
-         "for one of those",
-         d->name, major, minor, NEWEST_STABLEHLO_MAJOR, NEWEST_STABLEHLO_MINOR);
-  }
+  cursor_terminated(c);
 }
 
 // strings ::= count size* string*, with the sizes in reverse order

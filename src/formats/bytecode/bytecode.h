@@ -7,8 +7,9 @@
 
 #include "formats/text/parse.h"
 
-// The newest version of StableHLO whose portable artifacts are read.
-enum { NEWEST_STABLEHLO_MAJOR = 1, NEWEST_STABLEHLO_MINOR = 20 };
+// The newest version of StableHLO of which Hilo knows every op, type and attribute, as the
+// initializer of an array. An artifact of a later one is read too, unless it uses something new.
+#define NEWEST_STABLEHLO {1, 27, 4}
 
 bool is_bytecode(span bytes);
 

@@ -29,7 +29,7 @@ static const op_row kRows[] = {
   {PLAIN, "func.call",              "arg_attrs? callee no_inline? res_attrs?"},
   {BOTH,  "constant chlo.constant chlo.constant_like sdy.constant arith.constant", "value"},
 
-  {BOTH,  "cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh", "result_accuracy=DEFAULT"},
+  {BOTH,  "cbrt cosine exp2 exponential exponential_minus_one log log2 log_plus_one logistic rsqrt sine sqrt tan tanh", "result_accuracy=DEFAULT"},
   {BOTH,  "compare",                "compare_type=NOTYPE comparison_direction"},
   {BOTH,  "reduce_precision",       "exponent_bits mantissa_bits"},
   {BOTH,  "iota dynamic_iota",      "iota_dimension"},

@@ -1,5 +1,6 @@
 // All but the products are computed in f64, whatever the operands' type. The square root and the
 // inverse functions follow Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
+#include <float.h>
 #include <math.h>
 
 #include "transform/decompose/functions.h"
@@ -135,20 +136,6 @@ static long_sum add_to(long_sum s, term x) {
   return (long_sum){sum, ADD(s.error, ADD(SUB(s.sum, SUB(sum, added)), SUB(x, added)))};
 }
 
-// Two halves of 26 bits each, whose products are exact.
-typedef struct halves {
-  term high, low;
-} halves;
-
-static halves halves_of(term x) {
-  ir_attrs format =
-      ATTRS({.name = "exponent_bits", .kind = ATTR_INT, .integer = 11, .type_name = "i32"},
-            {.name = "mantissa_bits", .kind = ATTR_INT, .integer = 25, .type_name = "i32"});
-  term high =
-      term_of(x.builder, emit_op(x.builder, OP_REDUCE_PRECISION, &x.value, 1, format, NULL));
-  return (halves){high, SUB(x, high)};
-}
-
 // offset + |z|^2, accurate even where the two cancel. The largest terms go first.
 static term offset_norm(term offset, pair z) {
   halves x = halves_of(z.re), y = halves_of(z.im);
@@ -176,16 +163,30 @@ static pair logarithm(pair z) {
   return logarithm_with(z, offset_norm(term_full(z.re, -1), sorted));
 }
 
+// On the real axis it is the real function, which is exact for a power of two.
+static pair binary_logarithm(pair z) {
+  pair natural = logarithm(z);
+  return (pair){SELECT(EQ(z.im, 0), term_unary(OP_LOG2, ABS(z.re)), MUL(natural.re, M_LOG2E)),
+                MUL(natural.im, M_LOG2E)};
+}
+
 static pair log_plus_one(pair z) {
   return logarithm_with(plus_one(z), offset_norm(MUL(z.re, 2), z));
 }
 
 // Exponentials. A large one is applied as two factors, since a sine may bring it back into range.
 
-static pair exponential(pair z) {
-  term large = GT(z.re, kExponentLimit);
-  term first = EXP(SELECT(large, MUL(z.re, 0.5), z.re)), second = SELECT(large, first, 1);
-  return (pair){MUL(MUL(COS(z.im), first), second), stretch(stretch(SIN(z.im), first), second)};
+// grow(x) (cos(angle) + i sin(angle)), where `grow` is an exponential that is finite up to `limit`.
+static pair spiral(ir_opcode grow, double limit, term x, term angle) {
+  term large = GT(x, limit);
+  term first = term_unary(grow, SELECT(large, MUL(x, 0.5), x)), second = SELECT(large, first, 1);
+  return (pair){MUL(MUL(COS(angle), first), second), stretch(stretch(SIN(angle), first), second)};
+}
+
+static pair exponential(pair z) { return spiral(OP_EXPONENTIAL, kExponentLimit, z.re, z.im); }
+
+static pair binary_exponential(pair z) {
+  return spiral(OP_EXP2, DBL_MAX_EXP - 1, z.re, MUL(z.im, M_LN2));
 }
 
 static pair exponential_minus_one(pair z) {
@@ -311,8 +312,10 @@ static const struct {
     [OP_RSQRT] = {.unary = reciprocal_square_root},
     [OP_CBRT] = {.unary = cube_root},
     [OP_LOG] = {.unary = logarithm},
+    [OP_LOG2] = {.unary = binary_logarithm},
     [OP_LOG_PLUS_ONE] = {.unary = log_plus_one},
     [OP_EXPONENTIAL] = {.unary = exponential},
+    [OP_EXP2] = {.unary = binary_exponential},
     [OP_EXPONENTIAL_MINUS_ONE] = {.unary = exponential_minus_one},
     [OP_LOGISTIC] = {.unary = logistic},
     [OP_SINE] = {.unary = sine},

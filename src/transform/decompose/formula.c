@@ -46,6 +46,15 @@ term term_copy_sign(term magnitude, term sign) {
   return SELECT(LT(term_bitcast(sign, integer), 0), NEG(size), size);
 }
 
+halves halves_of(term x) {
+  ir_attrs format =
+      ATTRS({.name = "exponent_bits", .kind = ATTR_INT, .integer = 11, .type_name = "i32"},
+            {.name = "mantissa_bits", .kind = ATTR_INT, .integer = 25, .type_name = "i32"});
+  term high =
+      term_of(x.builder, emit_op(x.builder, OP_REDUCE_PRECISION, &x.value, 1, format, NULL));
+  return (halves){high, SUB(x, high)};
+}
+
 pair pair_of(ir_builder *b, ir_value *z) {
   const ir_op *joined = defined_by(z, OP_COMPLEX);
   if (joined) return (pair){term_of(b, joined->operands[0]), term_of(b, joined->operands[1])};

@@ -60,6 +60,13 @@ term term_copy_sign(term magnitude, term sign);
 #define GE(x, y) term_compare(COMPARE_GE, x, TERM(y))
 #define SELECT(predicate, x, y) term_select(predicate, TERM(x), TERM(y))
 
+// An f64 as the sum of two numbers of 26 bits each, whose products are exact.
+typedef struct halves {
+  term high, low;
+} halves;
+
+halves halves_of(term x);
+
 // A complex tensor, as two real ones.
 typedef struct pair {
   term re, im;

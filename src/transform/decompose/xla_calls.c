@@ -1,5 +1,6 @@
-// The custom calls that XLA itself defines: marks of sharding and placement, and ops that StableHLO
-// lacks or once lacked.
+// The custom calls that XLA and JAX themselves define: marks of sharding and placement, and ops
+// that StableHLO lacks or once lacked.
+#include <fnmatch.h>
 #include <string.h>
 
 #include "ir/custom_call.h"
@@ -29,6 +30,12 @@ static void drop_mark(ir_builder *b, const ir_op *call, ir_value **out_results) 
   forward_operands(b, call, out_results);
 }
 
+// It only keeps its operand from being removed as dead code, which no result can show.
+static void drop_sink(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  (void)b, (void)out_results;
+  require_of_call(call, !call->result_count, "to have no results");
+}
+
 static void require_tensors(const ir_op *call, int least_operands, int result_count) {
   bool fits = call->operand_count >= least_operands && call->result_count == result_count;
   for (int i = 0; i < call->operand_count; i++) fits &= type_is_concrete(call->operands[i]->type);
@@ -52,11 +59,14 @@ static void append_as(ir_builder *b, const ir_op *call, ir_opcode code, ir_attrs
   for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
 }
 
-// @mhlo.NAME, for a function of one operand that CHLO has.
+// A function of one operand that CHLO has: @mhlo.NAME, or JAX's kernel for some platform.
 static ir_opcode function_of(const ir_op *call) {
   static const char kPrefix[] = "mhlo.";
   const char *target = call_target(call);
-  if (strncmp(target, kPrefix, strlen(kPrefix)) != 0 || call->operand_count != 1) return OP_UNKNOWN;
+  if (call->operand_count != 1) return OP_UNKNOWN;
+  if (!fnmatch("*_lgamma_ffi", target, 0)) return OP_LGAMMA;
+  if (!fnmatch("*_digamma_ffi", target, 0)) return OP_DIGAMMA;
+  if (strncmp(target, kPrefix, strlen(kPrefix)) != 0) return OP_UNKNOWN;
   for (ir_opcode code = 0; code < OPCODE_COUNT; code++) {
     const char *name = opcode_name(code);
     if (opcode_is(code, ELEMENTWISE) && name[0] == 'c' && !strcmp(name + 1, target + 1))
@@ -66,6 +76,7 @@ static ir_opcode function_of(const ir_op *call) {
 }
 
 static void apply_function(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  require_tensors(call, 1, 1);
   append_as(b, call, function_of(call), (ir_attrs){0}, out_results);
 }
 
@@ -134,6 +145,7 @@ static const struct {
     {"xla.sdy.PropagationBarrier", drop_mark},
     {"LayoutConstraint", drop_mark},
     {"annotate_device_placement", drop_mark},
+    {"dce_sink", drop_sink},
     {"AllocateBuffer", allocate_buffer},
     {"TopK", take_top},
     {"mhlo.topk", take_top},

@@ -49,8 +49,10 @@ static term unary_tangent(differentiator *d, const ir_op *op, term x, term y, te
     case OP_RSQRT: return TIMES(t, MUL(MUL(y, -0.5), square(y)));
     case OP_CBRT: return OVER(t, MUL(square(y), 3));
     case OP_EXPONENTIAL: return TIMES(t, y);
+    case OP_EXP2: return TIMES(t, MUL(y, M_LN2));
     case OP_EXPONENTIAL_MINUS_ONE: return TIMES(t, EXP(x));
     case OP_LOG: return OVER(t, x);
+    case OP_LOG2: return OVER(t, MUL(x, M_LN2));
     case OP_LOG_PLUS_ONE: return OVER(t, ADD(x, 1));
     case OP_LOGISTIC: return TIMES(t, MUL(y, SUB(1, y)));
     case OP_SINE: return TIMES(t, COS(x));
@@ -80,8 +82,8 @@ static term extremum_tangent(comparison holds, term x, term other, term t) {
   return SELECT(term_compare(holds, x, other), MUL(t, share), 0);
 }
 
-// Of z = op(x, y): the part that comes from x or, on side 1, from y.
-static term binary_tangent(differentiator *d, const ir_op *op, int side, term t) {
+// Of z = op(x, y, ...): the part that comes from the operand `side`.
+static term partial_tangent(differentiator *d, const ir_op *op, int side, term t) {
   term x = term_of(d->b, op->operands[0]), y = term_of(d->b, op->operands[1]);
   term z = term_of(d->b, op->results[0]), own = side ? y : x, other = side ? x : y;
   switch (op->code) {
@@ -89,6 +91,7 @@ static term binary_tangent(differentiator *d, const ir_op *op, int side, term t)
     case OP_NEXT_AFTER: return t;
     case OP_SUBTRACT: return side ? NEG(t) : t;
     case OP_MULTIPLY: return TIMES(t, other);
+    case OP_FMA: return side == 2 ? t : TIMES(t, other);
     case OP_DIVIDE: return OVER(side ? NEG(TIMES(t, z)) : t, y);
     case OP_MAXIMUM: return extremum_tangent(COMPARE_GE, own, other, t);
     case OP_MINIMUM: return extremum_tangent(COMPARE_LE, own, other, t);
@@ -116,9 +119,9 @@ ir_value *elementwise_tangent(differentiator *d, const ir_op *op, ir_value *cons
     return unary_tangent(d, op, x, y, term_of(b, tangents[0])).value;
   }
   ir_value *sum = NULL;
-  for (int side = 0; side < (op->code == OP_NEXT_AFTER ? 1 : 2); side++) {
+  for (int side = 0; side < (op->code == OP_NEXT_AFTER ? 1 : op->operand_count); side++) {
     if (!tangents[side]) continue;
-    sum = emit_sum_of(b, sum, binary_tangent(d, op, side, term_of(b, tangents[side])).value);
+    sum = emit_sum_of(b, sum, partial_tangent(d, op, side, term_of(b, tangents[side])).value);
   }
   return sum;
 }

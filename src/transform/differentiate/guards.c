@@ -136,8 +136,10 @@ static unsigned hazards_of(const ir_op *op) {
     case OP_ATAN2:
     case OP_RSQRT:
     case OP_EXPONENTIAL:
+    case OP_EXP2:
     case OP_EXPONENTIAL_MINUS_ONE:
     case OP_LOG:
+    case OP_LOG2:
     case OP_LOG_PLUS_ONE:
     case OP_ATANH:
     case OP_COSH:

@@ -1,4 +1,7 @@
 // Gaussian elimination with partial pivoting, in plain ops. The pivots are those that LAPACK picks.
+#include <float.h>
+#include <math.h>
+
 #include "base/integers.h"
 #include "transform/decompose/counted_loop.h"
 #include "transform/linalg/linalg.h"
@@ -179,7 +182,18 @@ static term eliminate_band(term rows) {
   return with_line(term_of(b, ends[0]), ROWS, emit_index(b, last), term_of(b, ends[1]));
 }
 
-static term substitute_band(term rows) {
+// A pivot whose quotients `x / pivot` would overflow moves away from zero by at least `nudge`, as
+// in LAPACK's xLAGTS.
+static term perturbed(term pivot, term x, term nudge) {
+  double tiny = dtype_of_term(nudge) == HILO_F32 ? FLT_MIN : DBL_MIN;
+  term least = MUL(reduced(OP_MAXIMUM, magnitude(x), COLUMNS), tiny);
+  term step = term_copy_sign(LARGER(LARGER(nudge, least), tiny), term_unary(OP_REAL, pivot));
+  term moved = ADD(pivot, term_convert(step, dtype_of_term(pivot)));
+  return SELECT(GT(magnitude(pivot), least), pivot, moved);
+}
+
+// `nudge` has no value if the pivots are to stay as they are.
+static term substitute_band(term rows, term nudge) {
   ir_builder *b = rows.builder;
   int64_t count = size_of(rows, ROWS);
   term unknowns = term_full(right_side(rows), 0), beyond = part(unknowns, ROWS, 0, 1);
@@ -190,22 +204,33 @@ static term substitute_band(term rows) {
   for (int k = BAND - 1; k > 0; k--) {
     x = SUB(x, MUL(spread(factor_at(row, k), x), term_of(b, loop.carries[k])));
   }
-  x = DIV(x, spread(factor_at(row, 0), x));
+  term pivot = factor_at(row, 0);
+  x = DIV(x, spread(nudge.value ? perturbed(pivot, x, nudge) : pivot, x));
   ir_value *next[] = {with_line(term_of(b, loop.carries[0]), ROWS, i, x).value, x.value,
                       loop.carries[1]};
   return term_of(b, end_counted_loop_of(b, &loop, next)[0]);
 }
 
-// The three results that LAPACK fills with parts of its factors, and JAX ignores, are the operands.
-void expand_tridiagonal_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+// The operands are the three diagonals and the right sides.
+static term eliminated_rows(ir_builder *b, const ir_op *op) {
   term columns[BAND + 1];
-  for (int i = 0; i < BAND; i++) {
-    out_results[i] = op->operands[i];
-    columns[i] = as_matrix(term_of(b, op->operands[i]), ROWS);
-  }
+  for (int i = 0; i < BAND; i++) columns[i] = as_matrix(term_of(b, op->operands[i]), ROWS);
   columns[2] = padded(part(columns[2], ROWS, 0, size_of(columns[2], ROWS) - 1), ROWS, 0, 1);
   columns[BAND] = term_of(b, op->operands[BAND]);
-  term rows = eliminate_band(joined(columns, BAND + 1, COLUMNS));
-  out_results[BAND] = substitute_band(rows).value;
+  return eliminate_band(joined(columns, BAND + 1, COLUMNS));
+}
+
+// The three results that LAPACK fills with parts of its factors, and JAX ignores, are the operands.
+void expand_tridiagonal_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term rows = eliminated_rows(b, op);
+  for (int i = 0; i < BAND; i++) out_results[i] = op->operands[i];
+  out_results[BAND] = substitute_band(rows, (term){0}).value;
   out_results[BAND + 1] = first_zero(as_vectors(factor_at(rows, 0)));
+}
+
+void expand_perturbed_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term rows = eliminated_rows(b, op), sizes = magnitude(part(rows, COLUMNS, 0, BAND));
+  term largest = reduced(OP_MAXIMUM, reduced(OP_MAXIMUM, sizes, COLUMNS), ROWS);
+  term nudge = MUL(largest, ldexp(1, -dtype_of(dtype_of_term(sizes))->mantissa_bits));
+  out_results[0] = substitute_band(rows, nudge).value;
 }

@@ -18,6 +18,9 @@ replacement_choice choose_to_expand_linalg;
 replacement expand_lu, expand_tridiagonal_solve;  // elimination.c
 replacement expand_qr, expand_reflection;         // householder.c: GEQRF; ORGQR and ORMQR
 
+// elimination.c: a tridiagonal solve whose result is finite even if the matrix is singular.
+replacement expand_perturbed_solve;
+
 // The order of `size` rows after swapping row i with row pivots[i], for each i in turn.
 term permutation_of(term pivots, int64_t size);
 

@@ -57,6 +57,26 @@ static void give(ir_builder *b, const ir_op *op, ir_value *const *values, int co
   }
 }
 
+static bool is_tridiagonal_system(const ir_op *op) {
+  if (op->operand_count != 4 || op->result_count != 1) return false;
+  const ir_type *sides = op->operands[3]->type;
+  bool fits = type_is_concrete(sides) && sides->rank >= 2 && dtype_is(sides->dtype, KIND_INEXACT) &&
+              !is_narrow_float(sides->dtype) && type_equal(sides, op->results[0]->type);
+  for (int i = 0; fits && i < 3; i++) {
+    const ir_type *band = op->operands[i]->type;
+    fits = type_is_concrete(band) && band->dtype == sides->dtype && band->rank == sides->rank - 1 &&
+           !memcmp(band->dims, sides->dims, (size_t)band->rank * sizeof *band->dims);
+  }
+  return fits;
+}
+
+static void resolve_perturbed_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  require_of_call(op, is_tridiagonal_system(op),
+                  "three diagonals, and right sides like its result, of one type and known sizes");
+  out_results[0] = op->operands[3];
+  if (out_results[0]->type->count) expand_perturbed_solve(b, op, out_results);
+}
+
 // ---- What JAX writes for a TPU, or for a platform that it does not know.
 
 static void resolve_lu(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -175,6 +195,7 @@ static const struct {
   const char *pattern;
   replacement *resolve;
 } kOtherNames[] = {
+    {"*tridiagonal_solve_perturbed*", resolve_perturbed_solve},
     {"LuDecomposition", resolve_lu},
     {"Qr", resolve_qr},
     {"ProductOfElementaryHouseholderReflectors", resolve_reflectors},
