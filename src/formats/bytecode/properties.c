@@ -17,6 +17,8 @@ typedef struct op_row {
 // clang-format off
 #define CONVOLUTION_AXES "batch_group_count feature_group_count input_batch_dimension input_feature_dimension input_spatial_dimensions kernel_input_feature_dimension kernel_output_feature_dimension kernel_spatial_dimensions lhs_dilation=1 output_batch_dimension output_feature_dimension output_spatial_dimensions"
 #define WINDOW "precision_config=DEFAULT rhs_dilation=1 window_reversal=false window_strides=1"
+#define ACCUMULATION "accumulation_type=none allow_imprecise_accumulation=none"
+#define DOT_OPERANDS "lhs_batching_dimensions lhs_component_count=none lhs_contracting_dimensions lhs_precision_type=none num_primitive_operations=none precision_config=DEFAULT rhs_batching_dimensions rhs_component_count=none rhs_contracting_dimensions rhs_precision_type=none"
 #define CUSTOM_CALL "api_version=1 backend_config= call_target_name called_computations= has_side_effect=false operand_layouts= output_operand_aliases= result_layouts="
 
 static const op_row kRows[] = {
@@ -61,8 +63,10 @@ static const op_row kRows[] = {
 
   {PLAIN, "dot_general",            "dot_dimension_numbers precision_config?"},
   {PLAIN, "dot_general",            "algorithm? dot_dimension_numbers precision_config?"},
+  {PLAIN, "dot_general",            "algorithm? block_scaling_config? dot_dimension_numbers precision_config? sparsity_config?"},
   {VHLO,  "dot_general",            "lhs_batching_dimensions lhs_contracting_dimensions precision_config=DEFAULT rhs_batching_dimensions rhs_contracting_dimensions"},
-  {VHLO,  "dot_general",            "accumulation_type=none allow_imprecise_accumulation=none lhs_batching_dimensions lhs_component_count=none lhs_contracting_dimensions lhs_precision_type=none num_primitive_operations=none precision_config=DEFAULT rhs_batching_dimensions rhs_component_count=none rhs_contracting_dimensions rhs_precision_type=none"},
+  {VHLO,  "dot_general",            ACCUMULATION " " DOT_OPERANDS},
+  {VHLO,  "dot_general",            ACCUMULATION " block_scaling_config=none " DOT_OPERANDS " sparsity_config=none"},
   {PLAIN, "convolution",            "batch_group_count dimension_numbers feature_group_count lhs_dilation? padding? " WINDOW},
   {PLAIN, "dynamic_conv",           "batch_group_count dimension_numbers feature_group_count lhs_dilation? " WINDOW},
   {VHLO,  "convolution dynamic_conv", CONVOLUTION_AXES " padding=0 " WINDOW},
