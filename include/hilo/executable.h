@@ -66,6 +66,12 @@ HILO_API const hilo_signature *hilo_executable_signature(const hilo_executable *
 // The bytes that one run needs beyond its arguments and results; 0 if the device plans none.
 HILO_API size_t hilo_executable_workspace_size(const hilo_executable *executable);
 
+// How many bytes of its results a launch with these `donate` flags (or NULL) builds in the donated
+// arguments' memory, if nothing else can see that memory. 0 for a dynamic executable, and on devices
+// other than `cpu` and `cuda`.
+HILO_API hilo_status *hilo_executable_alias_size(const hilo_executable *executable,
+                                                 const bool *donate, size_t *out_size);
+
 // How many devices its collectives need, on all ranks together; 0 if it has none, or is dynamic.
 HILO_API size_t hilo_executable_replica_count(const hilo_executable *executable);
 
@@ -74,7 +80,9 @@ typedef struct hilo_launch_options {
   hilo_stream *stream;  // NULL is the stream of the device that the executable was made for
   bool one_thread;  // on `cpu`, wake no helpers: for callers whose runs already fill the processors
   // A flag for each argument, or NULL. A donated buffer gives its memory up as soon as the work
-  // already queued has read it. Its handle must still be released; any other use is an error.
+  // already queued has read it, and this run may update it in place if it is the last reader. A
+  // borrowed or mapped array is never written. The handle must still be released; any other use is
+  // an error, even if the run fails.
   const bool *donate;
 } hilo_launch_options;
 
@@ -96,6 +104,13 @@ HILO_API hilo_status *hilo_executable_launch_replicas(
     hilo_executable *executable, hilo_device *const *devices, size_t device_count,
     hilo_buffer *const *arguments, size_t argument_count, hilo_buffer **out_results,
     size_t result_count);
+
+// The same with options, which hold for each replica: `donate` has a flag for each of one replica's
+// arguments, and `stream` must be NULL. A launch that returns an error donates nothing.
+HILO_API hilo_status *hilo_executable_launch_replicas_with(
+    hilo_executable *executable, const hilo_launch_options *options, hilo_device *const *devices,
+    size_t device_count, hilo_buffer *const *arguments, size_t argument_count,
+    hilo_buffer **out_results, size_t result_count);
 
 // Uploads, runs and downloads. The caller releases each result.
 HILO_API hilo_status *hilo_executable_run(hilo_executable *executable,

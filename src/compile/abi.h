@@ -2,7 +2,8 @@
 //
 // Generated code keeps no state, and imports only from libc, libm and LAPACK. Arrays are dense and
 // row-major. An argument may be at any address, as in a mapped file. A result is aligned to its
-// element's size, and overlaps no argument or other result.
+// element's size, and overlaps no other result. Nor does it overlap an argument, unless the two are
+// an alias of the program's and have the same address; no other argument may overlap them then.
 #ifndef HILO_COMPILE_ABI_H
 #define HILO_COMPILE_ABI_H
 
@@ -12,6 +13,11 @@
 #define NATIVE_ENTRY_SYMBOL "hilo_entry"
 
 enum { NATIVE_ALIGNMENT = 64 };  // of the workspace and of each thread's scratch
+
+// An argument and a result, of one size, that a run may give the same memory.
+typedef struct alias {
+  int argument, result;
+} alias;
 
 typedef struct native_context native_context;
 

@@ -16,7 +16,8 @@ compiled_code compile_native(arena *owner, const compile_request *request) {
     module = simplify(owner, replace_ops(owner, module, choose_without_fma));
   }
   module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
-  const plan *p = make_plan(owner, module->functions.at[0]);
+  plan *p = make_plan(owner, module->functions.at[0]);
+  find_aliases(p);
   compiled_code code = {.workspace_bytes = p->workspace_bytes};
   for (int i = 0; i < p->constants.count; i++) PUSH(owner, code.constants, p->constants.at[i]);
 

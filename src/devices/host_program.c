@@ -35,6 +35,8 @@ void adopt_host_program(hilo_executable *executable, const compiled_code *code, 
   for (size_t i = 0; i < p->site_count; i++) {
     p->sites[i] = call_site_of(a, executable->device, code->custom_calls.at[i]);
   }
+  executable->alias_count = (size_t)code->aliases.count;
+  executable->aliases = COPY_ARRAY(a, alias, code->aliases.at, executable->alias_count);
   executable->step_count = (size_t)code->steps.count;
   executable->steps = NEW_ARRAY(a, profile_step, executable->step_count);
   for (size_t i = 0; i < executable->step_count; i++) {

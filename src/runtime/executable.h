@@ -32,6 +32,8 @@ struct hilo_executable {
   // Set by the device.
   void *program;
   size_t workspace_size;
+  const alias *aliases;  // the best first; only a device that has `allocate` may list any
+  size_t alias_count;
   bool has_custom_calls;
   profile_step *steps;
   size_t step_count;

@@ -92,7 +92,9 @@ static hilo_status *perform_run(hilo_event *event) {
              event->memory,
              event->consumable,
              j->executable->has_custom_calls,
-             &event->is_on_device};
+             &event->is_on_device,
+             j->executable->aliases,
+             j->executable->alias_count};
   hilo_status *status = memory_lease(&l, run_leased, event);
   if (j->release_state) team_note_outcome(j->release_state, status);
   return status;
@@ -105,21 +107,19 @@ static void release_all(hilo_buffer **buffers, size_t count) {
   }
 }
 
-// The arguments are claimed last, since donating is for good.
-static hilo_status *reserve(const hilo_executable *executable, const hilo_launch_options *options,
+static hilo_status *reserve(const hilo_executable *executable, hilo_stream *stream,
                             hilo_buffer *const *arguments, hilo_buffer **out_results,
                             hilo_event **out_event) {
-  hilo_device *device = options->stream->device;
   size_t argument_count = executable->argument_count, result_count = executable->result_count;
   hilo_event *event = NULL;
-  RETURN_IF_ERROR(stream_prepare(options->stream, argument_count + result_count, &event));
+  RETURN_IF_ERROR(stream_prepare(stream, argument_count + result_count, &event));
   hilo_status *status = NULL;
   for (size_t i = 0; i < result_count && !status; i++) {
     const port *result = &executable->ports[argument_count + i];
-    out_results[i] = buffer_new(device, result->shape, result->size);
+    out_results[i] = buffer_new(stream->device, result->shape, result->size);
     if (!out_results[i]) status = status_out_of_memory();
   }
-  if (!status) status = memory_claim(arguments, argument_count, options->donate);
+  if (!status) status = memory_claim(arguments, argument_count);
   if (status) {
     release_all(out_results, result_count);
     hilo_event_release(event);
@@ -136,29 +136,30 @@ typedef struct prepared {
 } prepared;
 
 // Does all of a launch that can fail. `replicas` counts its devices, or is 0 for a plain launch.
-static hilo_status *prepare(hilo_executable *executable, const hilo_launch_options *options,
+static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream,
                             size_t replicas, hilo_buffer *const *arguments,
                             hilo_buffer **out_results, prepared *out_launch) {
-  RETURN_IF_ERROR(check_arguments(executable, options->stream->device, arguments));
+  RETURN_IF_ERROR(check_arguments(executable, stream->device, arguments));
   RETURN_IF_ERROR(executable_for_buffers(executable, arguments, &out_launch->executable));
   hilo_status *status =
       check_replica_count(out_launch->executable, replicas ? replicas : 1, replicas > 0);
   if (!status)
-    status = reserve(out_launch->executable, options, arguments, out_results, &out_launch->event);
+    status = reserve(out_launch->executable, stream, arguments, out_results, &out_launch->event);
   if (status) hilo_executable_release(out_launch->executable);
   return status;
 }
 
 static void submit(prepared launch, hilo_buffer *const *arguments, hilo_buffer *const *results,
-                   bool urgent, bool one_thread, team_member *member) {
+                   bool urgent, const hilo_launch_options *options, team_member *member) {
   hilo_event *event = launch.event;
   hilo_executable *executable = launch.executable;
   event->job = (job){"run",
                      perform_run,
                      .executable = executable,
-                     .one_thread = one_thread,
+                     .one_thread = options->one_thread,
                      .release = member ? team_leave : NULL,
                      .release_state = member};
+  memory_donate(arguments, executable->argument_count, options->donate);
   event_set_inputs(event, arguments, executable->argument_count);
   for (size_t i = 0; i < executable->result_count; i++) event_add_output(event, results[i]);
   stream_submit(event, urgent);
@@ -176,9 +177,9 @@ hilo_status *hilo_executable_launch(hilo_executable *executable, const hilo_laun
   RETURN_IF_ERROR(read_options(options, &chosen, sizeof chosen));
   if (!chosen.stream) chosen.stream = executable->device->stream;
   prepared launch = {0};
-  RETURN_IF_ERROR(prepare(executable, &chosen, 0, arguments, out_results, &launch));
+  RETURN_IF_ERROR(prepare(executable, chosen.stream, 0, arguments, out_results, &launch));
   if (out_done) *out_done = hilo_event_retain(launch.event);
-  submit(launch, arguments, out_results, false, chosen.one_thread, NULL);
+  submit(launch, arguments, out_results, false, &chosen, NULL);
   return NULL;
 }
 
@@ -200,16 +201,27 @@ hilo_status *hilo_executable_launch_replicas(hilo_executable *executable,
                                              hilo_device *const *devices, size_t device_count,
                                              hilo_buffer *const *arguments, size_t argument_count,
                                              hilo_buffer **out_results, size_t result_count) {
+  return hilo_executable_launch_replicas_with(executable, NULL, devices, device_count, arguments, argument_count, out_results, result_count);
+}
+
+hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable, const hilo_launch_options *options,
+                                             hilo_device *const *devices, size_t device_count,
+                                             hilo_buffer *const *arguments, size_t argument_count,
+                                             hilo_buffer **out_results, size_t result_count) {
   RETURN_IF_ERROR(clear_results(arguments, device_count * argument_count, out_results,
                                 device_count * result_count));
   REQUIRE_ARGUMENT(executable);
   RETURN_IF_ERROR(check_counts(executable, argument_count, result_count));
   RETURN_IF_ERROR(check_replica_devices(devices, device_count));
+  hilo_launch_options chosen = {0};
+  RETURN_IF_ERROR(read_options(options, &chosen, sizeof chosen));
+  if (chosen.stream)
+    return status_new(HILO_INVALID, "replicas run on their devices' own streams, and take no other");
   prepared *launches = client_allocate(executable->device->client, device_count * sizeof *launches);
   if (!launches) return status_out_of_memory();
   hilo_status *status = NULL;
   for (size_t r = 0; r < device_count && !status; r++) {
-    status = prepare(executable, &(hilo_launch_options){.stream = devices[r]->stream}, device_count,
+    status = prepare(executable, devices[r]->stream, device_count,
                      arguments + r * argument_count, out_results + r * result_count, &launches[r]);
     status = status_prefix(status, "replica %zu", r);
   }
@@ -229,7 +241,7 @@ hilo_status *hilo_executable_launch_replicas(hilo_executable *executable,
       hilo_event_release(launches[r].event);
       hilo_executable_release(launches[r].executable);
     } else {
-      submit(launches[r], own_arguments, own_results, true, false, t ? team_member_at(t, r) : NULL);
+      submit(launches[r], own_arguments, own_results, true, &chosen, t ? team_member_at(t, r) : NULL);
     }
   }
   if (t) pthread_mutex_unlock(order);

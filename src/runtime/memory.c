@@ -140,25 +140,64 @@ static hilo_status *restore(search *s, hilo_buffer *buffer) {
 
 // Leases.
 
-static hilo_status *acquire(search *s, const lease *l, block **out_workspace) {
-  size_t count = l->input_count + l->output_count;
-  for (size_t i = 0; i < count; i++) {
-    l->buffers[i]->residence.pins++;
-    ring_remove(&l->buffers[i]->residence.link);
-  }
-  for (size_t i = 0; i < count; i++) {
-    hilo_buffer *buffer = l->buffers[i];
-    residence *r = &buffer->residence;
-    if (i >= l->input_count) RETURN_IF_ERROR(take(s, buffer->size, &r->block));
-    if (is_spilled(buffer)) RETURN_IF_ERROR(restore(s, buffer));
+// The lease's own claim is the only one on a consumable input, so no map or other reader sees it,
+// and it is not passed twice. A borrowed array has no block.
+static hilo_status *acquire_inputs(search *s, const lease *l) {
+  for (size_t i = 0; i < l->input_count; i++) {
+    residence *r = &l->buffers[i]->residence;
+    if (is_spilled(l->buffers[i])) RETURN_IF_ERROR(restore(s, l->buffers[i]));
     l->memory[i] = r->block ? r->block->memory : (void *)r->borrowed;
-    if (l->consumable && i < l->input_count) {
-      l->consumable[i] = r->donated && r->claims == 1 && r->block;
-    }
+    if (l->consumable) l->consumable[i] = r->donated && r->claims == 1 && r->block;
+  }
+  return NULL;
+}
+
+static void move_block(hilo_buffer *from, hilo_buffer *to) {
+  to->residence.block = from->residence.block;
+  from->residence.block = NULL;
+}
+
+static void hand_blocks_over(const lease *l) {
+  for (size_t i = 0; i < l->alias_count; i++) {
+    alias pair = l->aliases[i];
+    hilo_buffer *output = l->buffers[l->input_count + (size_t)pair.result];
+    if (l->consumable[pair.argument] && !output->residence.block)
+      move_block(l->buffers[pair.argument], output);
+  }
+}
+
+static void hand_blocks_back(const lease *l) {
+  for (size_t i = 0; i < l->alias_count; i++) {
+    alias pair = l->aliases[i];
+    hilo_buffer *output = l->buffers[l->input_count + (size_t)pair.result];
+    const block *b = output->residence.block;
+    if (b && b->memory == l->memory[pair.argument]) move_block(output, l->buffers[pair.argument]);
+  }
+}
+
+static hilo_status *acquire_outputs(search *s, const lease *l, block **out_workspace) {
+  size_t count = l->input_count + l->output_count;
+  for (size_t i = l->input_count; i < count; i++) {
+    residence *r = &l->buffers[i]->residence;
+    if (!r->block) RETURN_IF_ERROR(take(s, l->buffers[i]->size, &r->block));
+    l->memory[i] = r->block->memory;
   }
   if (l->workspace_size) RETURN_IF_ERROR(take(s, l->workspace_size, out_workspace));
   l->memory[count] = *out_workspace ? (*out_workspace)->memory : NULL;
   return NULL;
+}
+
+// After a failure the inputs still have their elements, for the next attempt.
+static hilo_status *acquire(search *s, const lease *l, block **out_workspace) {
+  for (size_t i = 0; i < l->input_count + l->output_count; i++) {
+    l->buffers[i]->residence.pins++;
+    ring_remove(&l->buffers[i]->residence.link);
+  }
+  RETURN_IF_ERROR(acquire_inputs(s, l));
+  hand_blocks_over(l);
+  hilo_status *status = acquire_outputs(s, l, out_workspace);
+  if (status) hand_blocks_back(l);
+  return status;
 }
 
 static void relinquish(const lease *l, block *workspace, bool keep_outputs) {
@@ -217,11 +256,10 @@ static hilo_status *do_work(search *s, const lease *l, lease_work *work, void *s
 
 static void finish(const lease *l, block *workspace, bool succeeded) {
   for (size_t i = 0; i < l->input_count + l->output_count; i++) {
-    if (i >= l->input_count) {
-      l->buffers[i]->residence.block->memory = l->memory[i];
-    } else if (l->consumable && l->consumable[i]) {
-      drop_elements(l->buffers[i]);
-    }
+    // A run that began early may already have taken over an output's block.
+    block *b = l->buffers[i]->residence.block;
+    if (i >= l->input_count && b) b->memory = l->memory[i];
+    if (i < l->input_count && l->consumable && l->consumable[i]) drop_elements(l->buffers[i]);
   }
   relinquish(l, workspace, succeeded || (l->is_exposed && *l->is_exposed));
   pthread_cond_broadcast(&l->device->client->memory_returned);
@@ -349,15 +387,12 @@ void memory_unmap(hilo_buffer *buffer) {
 
 // Claims.
 
-hilo_status *memory_claim(hilo_buffer *const *buffers, size_t count, const bool *donate) {
+hilo_status *memory_claim(hilo_buffer *const *buffers, size_t count) {
   if (!count) return NULL;
   lock(buffers[0]->device);
   size_t usable = 0;
   while (usable < count && !buffers[usable]->residence.donated) usable++;
-  for (size_t i = 0; i < count && usable == count; i++) {
-    buffers[i]->residence.claims++;
-    if (donate && donate[i]) buffers[i]->residence.donated = true;
-  }
+  for (size_t i = 0; i < count && usable == count; i++) buffers[i]->residence.claims++;
   unlock(buffers[0]->device);
   if (usable == count) return NULL;
   if (count == 1) return status_donated();
@@ -371,6 +406,13 @@ void memory_unclaim(hilo_buffer *const *buffers, size_t count) {
     buffers[i]->residence.claims--;
     settle(buffers[i]);
   }
+  unlock(buffers[0]->device);
+}
+
+void memory_donate(hilo_buffer *const *buffers, size_t count, const bool *donate) {
+  if (!count || !donate) return;
+  lock(buffers[0]->device);
+  for (size_t i = 0; i < count; i++) buffers[i]->residence.donated |= donate[i];
   unlock(buffers[0]->device);
 }
 

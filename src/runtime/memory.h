@@ -5,6 +5,7 @@
 #ifndef HILO_RUNTIME_MEMORY_H
 #define HILO_RUNTIME_MEMORY_H
 
+#include "compile/abi.h"
 #include "hilo/buffer.h"
 #include "runtime/blocks.h"
 
@@ -15,7 +16,7 @@ typedef struct device_memory {
 } device_memory;
 
 // A buffer's entry. A filled buffer has at least one of `block`, `borrowed` and `host_copy`, until
-// it has been donated and has no claims.
+// it has been donated and either has no claims or has given its block to a result.
 typedef struct residence {
   block *block;
   const void *borrowed;  // the user's array, on a device with host memory
@@ -35,10 +36,12 @@ bool memory_relieve(hilo_device *device);
 
 void memory_after_fork(hilo_client *client);  // in the child, with the lock held
 
-// Claims buffers of one client for a reader, and then donates those that `donate` (or NULL) flags.
-// If one was donated before, nothing changes.
-hilo_status *memory_claim(hilo_buffer *const *buffers, size_t count, const bool *donate);
+// Claims buffers of one client for a reader. If one was donated, nothing changes.
+hilo_status *memory_claim(hilo_buffer *const *buffers, size_t count);
 void memory_unclaim(hilo_buffer *const *buffers, size_t count);
+
+// Donates those that `donate` (or NULL) flags, of buffers that the caller has claimed.
+void memory_donate(hilo_buffer *const *buffers, size_t count, const bool *donate);
 bool memory_is_donated(hilo_buffer *buffer);
 
 // Gives up all that a buffer holds, once nothing refers to it.
@@ -55,6 +58,9 @@ typedef struct lease {
   // NULL, or a flag that the work sets if others may be reading the outputs, which then keep their
   // memory even after a failure.
   const bool *is_exposed;
+  // An output takes over the block of the first consumable input that one of these pairs it with.
+  const alias *aliases;
+  size_t alias_count;
 } lease;
 
 typedef hilo_status *lease_work(const lease *l, void *state);

@@ -11,7 +11,8 @@
 #define MAGIC UINT64_C(0x004558454F4C4948)  // "HILOEXE" and a zero
 
 // Goes up with any change to these fields, to what a device writes, or to compile/abi.h.
-enum { FORMAT_VERSION = 2, HEADER_SIZE = 3 * sizeof(uint64_t) };
+// Version 2 lacks the aliases.
+enum { FORMAT_VERSION = 3, OLDEST_VERSION = 2, HEADER_SIZE = 3 * sizeof(uint64_t) };
 
 static void write_parameter(writer *out, const hilo_parameter *parameter) {
   write_string(out, parameter->name);
@@ -53,6 +54,28 @@ static hilo_signature *read_signature(arena *owner, reader *in) {
   return signature_new(owner, name, arguments, argument_count, results, result_count);
 }
 
+static void write_aliases(writer *out, const hilo_executable *executable) {
+  write_number(out, executable->alias_count);
+  for (size_t i = 0; i < executable->alias_count; i++) {
+    write_number(out, (uint64_t)executable->aliases[i].argument);
+    write_number(out, (uint64_t)executable->aliases[i].result);
+  }
+}
+
+static void read_aliases(reader *in, hilo_executable *e) {
+  size_t count = read_count(in);
+  alias *aliases = NEW_ARRAY(&e->arena, alias, count);
+  for (size_t i = 0; i < count; i++) {
+    uint64_t argument = read_number(in), result = read_number(in);
+    if (argument >= e->argument_count || result >= e->result_count ||
+        e->ports[argument].size != e->ports[e->argument_count + result].size)
+      fail_damaged();
+    aliases[i] = (alias){(int)argument, (int)result};
+  }
+  e->aliases = aliases;
+  e->alias_count = count;
+}
+
 static void require_serialization(const hilo_device *device) {
   if (!device->vtable->save) {
     fail(HILO_UNSUPPORTED, "the device %s cannot serialize executables", device->name);
@@ -64,6 +87,7 @@ static void write_body(arena *scratch, const hilo_executable *executable, writer
   write_string(out, vtable->name);
   write_signature(out, executable->signature);
   write_number(out, executable->replica_count);
+  write_aliases(out, executable);
   vtable->save(scratch, executable, out);
 }
 
@@ -109,30 +133,33 @@ typedef struct deserialization {
   hilo_executable *executable;
 } deserialization;
 
-static void read_header(reader *in) {
+// Returns the format's version.
+static uint64_t read_header(reader *in) {
   if (in->left < HEADER_SIZE || read_number(in) != MAGIC) {
     fail(HILO_INVALID, "the data is not a serialized executable");
   }
   uint64_t version = read_number(in), checksum = read_number(in);
-  if (version != FORMAT_VERSION) {
+  if (version < OLDEST_VERSION || version > FORMAT_VERSION) {
     fail(HILO_UNSUPPORTED,
-         "the executable is in format %" PRIu64 ", and this Hilo reads format %d; compile it again",
-         version, FORMAT_VERSION);
+         "the executable is in format %" PRIu64 ", and this Hilo reads formats %d to %d; compile it again",
+         version, OLDEST_VERSION, FORMAT_VERSION);
   }
   if (checksum != crc32_z(0, in->data, in->left)) fail_damaged();
+  return version;
 }
 
 static void deserialize(arena *scratch, void *state) {
   deserialization *d = state;
   const device_vtable *vtable = d->device->vtable;
   require_serialization(d->device);
-  read_header(&d->in);
+  uint64_t version = read_header(&d->in);
   const char *kind = read_string(scratch, &d->in);
   if (strcmp(kind, vtable->name) != 0) {
     fail(HILO_UNSUPPORTED, "the executable is for a %s device, not for %s", kind, d->device->name);
   }
   hilo_executable *executable = executable_new(scratch, d->device, read_signature(scratch, &d->in));
   executable->replica_count = read_number(&d->in);
+  if (version > OLDEST_VERSION) read_aliases(&d->in, executable);
   vtable->load(scratch, executable, &d->in);
   if (d->in.left) fail_damaged();
   d->executable = hilo_executable_retain(executable);

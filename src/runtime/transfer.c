@@ -66,7 +66,7 @@ static hilo_status *prepare_reading(hilo_stream *stream, hilo_buffer *buffer, jo
                                     hilo_event **out_event) {
   hilo_event *event = NULL;
   RETURN_IF_ERROR(stream_prepare(stream, 2, &event));
-  hilo_status *status = memory_claim(&buffer, 1, NULL);
+  hilo_status *status = memory_claim(&buffer, 1);
   if (status) {
     hilo_event_release(event);
     return status;
@@ -118,7 +118,7 @@ hilo_status *hilo_buffer_queue_download(hilo_buffer *buffer, hilo_stream *stream
 
 // On success the buffer is filled, and the caller has a claim on it.
 static hilo_status *claim_and_await(hilo_buffer *buffer) {
-  RETURN_IF_ERROR(memory_claim(&buffer, 1, NULL));
+  RETURN_IF_ERROR(memory_claim(&buffer, 1));
   hilo_status *status = buffer->filled ? hilo_event_await(buffer->filled, HILO_FOREVER) : NULL;
   if (status) memory_unclaim(&buffer, 1);
   return status;

@@ -14,7 +14,8 @@ gpu_code compile_gpu(arena *owner, const gpu_request *request) {
   module = prepare_for_gpu(owner, module, request->entry->name);
   module = find_batched_loops(owner, module, settled.block_work, &kept);
   module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
-  const plan *p = make_gpu_plan(owner, module->functions.at[0], settled.block_work);
+  plan *p = make_gpu_plan(owner, module->functions.at[0], settled.block_work);
+  find_aliases(p);
 
   target gpu = target_for_gpu(), baseline = target_baseline();
   lir program = {.arena = owner, .target = &gpu};

@@ -210,7 +210,8 @@ lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale);
 // reads are pure. All others happen where they are written.
 lir_node *lir_freeze(lir *l, lir_node *pointer);
 
-// The same for memory that never changes, so that the promise holds everywhere.
+// The same for memory that does not change before its last read, so that the promise holds
+// everywhere.
 lir_node *lir_read_only(lir *l, lir_node *pointer);
 
 // With a scalar `offset`, consecutive elements; with a vector, one for each lane. `mask` is NULL,

@@ -24,10 +24,17 @@ static void copy_bytes(emitter *e, lir_node *to, lir_node *from, int64_t bytes) 
   }
 }
 
+static void copy_if_apart(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
+  lir_begin_if(e->lir, lir_binary(e->lir, LIR_NE, to, from));
+  e->backend->copy(e, to, from, bytes);
+  lir_end_if(e->lir, NULL, 0);
+}
+
 void emit_copies(emitter *e, const step *s) {
   for (int i = 0; i < s->copies.count; i++) {
     const transfer *c = &s->copies.at[i];
-    e->backend->copy(e, buffer_address(e, c->to), buffer_address(e, c->from), c->to->bytes);
+    lir_node *to = buffer_address(e, c->to), *from = buffer_address(e, c->from);
+    (c->may_coincide ? copy_if_apart : e->backend->copy)(e, to, from, c->to->bytes);
   }
 }
 
@@ -150,12 +157,8 @@ static void emit_while(emitter *e, const step *s) {
   lir_end_loop(l, carries.at);
 
   set_swapped(e, swaps, outer.at);
-  for (int i = 0; i < swaps->count; i++) {  // after an odd number of trips, the result comes home
-    lir_node *home = initial[chunks + 2 * i], *result = carries.at[chunks + 2 * i];
-    lir_begin_if(l, lir_binary(l, LIR_NE, home, result));
-    e->backend->copy(e, home, result, swaps->at[i].to->bytes);
-    lir_end_if(l, NULL, 0);
-  }
+  for (int i = 0; i < swaps->count; i++)  // after an odd number of trips, the result comes home
+    copy_if_apart(e, initial[chunks + 2 * i], carries.at[chunks + 2 * i], swaps->at[i].to->bytes);
   e->backend->receive(e, s, op->results, carries.at);
 }
 
@@ -286,6 +289,7 @@ void begin_entry(emitter *e, lir *l, const plan *p, const backend *b, compiled_c
   lir_node **parameters = lir_begin_function(l, NATIVE_ENTRY_SYMBOL, kTypes, COUNT_OF(kTypes));
   begin_plan(e, l, p, b);
   e->code = code;
+  for (int i = 0; i < p->aliases.count; i++) PUSH(l->arena, code->aliases, p->aliases.at[i]);
   e->arguments = parameters[0];
   e->results = parameters[1];
   e->workspace = parameters[2];

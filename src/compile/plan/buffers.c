@@ -62,7 +62,7 @@ static buffer *take(plan *p, step *s, const ir_value *value) {
       count_readings(p, without_aliases(p, value), s->begin, s->block->end) == 1)
     return b;
   buffer *fresh = new_buffer(p, BUFFER_WORKSPACE, type_bytes(value->type), s->block, s->begin);
-  PUSH(p->arena, s->copies, (transfer){b, fresh});
+  PUSH(p->arena, s->copies, (transfer){.from = b, .to = fresh});
   return fresh;
 }
 
@@ -149,9 +149,9 @@ static void deliver(plan *p, block_plan *block, buffer **destinations, bool may_
       from->owner = NULL;
       from->first = block->owner->begin;
       keep_until(from, block->owner->end);
-      PUSH(p->arena, block->swaps, (transfer){from, to});
+      PUSH(p->arena, block->swaps, (transfer){.from = from, .to = to});
     } else {
-      PUSH(p->arena, moves, (transfer){from, to});
+      PUSH(p->arena, moves, (transfer){.from = from, .to = to});
     }
   }
   // The moves are meant to happen at once, so a source that one of them overwrites is saved first.
@@ -159,7 +159,7 @@ static void deliver(plan *p, block_plan *block, buffer **destinations, bool may_
     for (int j = 0; j < i; j++) {
       if (moves.at[j].to != buffer_root(moves.at[i].from)) continue;
       buffer *saved = new_buffer(p, BUFFER_WORKSPACE, moves.at[i].to->bytes, NULL, end->begin);
-      PUSH(p->arena, end->copies, (transfer){moves.at[i].from, saved});
+      PUSH(p->arena, end->copies, (transfer){.from = moves.at[i].from, .to = saved});
       moves.at[i].from = saved;
     }
   }

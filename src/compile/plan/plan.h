@@ -7,6 +7,7 @@
 #ifndef HILO_COMPILE_PLAN_PLAN_H
 #define HILO_COMPILE_PLAN_PLAN_H
 
+#include "compile/abi.h"
 #include "ir/geometry.h"
 
 enum {
@@ -60,6 +61,7 @@ typedef struct buffer {
 
 typedef struct transfer {
   buffer *from, *to;
+  bool may_coincide;  // they are an alias, and the copy is skipped in a run that makes use of it
 } transfer;
 
 typedef LIST(transfer) transfers;
@@ -151,6 +153,7 @@ typedef struct plan {
   block_plan *body;
   LIST(buffer *) buffers;
   LIST(hilo_tensor *) constants;
+  LIST(alias) aliases;
   int64_t workspace_bytes;
   bool for_gpu;
 } plan;
@@ -160,6 +163,10 @@ plan *make_plan(arena *a, const ir_function *function);
 // The steps keep their order, and none gets memory for its own use. A kernel is one task of one
 // stage; or has several stages, of which the first is over more than `block_work` elements.
 plan *make_gpu_plan(arena *a, const ir_function *function, int64_t block_work);
+
+// Lists the aliases of an entry's plan, the best first. A run may use any of them together, so long
+// as no argument or result is in two.
+void find_aliases(plan *p);
 
 static inline value_plan *plan_of(const plan *p, const ir_value *value) {
   return &p->values[value->id];
