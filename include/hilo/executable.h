@@ -67,8 +67,8 @@ HILO_API const hilo_signature *hilo_executable_signature(const hilo_executable *
 HILO_API size_t hilo_executable_workspace_size(const hilo_executable *executable);
 
 // How many bytes of its results a launch with these `donate` flags (or NULL) builds in the donated
-// arguments' memory, if nothing else can see that memory. 0 for a dynamic executable, and on devices
-// other than `cpu` and `cuda`.
+// arguments' memory, if nothing else can see that memory. 0 for a dynamic executable, and on
+// devices other than `cpu` and `cuda`.
 HILO_API hilo_status *hilo_executable_alias_size(const hilo_executable *executable,
                                                  const bool *donate, size_t *out_size);
 
@@ -84,6 +84,10 @@ typedef struct hilo_launch_options {
   // borrowed or mapped array is never written. The handle must still be released; any other use is
   // an error, even if the run fails.
   const bool *donate;
+  // Return only when the run has ended. The calling thread does the run, unless another is already
+  // working through the stream. A failure still arrives through the results and the event.
+  bool blocking;
+  void *call_context;  // what the run's custom calls get as their `context`
 } hilo_launch_options;
 
 // Queues a run and returns at once. The arguments must be on the stream's device; they are retained
@@ -106,7 +110,8 @@ HILO_API hilo_status *hilo_executable_launch_replicas(
     size_t result_count);
 
 // The same with options, which hold for each replica: `donate` has a flag for each of one replica's
-// arguments, and `stream` must be NULL. A launch that returns an error donates nothing.
+// arguments, and `stream` and `blocking` must not be set. A launch that returns an error donates
+// nothing.
 HILO_API hilo_status *hilo_executable_launch_replicas_with(
     hilo_executable *executable, const hilo_launch_options *options, hilo_device *const *devices,
     size_t device_count, hilo_buffer *const *arguments, size_t argument_count,

@@ -103,6 +103,12 @@ def numpy_dtype(dtype: int) -> np.dtype[Any]:
     name = function("dtype_name", c.c_char_p)(dtype).decode()
     if name == "?":
         raise Error("an argument or result is not an array of a type that Hilo knows")
+    return dtype_named(name)
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's type for StableHLO's, such as "f32"."""
     whole = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "c8", "complex<f64>": "c16"}
     kind = {"i": "int", "u": "uint", "f": "float"}.get(name[0], "")
     name = whole.get(name) or kind + name.lstrip("uif").replace("E", "_e").lower()

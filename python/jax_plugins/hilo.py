@@ -1,5 +1,5 @@
 """JAX looks here for back ends, and calls initialize()."""
 
-from hilo._jax import initialize
+from hilo._backend import initialize
 
 __all__ = ["initialize"]

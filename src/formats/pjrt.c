@@ -41,3 +41,21 @@ hilo_dtype dtype_of_pjrt(int type) {
   }
   return HILO_NO_DTYPE;
 }
+
+static const int kErrorCodes[] = {
+    [HILO_INVALID] = PJRT_Error_Code_INVALID_ARGUMENT,
+    [HILO_UNSUPPORTED] = PJRT_Error_Code_UNIMPLEMENTED,
+    [HILO_NOT_FOUND] = PJRT_Error_Code_NOT_FOUND,
+    [HILO_OUT_OF_MEMORY] = PJRT_Error_Code_RESOURCE_EXHAUSTED,
+    [HILO_CANCELLED] = PJRT_Error_Code_CANCELLED,
+    [HILO_TIMED_OUT] = PJRT_Error_Code_DEADLINE_EXCEEDED,
+    [HILO_FAILED] = PJRT_Error_Code_INTERNAL,
+};
+
+int pjrt_code_of(hilo_code code) { return kErrorCodes[code <= HILO_FAILED ? code : HILO_FAILED]; }
+
+hilo_code code_of_pjrt(int code) {
+  hilo_code own = HILO_INVALID;
+  while (own < HILO_FAILED && kErrorCodes[own] != code) own++;
+  return own;
+}

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "hilo/status.h"
 #include "hilo/tensor.h"
 
 enum { PJRT_API_MAJOR = 0, PJRT_API_MINOR = 81 };
@@ -57,6 +58,7 @@ enum {
   PJRT_Buffer_Type_F8E4M3FNUZ = 20,
   PJRT_Buffer_Type_S4 = 21,
   PJRT_Buffer_Type_U4 = 22,
+  PJRT_Buffer_Type_TOKEN = 23,
   PJRT_Buffer_Type_S2 = 24,
   PJRT_Buffer_Type_U2 = 25,
   PJRT_Buffer_Type_F8E4M3 = 26,
@@ -64,18 +66,23 @@ enum {
   PJRT_Buffer_Type_F8E8M0FNU = 28,
   PJRT_Buffer_Type_F4E2M1FN = 29,
 
+  PJRT_NamedValue_kString = 0,
   PJRT_NamedValue_kInt64 = 1,
   PJRT_NamedValue_kInt64List = 2,
+  PJRT_NamedValue_kFloat = 3,
   PJRT_NamedValue_kBool = 4,
   PJRT_HostBufferSemantics_kImmutableOnlyDuringCall = 0,
   PJRT_HostBufferSemantics_kImmutableZeroCopy = 2,
   PJRT_Buffer_MemoryLayout_Type_Tiled = 0,
-  PJRT_Extension_Type_FFI = 5,
 };
 
 // Element types, each way. 0 stands for one that the other side lacks.
 int pjrt_type_of(hilo_dtype dtype);
 hilo_dtype dtype_of_pjrt(int type);
+
+// Error codes, each way. One that the other side lacks becomes its code for any failure.
+int pjrt_code_of(hilo_code code);
+hilo_code code_of_pjrt(int code);
 
 typedef struct PJRT_Extension_Base {
   size_t struct_size;
@@ -101,7 +108,8 @@ typedef struct PJRT_Extension_Base {
 // clang-format off
 PJRT_STRUCT(Api_Version, int major_version, minor_version;);
 PJRT_STRUCT(NamedValue, const char *name; size_t name_size; int type;
-            union { int64_t int64_value; const int64_t *int64_array_value; bool bool_value; };
+            union { const char *string_value; int64_t int64_value; const int64_t *int64_array_value;
+                    float float_value; bool bool_value; };
             size_t value_size;);
 PJRT_CALL(Plugin_Initialize, );
 PJRT_CALL(Plugin_Attributes,
@@ -280,6 +288,8 @@ PJRT_CALL(Executable_GetCompiledMemoryStats, PJRT_Executable *executable;
               alias_size_in_bytes, temp_size_in_bytes, host_generated_code_size_in_bytes,
               host_argument_size_in_bytes, host_output_size_in_bytes, host_alias_size_in_bytes,
               host_temp_size_in_bytes, peak_memory_in_bytes;);
+PJRT_CALL(Executable_GetCostAnalysis, PJRT_Executable *executable;
+          size_t num_properties; const PJRT_NamedValue *properties;);
 PJRT_CALL(Executable_Serialize, const PJRT_Executable *executable;
           const char *serialized_bytes; size_t serialized_bytes_size; void *serialized_executable;
           void (*serialized_executable_deleter)(void *););
@@ -352,7 +362,7 @@ PJRT_CALL(LoadedExecutable_Execute, PJRT_LoadedExecutable *executable; PJRT_Exec
   SERVED(Executable_NumPartitions)              \
   USED(Executable_NumOutputs)                   \
   SERVED(Executable_SizeOfGeneratedCodeInBytes) \
-  OTHERS(Executable_GetCostAnalysis, 1)         \
+  SERVED(Executable_GetCostAnalysis)            \
   SERVED(Executable_OutputMemoryKinds)          \
   SERVED(Executable_OptimizedProgram)           \
   USED(Executable_Serialize)                    \
@@ -404,7 +414,7 @@ PJRT_STRUCT(Api, PJRT_Api_Version pjrt_api_version;
 // Where the table ends in version 0.54, which has all that Hilo calls.
 #define PJRT_SHORTEST_TABLE offsetof(PJRT_Api, PJRT_Buffer_CopyRawToHost)
 
-// All that a plugin exports.
+// What every plugin exports.
 __attribute__((visibility("default"))) const PJRT_Api *GetPjrtApi(void);
 
 #endif

@@ -2,6 +2,9 @@
 
 #include "base/text.h"
 
+const char *const kTokenNotes[] = {"hilo.operand_tokens", "hilo.result_tokens"};
+const char *const kTranspositionNotes[] = {"hilo.operand_axes", "hilo.result_axes"};
+
 const char *call_target(const ir_op *op) { return attrs_string(op->attrs, "call_target_name", ""); }
 
 ir_attr call_layouts(arena *a, const char *name, const ir_type *const *types, int count,

@@ -7,6 +7,12 @@
 // "" if the op names none.
 const char *call_target(const ir_op *op);
 
+// What `resolve` notes on a call as it leaves only row-major arrays, for callees that see the op as
+// it was written. Each pair names the attribute of the operands, and that of the results.
+// - Where tokens stood: a list of positions.
+// - How the arrays were transposed: a list with a permutation for each.
+extern const char *const kTokenNotes[2], *const kTranspositionNotes[2];
+
 enum { NO_MATRICES = -1 };
 
 // The list `name` with a layout for each type. They are row-major, but for matrices behind exactly

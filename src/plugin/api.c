@@ -10,19 +10,7 @@ void serve_Error_Message(PJRT_Error_Message_Args *args) {
   SET_STRING(message, hilo_status_message((const hilo_status *)args->error));
 }
 
-static int code_of(hilo_code code) {
-  switch (code) {
-    case HILO_INVALID: return PJRT_Error_Code_INVALID_ARGUMENT;
-    case HILO_UNSUPPORTED: return PJRT_Error_Code_UNIMPLEMENTED;
-    case HILO_NOT_FOUND: return PJRT_Error_Code_NOT_FOUND;
-    case HILO_OUT_OF_MEMORY: return PJRT_Error_Code_RESOURCE_EXHAUSTED;
-    case HILO_CANCELLED: return PJRT_Error_Code_CANCELLED;
-    case HILO_TIMED_OUT: return PJRT_Error_Code_DEADLINE_EXCEEDED;
-    default: return PJRT_Error_Code_INTERNAL;
-  }
-}
-
-ANSWER(Error_GetCode, args->code = code_of(hilo_status_code((const hilo_status *)args->error)))
+ANSWER(Error_GetCode, args->code = pjrt_code_of(hilo_status_code((const hilo_status *)args->error)))
 
 // Clients write their programs in the version that is asked for here, however new they are.
 static const int64_t kOldestVersion[] = {1, 0, 0}, kNewestVersion[] = NEWEST_STABLEHLO;
@@ -41,10 +29,6 @@ ANSWER(Plugin_Initialize, )
 ANSWER(Plugin_Attributes, args->attributes = kAttributes;
        args->num_attributes = COUNT_OF(kAttributes))
 
-// A context carries data for custom calls, which this plugin's clients cannot register.
-ANSWER(ExecuteContext_Create, args->context = NULL)
-ANSWER(ExecuteContext_Destroy, )
-
 static PJRT_Error *refuse(void *args) {
   (void)args;
   return as_error(status_new(HILO_UNSUPPORTED, "Hilo does not have this function of PJRT"));
@@ -53,13 +37,26 @@ static PJRT_Error *refuse(void *args) {
 #define FILL_SLOT(name) .PJRT_##name = serve_##name,
 #define REFUSE_SLOTS(first, count) .PJRT_##first = {[0 ...(count) - 1] = (void (*)(void))refuse},
 
-// Later clients test some of their newer slots for NULL without looking at the table's size.
+static const PJRT_FFI_Extension kFfiExtension = {
+    {sizeof kFfiExtension, PJRT_Extension_Type_FFI, (PJRT_Extension_Base *)&kLayoutsExtension},
+    serve_FFI_Type_Register,
+    serve_FFI_UserData_Add,
+    serve_FFI_Register_Handler};
+
+// Clients use the extensions for layouts and shardings only from this version on. Without those,
+// they would ask for the optimized program at every compilation.
+enum { SERVED_MINOR_VERSION = 93 };
+
+// The slots that follow those of PJRT_Api are PJRT_Client_CreateErrorBuffer to
+// PJRT_Buffer_DonateWithControlDependency, and then some that clients first test for NULL, without
+// looking at the table's size.
 static const struct {
   PJRT_Api api;
-  void *later[128];
-} kTable = {.api = {sizeof(PJRT_Api),
+  void (*refused[8])(void), (*absent[128])(void);
+} kTable = {.api = {offsetof(__typeof__(kTable), absent), (PJRT_Extension_Base *)&kFfiExtension,
                     .pjrt_api_version = {sizeof(PJRT_Api_Version), .major_version = PJRT_API_MAJOR,
-                                         .minor_version = PJRT_API_MINOR},
-                    PJRT_SLOTS(FILL_SLOT, FILL_SLOT, REFUSE_SLOTS)}};
+                                         .minor_version = SERVED_MINOR_VERSION},
+                    PJRT_SLOTS(FILL_SLOT, FILL_SLOT, REFUSE_SLOTS)},
+            .refused = {[0 ... 7] = (void (*)(void))refuse}};
 
 const PJRT_Api *GetPjrtApi(void) { return &kTable.api; }

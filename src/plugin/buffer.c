@@ -6,7 +6,7 @@
 // Unlike Hilo's, a buffer can be deleted and still be described.
 struct PJRT_Buffer {
   atomic_long references;  // its user's, and the external ones
-  PJRT_Device *device;
+  PJRT_Memory *memory;
   hilo_dtype dtype;
   size_t rank, size;
 
@@ -18,7 +18,7 @@ struct PJRT_Buffer {
   int64_t dims[];  // and then the axes, from minor to major
 };
 
-hilo_status *buffer_wrap(PJRT_Device *device, hilo_buffer *own, PJRT_Buffer **out_buffer) {
+hilo_status *buffer_wrap(PJRT_Memory *memory, hilo_buffer *own, PJRT_Buffer **out_buffer) {
   hilo_shape shape = hilo_buffer_shape(own);
   size_t rank = (size_t)shape.rank;
   PJRT_Buffer *buffer = *out_buffer = malloc(sizeof *buffer + 2 * rank * sizeof *buffer->dims);
@@ -27,7 +27,7 @@ hilo_status *buffer_wrap(PJRT_Device *device, hilo_buffer *own, PJRT_Buffer **ou
     return status_out_of_memory();
   }
   *buffer = (PJRT_Buffer){
-      1, device, shape.dtype, rank, hilo_buffer_size(own), PTHREAD_MUTEX_INITIALIZER, .own = own};
+      1, memory, shape.dtype, rank, hilo_buffer_size(own), PTHREAD_MUTEX_INITIALIZER, .own = own};
   for (size_t d = 0; d < rank; d++) {
     buffer->dims[d] = shape.dims[d];
     buffer->dims[rank + d] = (int64_t)(rank - 1 - d);
@@ -56,6 +56,8 @@ static void settle_and_unlock(PJRT_Buffer *buffer) {
   pthread_mutex_unlock(&buffer->lock);
   hilo_buffer_release(unreachable);
 }
+
+size_t buffer_rank(const PJRT_Buffer *buffer) { return buffer->rank; }
 
 void buffer_delete(PJRT_Buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
@@ -86,11 +88,25 @@ SERVE(Buffer_ReadyEvent) {
   return args->event ? NULL : as_error(status_out_of_memory());
 }
 
+// Python runs its signal handlers only when asked to. The map that follows reports any failure.
+static hilo_status *await_interruptibly(hilo_buffer *own) {
+  const double interval = 0.05;  // seconds
+  while (hilo_buffer_poll(own) == HILO_STATE_PENDING && is_python_thread()) {
+    hilo_status *status = hilo_buffer_await(own, interval);
+    bool is_late = hilo_status_code(status) == HILO_TIMED_OUT;
+    hilo_status_free(status);
+    if (is_late && python_was_interrupted())
+      return status_new(HILO_CANCELLED, "the wait was interrupted");
+  }
+  return NULL;
+}
+
 // A result has no address until its run begins, so this waits for it.
 static hilo_status *add_external_reference(PJRT_Buffer *buffer, const void **out_data) {
   hilo_buffer *own = NULL;
   RETURN_IF_ERROR(buffer_unwrap(buffer, &own));
-  hilo_status *status = hilo_buffer_map(own, out_data);
+  hilo_status *status = await_interruptibly(own);
+  if (!status) status = hilo_buffer_map(own, out_data);
   if (!status) {
     pthread_mutex_lock(&buffer->lock);
     if (!buffer->own) buffer->own = hilo_buffer_retain(own);  // it was deleted meanwhile
@@ -158,7 +174,7 @@ ANSWER(Buffer_UnpaddedDimensions, args->unpadded_dims = args->buffer->dims;
        args->num_dims = args->buffer->rank)
 ANSWER(Buffer_DynamicDimensionIndices, args->dynamic_dim_indices = NULL; args->num_dynamic_dims = 0)
 ANSWER(Buffer_OnDeviceSizeInBytes, args->on_device_size_in_bytes = args->buffer->size)
-ANSWER(Buffer_Device, args->device = args->buffer->device)
-ANSWER(Buffer_Memory, args->memory = &args->buffer->device->memory)
+ANSWER(Buffer_Device, args->device = args->buffer->memory->device)
+ANSWER(Buffer_Memory, args->memory = args->buffer->memory)
 ANSWER(Buffer_IsOnCpu, args->is_on_cpu = true)
 // clang-format on

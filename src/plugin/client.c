@@ -2,9 +2,11 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "hilo/custom_call.h"
+#include "base/thread.h"
 #include "hilo/version.h"
-#include "plugin/plugin.h"
+#include "plugin/ffi.h"
+
+const char *const kMemoryKinds[] = {"device", "pinned_host", "unpinned_host"};
 
 void client_release(PJRT_Client *client) {
   if (atomic_fetch_sub(&client->references, 1) != 1) return;
@@ -15,19 +17,33 @@ void client_release(PJRT_Client *client) {
 static void release_own_client(void *client) { hilo_client_release(client); }
 static void release_own_device(void *device) { hilo_device_release(device); }
 
-// 0 if it is absent. Frameworks add options of their own, so unknown ones are passed over.
-static int count_option(const PJRT_Client_Create_Args *args, const char *name) {
+// NULL if it is absent. Frameworks add options of their own, so unknown ones are passed over.
+static const PJRT_NamedValue *find_option(const PJRT_Client_Create_Args *args, const char *name) {
   for (size_t i = 0; i < args->num_options; i++) {
     const PJRT_NamedValue *option = &args->create_options[i];
-    if (option->name_size != strlen(name) || memcmp(option->name, name, strlen(name)) != 0)
-      continue;
-    if (option->type != PJRT_NamedValue_kInt64 || option->int64_value < 0 ||
-        option->int64_value > INT32_MAX) {
-      fail(HILO_INVALID, "the option %s must be a count, as an int64", name);
-    }
-    return (int)option->int64_value;
+    if (option->name_size == strlen(name) && !memcmp(option->name, name, strlen(name)))
+      return option;
   }
-  return 0;
+  return NULL;
+}
+
+// 0 if it is absent.
+static int count_option(const PJRT_Client_Create_Args *args, const char *name) {
+  const PJRT_NamedValue *option = find_option(args, name);
+  if (!option) return 0;
+  if (option->type != PJRT_NamedValue_kInt64 || option->int64_value < 0 ||
+      option->int64_value > INT32_MAX) {
+    fail(HILO_INVALID, "the option %s must be a count, as an int64", name);
+  }
+  return (int)option->int64_value;
+}
+
+static const char *platform_option(arena *a, const PJRT_Client_Create_Args *args) {
+  const PJRT_NamedValue *option = find_option(args, "platform_name");
+  if (!option) return "hilo";
+  if (option->type != PJRT_NamedValue_kString)
+    fail(HILO_INVALID, "the option platform_name must be a string");
+  return arena_string(a, option->string_value, option->value_size);
 }
 
 static void add_device(PJRT_Client *client, hilo_client *own, const char *name) {
@@ -37,33 +53,32 @@ static void add_device(PJRT_Client *client, hilo_client *own, const char *name) 
   arena_defer(a, release_own_device, device->own);
   int id = client->devices.count;
   device->client = client;
-  device->description =
-      (PJRT_DeviceDescription){id, arena_printf(a, "hilo:%d", id), hilo_device_kind(device->own)};
-  device->memory.device = device;
+  device->description = (PJRT_DeviceDescription){id, arena_printf(a, "hilo:%d", id)};
   ring_initialize(&device->runs);
   PUSH(a, client->devices, device);
-  PUSH(a, client->memories, &device->memory);
-}
-
-// The custom call @hilo.refuse fails with its config. It can stand for what Hilo lacks on a path
-// that a program seldom takes, such as the host callback that reports an error.
-static hilo_status *refuse_run(void *state, const hilo_custom_call *call) {
-  (void)state;
-  return hilo_status_create(HILO_UNSUPPORTED, call->config);
+  for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+    device->memories[kind] = (PJRT_Memory){NULL, device, kind};
+    PUSH(a, client->memories, &device->memories[kind]);
+  }
 }
 
 static void open_devices(arena *scratch, void *state) {
   PJRT_Client_Create_Args *args = state;
+  PJRT_Client *client = args->client;
   hilo_client_options options = {sizeof options, .threads = count_option(args, "threads"),
                                  .cpu_devices = count_option(args, "cpu_device_count")};
   hilo_client *own = NULL;
   fail_if(hilo_client_create(&options, &own));
   arena_defer(scratch, release_own_client, own);
-  fail_if(hilo_custom_call_register(own, "hilo.refuse", refuse_run, NULL));
+  fail_if(hilo_custom_call_set_binder(own, bind_handler, client));
   const char *name = NULL;
   for (size_t i = 0; (name = hilo_client_device_name(own, i)); i++) {
-    if (!strncmp(name, "cpu:", strlen("cpu:"))) add_device(args->client, own, name);
+    if (!strncmp(name, "cpu:", strlen("cpu:"))) add_device(client, own, name);
   }
+  client->threads = options.threads ? options.threads : processor_count();
+  client->platform = platform_option(&client->arena, args);
+  client->version = arena_printf(&client->arena, "Hilo " HILO_VERSION " on %s",
+                                 hilo_device_kind(client->devices.at[0]->own));
 }
 
 SERVE(Client_Create) {
@@ -84,6 +99,12 @@ SERVE(Client_Destroy) {
   if (!client) return NULL;
   for (int i = 0; i < client->devices.count; i++) device_stop(client->devices.at[i]);
   client_release(client);
+  return NULL;
+}
+
+hilo_status *stream_for(const PJRT_Device *device, hilo_stream **out_stream) {
+  if (is_holding_device_streams()) return hilo_stream_create(device->own, out_stream);
+  *out_stream = hilo_stream_retain(hilo_device_stream(device->own));
   return NULL;
 }
 
@@ -130,12 +151,12 @@ SERVE(Device_MemoryStats) {
   (args->member = (items), args->num_##member = (size_t)(count))
 #define SET_ALL(member, list) SET_LIST(member, args->client->list.at, args->client->list.count)
 
-// A device's own place in one of its client's lists.
-#define ENTRY(device, list) ((device)->client->list.at + (device)->description.id)
+// Where a device's own entries begin in one of its client's lists, which has `each` for a device.
+#define ENTRIES(device, list, each) ((device)->client->list.at + (each) * (device)->description.id)
 
 // clang-format off
-ANSWER(Client_PlatformName, SET_STRING(platform_name, "hilo"))
-ANSWER(Client_PlatformVersion, SET_STRING(platform_version, "Hilo " HILO_VERSION))
+ANSWER(Client_PlatformName, SET_STRING(platform_name, args->client->platform))
+ANSWER(Client_PlatformVersion, SET_STRING(platform_version, args->client->version))
 ANSWER(Client_ProcessIndex, args->process_index = 0)
 ANSWER(Client_Devices, SET_ALL(devices, devices))
 ANSWER(Client_AddressableDevices, SET_ALL(addressable_devices, devices))
@@ -144,20 +165,22 @@ ANSWER(Client_AddressableMemories, SET_ALL(addressable_memories, memories))
 ANSWER(Device_GetDescription, args->device_description = &args->device->description)
 ANSWER(Device_IsAddressable, args->is_addressable = true)
 ANSWER(Device_LocalHardwareId, args->local_hardware_id = args->device->description.id)
-ANSWER(Device_AddressableMemories, SET_LIST(memories, ENTRY(args->device, memories), 1))
-ANSWER(Device_DefaultMemory, args->memory = &args->device->memory)
+ANSWER(Device_AddressableMemories,
+       SET_LIST(memories, ENTRIES(args->device, memories, MEMORY_KIND_COUNT), MEMORY_KIND_COUNT))
+ANSWER(Device_DefaultMemory, args->memory = args->device->memories)
 
 ANSWER(DeviceDescription_Id, args->id = args->device_description->id)
 ANSWER(DeviceDescription_ProcessIndex, args->process_index = 0)
 ANSWER(DeviceDescription_Attributes, SET_LIST(attributes, NULL, 0))
-ANSWER(DeviceDescription_Kind, SET_STRING(device_kind, args->device_description->kind))
+ANSWER(DeviceDescription_Kind, SET_STRING(device_kind, "cpu"))  // clients compare it with this
 ANSWER(DeviceDescription_DebugString, SET_STRING(debug_string, args->device_description->name))
 ANSWER(DeviceDescription_ToString, SET_STRING(to_string, args->device_description->name))
 
-ANSWER(Memory_Id, args->id = args->memory->device->description.id)
-ANSWER(Memory_Kind, SET_STRING(kind, MEMORY_KIND))
-ANSWER(Memory_Kind_Id, args->kind_id = 0)
+ANSWER(Memory_Id,
+       args->id = args->memory->device->description.id * MEMORY_KIND_COUNT + args->memory->kind)
+ANSWER(Memory_Kind, SET_STRING(kind, kMemoryKinds[args->memory->kind]))
+ANSWER(Memory_Kind_Id, args->kind_id = args->memory->kind)
 ANSWER(Memory_DebugString, SET_STRING(debug_string, args->memory->device->description.name))
 ANSWER(Memory_ToString, SET_STRING(to_string, args->memory->device->description.name))
-ANSWER(Memory_AddressableByDevices, SET_LIST(devices, ENTRY(args->memory->device, devices), 1))
+ANSWER(Memory_AddressableByDevices, SET_LIST(devices, ENTRIES(args->memory->device, devices, 1), 1))
 // clang-format on

@@ -62,16 +62,21 @@ void event_signal(void *event) {
   pthread_mutex_unlock(&e->lock);
   for (listener *l = e->listeners, *next; l; l = next) {
     next = l->next;
-    tell(l, NULL);
+    tell(l, e->outcome);
   }
   event_release(e);
+}
+
+void event_fail(PJRT_Event *event, hilo_status *status) {
+  event->outcome = status;
+  event_signal(event);
 }
 
 static bool has_ended(PJRT_Event *event) {
   return event->work ? hilo_event_poll(event->work) != HILO_STATE_PENDING : !event->is_pending;
 }
 
-static hilo_status *await(PJRT_Event *event) {
+hilo_status *event_await(PJRT_Event *event) {
   if (event->work) return hilo_event_await(event->work, HILO_FOREVER);
   pthread_mutex_lock(&event->lock);
   while (event->is_pending) pthread_cond_wait(&event->signalled, &event->lock);
@@ -81,8 +86,8 @@ static hilo_status *await(PJRT_Event *event) {
 
 ANSWER(Event_Destroy, event_release(args->event))
 ANSWER(Event_IsReady, args->is_ready = has_ended(args->event))
-SERVE(Event_Await) { return as_error(await(args->event)); }
-SERVE(Event_Error) { return as_error(await(args->event)); }
+SERVE(Event_Await) { return as_error(event_await(args->event)); }
+SERVE(Event_Error) { return as_error(event_await(args->event)); }
 
 // Returns false if the event has ended, and so does not take the listener.
 static bool add_listener(PJRT_Event *event, listener *l) {

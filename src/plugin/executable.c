@@ -1,11 +1,16 @@
 // Executables: making them, from a program or from bytes, and describing them.
 #include <stdlib.h>
 
-#include "base/integers.h"
 #include "base/release.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "plugin/plugin.h"
-#include "transform/collectives/partition.h"
+#include "transform/token_arrays.h"
+
+// A larger program is mostly constants, which the executable already holds once.
+enum { LARGEST_KEPT_PROGRAM = 16 << 20 };
+
+#define MEMORY_NOTE "result %zu in %s\n"
 
 PJRT_Executable *executable_retain(PJRT_Executable *executable) {
   atomic_fetch_add(&executable->references, 1);
@@ -17,6 +22,7 @@ void executable_release(void *executable) {
   if (!e || atomic_fetch_sub(&e->references, 1) != 1) return;
   hilo_executable_release(e->own);
   arena_clear(&e->arena);
+  client_release(e->client);
   free(e);
 }
 
@@ -25,10 +31,12 @@ static bytes keep(PJRT_Executable *e, bytes given) {
 }
 
 // One with no code yet, which `owner` releases.
-static PJRT_Executable *begin(arena *owner, const PJRT_Client *client, bytes options) {
+static PJRT_Executable *begin(arena *owner, PJRT_Client *client, bytes options) {
   PJRT_Executable *e = malloc(sizeof *e);
   if (!e) fail_with(status_out_of_memory());
-  *e = (PJRT_Executable){1, .duration = NEVER};
+  *e = (PJRT_Executable){1, .client = client, .duration = NEVER,
+                         .analysis_lock = PTHREAD_MUTEX_INITIALIZER};
+  client->references++;
   arena_defer(owner, executable_release, e);
   e->options = keep(e, options);
   e->placement = read_placement(&e->arena, client, e->options);
@@ -38,11 +46,28 @@ static PJRT_Executable *begin(arena *owner, const PJRT_Client *client, bytes opt
 // Code for one of a client's devices runs on all.
 static hilo_device *home(const PJRT_Client *client) { return client->devices.at[0]->own; }
 
-static PJRT_LoadedExecutable *finish(PJRT_Executable *e) {
+static int memory_of_result(arena *a, const char *notes, size_t index) {
+  int kind = MEMORY_KIND_COUNT - 1;
+  while (kind &&
+         (!*notes || !strstr(notes, arena_printf(a, MEMORY_NOTE, index, kMemoryKinds[kind]))))
+    kind--;
+  return kind;
+}
+
+static PJRT_LoadedExecutable *finish(arena *scratch, PJRT_Executable *e) {
   arena *a = &e->arena;
   const hilo_signature *signature = hilo_executable_signature(e->own);
   e->argument_count = hilo_signature_argument_count(signature);
   e->result_count = hilo_signature_result_count(signature);
+  read_shardings(e, e->notes);
+  e->donors = NEW_ARRAY(a, bool, e->argument_count);
+  e->layouts = NEW_ARRAY(a, PJRT_Layouts_MemoryLayout *, e->argument_count + e->result_count);
+  for (size_t i = 0; i < e->argument_count; i++) {
+    const hilo_parameter *argument = hilo_signature_argument(signature, i);
+    e->donors[i] = argument->is_donor;
+    e->layouts[i] = layout_of_rank((size_t)argument->shape.rank);
+  }
+  e->result_memories = NEW_ARRAY(a, int, e->result_count);
   e->result_types = NEW_ARRAY(a, int, e->result_count);
   e->result_ranks = NEW_ARRAY(a, size_t, e->result_count);
   e->result_kinds = NEW_ARRAY(a, const char *, e->result_count);
@@ -55,10 +80,32 @@ static PJRT_LoadedExecutable *finish(PJRT_Executable *e) {
     }
     e->result_ranks[i] = (size_t)result->shape.rank;
     for (int d = 0; d < result->shape.rank; d++) PUSH(a, e->result_dims, result->shape.dims[d]);
-    e->result_kinds[i] = MEMORY_KIND;
-    e->result_kind_sizes[i] = strlen(MEMORY_KIND);
+    e->layouts[e->argument_count + i] = layout_of_rank(e->result_ranks[i]);
+    e->result_memories[i] = memory_of_result(scratch, e->notes, i);
+    e->result_kinds[i] = kMemoryKinds[e->result_memories[i]];
+    e->result_kind_sizes[i] = strlen(e->result_kinds[i]);
   }
   return (PJRT_LoadedExecutable *)executable_retain(e);
+}
+
+partitioned read_program(arena *owner, bytes program, const placement *p) {
+  hilo_module *parsed = NULL;
+  fail_if(hilo_module_parse(NULL, program.at, program.size, &parsed));
+  arena_defer(owner, release_module, parsed);
+  const hilo_module *module = tokens_as_arrays(owner, parsed);
+  if (p->partition_count == 1) return (partitioned){module, ""};
+  return partition_module(owner, module, p->partition_count);
+}
+
+static const char *notes_on(arena *a, partitioned each) {
+  text notes = {.arena = a};
+  text_put(&notes, each.shardings);
+  const ir_function *entry = module_entry(each.module, NULL);
+  for (int i = 0; entry->result_attrs && i < entry->body->result_count; i++) {
+    const char *kind = attrs_string(entry->result_attrs[i], "mhlo.memory_kind", kMemoryKinds[0]);
+    if (strcmp(kind, kMemoryKinds[0]) != 0) text_printf(&notes, MEMORY_NOTE, (size_t)i, kind);
+  }
+  return text_string(&notes);
 }
 
 static void compile(arena *scratch, void *state) {
@@ -71,54 +118,38 @@ static void compile(arena *scratch, void *state) {
   }
   PJRT_Executable *e =
       begin(scratch, args->client, (bytes){args->compile_options, args->compile_options_size});
-  hilo_module *module = NULL;
-  fail_if(hilo_module_parse(NULL, program->code, program->code_size, &module));
-  arena_defer(scratch, release_module, module);
+  bytes code = {program->code, program->code_size};
+  if (code.size <= LARGEST_KEPT_PROGRAM) e->program = keep(e, code);
+  partitioned each = read_program(scratch, code, &e->placement);
+  e->notes = notes_on(&e->arena, each);
   hilo_compile_options options = {.size = sizeof options,
                                   .replicas = e->placement.replica_count,
                                   .partitions = e->placement.partition_count};
-  partitioned each = {module, ""};
-  if (options.partitions > 1) each = partition_module(scratch, module, options.partitions);
-  e->outline = keep(e, (bytes){each.outline, strlen(each.outline)});
   fail_if(hilo_executable_compile(home(args->client), each.module, &options, &e->own));
-  args->executable = finish(e);
+  args->executable = finish(scratch, e);
 }
 
 SERVE(Client_Compile) { return as_error(attempt(compile, args)); }
-
-// Clients read from it how the arguments and results are spread over the devices.
-SERVE(Executable_OptimizedProgram) {
-  bytes outline = args->executable->outline;
-  PJRT_Program *program = args->program;
-  if (!outline.size) return as_error(status_new(HILO_UNSUPPORTED, "Hilo keeps only machine code"));
-  if (program->code && program->code_size < outline.size) {
-    return as_error(status_new(HILO_INVALID, "there is no room for the program"));
-  }
-  if (program->code) memcpy(program->code, outline.at, outline.size);
-  program->code_size = outline.size;
-  program->format = "mlir";
-  program->format_size = strlen(program->format);
-  return NULL;
-}
 
 static char *put_with_size(char *at, bytes part) {
   return mempcpy(mempcpy(at, part.at, part.size), &part.size, sizeof part.size);
 }
 
-// The bytes are Hilo's own, then the outline and the compile options, each followed by its size.
+// The bytes are Hilo's own, then the notes and the compile options, each followed by its size.
 SERVE(Executable_Serialize) {
-  bytes options = args->executable->options, outline = args->executable->outline;
+  bytes options = args->executable->options,
+        notes = {args->executable->notes, strlen(args->executable->notes)};
   void *code = NULL;
   size_t size = 0;
   hilo_status *status = hilo_executable_serialize(args->executable->own, &code, &size);
   if (status) return as_error(status);
-  args->serialized_bytes_size = size + outline.size + options.size + 2 * sizeof options.size;
+  args->serialized_bytes_size = size + notes.size + options.size + 2 * sizeof options.size;
   char *whole = realloc(code, args->serialized_bytes_size);
   if (!whole) {
     free(code);
     return as_error(status_out_of_memory());
   }
-  put_with_size(put_with_size(whole + size, outline), options);
+  put_with_size(put_with_size(whole + size, notes), options);
   args->serialized_bytes = args->serialized_executable = whole;
   args->serialized_executable_deleter = free;
   return NULL;
@@ -141,16 +172,16 @@ static void deserialize(arena *scratch, void *state) {
   PJRT_Executable_DeserializeAndLoad_Args *args = state;
   bytes code = {args->serialized_executable, args->serialized_executable_size};
   bytes options = take_with_size(&code);
-  bytes outline = take_with_size(&code);
+  bytes notes = take_with_size(&code);
   if (HAS_MEMBER(args, overridden_serialized_compile_options_size) &&
       args->overridden_serialized_compile_options_size) {
     options = (bytes){args->overridden_serialized_compile_options,
                       args->overridden_serialized_compile_options_size};
   }
   PJRT_Executable *e = begin(scratch, args->client, options);
-  e->outline = keep(e, outline);
+  e->notes = arena_string(&e->arena, notes.at, notes.size);
   fail_if(hilo_executable_deserialize(home(args->client), code.at, code.size, &e->own));
-  args->loaded_executable = finish(e);
+  args->loaded_executable = finish(scratch, e);
 }
 
 SERVE(Executable_DeserializeAndLoad) { return as_error(attempt(deserialize, args)); }
@@ -168,26 +199,6 @@ SERVE(LoadedExecutable_AddressableDevices) {
   const placement *p = &executable_of(args->executable)->placement;
   args->addressable_devices = p->devices.at;
   args->num_addressable_devices = (size_t)p->devices.count;
-  return NULL;
-}
-
-static int64_t size_of(const hilo_parameter *parameter) {
-  int64_t size = (int64_t)hilo_dtype_size(parameter->shape.dtype);
-  for (int d = 0; d < parameter->shape.rank; d++) size *= max_i64(parameter->shape.dims[d], 0);
-  return size;
-}
-
-SERVE(Executable_GetCompiledMemoryStats) {
-  const PJRT_Executable *e = args->executable;
-  const hilo_signature *signature = hilo_executable_signature(e->own);
-  CLEAR_OUTPUTS(args, generated_code_size_in_bytes, temp_size_in_bytes);
-  for (size_t i = 0; i < e->argument_count; i++) {
-    args->argument_size_in_bytes += size_of(hilo_signature_argument(signature, i));
-  }
-  for (size_t i = 0; i < e->result_count; i++) {
-    args->output_size_in_bytes += size_of(hilo_signature_result(signature, i));
-  }
-  args->temp_size_in_bytes = (int64_t)hilo_executable_workspace_size(e->own);
   return NULL;
 }
 

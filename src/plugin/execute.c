@@ -3,11 +3,15 @@
 // A client that waits through callbacks, as JAX does, pays for waking two threads in each run: the
 // stream's and then its own. So a program whose last run was brief runs within the call that
 // launches it, unless it would have to wait for something.
+//
+// A program with Python callbacks always ends within that call, as on XLA's CPU back end. Its
+// prints then come in order with Python's own, and its callbacks see the caller's thread. It takes
+// a stream of its own, so that a callback can run other programs on the device.
 #include <stdlib.h>
 
 #include "base/integers.h"
 #include "base/thread.h"
-#include "plugin/plugin.h"
+#include "plugin/ffi.h"
 
 enum {
   BRIEF = 5000000,  // nanoseconds
@@ -18,7 +22,7 @@ enum {
 typedef struct run {
   ring link;
   PJRT_Device *device;
-  PJRT_Executable *executable;
+  run_context *context;  // and a reference to its executable
   hilo_event *done;
   int64_t queued_at;
 } run;
@@ -29,32 +33,31 @@ static void end_run(void *own_run, const hilo_status *status) {
   PJRT_Client *client = r->device->client;
   int64_t now = clock_now();
   pthread_mutex_lock(&client->lock);
-  r->executable->duration = now - max_i64(r->queued_at, r->device->idle_since);
+  r->context->executable->duration = now - max_i64(r->queued_at, r->device->idle_since);
   r->device->idle_since = now;
   r->device->run_count--;
   ring_remove(&r->link);
   pthread_cond_broadcast(&client->run_ended);
   pthread_mutex_unlock(&client->lock);
-  executable_release(r->executable);
+  executable_release(r->context->executable);
+  run_context_release(r->context);
   hilo_event_release(r->done);
   client_release(client);
   free(r);
 }
 
-// Failures are left for the results and the event to report.
-static void finish_now(PJRT_Executable *e, hilo_event *done) {
-  int64_t start = clock_now();
-  hilo_status_free(hilo_event_await(done, HILO_FOREVER));
-  e->duration = clock_now() - start;
-}
+// A failure is left for the results and the event to report.
+static void await_end(hilo_event *done) { hilo_status_free(hilo_event_await(done, HILO_FOREVER)); }
 
-static void finish_later(PJRT_Executable *e, PJRT_Device *device, hilo_event *done) {
+static void finish_later(run_context *context, PJRT_Device *device, hilo_event *done) {
   run *r = malloc(sizeof *r);
   if (!r) {
-    finish_now(e, done);
+    await_end(done);
     return;
   }
-  *r = (run){{0}, device, executable_retain(e), hilo_event_retain(done), clock_now()};
+  *r = (run){{0}, device, context, hilo_event_retain(done), clock_now()};
+  executable_retain(context->executable);
+  context->references++;
   device->client->references++;
   pthread_mutex_lock(&device->client->lock);
   ring_append(&device->runs, &r->link);
@@ -63,7 +66,7 @@ static void finish_later(PJRT_Executable *e, PJRT_Device *device, hilo_event *do
   hilo_status *status = hilo_event_notify(done, end_run, r);
   if (!status) return;
   hilo_status_free(status);
-  finish_now(e, done);
+  await_end(done);
   end_run(r, NULL);
 }
 
@@ -87,7 +90,7 @@ void device_stop(PJRT_Device *device) {
   }
   hilo_event_retain(last);
   pthread_mutex_unlock(&device->client->lock);
-  if (last) hilo_status_free(hilo_event_await(last, HILO_FOREVER));
+  if (last) await_end(last);
   hilo_event_release(last);
 }
 
@@ -96,10 +99,12 @@ typedef struct launch {
   const PJRT_LoadedExecutable_Execute_Args *args;
   PJRT_Executable *executable;
   PJRT_Device *const *devices;
+  run_context *context;
   hilo_device **own_devices;
   hilo_buffer **arguments, **results;
   hilo_event **done;
-  bool *donate;  // the same for each replica
+  uintptr_t *uses;  // room for one replica's arguments
+  bool *donate;     // the same for each replica
 } launch;
 
 static hilo_status *check_request(const launch *l) {
@@ -122,21 +127,21 @@ static hilo_status *check_request(const launch *l) {
 // Returns the allocation, or NULL.
 static void *allocate_arrays(launch *l) {
   size_t replicas = l->args->num_devices, arguments = l->executable->argument_count;
-  size_t pointers = replicas * (2 + arguments + l->executable->result_count);
+  size_t pointers = replicas * (2 + arguments + l->executable->result_count) + arguments;
   void **all = calloc(1, pointers * sizeof *all + arguments * sizeof *l->donate);
   if (!all) return NULL;
   l->own_devices = (hilo_device **)all;
   l->done = (hilo_event **)(all + replicas);
   l->arguments = (hilo_buffer **)(all + 2 * replicas);
   l->results = l->arguments + replicas * arguments;
+  l->uses = (uintptr_t *)(all + pointers - arguments);
   l->donate = (bool *)(all + pointers);
   return all;
 }
 
 static void choose_donors(const launch *l) {
-  const hilo_signature *signature = hilo_executable_signature(l->executable->own);
   size_t count = l->executable->argument_count;
-  for (size_t i = 0; i < count; i++) l->donate[i] = hilo_signature_argument(signature, i)->is_donor;
+  memcpy(l->donate, l->executable->donors, count * sizeof *l->donate);
   const PJRT_ExecuteOptions *options = l->args->options;
   if (!options || !HAS_MEMBER(options, num_non_donatable_input_indices)) return;
   for (size_t k = 0; k < options->num_non_donatable_input_indices; k++) {
@@ -145,33 +150,108 @@ static void choose_donors(const launch *l) {
   }
 }
 
-static hilo_status *take_arguments(const launch *l) {
+static int compare_uses(const void *a, const void *b) {
+  uintptr_t x = *(const uintptr_t *)a, y = *(const uintptr_t *)b;
+  return (x > y) - (x < y);
+}
+
+// A use is a buffer's address, plus 1 if it is donated. Sorted, a buffer's donations come last.
+static hilo_status *check_donations(const launch *l, PJRT_Buffer *const *arguments) {
   size_t count = l->executable->argument_count;
-  for (size_t r = 0; r < l->args->num_devices; r++) {
-    l->own_devices[r] = l->devices[r]->own;
-    for (size_t i = 0; i < count; i++) {
-      hilo_status *status =
-          buffer_unwrap(l->args->argument_lists[r][i], &l->arguments[r * count + i]);
-      if (status) return status_prefix(status, "argument %zu", i);
-    }
+  if (!memchr(l->donate, true, count)) return NULL;
+  for (size_t i = 0; i < count; i++) l->uses[i] = (uintptr_t)arguments[i] + l->donate[i];
+  qsort(l->uses, count, sizeof *l->uses, compare_uses);
+  for (size_t k = 1; k < count; k++) {
+    if ((l->uses[k - 1] | 1) != l->uses[k]) continue;
+    size_t first = 0;
+    while ((uintptr_t)arguments[first] + 1 != l->uses[k]) first++;
+    return status_new(HILO_INVALID, "argument %zu: %s", first,
+                      l->uses[k - 1] & 1
+                          ? "the run would donate the same buffer twice; pass a copy for one"
+                          : "the run would donate a buffer that is also another of its arguments");
   }
   return NULL;
 }
 
+static void unmap_and_release(void *buffer) {
+  hilo_buffer_unmap(buffer);
+  hilo_buffer_release(buffer);
+}
+
+static bool holds_bits(hilo_dtype dtype) { return dtype_is(dtype, KIND_BITS); }
+
+// XLA takes any buffer of the right size, and clients count on that: one passes a scalar with the
+// dimensions [1], or bytes for booleans. Floats are still not taken for another type.
+static hilo_status *view_as(hilo_shape wanted, hilo_buffer **argument) {
+  hilo_shape given = hilo_buffer_shape(*argument);
+  dims wanted_dims = dims_from(wanted.dims, wanted.rank),
+       given_dims = dims_from(given.dims, given.rank);
+  bool is_alike = given.dtype == wanted.dtype ||
+                  (holds_bits(given.dtype) && holds_bits(wanted.dtype) &&
+                   hilo_dtype_size(given.dtype) == hilo_dtype_size(wanted.dtype));
+  if (!is_alike || dims_find(wanted_dims, HILO_DYNAMIC) >= 0 ||
+      dims_product(given_dims) != dims_product(wanted_dims))
+    return NULL;
+  const void *data = NULL;
+  hilo_buffer *whole = *argument, *view = NULL;
+  RETURN_IF_ERROR(hilo_buffer_map(whole, &data));
+  hilo_status *status =
+      hilo_buffer_borrow(hilo_buffer_device(whole), NULL, wanted, data, hilo_buffer_size(whole),
+                         unmap_and_release, whole, &view);
+  if (status) hilo_buffer_unmap(whole);
+  if (!status) *argument = view;
+  return status;
+}
+
+static bool has_shape(const hilo_buffer *buffer, hilo_shape wanted) {
+  hilo_shape given = hilo_buffer_shape(buffer);
+  return given.dtype == wanted.dtype && given.rank == wanted.rank &&
+         (!given.rank || !memcmp(given.dims, wanted.dims, (size_t)given.rank * sizeof *given.dims));
+}
+
+static hilo_status *take_arguments(const launch *l) {
+  const hilo_signature *signature = hilo_executable_signature(l->executable->own);
+  size_t count = l->executable->argument_count;
+  for (size_t r = 0; r < l->args->num_devices; r++) {
+    l->own_devices[r] = l->devices[r]->own;
+    for (size_t i = 0; i < count; i++) {
+      hilo_buffer **own = &l->arguments[r * count + i];
+      hilo_shape wanted = hilo_signature_argument(signature, i)->shape;
+      hilo_status *status = buffer_unwrap(l->args->argument_lists[r][i], own);
+      if (!status && !has_shape(*own, wanted)) status = view_as(wanted, own);
+      if (status) return status_prefix(status, "argument %zu", i);
+    }
+    if (count) RETURN_IF_ERROR(check_donations(l, l->args->argument_lists[r]));
+  }
+  return NULL;
+}
+
+static bool is_brief(const launch *l) {
+  const PJRT_Executable *e = l->executable;
+  bool is_ready = await_room(l->devices[0]) && e->duration < BRIEF;
+  for (size_t i = 0; is_ready && i < e->argument_count; i++) {
+    is_ready = hilo_buffer_poll(l->arguments[i]) != HILO_STATE_PENDING;
+  }
+  return is_ready;
+}
+
 static hilo_status *start_one(const launch *l) {
   PJRT_Executable *e = l->executable;
-  bool is_immediate = await_room(l->devices[0]) && e->duration < BRIEF;
-  for (size_t i = 0; is_immediate && i < e->argument_count; i++) {
-    is_immediate = hilo_buffer_poll(l->arguments[i]) != HILO_STATE_PENDING;
-  }
+  bool is_apart = has_python_callbacks(l->context) || is_holding_device_streams();
   hilo_launch_options options = {sizeof options, hilo_device_stream(l->own_devices[0]),
-                                 .donate = l->donate};
-  RETURN_IF_ERROR(hilo_executable_launch(e->own, &options, l->arguments, e->argument_count,
-                                         l->results, e->result_count, l->done));
-  if (is_immediate) {
-    finish_now(e, *l->done);
+                                 .donate = l->donate, .blocking = is_apart || is_brief(l),
+                                 .call_context = l->context};
+  if (is_apart) RETURN_IF_ERROR(hilo_stream_create(l->own_devices[0], &options.stream));
+  l->context->holds_device_streams = !is_apart;
+  int64_t start = options.blocking ? clock_now() : 0;
+  hilo_status *status = hilo_executable_launch(e->own, &options, l->arguments, e->argument_count,
+                                               l->results, e->result_count, l->done);
+  if (is_apart) hilo_stream_release(options.stream);
+  if (status) return status;
+  if (options.blocking) {
+    e->duration = clock_now() - start;
   } else {
-    finish_later(e, l->devices[0], *l->done);
+    finish_later(l->context, l->devices[0], *l->done);
   }
   return NULL;
 }
@@ -179,14 +259,35 @@ static hilo_status *start_one(const launch *l) {
 static hilo_status *start_replicas(const launch *l) {
   PJRT_Executable *e = l->executable;
   size_t count = l->args->num_devices;
+  if (is_holding_device_streams()) {
+    return status_new(HILO_UNSUPPORTED,
+                      "a program for several devices cannot run inside a callback of another");
+  }
   for (size_t r = 0; r < count; r++) await_room(l->devices[r]);
-  RETURN_IF_ERROR(hilo_executable_launch_replicas(e->own, l->own_devices, count, l->arguments,
-                                                  e->argument_count, l->results, e->result_count));
+  l->context->holds_device_streams = true;
+  hilo_launch_options options = {sizeof options, .donate = l->donate, .call_context = l->context};
+  RETURN_IF_ERROR(hilo_executable_launch_replicas_with(e->own, &options, l->own_devices, count,
+                                                       l->arguments, e->argument_count, l->results,
+                                                       e->result_count));
   for (size_t r = 0; r < count; r++) {
-    RETURN_IF_ERROR(e->result_count
-                        ? hilo_buffer_event(l->results[r * e->result_count], &l->done[r])
-                        : hilo_stream_record(hilo_device_stream(l->own_devices[r]), &l->done[r]));
-    finish_later(e, l->devices[r], l->done[r]);
+    hilo_status *status =
+        e->result_count ? hilo_buffer_event(l->results[r * e->result_count], &l->done[r])
+                        : hilo_stream_record(hilo_device_stream(l->own_devices[r]), &l->done[r]);
+    if (status) {
+      l->context->references++;  // which runs that nobody can wait for still read
+      return status;
+    }
+    finish_later(l->context, l->devices[r], l->done[r]);
+  }
+  return NULL;
+}
+
+// A callback's exception is thus raised by the call that ran it, even if nobody reads a result.
+static hilo_status *await_callbacks(const launch *l) {
+  if (!has_python_callbacks(l->context)) return NULL;
+  for (size_t r = 0; r < l->args->num_devices; r++) await_end(l->done[r]);
+  for (size_t r = 0; r < l->args->num_devices; r++) {
+    RETURN_IF_ERROR(hilo_event_await(l->done[r], HILO_FOREVER));
   }
   return NULL;
 }
@@ -207,7 +308,8 @@ static hilo_status *hand_over(const launch *l) {
   for (size_t r = 0; r < replicas; r++) {
     for (size_t i = 0; i < count; i++) {
       hilo_buffer *own = hilo_buffer_retain(l->results[r * count + i]);
-      hilo_status_free(buffer_wrap(l->devices[r], own, &l->args->output_lists[r][i]));
+      hilo_status_free(buffer_wrap(&l->devices[r]->memories[l->executable->result_memories[i]], own,
+                                   &l->args->output_lists[r][i]));
       is_whole &= l->args->output_lists[r][i] != NULL;
     }
     if (events) is_whole &= (events[r] = event_of_work(hilo_event_retain(l->done[r]))) != NULL;
@@ -223,10 +325,11 @@ static hilo_status *hand_over(const launch *l) {
 }
 
 static hilo_status *execute(const launch *l) {
-  RETURN_IF_ERROR(take_arguments(l));
   choose_donors(l);
+  RETURN_IF_ERROR(take_arguments(l));
   RETURN_IF_ERROR(l->args->num_devices == 1 ? start_one(l) : start_replicas(l));
   delete_donors(l);
+  RETURN_IF_ERROR(await_callbacks(l));
   return hand_over(l);
 }
 
@@ -238,7 +341,10 @@ SERVE(LoadedExecutable_Execute) {
   if (status) return as_error(status);
   void *arrays = allocate_arrays(&l);
   if (!arrays) return as_error(status_out_of_memory());
-  status = execute(&l);
+  const PJRT_ExecuteOptions *options = args->options;
+  l.context = run_context_new(e, options && HAS_MEMBER(options, context) ? options->context : NULL);
+  status = l.context ? execute(&l) : status_out_of_memory();
+  run_context_release(l.context);
   size_t buffer_count = args->num_devices * (e->argument_count + e->result_count);
   for (size_t i = 0; i < buffer_count; i++) hilo_buffer_release(l.arguments[i]);
   for (size_t r = 0; r < args->num_devices; r++) hilo_event_release(l.done[r]);

@@ -10,12 +10,20 @@
 
 #include "base/attempt.h"
 #include "base/ring.h"
-#include "formats/pjrt.h"
+#include "formats/pjrt_extensions.h"
 #include "hilo/executable.h"
+#include "transform/collectives/partition.h"
 
 #define DECLARE_SERVER(name) PJRT_##name serve_##name;
 #define SKIP_SLOTS(first, count)
 PJRT_SLOTS(DECLARE_SERVER, DECLARE_SERVER, SKIP_SLOTS)
+DECLARE_SERVER(FFI_Type_Register)
+DECLARE_SERVER(FFI_UserData_Add)
+DECLARE_SERVER(FFI_Register_Handler)
+
+// The list of extensions begins with the FFI's, and goes on with these.
+extern const PJRT_Layouts_Extension kLayoutsExtension;
+extern const PJRT_Shardings_Extension kShardingsExtension;
 
 // Heads the function for a slot of the table.
 #define SERVE(name) PJRT_Error *serve_##name(PJRT_##name##_Args *args)
@@ -46,24 +54,27 @@ PJRT_SLOTS(DECLARE_SERVER, DECLARE_SERVER, SKIP_SLOTS)
 // An error is a status.
 static inline PJRT_Error *as_error(hilo_status *status) { return (PJRT_Error *)status; }
 
-#define MEMORY_KIND "device"
+// Each device has a memory of each kind that XLA's CPU has. All are the host's, and differ only in
+// name. The first is the default.
+enum { MEMORY_KIND_COUNT = 3 };
+extern const char *const kMemoryKinds[MEMORY_KIND_COUNT];
 
-// Each device has one memory.
 struct PJRT_Memory {
   const void *functions;  // NULL: later clients look here for a table
   PJRT_Device *device;
+  int kind;
 };
 
 struct PJRT_DeviceDescription {
   int id;
-  const char *name, *kind;
+  const char *name;
 };
 
 struct PJRT_Device {
   PJRT_Client *client;
   hilo_device *own;
   PJRT_DeviceDescription description;
-  PJRT_Memory memory;
+  PJRT_Memory memories[MEMORY_KIND_COUNT];
 
   // Under the client's lock: what is left to run after the calls that queued it have returned.
   ring runs;
@@ -72,8 +83,12 @@ struct PJRT_Device {
 };
 
 struct PJRT_Client {
-  atomic_long references;  // its user's, and one for each of the devices' runs
+  atomic_long references;  // its user's, and one for each executable, queued run and handler's task
   arena arena;
+  const char *platform, *version;
+  int threads;
+  _Atomic int64_t run_count;  // so far
+  atomic_int task_count;      // that handlers have scheduled, and that have not ended
   LIST(PJRT_Device *) devices;
   LIST(PJRT_Memory *) memories;
   pthread_mutex_t lock;
@@ -85,6 +100,10 @@ void client_release(PJRT_Client *client);
 // Cancels a device's runs, and waits for them.
 void device_stop(PJRT_Device *device);
 
+// A stream for work that the device's own would queue behind the handler that asks for it; else the
+// device's own. The caller releases it.
+hilo_status *stream_for(const PJRT_Device *device, hilo_stream **out_stream);
+
 // Events. Each of these returns NULL if memory runs out.
 
 // Takes over a reference to `work`.
@@ -93,24 +112,35 @@ PJRT_Event *event_of_work(hilo_event *work);
 // One that has ended. It takes over `status`.
 PJRT_Event *event_of_outcome(hilo_status *status);
 
-// One that ends when event_signal() is called, which must happen once.
+// One that ends when either of these is called, which must happen once. The second takes over
+// `status`.
 PJRT_Event *event_of_signal(void);
 void event_signal(void *event);
+void event_fail(PJRT_Event *event, hilo_status *status);
 
+hilo_status *event_await(PJRT_Event *event);
 void event_release(PJRT_Event *event);
 
 // Whether this thread is in a client's callback. It may then be the one that runs a device's work,
 // and must not wait for any.
 bool is_in_callback(void);
 
+// Whether this thread belongs to a Python interpreter.
+bool is_python_thread(void);
+
+// On such a thread, runs Python's signal handlers. If one raises an exception, as that of Ctrl-C
+// does, this returns true, and Python raises it when it next runs code.
+bool python_was_interrupted(void);
+
 // Buffers.
 
 // Takes over a reference to `own`, even if it fails.
-hilo_status *buffer_wrap(PJRT_Device *device, hilo_buffer *own, PJRT_Buffer **out_buffer);
+hilo_status *buffer_wrap(PJRT_Memory *memory, hilo_buffer *own, PJRT_Buffer **out_buffer);
 
 // A reference to the elements, unless they were deleted or donated.
 hilo_status *buffer_unwrap(PJRT_Buffer *buffer, hilo_buffer **out_own);
 
+size_t buffer_rank(const PJRT_Buffer *buffer);
 void buffer_delete(PJRT_Buffer *buffer);
 void buffer_release(PJRT_Buffer *buffer);
 
@@ -131,24 +161,49 @@ typedef struct placement {
 // Reads a CompileOptionsProto, into which the result points.
 placement read_placement(arena *a, const PJRT_Client *client, bytes options);
 
+// The module that each device runs, held by `owner`. It takes and gives an array for a token.
+partitioned read_program(arena *owner, bytes program, const placement *p);
+
+enum { COST_COUNT = 3 };
+
 // It is its own loaded executable.
 struct PJRT_Executable {
   atomic_long references;
   arena arena;
+  PJRT_Client *client;
   hilo_executable *own;
   size_t argument_count, result_count;
+  bool *donors;  // for each argument, whether the program offers it
   bytes options;
-  bytes outline;  // of a program with several partitions: see partition_module()
+  // What only the module said, as text: the shardings of partition_module(), if there are several
+  // partitions; and a line such as `result 2 in pinned_host` for each that is in another memory.
+  const char *notes;
   placement placement;
   atomic_bool is_deleted;
   _Atomic int64_t duration;  // of its last run, in nanoseconds; NEVER before the first
 
+  // Of each argument and then each result. There are no shardings with one partition.
+  PJRT_Layouts_MemoryLayout **layouts;
+  LIST(const char *) shardings;
+  LIST(size_t) sharding_sizes;
+
   int *result_types;
   LIST(int64_t) result_dims;
   size_t *result_ranks;
+  int *result_memories;  // positions in kMemoryKinds
   const char **result_kinds;
   size_t *result_kind_sizes;
+
+  bytes program;  // as it came; empty if it was not kept
+  pthread_mutex_t analysis_lock;
+  const char *optimized;  // NULL until it and the costs are asked for
+  PJRT_NamedValue costs[COST_COUNT];
 };
+
+PJRT_Layouts_MemoryLayout *layout_of_rank(size_t rank);
+
+// Fills the executable's shardings, from each `{replicated}` or `{devices=...}` in the text.
+void read_shardings(PJRT_Executable *e, const char *notes);
 
 static inline PJRT_Executable *executable_of(PJRT_LoadedExecutable *loaded) {
   return (PJRT_Executable *)loaded;

@@ -1,7 +1,7 @@
 // Arrays on their way to a device, between devices, and back.
 #include <stdlib.h>
 
-#include "plugin/plugin.h"
+#include "plugin/ffi.h"
 
 // A host array is used in place only if it is worth an event, and as well aligned as Hilo's own.
 enum { SMALLEST_BORROWED = 64 << 10, CACHE_LINE = 64 };
@@ -17,17 +17,22 @@ static hilo_status *require_row_major(const PJRT_Buffer_MemoryLayout *layout, si
   return fits ? NULL : status_new(HILO_UNSUPPORTED, "Hilo has no layout but the row-major one");
 }
 
-// An array that a client has described, and the device that it is for.
+// An array that a client has described, and the memory that it is for.
 typedef struct arrival {
-  PJRT_Device *device;
+  PJRT_Memory *memory;
   hilo_shape shape;
   size_t size;
 } arrival;
 
 static hilo_status *read_arrival(PJRT_Device *device, PJRT_Memory *memory, int type,
-                                 const int64_t *dims, size_t rank, arrival *out) {
-  *out = (arrival){memory ? memory->device : device, {dtype_of_pjrt(type), (int)rank, dims}, 0};
-  if (!out->device) return status_new(HILO_INVALID, "the array is for no device or memory");
+                                 const int64_t *sizes, size_t rank, arrival *out) {
+  static const int64_t kEmpty = 0;
+  if (!memory && !device) return status_new(HILO_INVALID, "the array is for no device or memory");
+  *out = (arrival){memory ? memory : device->memories, {dtype_of_pjrt(type), (int)rank, sizes}, 0};
+  if (type == PJRT_Buffer_Type_TOKEN) {  // see tokens_as_arrays()
+    out->shape = (hilo_shape){HILO_BOOL, 1, &kEmpty};
+    return NULL;
+  }
   if (!out->shape.dtype) {
     return status_new(HILO_UNSUPPORTED, "Hilo has no buffers of PJRT's element type %d", type);
   }
@@ -37,7 +42,7 @@ static hilo_status *read_arrival(PJRT_Device *device, PJRT_Memory *memory, int t
   }
   out->size = hilo_dtype_size(out->shape.dtype);
   for (size_t d = 0; d < rank; d++) {
-    if (dims[d] < 0 || __builtin_mul_overflow(out->size, (size_t)dims[d], &out->size)) {
+    if (sizes[d] < 0 || __builtin_mul_overflow(out->size, (size_t)sizes[d], &out->size)) {
       return status_new(HILO_INVALID, "dimension %zu of the array is negative or too large", d);
     }
   }
@@ -61,20 +66,20 @@ static inline void copy_runs(char *to, const char *from, int64_t count, int64_t 
 }
 
 // Copies a run from each position of `rank` axes, at least one. Returns the end of what it wrote.
-static char *gather(char *to, const char *from, int rank, const int64_t *dims,
+static char *gather(char *to, const char *from, int rank, const int64_t *sizes,
                     const int64_t *strides, size_t run) {
   if (rank > 1) {
-    for (int64_t i = 0; i < *dims; i++) {
-      to = gather(to, from + i * *strides, rank - 1, dims + 1, strides + 1, run);
+    for (int64_t i = 0; i < *sizes; i++) {
+      to = gather(to, from + i * *strides, rank - 1, sizes + 1, strides + 1, run);
     }
     return to;
   }
   switch (run) {  // a known size makes each copy one move
-    case 4: copy_runs(to, from, *dims, *strides, 4); break;
-    case 8: copy_runs(to, from, *dims, *strides, 8); break;
-    default: copy_runs(to, from, *dims, *strides, run);
+    case 4: copy_runs(to, from, *sizes, *strides, 4); break;
+    case 8: copy_runs(to, from, *sizes, *strides, 8); break;
+    default: copy_runs(to, from, *sizes, *strides, run);
   }
-  return to + (size_t)*dims * run;
+  return to + (size_t)*sizes * run;
 }
 
 static hilo_status *upload_strided(const arrival *a, const void *data, hilo_shape outer,
@@ -82,8 +87,8 @@ static hilo_status *upload_strided(const arrival *a, const void *data, hilo_shap
   void *dense = NULL;
   if (posix_memalign(&dense, CACHE_LINE, a->size)) return status_out_of_memory();
   gather(dense, data, outer.rank, outer.dims, strides, run);
-  hilo_status *status =
-      hilo_buffer_borrow(a->device->own, NULL, a->shape, dense, a->size, free, dense, out_own);
+  hilo_status *status = hilo_buffer_borrow(a->memory->device->own, NULL, a->shape, dense, a->size,
+                                           free, dense, out_own);
   if (status) free(dense);
   return status;
 }
@@ -91,7 +96,7 @@ static hilo_status *upload_strided(const arrival *a, const void *data, hilo_shap
 // Signals `done` when the host's array is free again, whether or not it succeeds.
 static hilo_status *upload(const PJRT_Client_BufferFromHostBuffer_Args *args, const arrival *a,
                            PJRT_Event *done, hilo_buffer **out_own) {
-  hilo_device *device = a->device->own;
+  hilo_device *device = a->memory->device->own;
   hilo_shape outer = a->shape;
   size_t run = args->num_byte_strides ? merge_dense_axes(&outer, args->byte_strides) : a->size;
   hilo_status *status = NULL;
@@ -122,7 +127,7 @@ static hilo_status *receive(PJRT_Client_BufferFromHostBuffer_Args *args) {
   if (!done) return status_out_of_memory();
   hilo_buffer *own = NULL;
   hilo_status *status = upload(args, &a, done, &own);
-  if (!status) status = buffer_wrap(a.device, own, &args->buffer);
+  if (!status) status = buffer_wrap(a.memory, own, &args->buffer);
   if (status) event_release(done);
   args->done_with_host_buffer = status ? NULL : done;
   return status;
@@ -151,27 +156,30 @@ static hilo_status *create_view(PJRT_Client_CreateViewOfDeviceBuffer_Args *args)
   *v = (view){args->on_delete_callback, args->device_buffer_ptr, args->on_delete_callback_arg};
   hilo_buffer *own = NULL;
   hilo_status *status =
-      hilo_buffer_borrow(a.device->own, NULL, a.shape, v->data, a.size, end_view, v, &own);
+      hilo_buffer_borrow(a.memory->device->own, NULL, a.shape, v->data, a.size, end_view, v, &own);
   if (status) free(v);
-  return status ? status : buffer_wrap(a.device, own, &args->buffer);
+  return status ? status : buffer_wrap(a.memory, own, &args->buffer);
 }
 
 SERVE(Client_CreateViewOfDeviceBuffer) { return as_error(create_view(args)); }
 
-static hilo_status *copy_to(PJRT_Buffer *buffer, PJRT_Device *device, PJRT_Buffer **out_copy) {
+static hilo_status *copy_to(PJRT_Buffer *buffer, PJRT_Memory *memory, PJRT_Buffer **out_copy) {
   hilo_buffer *own = NULL, *copy = NULL;
   RETURN_IF_ERROR(buffer_unwrap(buffer, &own));
-  hilo_status *status = hilo_buffer_copy(own, device->own, NULL, &copy);
+  hilo_stream *stream = NULL;
+  hilo_status *status = stream_for(memory->device, &stream);
+  if (!status) status = hilo_buffer_copy(own, memory->device->own, stream, &copy);
+  hilo_stream_release(stream);
   hilo_buffer_release(own);
-  return status ? status : buffer_wrap(device, copy, out_copy);
+  return status ? status : buffer_wrap(memory, copy, out_copy);
 }
 
 SERVE(Buffer_CopyToDevice) {
-  return as_error(copy_to(args->buffer, args->dst_device, &args->dst_buffer));
+  return as_error(copy_to(args->buffer, args->dst_device->memories, &args->dst_buffer));
 }
 
 SERVE(Buffer_CopyToMemory) {
-  return as_error(copy_to(args->buffer, args->dst_memory->device, &args->dst_buffer));
+  return as_error(copy_to(args->buffer, args->dst_memory, &args->dst_buffer));
 }
 
 // With no `dst`, the client only wants the size.
@@ -186,7 +194,7 @@ static hilo_status *download(PJRT_Buffer_ToHostBuffer_Args *args, hilo_buffer *o
     return status_new(HILO_INVALID, "the buffer has %zu bytes, but the host's array has %zu", size,
                       args->dst_size);
   }
-  if (hilo_buffer_poll(own) == HILO_STATE_PENDING) {
+  if (hilo_buffer_poll(own) == HILO_STATE_PENDING && !is_holding_device_streams()) {
     hilo_event *done = NULL;
     RETURN_IF_ERROR(hilo_buffer_queue_download(own, NULL, args->dst, size, &done));
     args->event = event_of_work(hilo_event_retain(done));

@@ -30,6 +30,8 @@ struct hilo_client {
   pthread_mutex_t registry_lock;
   arena arena;
   table custom_functions, cuda_functions;
+  hilo_custom_binder *binder;  // or NULL
+  void *binder_state;
   _Atomic(struct mpi_job *) job;  // or NULL; set once
   hilo_device *devices;  // a list, changed under `memory_lock` too, so either lock may read it
 

@@ -1,9 +1,7 @@
 #include "runtime/custom_call.h"
 
-#include <ctype.h>
 #include <dlfcn.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,12 +71,24 @@ hilo_status *hilo_custom_call_load(hilo_client *client, const char *name, const 
   return status;
 }
 
+hilo_status *hilo_custom_call_set_binder(hilo_client *client, hilo_custom_binder *binder,
+                                         void *state) {
+  REQUIRE_ARGUMENT(client);
+  REQUIRE_ARGUMENT(binder);
+  pthread_mutex_lock(&client->registry_lock);
+  client->binder = binder;
+  client->binder_state = state;
+  pthread_mutex_unlock(&client->registry_lock);
+  return NULL;
+}
+
 // Why a call is unknown, and what to do. The first row whose pattern fits the name applies.
 static const struct {
   const char *pattern, *explanation;
 } kUnknownCalls[] = {
     {"xla_*python_*callback*",
-     "calls back into Python, which a compiled program cannot do; remove jax.debug.print, "
+     "calls back into Python, which only a program that JAX itself runs can do; remove "
+     "jax.debug.print, "
      "jax.debug.callback, pure_callback and io_callback from the function, and export it again"},
     {"lapack_*",
      "is a LAPACK routine that Hilo lacks; export with a current JAX, or compute it outside the "
@@ -92,7 +102,7 @@ static const char *explain_unknown(const char *name) {
   return kUnknownCalls[row].explanation;
 }
 
-static call_site bind(const hilo_device *device, hilo_custom_call call,
+static call_site bind(arena *owner, const hilo_device *device, hilo_custom_call call,
                       const ir_location *location) {
   if (!strcmp(call.name, EXCHANGE_TARGET)) return (call_site){team_exchange, .call = call};
   hilo_client *client = device->client;
@@ -101,12 +111,23 @@ static call_site bind(const hilo_device *device, hilo_custom_call call,
   const registration *r =
       device->vtable->has_queues ? table_find(&client->cuda_functions, call.name, length) : NULL;
   if (!r) r = table_find(&client->custom_functions, call.name, length);
+  hilo_custom_binder *binder = client->binder;
+  void *binder_state = client->binder_state;
   pthread_mutex_unlock(&client->registry_lock);
-  if (!r) {
+  if (r) return (call_site){r->function, r->state, call, r->on_device};
+
+  hilo_custom_binding binding = {0};
+  if (binder) {
+    hilo_status *status =
+        binder(binder_state, COPY_ARRAY(owner, hilo_custom_call, &call, 1), &binding);
+    fail_if(status_prefix(status, "the custom call @%s", call.name));
+  }
+  if (binding.release) arena_defer(owner, binding.release, binding.state);
+  if (!binding.function) {
     fail_at(location, HILO_UNSUPPORTED, "the custom call @%s %s", call.name,
             explain_unknown(call.name));
   }
-  return (call_site){r->function, r->state, call, r->on_device};
+  return (call_site){binding.function, binding.state, .call = call};
 }
 
 static hilo_status *call_lapack(void *found, const hilo_custom_call *call) {
@@ -149,43 +170,27 @@ static text config_of(arena *a, const ir_op *op) {
   return out;
 }
 
-// A layout lists the axes from minor to major, as in `dense<[1, 0]> : tensor<2xindex>`.
-static bool is_row_major(const char *layout) {
-  long previous = LONG_MAX;
-  for (char *end = NULL; isdigit((unsigned char)*(layout += strcspn(layout, "0123456789>")));
-       layout = end) {
-    long axis = strtol(layout, &end, 10);
-    if (axis >= previous) return false;
-    previous = axis;
-  }
-  return true;
-}
-
-static void check_layouts(const ir_op *op, const char *attribute) {
-  const ir_attr *layouts = attrs_find(op->attrs, attribute);
-  for (int64_t i = 0; layouts && layouts->kind == ATTR_LIST && i < layouts->count; i++) {
-    const ir_attr *layout = &layouts->items[i];
-    if (layout->kind == ATTR_OPAQUE && is_row_major(layout->string)) continue;
-    fail_at(op->location, HILO_UNSUPPORTED, "a custom call's %s must be row-major", attribute);
-  }
+static const char *other_attributes(arena *a, const ir_op *op) {
+  ir_attrs others = attrs_without(a, op->attrs, "mhlo.backend_config");
+  text out = {.arena = a};
+  print_dictionary(&out, attrs_without(a, others, "backend_config"));
+  return text_string(&out);
 }
 
 call_site call_site_of(arena *owner, const hilo_device *device, const ir_op *op) {
-  const char *name = arena_printf(owner, "%s", call_target(op));
-  const fortran_call *fortran = fortran_call_of(op);
-  hilo_custom_call named = {.name = name};
-  call_site site =
-      fortran ? bind_routine(named, fortran->symbol) : bind(device, named, op->location);
-  check_layouts(op, "operand_layouts");
-  check_layouts(op, "result_layouts");
   text config = config_of(owner, op);
-  site.call.config = text_string(&config);
-  site.call.config_size = config.length;
-  site.call.operand_count = (size_t)op->operand_count;
-  site.call.operand_shapes = copy_shapes(owner, op, op->operands, op->operand_count);
-  site.call.result_count = (size_t)op->result_count;
-  site.call.result_shapes = copy_shapes(owner, op, op->results, op->result_count);
-  return site;
+  hilo_custom_call call = {
+      .name = arena_printf(owner, "%s", call_target(op)),
+      .config = text_string(&config),
+      .config_size = config.length,
+      .operand_count = (size_t)op->operand_count,
+      .result_count = (size_t)op->result_count,
+      .operand_shapes = copy_shapes(owner, op, op->operands, op->operand_count),
+      .result_shapes = copy_shapes(owner, op, op->results, op->result_count),
+      .attributes = other_attributes(owner, op),
+  };
+  const fortran_call *fortran = fortran_call_of(op);
+  return fortran ? bind_routine(call, fortran->symbol) : bind(owner, device, call, op->location);
 }
 
 static void write_shapes(writer *out, const hilo_shape *shapes, size_t count) {
@@ -199,6 +204,7 @@ void write_call_site(writer *out, const call_site *site) {
   write_blob(out, call->config, call->config_size);
   write_shapes(out, call->operand_shapes, call->operand_count);
   write_shapes(out, call->result_shapes, call->result_count);
+  write_string(out, call->attributes);
 }
 
 static const hilo_shape *read_shapes(arena *a, reader *in, size_t *out_count) {
@@ -214,8 +220,9 @@ call_site read_call_site(arena *owner, const hilo_device *device, reader *in) {
   call.config = arena_string(owner, config, call.config_size);
   call.operand_shapes = read_shapes(owner, in, &call.operand_count);
   call.result_shapes = read_shapes(owner, in, &call.result_count);
+  call.attributes = in->version > 2 ? read_string(owner, in) : "{}";
   bool is_lapack = !strcmp(call.name, FORTRAN_TARGET) && call.config_size == sizeof(fortran_call);
-  return is_lapack ? bind_routine(call, call.config) : bind(device, call, NULL);
+  return is_lapack ? bind_routine(call, call.config) : bind(owner, device, call, NULL);
 }
 
 static bool is_misaligned(const hilo_custom_call *call, size_t operand) {
@@ -231,25 +238,22 @@ static void run_on_copies(arena *scratch, void *state) {
     hilo_tensor *copy = arena_tensor(scratch, site->call.operand_shapes[i]);
     operands[i] = memcpy(copy->data, operands[i], hilo_tensor_size(copy));
   }
-  fail_if(call_site_run(site, operands, site->call.results));
-}
-
-hilo_status *call_site_run(const call_site *site, void *const *operands, void *const *results) {
   hilo_custom_call call = site->call;
   call.operands = (const void *const *)operands;
-  call.results = results;
-  for (size_t i = 0; i < call.operand_count; i++) {
-    if (is_misaligned(&call, i))
-      return attempt(run_on_copies, &(call_site){site->function, site->state, .call = call});
-  }
-  hilo_status *status = site->function(site->state, &call);
-  if (site->function == team_exchange) return status;
-  return status_prefix(status, "the custom call @%s", call.name);
+  fail_if(site->function(site->state, &call));
 }
 
-hilo_status *call_site_run_in(const device_run *run, const call_site *site, void *const *operands,
-                              void *const *results) {
-  if (site->function != team_exchange) return call_site_run(site, operands, results);
-  return call_site_run(&(call_site){team_exchange, (void *)run, .call = site->call}, operands,
-                       results);
+hilo_status *call_site_run(const device_run *run, const call_site *site, void *const *operands,
+                           void *const *results) {
+  bool is_exchange = site->function == team_exchange;
+  call_site now = {site->function, is_exchange ? (void *)run : site->state, .call = site->call};
+  now.call.operands = (const void *const *)operands;
+  now.call.results = results;
+  now.call.device = run->device;
+  now.call.context = run->call_context;
+  bool needs_copies = false;
+  for (size_t i = 0; i < now.call.operand_count; i++) needs_copies |= is_misaligned(&now.call, i);
+  hilo_status *status =
+      needs_copies ? attempt(run_on_copies, &now) : now.function(now.state, &now.call);
+  return is_exchange ? status : status_prefix(status, "the custom call @%s", now.call.name);
 }

@@ -20,10 +20,7 @@ call_site read_call_site(arena *owner, const hilo_device *device, reader *in);
 void write_call_site(writer *out, const call_site *site);
 
 // The arrays are in the host's memory, unless the site is `on_device`.
-hilo_status *call_site_run(const call_site *site, void *const *operands, void *const *results);
-
-// The same for a device on which the calls of collectives can reach the other replicas.
-hilo_status *call_site_run_in(const device_run *run, const call_site *site, void *const *operands,
-                              void *const *results);
+hilo_status *call_site_run(const device_run *run, const call_site *site, void *const *operands,
+                           void *const *results);
 
 #endif

@@ -24,7 +24,8 @@ typedef struct device_run {
   void *workspace;  // the executable's `workspace_size` bytes
   const atomic_int *cancelled;
   bool one_thread;      // a wish, which a device may ignore
-  team_member *member;  // of a replica with collectives, for call_site_run_in(); else NULL
+  team_member *member;  // of a replica with collectives, for call_site_run(); else NULL
+  void *call_context;   // the launch's
   hilo_event *event;    // NULL only in a synchronous call on the host's memory
 } device_run;
 

@@ -11,6 +11,7 @@ typedef struct job {
   hilo_event *after;                           // what a wait waits for
   hilo_executable *executable;
   bool one_thread;
+  void *call_context;
   size_t input_count, output_count;  // of the event's `buffers`; the inputs are claimed
   void *host_data;
   void (*release)(void *state);  // of `host_data` or of a run's team_member, or NULL

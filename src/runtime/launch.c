@@ -77,6 +77,7 @@ static hilo_status *run_leased(const lease *l, void *state) {
       .cancelled = &event->cancelled,
       .one_thread = event->job.one_thread,
       .member = event->job.release_state,
+      .call_context = event->job.call_context,
       .event = event,
   });
   return fence_outcome(event, status);
@@ -136,9 +137,9 @@ typedef struct prepared {
 } prepared;
 
 // Does all of a launch that can fail. `replicas` counts its devices, or is 0 for a plain launch.
-static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream,
-                            size_t replicas, hilo_buffer *const *arguments,
-                            hilo_buffer **out_results, prepared *out_launch) {
+static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream, size_t replicas,
+                            hilo_buffer *const *arguments, hilo_buffer **out_results,
+                            prepared *out_launch) {
   RETURN_IF_ERROR(check_arguments(executable, stream->device, arguments));
   RETURN_IF_ERROR(executable_for_buffers(executable, arguments, &out_launch->executable));
   hilo_status *status =
@@ -157,12 +158,13 @@ static void submit(prepared launch, hilo_buffer *const *arguments, hilo_buffer *
                      perform_run,
                      .executable = executable,
                      .one_thread = options->one_thread,
+                     .call_context = options->call_context,
                      .release = member ? team_leave : NULL,
                      .release_state = member};
   memory_donate(arguments, executable->argument_count, options->donate);
   event_set_inputs(event, arguments, executable->argument_count);
   for (size_t i = 0; i < executable->result_count; i++) event_add_output(event, results[i]);
-  stream_submit(event, urgent);
+  options->blocking ? stream_submit_and_wait(event) : stream_submit(event, urgent);
 }
 
 hilo_status *hilo_executable_launch(hilo_executable *executable, const hilo_launch_options *options,
@@ -201,13 +203,16 @@ hilo_status *hilo_executable_launch_replicas(hilo_executable *executable,
                                              hilo_device *const *devices, size_t device_count,
                                              hilo_buffer *const *arguments, size_t argument_count,
                                              hilo_buffer **out_results, size_t result_count) {
-  return hilo_executable_launch_replicas_with(executable, NULL, devices, device_count, arguments, argument_count, out_results, result_count);
+  return hilo_executable_launch_replicas_with(executable, NULL, devices, device_count, arguments,
+                                              argument_count, out_results, result_count);
 }
 
-hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable, const hilo_launch_options *options,
-                                             hilo_device *const *devices, size_t device_count,
-                                             hilo_buffer *const *arguments, size_t argument_count,
-                                             hilo_buffer **out_results, size_t result_count) {
+hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
+                                                  const hilo_launch_options *options,
+                                                  hilo_device *const *devices, size_t device_count,
+                                                  hilo_buffer *const *arguments,
+                                                  size_t argument_count, hilo_buffer **out_results,
+                                                  size_t result_count) {
   RETURN_IF_ERROR(clear_results(arguments, device_count * argument_count, out_results,
                                 device_count * result_count));
   REQUIRE_ARGUMENT(executable);
@@ -216,13 +221,15 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable, c
   hilo_launch_options chosen = {0};
   RETURN_IF_ERROR(read_options(options, &chosen, sizeof chosen));
   if (chosen.stream)
-    return status_new(HILO_INVALID, "replicas run on their devices' own streams, and take no other");
+    return status_new(HILO_INVALID,
+                      "replicas run on their devices' own streams, and take no other");
+  if (chosen.blocking) return status_new(HILO_INVALID, "a launch of replicas cannot be blocking");
   prepared *launches = client_allocate(executable->device->client, device_count * sizeof *launches);
   if (!launches) return status_out_of_memory();
   hilo_status *status = NULL;
   for (size_t r = 0; r < device_count && !status; r++) {
-    status = prepare(executable, devices[r]->stream, device_count,
-                     arguments + r * argument_count, out_results + r * result_count, &launches[r]);
+    status = prepare(executable, devices[r]->stream, device_count, arguments + r * argument_count,
+                     out_results + r * result_count, &launches[r]);
     status = status_prefix(status, "replica %zu", r);
   }
   team *t = NULL;
@@ -241,7 +248,8 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable, c
       hilo_event_release(launches[r].event);
       hilo_executable_release(launches[r].executable);
     } else {
-      submit(launches[r], own_arguments, own_results, true, &chosen, t ? team_member_at(t, r) : NULL);
+      submit(launches[r], own_arguments, own_results, true, &chosen,
+             t ? team_member_at(t, r) : NULL);
     }
   }
   if (t) pthread_mutex_unlock(order);

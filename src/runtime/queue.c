@@ -159,13 +159,28 @@ hilo_status *stream_prepare(hilo_stream *stream, size_t buffer_count, hilo_event
   return NULL;
 }
 
+// With the lock held.
+static void enqueue(hilo_event *event) {
+  hilo_stream *stream = event->stream;
+  *(stream->head ? &stream->tail->next : &stream->head) = event;
+  stream->tail = event;
+  stream->queued++;
+}
+
+void stream_submit_and_wait(hilo_event *event) {
+  hilo_event_retain(event);
+  pthread_mutex_lock(&event->client->queue_lock);
+  enqueue(event);
+  stream_drive(event, NEVER);
+  pthread_mutex_unlock(&event->client->queue_lock);
+  hilo_event_release(event);
+}
+
 void stream_submit(hilo_event *event, bool urgent) {
   hilo_stream *stream = event->stream;
   hilo_client *client = event->client;
   pthread_mutex_lock(&client->queue_lock);
-  *(stream->head ? &stream->tail->next : &stream->head) = event;
-  stream->tail = event;
-  stream->queued++;
+  enqueue(event);
   bool wake = urgent || !stream->watched;
   stream->urgent |= urgent;
   stream->watched = true;

@@ -11,7 +11,7 @@
 #define MAGIC UINT64_C(0x004558454F4C4948)  // "HILOEXE" and a zero
 
 // Goes up with any change to these fields, to what a device writes, or to compile/abi.h.
-// Version 2 lacks the aliases.
+// Version 2 lacks the aliases, and the attributes of custom calls.
 enum { FORMAT_VERSION = 3, OLDEST_VERSION = 2, HEADER_SIZE = 3 * sizeof(uint64_t) };
 
 static void write_parameter(writer *out, const hilo_parameter *parameter) {
@@ -133,33 +133,33 @@ typedef struct deserialization {
   hilo_executable *executable;
 } deserialization;
 
-// Returns the format's version.
-static uint64_t read_header(reader *in) {
+static void read_header(reader *in) {
   if (in->left < HEADER_SIZE || read_number(in) != MAGIC) {
     fail(HILO_INVALID, "the data is not a serialized executable");
   }
   uint64_t version = read_number(in), checksum = read_number(in);
   if (version < OLDEST_VERSION || version > FORMAT_VERSION) {
     fail(HILO_UNSUPPORTED,
-         "the executable is in format %" PRIu64 ", and this Hilo reads formats %d to %d; compile it again",
+         "the executable is in format %" PRIu64
+         ", and this Hilo reads formats %d to %d; compile it again",
          version, OLDEST_VERSION, FORMAT_VERSION);
   }
   if (checksum != crc32_z(0, in->data, in->left)) fail_damaged();
-  return version;
+  in->version = version;
 }
 
 static void deserialize(arena *scratch, void *state) {
   deserialization *d = state;
   const device_vtable *vtable = d->device->vtable;
   require_serialization(d->device);
-  uint64_t version = read_header(&d->in);
+  read_header(&d->in);
   const char *kind = read_string(scratch, &d->in);
   if (strcmp(kind, vtable->name) != 0) {
     fail(HILO_UNSUPPORTED, "the executable is for a %s device, not for %s", kind, d->device->name);
   }
   hilo_executable *executable = executable_new(scratch, d->device, read_signature(scratch, &d->in));
   executable->replica_count = read_number(&d->in);
-  if (version > OLDEST_VERSION) read_aliases(&d->in, executable);
+  if (d->in.version > OLDEST_VERSION) read_aliases(&d->in, executable);
   vtable->load(scratch, executable, &d->in);
   if (d->in.left) fail_damaged();
   d->executable = hilo_executable_retain(executable);
@@ -170,7 +170,7 @@ hilo_status *hilo_executable_deserialize(hilo_device *device, const void *data, 
   *out_executable = NULL;
   REQUIRE_ARGUMENT(device);
   REQUIRE_ARGUMENT(data);
-  deserialization d = {device, {data, size}, NULL};
+  deserialization d = {device, {.data = data, .left = size}, NULL};
   RETURN_IF_ERROR(attempt(deserialize, &d));
   *out_executable = d.executable;
   return NULL;

@@ -44,6 +44,9 @@ hilo_status *stream_prepare(hilo_stream *stream, size_t buffer_count, hilo_event
 // Queues a prepared event. The queue takes over the caller's reference.
 void stream_submit(hilo_event *event, bool urgent);
 
+// The same, and waits for the event. The stream's thread is not woken, and so does not take it.
+void stream_submit_and_wait(hilo_event *event);
+
 // These three need `queue_lock`. The first has the stream's thread start on the queue now. The
 // second returns when the event ends or the deadline passes, and may run work meanwhile.
 void stream_hurry(hilo_stream *stream);

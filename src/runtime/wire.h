@@ -23,6 +23,7 @@ void write_shape(writer *out, hilo_shape shape);
 typedef struct reader {
   const uint8_t *data;
   size_t left;
+  uint64_t version;  // of the format, once the header has been read
 } reader;
 
 uint64_t read_number(reader *in);

@@ -11,7 +11,7 @@ TEST(structs_that_carry_their_size_end_without_padding) {
   ENDS_WITH(hilo_client_options, cuda_context);
   ENDS_WITH(hilo_compile_options, entry);
   ENDS_WITH(hilo_kernel, step);
-  ENDS_WITH(hilo_launch_options, donate);
+  ENDS_WITH(hilo_launch_options, call_context);
   ENDS_WITH(hilo_memory_statistics, spills);
   ENDS_WITH(hilo_object_options, target);
   ENDS_WITH(hilo_op_description, region_count);

@@ -26,7 +26,7 @@ static int32_t custom_call(native_context *native, int64_t site, void *const *op
                            void *const *results) {
   run_context *c = (run_context *)native;
   const cpu_program *p = c->executable->program;
-  c->failure = call_site_run_in(c->run, &p->host.sites[site], operands, results);
+  c->failure = call_site_run(c->run, &p->host.sites[site], operands, results);
   return c->failure != NULL;
 }
 

@@ -144,7 +144,7 @@ static void call_on_host(arena *scratch, void *state) {
     if (read_back(&r->context, operand->data, v->operands[i], (int64_t)hilo_tensor_size(operand)))
       return;
   }
-  fail_if(call_site_run_in(r->run, v->site, operands, results));
+  fail_if(call_site_run(r->run, v->site, operands, results));
   for (size_t i = 0; i < call->result_count; i++) {
     size_t size = shape_size(call->result_shapes[i]);
     if (failed(r, lane_upload(r->lane, v->results[i], results[i], size), "run a program")) return;
@@ -158,7 +158,7 @@ static int32_t custom_call(native_context *native, int64_t number, void *const *
   call_site site = r->program->host.sites[number];
   if (site.on_device) site.call.cuda_stream = r->lane->stream;
   hilo_status *status = site.on_device
-                            ? call_site_run(&site, operands, results)
+                            ? call_site_run(r->run, &site, operands, results)
                             : attempt(call_on_host, &(visit){r, &site, operands, results});
   if (status) r->failure = status;
   return queued(r, CUDA_SUCCESS, "run a program");

@@ -7,6 +7,7 @@
 static const int64_t kRunCallsType = 0x48494C4F;  // "HILO"
 
 typedef struct pending_call {
+  const device_run *run;
   const call_site *site;
   const XLA_FFI_CallFrame *frame;
 } pending_call;
@@ -19,11 +20,12 @@ static void **addresses(arena *a, XLA_FFI_Buffer *const *buffers, int64_t count)
 
 static void make_call(arena *scratch, void *state) {
   const pending_call *c = state;
-  fail_if(call_site_run(c->site, addresses(scratch, c->frame->args.args, c->frame->args.size),
+  fail_if(call_site_run(c->run, c->site,
+                        addresses(scratch, c->frame->args.args, c->frame->args.size),
                         addresses(scratch, c->frame->rets.rets, c->frame->rets.size)));
 }
 
-static void *handle(XLA_FFI_CallFrame *frame) {
+static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
     metadata->api_version = (XLA_FFI_Api_Version){sizeof(XLA_FFI_Api_Version), NULL, 0, 1};
@@ -31,21 +33,20 @@ static void *handle(XLA_FFI_CallFrame *frame) {
     return NULL;
   }
   if (frame->stage != XLA_FFI_ExecutionStage_EXECUTE) return NULL;
-  XLA_FFI_ExecutionContext_Get_Args context = {sizeof context, .ctx = frame->ctx,
-                                               .type_id = &kRunCallsType};
-  void *error = frame->api->XLA_FFI_ExecutionContext_Get(&context);
+  XLA_FFI_InvokeContext_Get_Args context = {sizeof context, .ctx = frame->ctx,
+                                            .type_id = &kRunCallsType};
+  XLA_FFI_Error *error = frame->api->XLA_FFI_InvokeContext_Get(&context);
   if (error) return error;
   run_calls *calls = context.data;
   int64_t site = *(int64_t *)((XLA_FFI_Scalar *)frame->attrs.attrs[0])->value;
   assert((size_t)site < calls->site_count);
-  hilo_status *status = attempt(make_call, &(pending_call){&calls->sites[site], frame});
+  hilo_status *status = attempt(make_call, &(pending_call){calls->run, &calls->sites[site], frame});
   if (!status) return NULL;
   if (!atomic_compare_exchange_strong(&calls->failure, &(hilo_status *){NULL}, status)) {
     hilo_status_free(status);
   }
-  return frame->api->XLA_FFI_Error_Create(
-      &(XLA_FFI_Error_Create_Args){sizeof(XLA_FFI_Error_Create_Args), NULL, "a custom call failed",
-                                   XLA_FFI_Error_Code_INTERNAL});
+  return frame->api->XLA_FFI_Error_Create(&(XLA_FFI_Error_Create_Args){
+      sizeof(XLA_FFI_Error_Create_Args), NULL, "a custom call failed", PJRT_Error_Code_INTERNAL});
 }
 
 static void leave_alone(void *calls) { (void)calls; }
@@ -80,7 +81,7 @@ hilo_status *create_call_context(const plugin *p, run_calls *calls,
   PLUGIN_ARGS(create, ExecuteContext_Create, );
   RETURN_IF_ERROR(PLUGIN_CALL(p, ExecuteContext_Create, create));
   *out_context = create->context;
-  PLUGIN_ARGS(add, FFI_UserData_Add, .context = create->context, .type_id = kRunCallsType,
-              .data = calls);
+  PLUGIN_ARGS(add, FFI_UserData_Add, .context = create->context,
+              .user_data = {kRunCallsType, calls});
   return plugin_status(p, p->ffi->user_data_add(add));
 }

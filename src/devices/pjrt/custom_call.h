@@ -13,6 +13,7 @@ const PJRT_FFI_Extension *register_custom_call_handler(const plugin *p);
 
 // What the handler knows of a run.
 typedef struct run_calls {
+  const device_run *run;
   const call_site *sites;
   size_t site_count;
   _Atomic(hilo_status *) failure;  // the first; the run takes it

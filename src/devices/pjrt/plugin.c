@@ -13,16 +13,6 @@ enum { OLDEST_MINOR_VERSION = 54 };
 static pthread_mutex_t plugins_lock = PTHREAD_MUTEX_INITIALIZER;
 static plugin *plugins;
 
-static hilo_code code_of(int pjrt_code) {
-  switch (pjrt_code) {
-    case PJRT_Error_Code_CANCELLED: return HILO_CANCELLED;
-    case PJRT_Error_Code_INVALID_ARGUMENT: return HILO_INVALID;
-    case PJRT_Error_Code_RESOURCE_EXHAUSTED: return HILO_OUT_OF_MEMORY;
-    case PJRT_Error_Code_UNIMPLEMENTED: return HILO_UNSUPPORTED;
-    default: return HILO_FAILED;
-  }
-}
-
 static void destroy_error(const plugin *p, PJRT_Error *error) {
   if (error) p->api->PJRT_Error_Destroy(PLUGIN_STRUCT(Error_Destroy_Args, .error = error));
 }
@@ -35,7 +25,7 @@ hilo_status *plugin_status(const plugin *p, PJRT_Error *error) {
   destroy_error(p, p->api->PJRT_Error_GetCode(code));
   p->api->PJRT_Error_Message(words);
   bool is_cut = words->message_size > LONGEST_MESSAGE;
-  hilo_status *status = status_new(code_of(code->code), "the plugin says: %.*s%s",
+  hilo_status *status = status_new(code_of_pjrt(code->code), "the plugin says: %.*s%s",
                                    is_cut ? LONGEST_MESSAGE : (int)words->message_size,
                                    words->message, is_cut ? "..." : "");
   destroy_error(p, error);

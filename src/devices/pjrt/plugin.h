@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "base/attempt.h"
-#include "devices/pjrt/ffi.h"
+#include "formats/pjrt_extensions.h"
 
 typedef LIST(const char *) paths;
 

@@ -181,7 +181,7 @@ static void run_program(arena *scratch, void *state) {
   PJRT_ExecuteOptions *options =
       PLUGIN_STRUCT(ExecuteOptions, .non_donatable_input_indices = kept.at,
                     .num_non_donatable_input_indices = (size_t)kept.count);
-  run_calls calls = {.sites = p->sites.at, .site_count = (size_t)p->sites.count};
+  run_calls calls = {.run = run, .sites = p->sites.at, .site_count = (size_t)p->sites.count};
   hilo_status *status =
       calls.site_count ? create_call_context(p->plugin, &calls, &options->context) : NULL;
   if (!status) status = execute(run, options);

@@ -92,9 +92,8 @@ static void **data_of(arena *a, hilo_tensor *const *tensors, size_t count) {
 
 static void make_call(arena *scratch, void *state) {
   const pending_call *c = state;
-  fail_if(call_site_run_in(c->run, c->site,
-                           data_of(scratch, c->operands, c->site->call.operand_count),
-                           data_of(scratch, c->results, c->site->call.result_count)));
+  fail_if(call_site_run(c->run, c->site, data_of(scratch, c->operands, c->site->call.operand_count),
+                        data_of(scratch, c->results, c->site->call.result_count)));
 }
 
 static hilo_status *custom_call(void *own_run, const ir_op *op, hilo_tensor *const *operands,

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/custom_call.h"
 #include "transform/collectives/collectives.h"
+#include "transform/collectives/propagate.h"
 #include "transform/collectives/sharding.h"
 #include "transform/differentiate/edit.h"
 #include "transform/passes.h"
@@ -18,8 +20,10 @@ typedef struct shard {
 typedef struct partitioner {
   const hilo_module *module;
   int partitions;
-  int *whole_uses;  // by the id of an original value: the uses that cannot take a shard
-  table shards;     // by the address of the whole
+  int *whole_uses;            // by the id of an original value: the uses that cannot take a shard
+  table shards;               // by the address of the whole
+  const sharding **inferred;  // by the id of an original value
+  table outer_calls;          // the original custom calls that no manual_computation holds
 } partitioner;
 
 static dims shard_dims(const ir_type *whole, const sharding *s) {
@@ -71,6 +75,7 @@ static ir_value *cut(ir_builder *b, ir_value *whole, const sharding *s) {
 
 static ir_value *whole_of(ir_builder *b, shard part, const ir_type *type) {
   partitioner *p = b->state;
+  if (type->kind == TYPE_TOKEN) return part.value;
   if (!type_equal(part.value->type,
                   type_with_shape(b->arena, type, shard_dims(type, &part.sharding)))) {
     fail_at(b->location, HILO_INVALID, "a %s is not a shard of a %s",
@@ -94,13 +99,7 @@ static ir_value *shard_of(ir_builder *b, ir_value *whole, const sharding *wanted
   return cut(b, whole, wanted);
 }
 
-static const char *mark_of(ir_attrs attrs, const char *name) {
-  const ir_attr *mark = attrs_find(attrs, name);
-  return mark && mark->kind == ATTR_OPAQUE ? mark->string : "";
-}
-
-static bool run_on_shards(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  if (op->code != OP_MANUAL_COMPUTATION) return false;
+static void run_on_shards(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const partitioner *p = b->state;
   const ir_op *original = b->original;
   const char *axes = mark_of(op->attrs, "manual_axes"), *at = mark_of(op->attrs, "in_shardings");
@@ -119,7 +118,93 @@ static bool run_on_shards(ir_builder *b, const ir_op *op, ir_value **out_results
                   b->block->parent || p->whole_uses[original->results[i]->id]};
     out_results[i] = whole_of(b, part, type);
   }
+}
+
+// Appends a custom call as it is, with other operands.
+static ir_value **append_call(ir_builder *b, const ir_op *call, ir_value *const *operands) {
+  ir_draft draft = ir_draft_of(b->arena, call);
+  draft.operands = operands;
+  b->original = NULL;
+  return ir_append(b, &draft);
+}
+
+// The host callback of jax.debug.print(partitioned=True), which shows each device's shard.
+static void call_with_shards(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  const partitioner *p = b->state;
+  ir_value *const *originals = b->original->operands;
+  ir_value **shards = COPY_ARRAY(b->arena, ir_value *, call->operands, call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) {
+    const sharding *s = p->inferred[originals[i]->id];
+    if (s) shards[i] = shard_of(b, shards[i], s);
+  }
+  ir_value **results = append_call(b, call, shards);
+  for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
+}
+
+static ir_value *placeholder(ir_builder *b, const ir_type *type) {
+  if (type->kind != TYPE_TOKEN) return emit_zeros(b, type);
+  return emit_op(b, OP_CREATE_TOKEN, NULL, 0, (ir_attrs){0}, type);
+}
+
+// The `x` of one partition, on all of them.
+static ir_value *take_from(ir_builder *b, ir_value *x, int owner, int partitions) {
+  if (x->type->kind == TYPE_TOKEN || !x->type->count) return x;
+  ir_value *row = emit_reshape(b, x, DIMS(1, x->type->count));
+  ir_value *rows = emit_gather_among(b, row, 0, NULL, 1, partitions);
+  return emit_reshape(b, emit_slice_axis(b, rows, 0, owner, owner + 1), value_dims(x));
+}
+
+// Only `owner` makes the call, and shares its results with the other partitions.
+static void call_once(ir_builder *b, const ir_op *call, int owner, ir_value **out_results) {
+  const partitioner *p = b->state;
+  ir_block *branches[2];
+  ir_begin_block(b, NULL, 0);
+  branches[1] = ir_end_block(b, append_call(b, call, call->operands), call->result_count);
+  ir_begin_block(b, NULL, 0);
+  for (int i = 0; i < call->result_count; i++)
+    out_results[i] = placeholder(b, call->results[i]->type);
+  branches[0] = ir_end_block(b, out_results, call->result_count);
+
+  ir_value *own = emit_op(b, OP_PARTITION_ID, NULL, 0, (ir_attrs){0}, NULL);
+  ir_value *is_owner = emit_compare(b, COMPARE_EQ, own, emit_full(b, own->type, owner));
+  ir_value *index = emit_convert(b, is_owner, HILO_I32);
+  ir_value **results = ir_append(b, &(ir_draft){.code = OP_CASE,
+                                                .operands = &index,
+                                                .operand_count = 1,
+                                                .regions = branches,
+                                                .region_count = 2});
+  for (int i = 0; i < call->result_count; i++) {
+    out_results[i] = take_from(b, results[i], owner, p->partitions);
+  }
+}
+
+static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  const partitioner *p = b->state;
+  if (op->code == OP_MANUAL_COMPUTATION) {
+    run_on_shards(b, op, out_results);
+    return true;
+  }
+  if (op->code != OP_CUSTOM_CALL ||
+      !table_find(&p->outer_calls, (const void *)&b->original, sizeof(ir_op *))) {
+    return false;
+  }
+  if (strstr(call_target(op), "_partitioned_python_")) {
+    call_with_shards(b, op, out_results);
+    return true;
+  }
+  int owner = read_owner(b->arena, p->module, p->partitions, mark_of(op->attrs, "sdy.sharding"));
+  if (owner < 0 && !op_has_effects(op)) return false;
+  call_once(b, op, owner < 0 ? 0 : owner, out_results);
   return true;
+}
+
+static void find_outer_calls(arena *a, const ir_block *block, table *calls) {
+  FOR_EACH_OP (op, block) {
+    if (op->code == OP_CUSTOM_CALL) *table_slot(a, calls, (const void *)&op, sizeof(ir_op *)) = op;
+    for (int r = 0; op_is_control(op) && r < op->region_count; r++) {
+      find_outer_calls(a, op->regions[r], calls);
+    }
+  }
 }
 
 static int *count_whole_uses(arena *a, const ir_function *function) {
@@ -134,9 +219,9 @@ static int *count_whole_uses(arena *a, const ir_function *function) {
   return uses;
 }
 
-// That of an argument or a result; for one without a mark, that of `known` unless it is NULL.
+// That of an argument or a result; for one without a mark, `inferred` unless that is NULL.
 static sharding marked_sharding(arena *a, const partitioner *p, const ir_attrs *attrs, int index,
-                                const ir_type *type, const shard *known) {
+                                const ir_type *type, const sharding *inferred) {
   if (!type_is_concrete(type)) {
     fail(HILO_UNSUPPORTED, "a %s cannot be spread over devices", type_string(a, type));
   }
@@ -145,38 +230,14 @@ static sharding marked_sharding(arena *a, const partitioner *p, const ir_attrs *
   if (attrs && attrs_find(attrs[index], "mhlo.sharding")) {
     fail(HILO_UNSUPPORTED, "Hilo spreads arrays by Shardy's marks, and not by mhlo.sharding");
   }
-  return known ? known->sharding : sharding_whole(a, p->partitions, type->rank);
+  return inferred ? *inferred : sharding_whole(a, p->partitions, type->rank);
 }
 
-static const char *outline_of(arena *a, const ir_block *body, const sharding *arguments,
-                              const sharding *results) {
-  text out = {.arena = a}, types = {.arena = a};
-  text_put(&out, "module attributes {mhlo.spmd_parameters_shardings = [");
-  for (int i = 0; i < body->argument_count; i++) {
-    text_put(&out, i ? ", \"" : "\"");
-    print_xla_sharding(&out, &arguments[i]);
-    text_put(&out, "\"");
+static void print_shardings(text *out, const sharding *shardings, int count) {
+  for (int i = 0; i < count; i++) {
+    print_xla_sharding(out, &shardings[i]);
+    text_put(out, "\n");
   }
-  bool is_tuple = body->result_count != 1;
-  text_printf(&out, "], mhlo.spmd_output_sharding = \"%s", is_tuple ? "{" : "");
-  for (int i = 0; i < body->result_count; i++) {
-    text_put(&out, i ? ", " : "");
-    print_xla_sharding(&out, &results[i]);
-    text_printf(&types, "%s%s", i ? ", " : "", type_string(a, body->results[i]->type));
-  }
-  text_printf(&out, "%s\"} {\n  func.func @main(", is_tuple ? "}" : "");
-  for (int i = 0; i < body->argument_count; i++) {
-    text_printf(&out, "%s%%a%d: %s", i ? ", " : "", i, type_string(a, body->arguments[i]->type));
-  }
-  text_printf(&out, ") -> (%s) {\n", text_string(&types));
-  for (int i = 0; i < body->result_count; i++) {
-    text_printf(&out, "    %%r%d = stablehlo.custom_call @hilo() : () -> %s\n", i,
-                type_string(a, body->results[i]->type));
-  }
-  text_put(&out, "    return");
-  for (int i = 0; i < body->result_count; i++) text_printf(&out, "%s %%r%d", i ? "," : "", i);
-  text_printf(&out, "%s%s\n  }\n}\n", types.length ? " : " : "", text_string(&types));
-  return text_string(&out);
 }
 
 partitioned partition_module(arena *owner, const hilo_module *module, int partitions) {
@@ -194,9 +255,12 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
     arguments[i] = marked_sharding(a, &p, entry->argument_attrs, i, types[i], NULL);
     types[i] = type_with_shape(a, types[i], shard_dims(types[i], &arguments[i]));
   }
+  p.inferred = propagate_shardings(a, module, partitions, entry, arguments);
+  find_outer_calls(a, body, &p.outer_calls);
   ir_builder b = ir_begin_function(made, entry->name, true, types, body->argument_count);
   b.function->argument_attrs = entry->argument_attrs;
-  b.rewrite = run_on_shards;
+  b.function->result_attrs = entry->result_attrs;
+  b.rewrite = partition_op;
   b.state = &p;
   ir_value **wholes = NEW_ARRAY(a, ir_value *, body->argument_count);
   for (int i = 0; i < body->argument_count; i++) {
@@ -207,10 +271,13 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
   ir_value **values = inline_block(&b, body, wholes);
   sharding *results = NEW_ARRAY(a, sharding, body->result_count);
   for (int i = 0; i < body->result_count; i++) {
-    results[i] =
-        marked_sharding(a, &p, entry->result_attrs, i, values[i]->type, find_shard(&p, values[i]));
+    results[i] = marked_sharding(a, &p, entry->result_attrs, i, values[i]->type,
+                                 p.inferred[body->results[i]->id]);
     values[i] = shard_of(&b, values[i], &results[i]);
   }
   ir_end_block(&b, values, body->result_count);
-  return (partitioned){made, outline_of(a, b.function->body, arguments, results)};
+  text shardings = {.arena = a};
+  print_shardings(&shardings, arguments, body->argument_count);
+  print_shardings(&shardings, results, body->result_count);
+  return (partitioned){made, text_string(&shardings)};
 }

@@ -6,12 +6,13 @@
 
 typedef struct partitioned {
   const hilo_module *module;  // whose entry takes and gives one partition's shards
-  // A module with only that signature, and how each array is spread, as XLA's clients read it.
-  const char *outline;
+  // How each argument and then each result is spread: a line each, as print_xla_sharding() has it.
+  const char *shardings;
 } partitioned;
 
 // The body of a `manual_computation` runs on shards. Any other op runs whole on every partition,
-// after its operands are gathered. A result that has no mark is as the op that made it leaves it.
+// after its operands are gathered. But a custom call with effects, or one that is marked for a
+// device, runs once. A result that has no mark is spread as propagate_shardings() infers.
 partitioned partition_module(arena *owner, const hilo_module *module, int partitions);
 
 #endif

@@ -17,6 +17,11 @@ sharding sharding_whole(arena *a, int partitions, int rank) {
   return s;
 }
 
+const char *mark_of(ir_attrs attrs, const char *name) {
+  const ir_attr *mark = attrs_find(attrs, name);
+  return mark && mark->kind == ATTR_OPAQUE ? mark->string : "";
+}
+
 // What stands between the angle brackets of `sdy.mesh @name = <["a"=2, "b"=2]>`.
 static const char *find_mesh(arena *a, const hilo_module *module, const char *name) {
   const char *head = arena_printf(a, "sdy.mesh %.*s", (int)strcspn(name, ", >"), name);
@@ -75,6 +80,31 @@ sharding read_sharding(arena *a, const hilo_module *module, int partitions, int 
     c = end;
   }
   return s;
+}
+
+int read_owner(arena *a, const hilo_module *module, int partitions, const char *mark) {
+  static const char kOneDevice[] = "<[], device_ids=[";
+  const char *name = strchr(mark, '@');
+  const char *mesh = name ? find_mesh(a, module, name) : "";
+  if (strncmp(mesh, kOneDevice, strlen(kOneDevice)) != 0) return -1;
+  long owner = strtol(mesh + strlen(kOneDevice), NULL, 10);
+  require(owner >= 0 && owner < partitions, mesh);
+  return (int)owner;
+}
+
+void sharding_adopt(sharding *s, int to, int64_t size, const sharding *other, int from) {
+  int count = s->partitions;
+  int64_t parts = other->parts.at[from];
+  if (parts == 1 || s->parts.at[to] > 1 || size % parts) return;
+  const int32_t *index = other->index + (ptrdiff_t)from * count;
+  const int32_t *leader = other->leader + (ptrdiff_t)from * count;
+  // A move along unrelated axes of the mesh leaves a partition's other parts as they are.
+  for (int i = 0; i < s->parts.count * count; i++) {
+    if (s->index[i] != s->index[i - i % count + leader[i % count]]) return;
+  }
+  s->parts.at[to] = parts;
+  memcpy(s->index + (ptrdiff_t)to * count, index, (size_t)count * sizeof *index);
+  memcpy(s->leader + (ptrdiff_t)to * count, leader, (size_t)count * sizeof *leader);
 }
 
 bool sharding_equal(const sharding *x, const sharding *y) {

@@ -14,10 +14,21 @@ typedef struct sharding {
 
 sharding sharding_whole(arena *a, int partitions, int rank);
 
+// The text of the mark of this name; "" if there is none.
+const char *mark_of(ir_attrs attrs, const char *name);
+
 // Reads the next `<@mesh, [{"a"}, {}]>` in a mark's text, and moves past it. Unless `manual_axes`
 // is NULL, only the axes that it quotes count.
 sharding read_sharding(arena *a, const hilo_module *module, int partitions, int rank,
                        const char **at, const char *manual_axes);
+
+// The one partition that a mark such as `<@maximal_mesh_1, []>` names; -1 for any other mark.
+int read_owner(arena *a, const hilo_module *module, int partitions, const char *mark);
+
+// Cuts dimension `to` of `s`, which has this size, as `other` cuts its dimension `from`. It does
+// nothing if `to` is already cut, if the parts would be unequal, or if another dimension of `s` is
+// cut along the same axes of the mesh.
+void sharding_adopt(sharding *s, int to, int64_t size, const sharding *other, int from);
 
 bool sharding_equal(const sharding *x, const sharding *y);
 

@@ -6,6 +6,7 @@
 #include "ir/custom_call.h"
 #include "ir/emit.h"
 #include "ir/rules.h"
+#include "transform/decompose/call_arrays.h"
 #include "transform/decompose/flatten.h"
 #include "transform/decompose/map.h"
 #include "transform/decompose/shorthand.h"
@@ -127,11 +128,6 @@ static void take_top_exactly(ir_builder *b, const ir_op *call, ir_value **out_re
   }
 }
 
-// A token has no members: calls with effects keep their order anyway.
-static void pass_members(ir_builder *b, const ir_op *call, ir_value **out_results) {
-  flatten_op(b, call, COMPOUND_TUPLE, out_results);
-}
-
 static const struct {
   const char *target;
   replacement *resolve;
@@ -157,5 +153,6 @@ replacement *choose_for_xla_calls(const ir_op *op) {
   for (int i = 0; i < COUNT_OF(kCalls); i++) {
     if (!strcmp(kCalls[i].target, call_target(op))) return kCalls[i].resolve;
   }
-  return function_of(op) == OP_UNKNOWN ? NULL : apply_function;
+  if (function_of(op) != OP_UNKNOWN) return apply_function;
+  return has_other_layouts(op) && !lapack_call_of(op).routine ? transpose_to_layouts : NULL;
 }

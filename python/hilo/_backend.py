@@ -1,0 +1,124 @@
+"""Hilo's back end in JAX, which is set up through JAX's private API.
+
+The back end is named `hilo`, but its devices say that their platform is `cpu`. JAX and its
+libraries choose lowering rules, callbacks, FFI handlers and code paths by the platform, so Hilo
+gets whatever was written for a CPU.
+"""
+
+import ctypes
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax._src import array, xla_bridge
+from jax._src.interpreters import mlir
+from jax._src.lib import xla_client
+
+from hilo import _ffi
+from hilo._library import PLUGIN, open_library, path_of
+
+NAME, PLATFORM = "hilo", "cpu"
+Rule = Callable[..., Any]
+
+# On the way to a plugin, JAX writes these out as long formulas. Hilo's own are quicker.
+KEPT_WHOLE = {"digamma", "erf", "erf_inv", "erfc", "lgamma"}
+
+# JAX's rules for the CPU work around XLA's weaknesses in these. Its general rules suit Hilo better.
+GENERAL = {"conv_general_dilated", "random_gamma", "random_gamma_grad", "select_and_scatter_add"}
+
+# The primitives of lax.platform_dependent, and the parameter that has each branch's platforms.
+BRANCH_PLATFORMS = {"platform_index": "platforms", "cond": "branches_platforms"}
+
+
+def _keep_whole(context: Any, x: Any, **_: Any) -> Any:
+    name = f"mhlo.{context.primitive.name}"
+    return mlir.custom_call(name, result_types=[x.type], operands=[x]).results
+
+
+def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **parameters: Any) -> Any:
+    """A branch for `hilo` takes the place of the one for `cpu`."""
+    branches = parameters.get(key) or ()
+    if any(NAME in (names or ()) for names in branches):
+        swap = {NAME: PLATFORM, PLATFORM: NAME}
+        parameters[key] = tuple(
+            names and tuple(swap.get(n, n) for n in names) for names in branches
+        )
+    return rule(context, *values, **parameters)
+
+
+def _only_on_hilo(own: Rule, usual: Rule) -> Rule:
+    def rule(context: Any, *values: Any, **parameters: Any) -> Any:
+        module = context.module_context
+        is_ours = (
+            module.backend is not None
+            and module.backend is xla_bridge._backends.get(NAME)
+            and tuple(module.platforms) == (PLATFORM,)
+            and not module.lowering_parameters.for_export
+        )
+        return (own if is_ours else usual)(context, *values, **parameters)
+
+    return rule
+
+
+def _adjust_lowering_rules() -> None:
+    """XLA's CPU back end shares the tables, and still gets the rules that they had."""
+    general, for_cpu = mlir._lowerings, mlir._platform_specific_lowerings[PLATFORM]
+    for primitive in list(general):
+        table = for_cpu if primitive in for_cpu else general
+        usual = table[primitive].rule
+        own: Rule
+        if primitive.name in KEPT_WHOLE:
+            own = _keep_whole
+        elif primitive.name in GENERAL:
+            own = general[primitive].rule
+        elif primitive.name in BRANCH_PLATFORMS:
+            own = functools.partial(_prefer_own_branch, usual, BRANCH_PLATFORMS[primitive.name])
+        else:
+            continue
+        table[primitive] = dataclasses.replace(table[primitive], rule=_only_on_hilo(own, usual))
+
+
+def _raise_interruptions_of_reads() -> None:
+    """Makes Ctrl-C in `print(x)` or `float(x)` a KeyboardInterrupt.
+
+    The plugin can end its wait only with an error of JAX's. It leaves what the signal's handler
+    raised as a pending call, which must run before that error reaches the caller.
+    """
+    read = array.ArrayImpl._value.fget
+
+    def value(x: Any) -> Any:
+        try:
+            return read(x)
+        except jax.errors.JaxRuntimeError:
+            ctypes.pythonapi.Py_MakePendingCalls()
+            raise
+
+    array.ArrayImpl._value = property(value)
+
+
+def _device_count() -> int:
+    """As many as the program asks of JAX's CPU, unless HILO_CPU_DEVICES is set. 0 leaves it to Hilo."""
+    if os.environ.get("HILO_CPU_DEVICES"):
+        return 0
+    forced = re.findall(r"xla_force_host_platform_device_count=(\d+)", os.getenv("XLA_FLAGS", ""))
+    asked: int = jax.config.jax_num_cpu_devices
+    return asked if asked > 0 else int(forced[-1]) if forced else 0
+
+
+def _client_options() -> dict[str, str | int]:
+    return {"platform_name": PLATFORM, "cpu_device_count": _device_count()}
+
+
+def initialize() -> None:
+    """Adds the back end, below the CPU's priority so that it is used only on request."""
+    open_library(PLUGIN)  # for its advice, if that fails
+    xla_bridge._nonexperimental_plugins.add(NAME)  # or JAX warns all who have the package
+    path = str(path_of(PLUGIN))
+    xla_bridge.register_plugin(NAME, library_path=path, priority=-1, options=_client_options)
+    _ffi.share_registrations(xla_client)
+    _adjust_lowering_rules()
+    _raise_interruptions_of_reads()
