@@ -12,7 +12,8 @@ ORDER = re.findall(r"^\| `src/(\w+)/` \|", PAGE, re.MULTILINE)
 HOST_ARRAYS = {"ir/dims.h", "ir/dtype.h", "ir/tensor.h"}
 CLIENTS = {
     "bayes": HOST_ARRAYS | {"transform/condense/condense.h"},
-    "plugin": {"transform/collectives/partition.h"},
+    "plugin": {"ir/attribute.h", "ir/custom_call.h"}
+    | {"transform/collectives/partition.h", "transform/cost.h", "transform/token_arrays.h"},
     "cli": HOST_ARRAYS | {"bayes/draw_files.h", "bayes/draws.h", "bayes/identity.h"},
 }
 

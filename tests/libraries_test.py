@@ -34,9 +34,10 @@ class ExportsTest(unittest.TestCase):
         self.assertFalse(promised - exported, "programs that call these would no longer load")
         self.assertFalse(exported - promised, "to support these for good, run `make symbols`")
 
-    def test_the_plugin_exports_only_its_table(self):
+    def test_the_plugin_exports_only_its_tables(self):
         command = ["nm", "--dynamic", "--defined-only", "-j", BUILD / "libhilo_pjrt.so"]
-        self.assertEqual(subprocess.check_output(command, text=True).split(), ["GetPjrtApi"])
+        exported = subprocess.check_output(command, text=True).split()
+        self.assertEqual(exported, ["GetPjrtApi", "XLA_FFI_GetApi"])
 
     def test_the_documented_commands_make_a_program_that_runs(self):
         if IS_SANITIZED:

@@ -93,7 +93,7 @@ partitioned read_program(arena *owner, bytes program, const placement *p) {
   fail_if(hilo_module_parse(NULL, program.at, program.size, &parsed));
   arena_defer(owner, release_module, parsed);
   const hilo_module *module = tokens_as_arrays(owner, parsed);
-  if (p->partition_count == 1) return (partitioned){module, ""};
+  if (p->partition_count == 1) return (partitioned){.module = module, .shardings = ""};
   return partition_module(owner, module, p->partition_count);
 }
 
@@ -122,6 +122,8 @@ static void compile(arena *scratch, void *state) {
   if (code.size <= LARGEST_KEPT_PROGRAM) e->program = keep(e, code);
   partitioned each = read_program(scratch, code, &e->placement);
   e->notes = notes_on(&e->arena, each);
+  for (int i = 0; i < each.inspections.count; i++)
+    answer_inspection(scratch, each.inspections.at[i]);
   hilo_compile_options options = {.size = sizeof options,
                                   .replicas = e->placement.replica_count,
                                   .partitions = e->placement.partition_count};

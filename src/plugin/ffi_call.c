@@ -46,7 +46,7 @@ static hilo_status *invoke(handler_site *site, XLA_FFI_Handler *handler, int sta
                            XLA_FFI_InvokeContext *context, XLA_FFI_Buffer **buffers) {
   int operands = site->operand_count, results = site->ports.count - operands;
   XLA_FFI_CallFrame frame = {
-      sizeof frame,
+      offsetof(XLA_FFI_CallFrame, future),  // handlers insist on the size that their header gives
       NULL,
       XLA_FFI_GetApi(),
       context,

@@ -205,6 +205,9 @@ PJRT_Layouts_MemoryLayout *layout_of_rank(size_t rank);
 // Fills the executable's shardings, from each `{replicated}` or `{devices=...}` in the text.
 void read_shardings(PJRT_Executable *e, const char *notes);
 
+// Calls the function by which JAX takes the answer, for jax.debug.inspect_array_sharding.
+void answer_inspection(arena *scratch, inspection question);
+
 static inline PJRT_Executable *executable_of(PJRT_LoadedExecutable *loaded) {
   return (PJRT_Executable *)loaded;
 }

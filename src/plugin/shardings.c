@@ -30,19 +30,54 @@ static bool starts_with(const char *string, const char *prefix) {
   return !strncmp(string, prefix, strlen(prefix));
 }
 
-void read_shardings(PJRT_Executable *e, const char *notes) {
+// The message for the sharding that `at` begins with, in XLA's text. False if it begins with none.
+static bool encode(text *out, const char *at) {
   static const char kTiled[] = "{devices=[";
+  if (!starts_with(at, kTiled)) return starts_with(at, "{replicated}");
+  put_field(out, SHARDING_TYPE, TYPE_TILED);
+  const char *end = put_list(out, SHARDING_TILES, at + strlen(kTiled));
+  if (*end) end = put_list(out, SHARDING_DEVICES, end + 1);
+  put_field(out, SHARDING_REPLICATES_LAST, starts_with(end, " last_tile_dim_replicate"));
+  return true;
+}
+
+// These two are laid out as in OpenXLA's inspect_sharding.h. The second is the call's config.
+typedef struct inspection_answer {
+  const char *sharding;
+  size_t sharding_size;
+  const char *error;
+  void *error_storage;
+  void (*free_error)(struct inspection_answer *answer);
+} inspection_answer;
+
+typedef struct inspection_callback {
+  void (*call)(void *state, inspection_answer *answer);
+  void *state;
+} inspection_callback;
+
+void answer_inspection(arena *scratch, inspection question) {
+  inspection_callback callback;
+  const ir_attr *config = question.config;
+  if (!is_python_thread() || !config || config->kind != ATTR_STRING ||
+      config->count != sizeof callback) {
+    fail(HILO_INVALID, "a call of @InspectSharding must come from JAX, in this process");
+  }
+  memcpy(&callback, config->string, sizeof callback);
+  text message = {.arena = scratch};
+  encode(&message, question.sharding);
+  inspection_answer answer = {.sharding = text_string(&message), .sharding_size = message.length};
+  callback.call(callback.state, &answer);
+  if (!answer.error) return;
+  hilo_status *status = status_new(HILO_FAILED, "inspecting a sharding failed: %s", answer.error);
+  answer.free_error(&answer);
+  fail_with(status);
+}
+
+void read_shardings(PJRT_Executable *e, const char *notes) {
   arena *a = &e->arena;
   for (const char *at = notes; (at = strchr(at, '{')); at++) {
     text message = {.arena = a};
-    if (starts_with(at, kTiled)) {
-      put_field(&message, SHARDING_TYPE, TYPE_TILED);
-      const char *end = put_list(&message, SHARDING_TILES, at + strlen(kTiled));
-      if (*end) end = put_list(&message, SHARDING_DEVICES, end + 1);
-      put_field(&message, SHARDING_REPLICATES_LAST, starts_with(end, " last_tile_dim_replicate"));
-    } else if (!starts_with(at, "{replicated}")) {
-      continue;
-    }
+    if (!encode(&message, at)) continue;
     PUSH(a, e->shardings, text_string(&message));
     PUSH(a, e->sharding_sizes, message.length);
   }
@@ -54,7 +89,7 @@ void read_shardings(PJRT_Executable *e, const char *notes) {
 static PJRT_Error *give(PJRT_Shardings_PJRT_Executable_Shardings_Args *args, size_t first,
                         size_t count) {
   const PJRT_Executable *e = args->executable;
-  bool is_spread = e->shardings.count;
+  bool is_spread = e->shardings.count && count;  // XLA refuses an empty list
   args->num_shardings = is_spread ? count : 0;
   args->shardings = is_spread ? e->shardings.at + first : NULL;
   args->sharding_sizes = is_spread ? e->sharding_sizes.at + first : NULL;

@@ -177,6 +177,90 @@ static void an_offered_argument_is_donated_unless_it_is_kept(void **state) {
   PLUGIN_DESTROY(hilo, LoadedExecutable, .executable = negate);
 }
 
+// The Haskell library HHLO does all of this, and XLA's plugin allows it.
+static void an_argument_may_have_other_dimensions_of_the_same_size(void **state) {
+  (void)state;
+  ASK(description, Device_GetDescription, devices[0]);
+  ASK(kind, DeviceDescription_Kind, description->device_description);
+  assert_string_equal(kind->device_kind, "cpu");
+  PJRT_LoadedExecutable *spread = NULL;
+  REQUIRE_OK(TRY_COMPILE(
+      "func.func @main(%x: tensor<f32>) -> tensor<4xf32> {\n"
+      "  %y = stablehlo.broadcast_in_dim %x, dims = [] : (tensor<f32>) -> tensor<4xf32>\n"
+      "  return %y : tensor<4xf32>\n"
+      "}",
+      "", &spread));
+  static const struct {
+    int type;
+    int64_t length;
+    const char *error;
+  } kCases[] = {{PJRT_Buffer_Type_F32, 1, NULL},
+                {PJRT_Buffer_Type_F32, 2, "not a tensor<2xf32>"},
+                {PJRT_Buffer_Type_S32, 1, "not a tensor<1xi32>"}};
+  for (int i = 0; i < COUNT_OF(kCases); i++) {
+    ASK(x, Client_BufferFromHostBuffer, client, (float[]){7, 8}, kCases[i].type, &kCases[i].length,
+        1, .device = devices[0]);
+    REQUIRE_OK(plugin_await(hilo, x->done_with_host_buffer));
+    PJRT_Buffer *y = NULL;
+    hilo_status *status = try_run(spread, x->buffer, false, &y);
+    PLUGIN_DESTROY(hilo, Buffer, .buffer = x->buffer);
+    if (kCases[i].error) {
+      REQUIRE_ERROR(status, kCases[i].error);
+    } else {
+      REQUIRE_OK(status);
+      REQUIRE_FLOATS(y, 7, 7, 7, 7);
+    }
+  }
+  PLUGIN_DESTROY(hilo, LoadedExecutable, .executable = spread);
+}
+
+// Gets a token, a column-major matrix that is also its second result, and three i4. It adds the
+// attribute `step` to the matrix's second element in memory, and gives the i4 back.
+static XLA_FFI_Error *update_in_place(XLA_FFI_CallFrame *frame) {
+  XLA_FFI_Buffer *const *args = frame->args.args, *const *rets = frame->rets.rets;
+  const XLA_FFI_Array *steps = frame->attrs.attrs[0];
+  const uint8_t *packed = args[2]->data;
+  if (args[0]->dtype != XLA_FFI_DataType_TOKEN || args[1]->data != rets[1]->data ||
+      args[1]->dims[0] != 1 || args[1]->dims[1] != 2 || steps->size != 2 || packed[0] != 0xE1) {
+    return frame->api->XLA_FFI_Error_Create(&(XLA_FFI_Error_Create_Args){.message = "wrong frame"});
+  }
+  ((float *)rets[1]->data)[1] += ((const float *)steps->data)[1];
+  memcpy(rets[0]->data, packed, 2);
+  return NULL;
+}
+
+static void a_handler_sees_its_op_as_it_was_written(void **state) {
+  (void)state;
+  PLUGIN_ARGS(handler, FFI_Register_Handler, "update", 6, update_in_place, "Host", 4);
+  REQUIRE_OK(plugin_status(hilo, hilo->ffi->register_handler(handler)));
+  PJRT_LoadedExecutable *e = NULL;
+  REQUIRE_OK(TRY_COMPILE(
+      "func.func @main(%x: tensor<1x2x2xf32>) -> tensor<1x2x2xf32> {\n"
+      "  %t = stablehlo.create_token : !stablehlo.token\n"
+      "  %n = stablehlo.constant dense<[1, -2, 3]> : tensor<3xi4>\n"
+      "  %r:2 = stablehlo.custom_call @update(%t, %x, %n) {api_version = 4 : i32,\n"
+      "      backend_config = {step = dense<10.0> : tensor<2xf32>},\n"
+      "      operand_layouts = [dense<> : tensor<0xindex>, dense<[1, 0, 2]> : tensor<3xindex>,\n"
+      "                         dense<0> : tensor<1xindex>],\n"
+      "      result_layouts = [dense<0> : tensor<1xindex>, dense<[1, 0, 2]> : tensor<3xindex>],\n"
+      "      output_operand_aliases = [#stablehlo.output_operand_alias<\n"
+      "          output_tuple_indices = [1], operand_index = 1, operand_tuple_indices = []>]}\n"
+      "      : (!stablehlo.token, tensor<1x2x2xf32>, tensor<3xi4>)\n"
+      "      -> (tensor<3xi4>, tensor<1x2x2xf32>)\n"
+      "  %f = stablehlo.convert %r#0 : (tensor<3xi4>) -> tensor<3xf32>\n"
+      "  %s = stablehlo.slice %f [1:3] : (tensor<3xf32>) -> tensor<2xf32>\n"
+      "  %b = stablehlo.broadcast_in_dim %s, dims = [2] : (tensor<2xf32>) -> tensor<1x2x2xf32>\n"
+      "  %y = stablehlo.multiply %r#1, %b : tensor<1x2x2xf32>\n"
+      "  return %y : tensor<1x2x2xf32>\n"
+      "}",
+      "", &e));
+  PJRT_Buffer *x = upload(0, (float[]){1, 2, 3, 4}), *y = NULL;
+  REQUIRE_OK(try_run(e, x, false, &y));
+  REQUIRE_FLOATS(y, -2, 6, -26, 12);
+  REQUIRE_FLOATS(x, 1, 2, 3, 4);
+  PLUGIN_DESTROY(hilo, LoadedExecutable, .executable = e);
+}
+
 static void replicas_run_on_their_assigned_devices_also_after_serializing(void **state) {
   (void)state;
   PJRT_LoadedExecutable *affine = NULL;
@@ -303,6 +387,8 @@ int main(void) {
       cmocka_unit_test(a_lent_array_is_used_in_place_until_nobody_can_read_it),
       cmocka_unit_test(a_view_shares_its_memory),
       cmocka_unit_test(an_offered_argument_is_donated_unless_it_is_kept),
+      cmocka_unit_test(an_argument_may_have_other_dimensions_of_the_same_size),
+      cmocka_unit_test(a_handler_sees_its_op_as_it_was_written),
       cmocka_unit_test(replicas_run_on_their_assigned_devices_also_after_serializing),
       cmocka_unit_test(a_launch_returns_at_once_and_the_client_stops_what_is_left),
       cmocka_unit_test(a_callback_may_launch_runs),

@@ -12,21 +12,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental import io_callback, serialize_executable
+from jax.experimental import serialize_executable
+from jax.experimental.sparse.linalg import spsolve
 from numpy.testing import assert_allclose, assert_array_equal
 
 os.environ["HILO_CPU_DEVICES"] = "2"
 jax.config.update("jax_enable_x64", True)
 FIRST, SECOND = jax.devices("hilo")
 RNG = np.random.default_rng(0)
-ENDLESS = """import jax, signal
+ENDLESS = """import jax, numpy, signal
 y = jax.lax.while_loop(lambda x: x != 0, lambda x: -x, 1.0)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
-try:
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
-    y.block_until_ready()
-except KeyboardInterrupt:
-    print(y.is_ready())"""
+for wait in jax.block_until_ready, numpy.asarray, print, float:
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        wait(y)
+    except KeyboardInterrupt:
+        print(y.is_ready())"""
 
 
 def run_python(code, **variables):
@@ -59,7 +61,53 @@ class Backend(unittest.TestCase):
 
     def test_an_endless_run_can_be_interrupted_and_does_not_hold_up_the_exit(self):
         done = run_python(ENDLESS, JAX_PLATFORMS="hilo")
-        self.assertEqual((done.stdout, done.stderr, done.returncode), ("False\n", "", 0))
+        self.assertEqual((done.stdout, done.stderr, done.returncode), ("False\n" * 4, "", 0))
+
+    def test_a_signal_whose_handler_returns_does_not_end_a_wait(self):
+        code = """import jax, numpy, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+count = lambda n: jax.lax.fori_loop(0, n, lambda _, x: (3 * x + 1) % 1009, 5)
+print(numpy.asarray(count(1008 * 50000)), numpy.from_dlpack(count(1008 * 50001)))
+signal.setitimer(signal.ITIMER_REAL, 0)"""
+        done = run_python(code, JAX_PLATFORMS="hilo")
+        self.assertEqual((done.stdout, done.stderr), ("5 5\n", ""))
+
+    def test_it_has_as_many_devices_as_the_program_asks_of_the_cpu(self):
+        count = "print(len(jax.devices('hilo')))"
+        flag = "--xla_force_host_platform_device_count=3"
+        for code, variables, wanted in (
+            ("import jax", {"XLA_FLAGS": flag, "HILO_CPU_DEVICES": ""}, "3"),
+            ("import jax", {"XLA_FLAGS": flag}, "2"),
+            (
+                "import jax; jax.config.update('jax_num_cpu_devices', 5)",
+                {"HILO_CPU_DEVICES": ""},
+                "5",
+            ),
+        ):
+            self.assertEqual(run_python(f"{code}; {count}", **variables).stdout.strip(), wanted)
+
+    def test_code_that_was_written_for_cpu(self):
+        self.assertEqual((FIRST.platform, FIRST.device_kind), ("cpu", "cpu"))
+        self.assertNotIn(FIRST, jax.devices("cpu"))
+        rows = np.int32([0, 1, 1]), np.int32([0, 2, 3])
+        self.agree(lambda a, b: spsolve(a, *rows, b), np.array([2.0, 1, 4]), np.ones(2))
+        x = RNG.random(3)
+        with jax.default_device(FIRST):
+            exported = jax.export.export(jax.jit(lax.erf_inv), platforms=["cpu"])(x)
+        self.assertNotIn("@mhlo", exported.mlir_module())
+        self.agree(exported.call, x)
+
+    def test_a_branch_for_hilo_comes_before_one_for_cpu(self):
+        def choose(device, *names):
+            branches = {name: lambda name=name: len(name) for name in names}
+            with jax.default_device(device):
+                return int(jax.jit(lambda: lax.platform_dependent(**branches))())
+
+        self.assertEqual(choose(FIRST, "cpu", "hilo", "default"), len("hilo"))
+        self.assertEqual(choose(FIRST, "hilo"), len("hilo"))
+        self.assertEqual(choose(FIRST, "cpu", "default"), len("cpu"))
+        self.assertEqual(choose(jax.devices("cpu")[0], "hilo", "default"), len("default"))
 
     def test_loops_gradients_and_random_keys(self):
         def loss(w, key):
@@ -76,6 +124,7 @@ class Backend(unittest.TestCase):
         self.agree(f, x)
         text = jax.jit(f).lower(jax.device_put(x, FIRST)).as_text()
         self.assertEqual(text.count("custom_call @mhlo."), 5)
+        self.assertNotIn("@mhlo.", jax.jit(f).lower(x).as_text())
 
     def test_linear_algebra_that_jax_has_only_for_known_platforms(self):
         def factors(a):
@@ -107,6 +156,40 @@ class Backend(unittest.TestCase):
         assert_array_equal(jax.jit(jnp.add, donate_argnums=0)(x, y), np.full(4, 2.0))
         self.assertEqual((x.is_deleted(), y.is_deleted()), (True, False))
 
+    def test_a_buffer_that_is_donated_is_passed_once(self):
+        x = jax.device_put(np.ones(4), FIRST)
+        for donated, words in ((0, 1), "the same buffer twice"), (1, "also another of its"):
+            with self.assertRaisesRegex(Exception, words):
+                jax.jit(lambda x, y: (x + 1, y + 2), donate_argnums=donated)(x, x)
+        assert_array_equal(x, np.ones(4))
+
+    def test_dlpack_shares_the_memory(self):
+        x = jax.device_put(np.arange(6.0).reshape(2, 3), FIRST) + 1
+        view = np.from_dlpack(x)
+        self.assertEqual(view.ctypes.data, x.unsafe_buffer_pointer())
+        assert_array_equal(view, [[1, 2, 3], [4, 5, 6]])
+
+    def test_memory_kinds(self):
+        pinned = jax.device_put(0, FIRST).sharding.with_memory_kind("pinned_host")
+        x = jax.device_put(np.arange(3.0), pinned)
+        f = jax.jit(lambda x: 2 * jax.device_put(x, jax.memory.Space.Device), out_shardings=pinned)
+        self.assertEqual(f(x).sharding, pinned)
+        assert_array_equal(f(x), [0, 2, 4])
+
+    def test_what_a_compiled_function_says_of_itself(self):
+        def f(x, w):
+            return jnp.tanh(x @ w + 0 * jnp.arange(3).sum()).sum(axis=0)
+
+        x, w = jax.device_put((np.ones((40, 30)), np.ones((30, 20))), FIRST)
+        compiled = jax.jit(f).lower(x, w).compile()
+        self.assertRegex(compiled.as_text(), r"f64\[40,20\].* dot\(")
+        self.assertNotIn("iota", compiled.as_text())
+        costs = compiled.cost_analysis()
+        self.assertEqual(costs["flops"], 2 * 40 * 30 * 20 + 40 * 20 + 39 * 20)
+        self.assertEqual(costs["transcendentals"], 40 * 20)
+        self.assertGreaterEqual(costs["bytes accessed"], x.nbytes + w.nbytes + 160)
+        self.assertEqual(compiled.input_formats[0][0].layout.major_to_minor, (0, 1))
+
     def test_a_second_device_and_a_saved_executable(self):
         x = jax.device_put(jax.device_put(np.arange(4.0), FIRST), SECOND)
         compiled = jax.jit(jnp.cumsum).lower(x).compile()
@@ -124,27 +207,8 @@ class Backend(unittest.TestCase):
             x, wanted = step(x), (factor * wanted + (factor - 1) // 2) % 1009
         self.assertEqual(int(x), wanted)
 
-    def test_host_callbacks_are_named(self):
-        def shout(x):
-            return x
-
-        def checked(x):
-            return lax.cond(x < 0, lambda: jax.pure_callback(shout, x, x), lambda: x + 1)
-
-        self.assertEqual(jax.jit(checked)(jax.device_put(1.0, FIRST)), 2)
-        for name, function in {
-            "jax.pure_callback of .*shout": checked,
-            "io_callback of .*shout": lambda x: io_callback(shout, x, x),
-            "jax.debug.print": lambda x: jax.debug.print("{}", x),
-            "jax.debug.callback": lambda x: jax.debug.callback(shout, x),
-        }.items():
-            with self.assertRaisesRegex(Exception, f"host callback: .*{name}"):
-                jax.block_until_ready(jax.jit(function)(jax.device_put(-1.0, FIRST)))
-
     def test_what_hilo_refuses_is_an_exception(self):
         x = jax.device_put(np.ones(4), FIRST)
-        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "custom call @absent"):
-            jax.ffi.ffi_call("absent", x)(x)
         with self.assertRaisesRegex(
             jax.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED.*out of memory"
         ):

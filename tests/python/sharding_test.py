@@ -74,6 +74,31 @@ class Sharding(unittest.TestCase):
 
         self.agree(run)
 
+    def test_a_result_is_spread_as_xla_spreads_it(self):
+        functions = {
+            "elementwise": lambda x: jnp.where(x > 0, jnp.sin(x), 1),
+            "transpose": lambda x: x.T,
+            "sum": lambda x: x.sum(axis=0),
+            "reshape": lambda x: x.reshape(4, 2, 4),
+            "broadcast": lambda x: jnp.broadcast_to(x, (3, 4, 8)),
+            "product": lambda x: x @ jnp.ones((8, 5)),
+            "rows with rows": lambda x: jnp.einsum("ij,kj->ik", x, jnp.ones((6, 8))).T,
+            "softmax": jax.nn.softmax,
+            "gather": lambda x: jnp.arange(3.0)[(x > 0).astype(int)],
+            "loop": lambda x: lax.fori_loop(0, 30, lambda _, y: y + x, jnp.zeros(x.shape)),
+            "constraint": lambda x: -lax.with_sharding_constraint(x, P(None, ("b", "a"))),
+        }
+        for name, f in functions.items():
+            with self.subTest(name):
+                indices = []
+                for devices in jax.devices("hilo"), jax.devices("cpu"):
+                    mesh, x = spread(devices, P("a", "b"))
+                    with jax.set_mesh(mesh):
+                        y = jax.jit(f)(x)
+                    indices.append({s.device.id: s.index for s in y.addressable_shards})
+                    assert_allclose(y, jax.jit(f)(X) if name != "constraint" else -X, 1e-12, 1e-12)
+                self.assertEqual(*indices)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/cuda.h"
@@ -145,16 +146,90 @@ DEVICE_TEST(what_cannot_be_called_is_named_when_compiling, CUSTOM_CALLS) {
   hilo_status *status = hilo_executable_compile_text(f->device, program_with(""), NULL, &e);
   assert_non_null(strstr(hilo_status_message(status), ":2:"));
   REQUIRE_ERROR(status, "the custom call @user is unknown");
-  const char column_major[] =
+  const char axis_twice[] =
       "func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {\n"
       "  %y = stablehlo.custom_call @gate(%x)\n"
-      "      {operand_layouts = [dense<[0, 1]> : tensor<2xindex>],\n"
+      "      {operand_layouts = [dense<[1, 1]> : tensor<2xindex>],\n"
       "       result_layouts = [dense<[1, 0]> : tensor<2xindex>]}\n"
       "      : (tensor<2x2xf32>) -> tensor<2x2xf32>\n"
       "  return %y : tensor<2x2xf32>\n"
       "}";
-  REQUIRE_ERROR(hilo_executable_compile_text(f->device, column_major, NULL, &e),
-                "operand_layouts must be row-major");
+  REQUIRE_ERROR(hilo_executable_compile_text(f->device, axis_twice, NULL, &e),
+                "operand_layouts of custom call @gate must list each array's axes");
+}
+
+// Copies memory as it lies, and notes the operand's first size.
+static hilo_status *copy_memory(void *first_size, const hilo_custom_call *call) {
+  *(int64_t *)first_size = call->operand_shapes[0].dims[0];
+  memcpy(call->results[0], call->operands[0], 6 * sizeof(int32_t));
+  return NULL;
+}
+
+DEVICE_TEST(arrays_come_in_the_layouts_that_the_op_asks_for, CUSTOM_CALLS) {
+  const char source[] =
+      "func.func @main(%x: tensor<2x3xi32>) -> tensor<2x3xi32> {\n"
+      "  %t = stablehlo.create_token : !stablehlo.token\n"
+      "  %y:2 = stablehlo.custom_call @copy(%t, %x)\n"
+      "      {operand_layouts = [dense<> : tensor<0xindex>, dense<[0, 1]> : tensor<2xindex>],\n"
+      "       result_layouts = [dense<[1, 0]> : tensor<2xindex>, dense<> : tensor<0xindex>]}\n"
+      "      : (!stablehlo.token, tensor<2x3xi32>) -> (tensor<2x3xi32>, !stablehlo.token)\n"
+      "  return %y#0 : tensor<2x3xi32>\n"
+      "}";
+  int64_t first_size = 0;
+  int32_t x[] = {0, 1, 2, 3, 4, 5}, y[6];
+  REQUIRE_OK(hilo_custom_call_register(f->client, "copy", copy_memory, &first_size));
+  hilo_executable *e = compile_text(f->device, source);
+  REQUIRE_OK(hilo_executable_call(e, &(hilo_input){x, 24}, 1, &(hilo_output){y, 24}, 1));
+  assert_memory_equal(y, ((int32_t[]){0, 3, 1, 4, 2, 5}), sizeof y);
+  assert_int_equal(first_size, 3);
+  hilo_executable_release(e);
+}
+
+// Adds the number that the binder prepared, and the launch's, to each element.
+static hilo_status *add_both(void *prepared, const hilo_custom_call *call) {
+  for (int i = 0; i < 4; i++) {
+    ((float *)call->results[0])[i] =
+        ((const float *)call->operands[0])[i] + *(float *)prepared + *(float *)call->context;
+  }
+  return NULL;
+}
+
+static hilo_status *bind_offset(void *state, const hilo_custom_call *call,
+                                hilo_custom_binding *out_binding) {
+  (void)state;
+  const char *offset = strstr(call->attributes, "offset = ");
+  if (!offset) return NULL;
+  float *prepared = malloc(sizeof *prepared);
+  assert_non_null(prepared);
+  *prepared = strtof(offset + strlen("offset = "), NULL);
+  *out_binding = (hilo_custom_binding){add_both, prepared, free};
+  if (*prepared >= 0) return NULL;
+  free(prepared);
+  return hilo_status_create(HILO_INVALID, "the offset is negative");
+}
+
+DEVICE_TEST(a_binder_serves_unknown_calls_and_a_launch_brings_its_context, CUSTOM_CALLS) {
+  hilo_executable *e = NULL;
+  REQUIRE_OK(hilo_custom_call_set_binder(f->client, bind_offset, NULL));
+  REQUIRE_ERROR(hilo_executable_compile_text(f->device, program_with(""), NULL, &e), "is unknown");
+  REQUIRE_ERROR(hilo_executable_compile_text(f->device, program_with("offset = -1"), NULL, &e),
+                "@user: the offset is negative");
+  e = compile_text(f->device, program_with("offset = 10"));
+  if (f->abilities & SERIALIZATION) {
+    void *saved = NULL;
+    size_t size = 0;
+    REQUIRE_OK(hilo_executable_serialize(e, &saved, &size));
+    hilo_executable_release(e);
+    REQUIRE_OK(hilo_executable_deserialize(f->device, saved, size, &e));
+    free(saved);
+  }
+  hilo_buffer *x = upload_ramp(f->device, 4, 1, 1), *y = NULL;
+  hilo_launch_options options = {sizeof options, .blocking = true, .call_context = &(float){200}};
+  REQUIRE_OK(hilo_executable_launch(e, &options, &x, 1, &y, 1, NULL));
+  assert_int_equal(hilo_buffer_poll(y), HILO_STATE_READY);
+  assert_true(holds_ramp(y, 211, 1));
+  RELEASE_ALL(hilo_buffer, x, y);
+  hilo_executable_release(e);
 }
 
 DEVICE_TEST(the_calls_of_jax_that_cannot_work_say_what_to_do, CUSTOM_CALLS) {
@@ -197,6 +272,8 @@ int main(void) {
       ON_DEVICE(the_backend_config_arrives),
       ON_DEVICE(operands_are_aligned_though_arguments_are_not),
       ON_DEVICE(a_call_in_a_loop_in_a_function_runs_each_time),
+      ON_DEVICE(arrays_come_in_the_layouts_that_the_op_asks_for),
+      ON_DEVICE(a_binder_serves_unknown_calls_and_a_launch_brings_its_context),
       ON_DEVICE(what_cannot_be_called_is_named_when_compiling),
       ON_DEVICE(a_library_supplies_a_call_and_a_later_meaning_spares_earlier_code),
       ON_DEVICE(the_calls_of_jax_that_cannot_work_say_what_to_do),

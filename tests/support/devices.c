@@ -21,7 +21,7 @@ static const struct test_device {
     {"cuda", "cuda:1", CUSTOM_CALLS | SERIALIZATION | CANCELLATION},
     {"pjrt:cuda", "pjrt:cuda:1", SERIALIZATION},
     {"pjrt:cpu", "pjrt:cpu:1", CUSTOM_CALLS | SERIALIZATION},
-    {"pjrt:" HILO_PLUGIN, "pjrt:" HILO_PLUGIN ":1", SERIALIZATION},
+    {"pjrt:" HILO_PLUGIN, "pjrt:" HILO_PLUGIN ":1", CUSTOM_CALLS | SERIALIZATION},
 };
 
 static const struct test_device *current;

@@ -148,7 +148,7 @@ static void identify(arena *a, pjrt_family *family, const char *path) {
   PLUGIN_ARGS(version, Client_PlatformVersion, .client = family->client);
   fail_if(PLUGIN_CALL(family->plugin, Client_PlatformVersion, version));
   const char *platform = arena_string(a, name->platform_name, name->platform_name_size);
-  family->is_on_host = !strcmp(platform, "cpu");
+  family->is_on_host = !strcmp(platform, "cpu") || !strcmp(platform, "hilo");
   family->identity =
       arena_printf(a, "%s [%.*s%s]", device_kind(a, family->plugin, family->devices[0]),
                    (int)version->platform_version_size, version->platform_version,

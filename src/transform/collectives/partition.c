@@ -24,6 +24,7 @@ typedef struct partitioner {
   table shards;               // by the address of the whole
   const sharding **inferred;  // by the id of an original value
   table outer_calls;          // the original custom calls that no manual_computation holds
+  inspection_list inspections;
 } partitioner;
 
 static dims shard_dims(const ir_type *whole, const sharding *s) {
@@ -178,16 +179,31 @@ static void call_once(ir_builder *b, const ir_op *call, int owner, ir_value **ou
   }
 }
 
+// Inside a manual_computation, each partition has a whole value of its own.
+static void inspect(ir_builder *b, const ir_op *call, bool is_outer) {
+  partitioner *p = b->state;
+  const sharding *s = is_outer ? p->inferred[b->original->operands[0]->id] : NULL;
+  text printed = {.arena = b->arena};
+  s ? print_xla_sharding(&printed, s) : text_put(&printed, "{replicated}");
+  PUSH(b->arena, p->inspections,
+       (inspection){attrs_find(call->attrs, "backend_config"), printed.data});
+}
+
 static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const partitioner *p = b->state;
   if (op->code == OP_MANUAL_COMPUTATION) {
     run_on_shards(b, op, out_results);
     return true;
   }
-  if (op->code != OP_CUSTOM_CALL ||
-      !table_find(&p->outer_calls, (const void *)&b->original, sizeof(ir_op *))) {
-    return false;
+  if (op->code != OP_CUSTOM_CALL) return false;
+  bool is_outer = table_find(&p->outer_calls, (const void *)&b->original, sizeof(ir_op *));
+  if (!strcmp(call_target(op), "InspectSharding") && op->operand_count == 1 &&
+      op->result_count == 1) {
+    inspect(b, op, is_outer);
+    forward_operands(b, op, out_results);
+    return true;
   }
+  if (!is_outer) return false;
   if (strstr(call_target(op), "_partitioned_python_")) {
     call_with_shards(b, op, out_results);
     return true;
@@ -279,5 +295,5 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
   text shardings = {.arena = a};
   print_shardings(&shardings, arguments, body->argument_count);
   print_shardings(&shardings, results, body->result_count);
-  return (partitioned){made, text_string(&shardings)};
+  return (partitioned){made, text_string(&shardings), p.inspections};
 }

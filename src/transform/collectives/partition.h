@@ -4,10 +4,20 @@
 
 #include "ir/ir.h"
 
+// A call of @InspectSharding, by which JAX asks how a value is spread. It is dropped from the
+// module.
+typedef struct inspection {
+  const ir_attr *config;  // or NULL
+  const char *sharding;
+} inspection;
+
+typedef LIST(inspection) inspection_list;
+
 typedef struct partitioned {
   const hilo_module *module;  // whose entry takes and gives one partition's shards
   // How each argument and then each result is spread: a line each, as print_xla_sharding() has it.
   const char *shardings;
+  inspection_list inspections;
 } partitioned;
 
 // The body of a `manual_computation` runs on shards. Any other op runs whole on every partition,

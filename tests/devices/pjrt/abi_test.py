@@ -63,7 +63,7 @@ class Layouts(unittest.TestCase):
 
     def test_ffi(self):
         theirs = PACKAGES / "jaxlib/include/xla/ffi/api/c_api.h"
-        self.compare(SOURCE / "devices/pjrt/ffi.h", theirs, "XLA_FFI_", 100)
+        self.compare(SOURCE / "formats/xla_ffi.h", theirs, "XLA_FFI_", 100)
 
 
 if __name__ == "__main__":
