@@ -154,14 +154,16 @@ ir_attr parse_attribute(parser *p) {
 }
 
 // dictionary ::= `{` (name (`=` attribute)?),* `}`
-void parse_dictionary(parser *p, ir_opcode code, attr_list *attrs) {
-  if (!scan_takes(p, "{")) return;
+bool parse_dictionary(parser *p, ir_opcode code, attr_list *attrs) {
+  if (!scan_takes(p, "{")) return false;
+  bool has_group = false;
   const attribute_group *group = group_of(code);
   for (int i = 0; scan_item(p, i, "}"); i++) {
     const char *name = scan_name(p, "an attribute's name");
     bool has_value = scan_takes(p, "=");
     if (has_value && group && !strcmp(name, group->name)) {
       parse_group(p, group, attrs);
+      has_group = true;
       continue;
     }
     const char *start = p->at;
@@ -169,6 +171,7 @@ void parse_dictionary(parser *p, ir_opcode code, attr_list *attrs) {
     attr.name = name;
     PUSH(p->temporary, *attrs, attribute_is_list(code, name) ? flatten_list(p, attr, start) : attr);
   }
+  return has_group;
 }
 
 ir_attrs finish_attributes(parser *p, attr_list attrs, const char *at) {

@@ -82,10 +82,27 @@ void parse_parenthesized_operands(parser *p, op_text *op) {
   while (scan_item(p, op->operands.count, ")")) parse_operand(p, op);
 }
 
-void parse_properties(parser *p, ir_opcode code, attr_list *attrs) {
-  if (!scan_takes(p, "<")) return;
-  parse_dictionary(p, code, attrs);
-  scan_expect(p, ">");
+void parse_overrides(parser *p, op_text *op) {
+  op->overrides_group |= parse_dictionary(p, op->code, &op->overrides);
+}
+
+static attr_list merged_attributes(parser *p, const op_text *op) {
+  attr_list merged = op->overrides;
+  if (!merged.count && !op->overrides_group) return op->attrs;
+  table replaced = {0};
+  for (int i = 0; i < merged.count; i++) {
+    const char *name = merged.at[i].name;
+    *table_slot(p->temporary, &replaced, name, strlen(name)) = p;
+  }
+  for (int i = 0; op->overrides_group && group_of(op->code)->fields[i]; i++) {
+    const char *name = group_of(op->code)->fields[i];
+    *table_slot(p->temporary, &replaced, name, strlen(name)) = p;
+  }
+  for (int i = 0; i < op->attrs.count; i++) {
+    const ir_attr *attr = &op->attrs.at[i];
+    if (!table_find(&replaced, attr->name, strlen(attr->name))) PUSH(p->temporary, merged, *attr);
+  }
+  return merged;
 }
 
 // A composite's regions only describe it: its decomposition is what runs.
@@ -101,7 +118,10 @@ void parse_regions(parser *p, op_text *op) {
 //                `:` function-type
 void parse_generic_op(parser *p, op_text *op) {
   parse_parenthesized_operands(p, op);
-  parse_properties(p, op->code, &op->attrs);
+  if (scan_takes(p, "<")) {
+    parse_overrides(p, op);
+    scan_expect(p, ">");
+  }
   parse_regions(p, op);
   parse_dictionary(p, op->code, &op->attrs);
   scan_expect(p, ":");
@@ -155,6 +175,7 @@ static void bind_results(parser *p, const op_text *op, result_names names, ir_va
 
 static void append_op(parser *p, const op_text *op, result_names names, const char *start) {
   static const ir_type *const kNoTypes[1];  // NULL would ask the rule to infer them
+  ir_attrs attrs = finish_attributes(p, merged_attributes(p, op), start);
   ir_value **results =
       ir_append(&p->builder, &(ir_draft){
                                  .code = op->code,
@@ -163,7 +184,7 @@ static void append_op(parser *p, const op_text *op, result_names names, const ch
                                  .operand_count = op->operands.count,
                                  .regions = op->regions.at,
                                  .region_count = op->regions.count,
-                                 .attrs = finish_attributes(p, op->attrs, start),
+                                 .attrs = attrs,
                                  .result_types = op->results.count ? op->results.at : kNoTypes,
                                  .result_count = op->results.count,
                              });

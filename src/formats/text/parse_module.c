@@ -109,7 +109,10 @@ static void begin_generic_container(parser *p, attr_list *attrs) {
   scan_quoted(p);
   scan_expect(p, "(");
   scan_expect(p, ")");
-  parse_properties(p, OP_UNKNOWN, attrs);
+  if (scan_takes(p, "<")) {
+    parse_dictionary(p, OP_UNKNOWN, attrs);
+    scan_expect(p, ">");
+  }
   scan_expect(p, "(");
 }
 

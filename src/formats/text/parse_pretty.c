@@ -43,9 +43,9 @@ static ir_types expand_short_types(parser *p, op_text *op, ir_types written, con
 
 // ending ::= dictionary? `:` (function-type | types (`->` result-types)?)
 static void parse_ending(parser *p, op_text *op) {
-  parse_dictionary(p, op->code, &op->attrs);
+  parse_overrides(p, op);
   scan_expect(p, ":");
-  if (op->code == OP_EXPECT_CLOSE) parse_dictionary(p, op->code, &op->attrs);
+  if (op->code == OP_EXPECT_CLOSE) parse_overrides(p, op);
   const char *start = p->at;
   if (*start == '(') {
     parse_op_function_type(p, op);
@@ -184,7 +184,7 @@ static void parse_while(parser *p, op_text *op) {
     op->results = parse_types(p);
     check_operand_types(p, op, op->results, start);
   }
-  if (scan_takes(p, "attributes")) parse_dictionary(p, op->code, &op->attrs);
+  if (scan_takes(p, "attributes")) parse_overrides(p, op);
   scan_expect(p, "cond");
   PUSH(p->temporary, op->regions, parse_region(p, carries, true));
   scan_expect(p, "do");
@@ -208,7 +208,7 @@ static void parse_scan(parser *p, op_text *op) {
   scan_expect(p, ")");
   expect_assignment(p, "dimension");
   add(p, op, "dimension", attr_int(NULL, scan_integer(p)));
-  if (scan_takes(p, "attributes")) parse_dictionary(p, op->code, &op->attrs);
+  if (scan_takes(p, "attributes")) parse_overrides(p, op);
   PUSH(p->temporary, op->regions, parse_region(p, (argument_list){0}, true));
   scan_expect(p, ":");
   parse_op_function_type(p, op);
@@ -249,7 +249,7 @@ static void parse_constant(parser *p, op_text *op) {
     parse_generic_op(p, op);
     return;
   }
-  parse_dictionary(p, op->code, &op->attrs);
+  parse_overrides(p, op);
   op->results = repeated(p, parse_value_attribute(p, op), 1);
 }
 
@@ -258,11 +258,11 @@ static void parse_constant_check(parser *p, op_text *op) {
   scan_expect(p, ",");
   parse_value_attribute(p, op);
   parse_keywords(p, op->code, true, &op->attrs);
-  parse_dictionary(p, op->code, &op->attrs);
+  parse_overrides(p, op);
 }
 
 static void parse_pairwise(parser *p, op_text *op) {
-  parse_dictionary(p, op->code, &op->attrs);
+  parse_overrides(p, op);
   if (scan_takes(p, "(")) {
     scan_expect(p, ")");
     return;

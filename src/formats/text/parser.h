@@ -128,7 +128,8 @@ ir_attr parse_attribute(parser *p);
 ir_attr parse_opaque_rest(parser *p, const char *start, const ir_type *type);
 
 // Adds the entries of a dictionary, if one is at the cursor, as an op of this code holds them.
-void parse_dictionary(parser *p, ir_opcode code, attr_list *attrs);
+// Returns whether the op's attribute group was among them.
+bool parse_dictionary(parser *p, ir_opcode code, attr_list *attrs);
 
 // Moves the list to the module's arena, sorted by name. Fails at `at` if a name is repeated.
 ir_attrs finish_attributes(parser *p, attr_list attrs, const char *at);
@@ -164,6 +165,8 @@ typedef struct op_text {
   LIST(const char *) operand_places;
   LIST(ir_block *) regions;
   attr_list attrs;
+  attr_list overrides;   // see parse_overrides()
+  bool overrides_group;  // as a whole, though its empty fields are not among the overrides
   ir_types results;
 } op_text;
 
@@ -184,10 +187,13 @@ ir_block *parse_region(parser *p, argument_list arguments, bool needs_return);
 
 span scan_value_name(parser *p);
 void parse_parenthesized_operands(parser *p, op_text *op);
-void parse_properties(parser *p, ir_opcode code, attr_list *attrs);  // `<{...}>`, if it is there
 void parse_regions(parser *p, op_text *op);  // `({...}, ...)`, if it is there
 void parse_operand(parser *p, op_text *op);
 void parse_operands(parser *p, op_text *op);  // none or more, up to a comma that no value follows
+
+// A dictionary, if one is at the cursor, whose entries replace those that the op gives elsewhere.
+// As in MLIR, `@f(%x) {call_target_name = "g"}` calls g, and `<{k = 1}> {k = 2}` has k = 1.
+void parse_overrides(parser *p, op_text *op);
 
 // Fails at `at`, or at an operand, unless the operands have these types.
 void check_operand_types(parser *p, const op_text *op, ir_types types, const char *at);

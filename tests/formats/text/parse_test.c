@@ -144,6 +144,31 @@ TEST(errors_show_the_place) {
                 "           ^");
 }
 
+// The winners are those of jaxlib's parser.
+ARENA_TEST(an_attribute_may_be_given_in_two_places) {
+  static const char *const kCalls[] = {
+      "stablehlo.custom_call @g() {call_target_name = \"g\"} : () -> ()",
+      "stablehlo.custom_call @f() {call_target_name = \"g\"} : () -> ()",
+      "\"stablehlo.custom_call\"() <{call_target_name = \"g\"}> {call_target_name = \"f\"} : () -> "
+      "()",
+  };
+  for (int i = 0; i < COUNT_OF(kCalls); i++) {
+    const hilo_module *module = parse_program(scratch, in_main(scratch, kCalls[i]));
+    ir_attrs attrs = find_op(module, "main", OP_CUSTOM_CALL)->attrs;
+    assert_int_equal(attrs.count, 1);
+    assert_string_equal(attrs_string(attrs, "call_target_name", ""), "g");
+  }
+  const hilo_module *module = parse_program(
+      scratch, in_main(scratch,
+                       "%y = stablehlo.dot_general %x, %x, contracting_dims = [0] x [0]"
+                       "  {dot_dimension_numbers = #stablehlo.dot<>} : (tensor<2xf32>, "
+                       "tensor<2xf32>) -> tensor<2x2xf32>"
+                       "stablehlo.transpose %y, dims = [0, 1] {permutation = array<i64: 1, 0>} : "
+                       "tensor<2x2xf32>"));
+  assert_int_equal(find_op(module, "main", OP_DOT_GENERAL)->attrs.count, 0);
+  EXPECT_DIMS(find_op(module, "main", OP_TRANSPOSE), "permutation", 1, 0);
+}
+
 ARENA_TEST(bad_ops_are_explained) {
   static const char *const kCases[][2] = {
       {"stablehlo.frobnicate %x : tensor<2xf32>", "2:1: unknown op 'stablehlo.frobnicate'"},
@@ -155,7 +180,7 @@ ARENA_TEST(bad_ops_are_explained) {
       {"%x = stablehlo.negate %x : tensor<2xf32>", "%x is defined twice"},
       {"%y:2 = stablehlo.negate %x : tensor<2xf32>", "1 result, but 2 named"},
       {"stablehlo.reverse %x : tensor<2xf32>", "expected 'dims = ...'"},
-      {"stablehlo.reverse %x, dims = [0] {dimensions = array<i64: 0>} : tensor<2xf32>", "twice"},
+      {"stablehlo.reverse %x, dims = [0] {a = 1, a = 1} : tensor<2xf32>", "'a' is given twice"},
       {"\"a.b\"() ({ %y = \"a.c\"() : () -> i1 }) : () -> () return %y : i1", "in this region"},
       {"\"a.b\"() ({ ^a: ^b: }) : () -> ()", "only one block"},
       {"\"a.b\"() {c = \"open} : () -> ()", "never closed"},
