@@ -5,6 +5,7 @@
 #define HILO_TRANSFORM_SPECIALIZE_REFINER_H
 
 #include "ir/emit.h"
+#include "ir/shape_ops.h"
 #include "transform/specialize/specialize.h"
 
 // The most elements of a tensor that can take part in computing sizes: a padding of any rank.
@@ -107,6 +108,12 @@ static_rule *static_rule_of(const ir_op *op);
 // shape_ops.c
 
 static_rule static_shape_op;
+
+// arith.c
+
+// One of the shape ops that work on each element, with a result of type `dtype`.
+ir_value *emit_arithmetic(ir_builder *b, const ir_op *op, const shape_op *meaning,
+                          ir_value *const *operands, hilo_dtype dtype);
 
 // deferred.c
 

@@ -50,16 +50,19 @@ static ir_value *emit_value(ir_builder *b, const ir_op *op) {
   }
 }
 
-static ir_value *emit_comparison(ir_builder *b, const ir_op *op, ir_value **operands) {
-  static const comparison kOrders[] = {COMPARE_LT, COMPARE_LE, COMPARE_GT, COMPARE_GE};
-  int64_t predicate = attrs_int(op->attrs, "predicate", -1);
-  require_form(op, predicate >= 0 && predicate < 10, "a predicate");
-  if (predicate < 2) {
-    return emit_compare(b, predicate ? COMPARE_NE : COMPARE_EQ, operands[0], operands[1]);
+// Its elements may be anything.
+static ir_value *emit_empty(frame *f, const ir_op *op, ir_value **operands) {
+  const char *form = "a size for each dynamic dimension";
+  dims shape = value_dims(op->results[0]);
+  int used = 0;
+  for (int d = 0; d < shape.count; d++) {
+    if (shape.at[d] != HILO_DYNAMIC) continue;
+    require_form(op, used < op->operand_count, form);
+    shape.at[d] = known_integer(f, op, operands[used++]);
   }
-  hilo_dtype dtype = predicate < 6 ? HILO_I64 : HILO_U64;
-  return emit_compare(b, kOrders[(predicate - 2) % 4], emit_convert(b, operands[0], dtype),
-                      emit_convert(b, operands[1], dtype));
+  require_form(op, used == op->operand_count, form);
+  shape = known_shape(f, op, emit_list(f->b, shape));
+  return emit_full(f->b, type_tensor(f->b->arena, result_dtype(op), shape), 0);
 }
 
 static ir_value *emit_from_elements(ir_builder *b, const ir_op *op, ir_value **operands) {
@@ -95,11 +98,12 @@ static ir_value *emit_meaning(frame *f, const ir_op *op, const shape_op *meaning
                               ir_value **operands) {
   ir_builder *b = f->b;
   switch (meaning->kind) {
-    case SHAPE_OP_PLAIN:
-      return emit_op(b, meaning->code, operands, op->operand_count, (ir_attrs){0}, NULL);
+    case SHAPE_OP_SELECT: return emit_select(b, operands[0], operands[1], operands[2]);
+    case SHAPE_OP_BITCAST: return emit_bitcast(b, operands[0], result_dtype(op));
     case SHAPE_OP_CAST: return operands[0];
     case SHAPE_OP_CONSTANT: return emit_value(b, op);
-    case SHAPE_OP_COMPARE: return emit_comparison(b, op, operands);
+    case SHAPE_OP_EMPTY: return emit_empty(f, op, operands);
+    case SHAPE_OP_RANK: return emit_index(b, operands[0]->type->rank);
     case SHAPE_OP_FROM_ELEMENTS: return emit_from_elements(b, op, operands);
     case SHAPE_OP_EXTRACT: return emit_extract(b, op, operands);
     case SHAPE_OP_SHAPE_OF: return emit_list(b, value_dims(operands[0]));
@@ -112,6 +116,7 @@ static ir_value *emit_meaning(frame *f, const ir_op *op, const shape_op *meaning
     case SHAPE_OP_COUNT_ELEMENTS:
       return emit_index(b, dims_product(known_shape(f, op, operands[0])));
     case SHAPE_OP_DIMENSION: break;
+    default: return emit_arithmetic(b, op, meaning, operands, result_dtype(op));
   }
   int64_t axis = known_integer(f, op, operands[1]);
   require_form(op, axis >= 0 && axis < operands[0]->type->rank, "a dimension of its operand");

@@ -14,15 +14,16 @@ bool can_give_size(const ir_type *type) {
 
 static bool computes_sizes(const ir_op *op) {
   switch (op->code) {
-    case OP_IOTA:
+    // Floats too pass through tensor.from_elements and tensor.extract, which become these three.
     case OP_RESHAPE:
+    case OP_CONCATENATE:
+    case OP_DYNAMIC_SLICE: return true;
+    case OP_IOTA:
     case OP_BROADCAST_IN_DIM:
     case OP_TRANSPOSE:
     case OP_REVERSE:
     case OP_PAD:
-    case OP_CONCATENATE:
     case OP_SLICE:
-    case OP_DYNAMIC_SLICE:
     case OP_DYNAMIC_UPDATE_SLICE:
     case OP_GATHER:
     case OP_REDUCE: return op->result_count && dtype_is(op->results[0]->type->dtype, KIND_BITS);
