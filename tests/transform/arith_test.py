@@ -129,7 +129,7 @@ class ArithTest(CommandTest):
         self.check("f32", x, y, [(f"math.{name} %x", "f32", f(x)) for name, f in unary.items()])
 
     def sized(self, body):
-        """Writes a program that gives 0, 1, ... up to %size, which `body` computes from %n and %k."""
+        """Writes a program whose result has %size elements; `body` computes that from %n and %k."""
         Path("p.mlir").write_text(
             f"""func.func @main(%x: tensor<?xf32>, %given: tensor<i64>) -> tensor<?xi32> {{
               %zero = arith.constant 0 : index
@@ -168,13 +168,15 @@ class ArithTest(CommandTest):
         )
         self.assertEqual(len(self.results("x.npy", 0)[0]), ceil(7 * 1.5) + 3)
 
-    def test_other_roundings_are_refused(self):
+    def test_other_roundings_and_uneven_bitcasts_are_refused(self):
         self.sized(
             """%wide = arith.sitofp %n : i64 to f64
             %narrow = arith.truncf %wide downward : f64 to f32
             %size = arith.fptosi %narrow : f32 to i64"""
         )
         self.refused("arith.truncf can only round to_nearest_even", "x.npy", 0)
+        self.sized("%half = arith.constant 1 : i32\n%size = arith.bitcast %half : i32 to i64")
+        self.refused("arith.bitcast needs types of one width", "x.npy", 0)
 
 
 if __name__ == "__main__":

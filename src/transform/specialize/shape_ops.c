@@ -99,7 +99,10 @@ static ir_value *emit_meaning(frame *f, const ir_op *op, const shape_op *meaning
   ir_builder *b = f->b;
   switch (meaning->kind) {
     case SHAPE_OP_SELECT: return emit_select(b, operands[0], operands[1], operands[2]);
-    case SHAPE_OP_BITCAST: return emit_bitcast(b, operands[0], result_dtype(op));
+    case SHAPE_OP_BITCAST:
+      require_form(op, dtype_of(operands[0]->type->dtype)->bits == dtype_of(result_dtype(op))->bits,
+                   "types of one width");
+      return emit_bitcast(b, operands[0], result_dtype(op));
     case SHAPE_OP_CAST: return operands[0];
     case SHAPE_OP_CONSTANT: return emit_value(b, op);
     case SHAPE_OP_EMPTY: return emit_empty(f, op, operands);
