@@ -19,7 +19,6 @@ import torch
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/exporting.md"
 LONGER = ["One.", "Two of them.", "A compiler turns a tensor program into native code. " * 9]
-TOLERANCE = 2e-5  # float32 through six layers, on outputs of up to about 6
 
 
 def samples(heading, language):
@@ -29,12 +28,19 @@ def samples(heading, language):
 
 
 def compare(recipe, names):
+    """Rounding errors depend on the text, so PyTorch's own, against float64, are the yardstick."""
     subprocess.run(["bash", "-ec", samples(recipe, "sh")], check=True)
+    model, inputs = names["Encoder"]().eval(), (names["ids"], names["mask"])
     with torch.no_grad():
-        expected = names["Encoder"]().eval()(names["ids"], names["mask"]).numpy()
-    actual = np.load("y.npy")
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE, strict=True)
-    print(f"{recipe}: {actual.shape} differs by {np.abs(actual - expected).max():.1e}")
+        theirs, exact = model(*inputs).numpy(), model.double()(*inputs).numpy()
+    ours = np.load("y.npy")
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), (ours.shape, ours.dtype)
+    apart, error, their_error = (
+        abs(x).max() for x in (ours - theirs, ours - exact, theirs - exact)
+    )
+    print(f"{recipe} {ours.shape}: {apart:.1e} from PyTorch", end="; ")
+    print(f"{error:.1e} from float64, where PyTorch is {their_error:.1e}")
+    assert error <= 4 * their_error
 
 
 def main(hilo, recipe):

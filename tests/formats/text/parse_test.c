@@ -300,6 +300,7 @@ int main(void) {
       cmocka_unit_test(raw_dimension_numbers_equal_compact_ones),
       cmocka_unit_test(locations_resolve_through_aliases),
       cmocka_unit_test(errors_show_the_place),
+      cmocka_unit_test(an_attribute_may_be_given_in_two_places),
       cmocka_unit_test(bad_ops_are_explained),
       cmocka_unit_test(bad_constants_are_explained),
       cmocka_unit_test(what_is_not_a_program_is_named),
