@@ -11,9 +11,10 @@ typedef struct hilo_bundle hilo_bundle;
 // The caller releases the bundle, which is empty.
 HILO_API hilo_status *hilo_bundle_create(hilo_bundle **out_bundle);
 
-// Reads a .safetensors or .npz file. The caller releases the bundle. The large arrays of a
-// .safetensors file are mapped, and runs read them in place. While the bundle lives the file may be
-// deleted or replaced, as hilo_bundle_save() does, but must not be written to.
+// Reads a .npz file, a .safetensors file, or the shards that a .safetensors.index.json lists. The
+// caller releases the bundle. Large arrays of safetensors are mapped, and runs read them in place.
+// While the bundle lives the file may be deleted or replaced, as hilo_bundle_save() does, but must
+// not be written to.
 HILO_API hilo_status *hilo_bundle_load(const char *path, hilo_bundle **out_bundle);
 
 // Writes a .safetensors file, which appears whole or not at all.
@@ -27,7 +28,7 @@ HILO_API hilo_status *hilo_bundle_set(hilo_bundle *bundle, const char *name, hil
                                       hilo_dims shape, const void *data, size_t size);
 
 // NULL if there is none. The tensor is lent until the name is given another. A mapped array is
-// first copied into memory, which gives NULL if there is too little.
+// first copied into memory, which gives NULL if there is too little or its file was cut short.
 HILO_API hilo_tensor *hilo_bundle_get(const hilo_bundle *bundle, const char *name);
 
 // Names are in the order they were added, with NULL past the last, and live as long as the bundle.
@@ -38,5 +39,28 @@ HILO_API const char *hilo_bundle_name(const hilo_bundle *bundle, size_t index);
 // its loss in the other. `state` may be NULL. If the run fails, neither changes.
 HILO_API hilo_status *hilo_bundle_run(hilo_executable *executable, hilo_bundle *state,
                                       hilo_bundle *data);
+
+// Each list ends with NULL, and may be NULL.
+typedef struct hilo_bind_options {
+  size_t size;
+  bool copy;  // copy mapped arrays now, so that the buffers do not depend on the file
+  // Rules as for `hilo run --bind`. "x=input" gives the argument `x` the array `input`, and
+  // "weights=model" looks for `weights.h.0.w` under `model.h.0.w`.
+  const char *const *rules;
+  // The arguments that the caller supplies, each as a name, an index, or a branch such as "cache".
+  const char *const *skip;
+} hilo_bind_options;
+
+// Makes a buffer on `device` for each argument of `signature`, and NULL for those that are skipped.
+// Unless a rule says otherwise, an argument takes the array with its name, or with that name less
+// its first part; it is an error if there is none. Other arrays are not read.
+//
+// An array of another element type is converted. Floats round to floats but must not overflow, and
+// any other value must fit exactly. A mapped array of the right type is not copied on a device that
+// shares the host's memory; as long as its buffer lives, the file must not be written to.
+// Ownership: the caller releases each buffer. The bundle may change or be released at once.
+HILO_API hilo_status *hilo_bundle_bind(const hilo_bundle *bundle, const hilo_signature *signature,
+                                       hilo_device *device, const hilo_bind_options *options,
+                                       hilo_buffer **out_arguments, size_t argument_count);
 
 #endif

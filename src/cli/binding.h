@@ -1,28 +1,18 @@
-// Deciding which input goes to which argument.
+// Deciding which input goes to which argument: by name as the library does, and then in order.
 #ifndef HILO_CLI_BINDING_H
 #define HILO_CLI_BINDING_H
 
 #include "cli/command.h"
 #include "formats/arrays.h"
-#include "hilo/module.h"
+#include "formats/binding.h"
 
-// A literal, a .npy file, or one member of an archive.
-typedef struct array_source {
-  const char *word;        // as on the command line
-  const array_file *file;  // NULL for a literal
-  int index;               // of its key
-  LIST(int) columns;       // of a CSV file, if --bind joined several into a matrix
-} array_source;
+// Opens the operands after the first, and returns a choice for each argument but the position of a
+// model. A holder's name is its word on the command line. Fails, listing what is missing or
+// ambiguous.
+const array_choice *bind_inputs(arena *a, const command *c, const hilo_signature *signature,
+                                bool is_model);
 
-// Opens the operands after the first, and returns a source for each argument. Fails, listing what
-// is missing or ambiguous. The position of a model gets no source.
-array_source *bind_inputs(arena *a, const command *c, const hilo_signature *signature,
-                          bool is_model);
-
-// The index of the argument that an option names: by its index, its path, or that less one part.
-int find_argument(const hilo_signature *signature, const char *option, const char *name);
-
-// Such as "argument 2 (params.w)".
-const char *describe_argument(arena *a, const hilo_signature *signature, int index);
+// The file that one of those choices is in; NULL for a literal.
+const array_file *chosen_file(const array_choice *choice);
 
 #endif

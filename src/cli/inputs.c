@@ -7,7 +7,6 @@
 #include "cli/binding.h"
 #include "cli/program.h"
 #include "formats/convert.h"
-#include "formats/display.h"
 #include "formats/literal.h"
 #include "ir/tensor.h"
 
@@ -22,19 +21,13 @@ typedef struct reader {
   int rounded;
 } reader;
 
-static const char *describe_source(arena *a, const array_source *source) {
-  if (!source->file) return "the literal";
-  if (!source->file->is_archive) return source->word;
-  if (source->columns.count) return arena_printf(a, "the choice of columns of %s", source->word);
-  return arena_printf(a, "'%s' in %s", source->file->keys.at[source->index], source->word);
-}
-
-static bool fits_dimensions(hilo_shape given, hilo_shape wanted) {
-  bool fits = given.rank == wanted.rank;
-  for (int d = 0; fits && d < given.rank; d++) {
-    fits = given.dims[d] == wanted.dims[d] || wanted.dims[d] == HILO_DYNAMIC;
-  }
-  return fits;
+static const char *describe_source(arena *a, const array_choice *source) {
+  const array_file *file = chosen_file(source);
+  if (!file) return "the literal";
+  if (!file->is_archive) return source->holder->name;
+  if (source->columns.count)
+    return arena_printf(a, "the choice of columns of %s", source->holder->name);
+  return arena_printf(a, "'%s' in %s", file->keys.at[source->index], source->holder->name);
 }
 
 static hilo_tensor *convert_input(reader *r, const char *name, const hilo_tensor *tensor,
@@ -52,16 +45,16 @@ static hilo_tensor *convert_input(reader *r, const char *name, const hilo_tensor
   return converted;
 }
 
-static hilo_tensor *read_source(arena *a, const char *name, const array_source *source,
+static hilo_tensor *read_source(arena *a, const char *name, const array_choice *source,
                                 hilo_shape wanted) {
-  if (!source->file) return literal_parse(a, name, source->word, wanted.dtype);
+  const array_file *file = chosen_file(source);
+  if (!file) return literal_parse(a, name, source->holder->name, wanted.dtype);
   if (source->columns.count) {
-    return csv_columns(a, source->file->csv, source->columns.at, source->columns.count, 2,
-                       wanted.dtype);
+    return csv_columns(a, file->csv, source->columns.at, source->columns.count, 2, wanted.dtype);
   }
-  hilo_tensor *tensor = array_file_map(a, source->file, source->index, wanted.dtype);
+  hilo_tensor *tensor = array_file_map(a, file, source->index, wanted.dtype);
   // An empty list in JSON cannot show its inner dimensions.
-  bool is_empty = source->file->json && !tensor->count && wanted.rank && wanted.dims[0] <= 0;
+  bool is_empty = file->json && !tensor->count && wanted.rank && wanted.dims[0] <= 0;
   if (!is_empty) return tensor;
   int64_t *sizes = COPY_ARRAY(a, int64_t, wanted.dims, wanted.rank);
   for (int d = 0; d < wanted.rank; d++) sizes[d] = max_i64(sizes[d], 0);
@@ -69,16 +62,13 @@ static hilo_tensor *read_source(arena *a, const char *name, const array_source *
 }
 
 // `scratch` holds the array as it was saved, and nothing that is returned.
-static hilo_tensor *read_input(reader *r, arena *scratch, int index, const array_source *source) {
+static hilo_tensor *read_input(reader *r, arena *scratch, int index, const array_choice *source) {
   const hilo_parameter *argument = hilo_signature_argument(r->signature, (size_t)index);
   const char *name = describe_argument(scratch, r->signature, index);
   const char *origin = describe_source(scratch, source);
   hilo_tensor *tensor = read_source(scratch, name, source, argument->shape);
   hilo_shape shape = hilo_tensor_shape(tensor);
-  if (!fits_dimensions(shape, argument->shape)) {
-    fail(HILO_INVALID, "%s is a %s, but %s is a %s", name, argument->type, origin,
-         display_type(scratch, shape));
-  }
+  check_dimensions(scratch, r->signature, index, origin, shape);
   if (shape.dtype == argument->shape.dtype)
     return adopt_tensor(r->owner, hilo_tensor_retain(tensor));
   return convert_input(r, arena_printf(scratch, "%s, from %s", name, origin), tensor,
@@ -87,7 +77,7 @@ static hilo_tensor *read_input(reader *r, arena *scratch, int index, const array
 
 static void read_all(arena *a, void *state) {
   reader *r = state;
-  const array_source *sources = bind_inputs(a, r->command, r->signature, r->is_model);
+  const array_choice *sources = bind_inputs(a, r->command, r->signature, r->is_model);
   arena *scratch = arena_child(a);
   for (int i = r->is_model; i < (int)hilo_signature_argument_count(r->signature); i++) {
     r->tensors[i] = read_input(r, scratch, i, &sources[i]);

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/release.h"
-#include "cli/binding.h"
 #include "cli/inputs.h"
+#include "formats/binding.h"
 #include "ir/dims.h"
 #include "ir/dtype.h"
 

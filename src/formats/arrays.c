@@ -30,13 +30,15 @@ static array_file *open_json(arena *owner, array_file *file) {
   return file;
 }
 
+static array_file *with_safetensors(arena *owner, array_file *file, safetensors_file arrays) {
+  file->is_archive = true;
+  file->safetensors = arrays;
+  for (int i = 0; i < arrays.entries.count; i++) PUSH(owner, file->keys, arrays.entries.at[i].key);
+  return file;
+}
+
 static _Noreturn void refuse_unknown(const input_stream *in) {
-  static const char kPointer[] = "version https://git-lfs";
-  char start[sizeof kPointer];
-  if (fgets(start, sizeof start, in->file) && !strcmp(start, kPointer)) {
-    fail(HILO_INVALID, "%s: this only points to a file in Git LFS; fetch it with `git lfs pull`",
-         in->name);
-  }
+  refuse_lfs_pointer(in);
   fail(HILO_INVALID, "%s: not a .npy, .npz, .safetensors, .json or .csv file%s", in->name,
        in->left == UNKNOWN_SIZE ? "; safetensors cannot be read from a pipe" : "");
 }
@@ -45,18 +47,14 @@ array_file *array_file_open(arena *owner, const char *path) {
   array_file *file = NEW(owner, array_file);
   file->in = input_open(owner, path);
   if (has_extension(path, ".csv") || has_extension(path, ".tsv")) return open_csv(owner, file);
+  if (safetensors_is_index(path))
+    return with_safetensors(owner, file, safetensors_open_index(owner, file->in));
   if (has_extension(path, ".json")) return open_json(owner, file);
   if (has_extension(path, ".xlsx") || has_extension(path, ".xls") || has_extension(path, ".ods")) {
     fail(HILO_UNSUPPORTED, "%s: save the spreadsheet as CSV", path);
   }
-  if (safetensors_detect(file->in)) {
-    file->is_archive = true;
-    file->safetensors = safetensors_open(owner, file->in);
-    for (int i = 0; i < file->safetensors.entries.count; i++) {
-      PUSH(owner, file->keys, file->safetensors.entries.at[i].key);
-    }
-    return file;
-  }
+  if (safetensors_detect(file->in))
+    return with_safetensors(owner, file, safetensors_open(owner, file->in));
   int first = ungetc(getc(file->in->file), file->in->file);
   if (first == NPY_FIRST_BYTE) {
     PUSH(owner, file->keys, NULL);

@@ -1,5 +1,5 @@
 // Files of arrays: a .npy file holds one, and an archive any number, each under a key. The
-// archives are .npz, .safetensors, JSON, and CSV, whose arrays are its columns.
+// archives are .npz, .safetensors whole or in shards, JSON, and CSV, whose arrays are its columns.
 #ifndef HILO_FORMATS_ARRAYS_H
 #define HILO_FORMATS_ARRAYS_H
 

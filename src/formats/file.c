@@ -64,6 +64,15 @@ char *input_read_text(arena *owner, input_stream *in) {
   return all.data + (strncmp(all.data, "\xef\xbb\xbf", 3) ? 0 : 3);
 }
 
+void refuse_lfs_pointer(const input_stream *in) {
+  static const char kPointer[] = "version https://git-lfs";
+  char start[sizeof kPointer];
+  if (fgets(start, sizeof start, in->file) && !strcmp(start, kPointer)) {
+    fail(HILO_INVALID, "%s: this only points to a file in Git LFS; fetch it with `git lfs pull`",
+         in->name);
+  }
+}
+
 bool has_extension(const char *path, const char *extension) {
   const char *dot = strrchr(path, '.');
   return dot && !strcasecmp(dot, extension);

@@ -28,6 +28,10 @@ void input_read(input_stream *in, void *data, size_t size);
 text input_read_all(arena *owner, input_stream *in);
 char *input_read_text(arena *owner, input_stream *in);
 
+// For a file of no known format, which has not been read: fails if it only stands for one in Git
+// LFS.
+void refuse_lfs_pointer(const input_stream *in);
+
 // In either case. `extension` includes its dot.
 bool has_extension(const char *path, const char *extension);
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/integers.h"
+#include "base/table.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
@@ -113,6 +114,7 @@ safetensors_file safetensors_open(arena *owner, input_stream *in) {
            e->begin < filled ? "overlaps another array's" : "follows a gap");
     }
     filled = e->end;
+    e->in = in;
     e->begin += LENGTH_SIZE + length;
     e->end += LENGTH_SIZE + length;
   }
@@ -120,6 +122,54 @@ safetensors_file safetensors_open(arena *owner, input_stream *in) {
     fail(HILO_INVALID,
          "%s: the header describes %" PRIu64 " bytes of data, but %" PRIu64 " follow it", in->name,
          filled, in->left);
+  }
+  return file;
+}
+
+bool safetensors_is_index(const char *path) {
+  return has_extension(path, ".json") && strstr(basename(path), ".safetensors.index.");
+}
+
+// A table of a shard's entries, by key. Links are not followed to find the index's folder: in
+// Hugging Face's cache every file is one, and only the links have the shards' names.
+static table *open_shard(arena *owner, const char *index, const char *name) {
+  if (*name == '/' || strstr(name, "../")) {
+    fail(HILO_INVALID, "%s: the shard '%s' is outside this file's folder", index, name);
+  }
+  input_stream *in =
+      input_open(owner, arena_printf(owner, "%.*s%s", (int)(basename(index) - index), index, name));
+  if (!safetensors_detect(in)) {
+    refuse_lfs_pointer(in);
+    fail(HILO_INVALID, "%s: this shard is not a .safetensors file", in->name);
+  }
+  safetensors_file shard = safetensors_open(owner, in);
+  table *entries = NEW(owner, table);
+  for (int i = 0; i < shard.entries.count; i++) {
+    safetensors_entry *e = &shard.entries.at[i];
+    *table_slot(owner, entries, e->key, strlen(e->key)) = e;
+  }
+  return entries;
+}
+
+safetensors_file safetensors_open_index(arena *owner, input_stream *in) {
+  json_error_t error;
+  json_t *index = json_loads(input_read_text(owner, in), JSON_REJECT_DUPLICATES, &error);
+  if (!index) fail(HILO_INVALID, "%s:%d: not valid JSON: %s", in->name, error.line, error.text);
+  arena_defer(owner, release_json, index);
+  json_t *places = json_object_get(index, "weight_map"), *place = NULL;
+  if (!json_is_object(places)) fail(HILO_INVALID, "%s: the index has no \"weight_map\"", in->name);
+
+  safetensors_file file = {.in = in};
+  table shards = {0};
+  const char *key = NULL;
+  json_object_foreach(places, key, place) {
+    const char *name = json_string_value(place);
+    if (!name) fail(HILO_INVALID, "%s: the shard of '%s' is not a file's name", in->name, key);
+    void **shard = table_slot(owner, &shards, name, strlen(name));
+    if (!*shard) *shard = open_shard(owner, in->name, name);
+    const safetensors_entry *entry = table_find(*shard, key, strlen(key));
+    if (!entry) fail(HILO_INVALID, "%s: '%s' is not in its shard, %s", in->name, key, name);
+    PUSH(owner, file.entries, *entry);
   }
   return file;
 }
@@ -134,7 +184,7 @@ hilo_dtype safetensors_dtype(const safetensors_file *file, int index) {
 
 hilo_tensor *safetensors_read(arena *owner, const safetensors_file *file, int index, bool may_map) {
   const safetensors_entry *e = &file->entries.at[index];
-  input_stream *in = file->in;
+  input_stream *in = e->in;
   hilo_shape shape = {safetensors_dtype(file, index), e->rank, e->dims};
   if (!shape.dtype) {
     fail(HILO_UNSUPPORTED, "%s: '%s' has the element type %s, which Hilo lacks", in->name, e->key,

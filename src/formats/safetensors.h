@@ -8,6 +8,7 @@
 #include "hilo/tensor.h"
 
 typedef struct safetensors_entry {
+  input_stream *in;         // the file or shard that holds it
   const char *key, *dtype;  // as written
   int rank;
   const int64_t *dims;
@@ -16,7 +17,7 @@ typedef struct safetensors_entry {
 
 typedef struct safetensors_file {
   input_stream *in;
-  LIST(safetensors_entry) entries;  // in the order of their data
+  LIST(safetensors_entry) entries;  // in the order of their data, or of the index
 } safetensors_file;
 
 // Whether `in`, which has not been read and stays so, starts like such a file.
@@ -24,6 +25,13 @@ bool safetensors_detect(const input_stream *in);
 
 // Checks that the arrays fill the file exactly, and reads none: some may be of an unknown type.
 safetensors_file safetensors_open(arena *owner, input_stream *in);
+
+// Whether a path is named as the index of a sharded checkpoint is: model.safetensors.index.json.
+bool safetensors_is_index(const char *path);
+
+// The arrays that such an index lists. Its "weight_map" gives each key's shard, which lies beside
+// it.
+safetensors_file safetensors_open_index(arena *owner, input_stream *in);
 
 // HILO_NO_DTYPE if Hilo lacks it.
 hilo_dtype safetensors_dtype(const safetensors_file *file, int index);

@@ -1,6 +1,6 @@
 #include "ir/tensor.h"
 
-#include <stdbool.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +9,7 @@
 #include "base/attempt.h"
 #include "ir/dtype.h"
 
-enum { DATA_ALIGNMENT = 64 };
+enum { DATA_ALIGNMENT = 64, COPIED_AT_ONCE = 4 << 20 };
 
 hilo_status *shape_count(hilo_shape shape, int64_t *out_count) {
   if (!hilo_dtype_size(shape.dtype)) {
@@ -107,6 +107,32 @@ hilo_tensor *arena_map_tensor(arena *a, hilo_shape shape, int descriptor, uint64
   tensor->data = page + lead;
   tensor->mapped_bytes = size;
   return tensor;
+}
+
+static char *page_of(char *address) {
+  return address - (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
+}
+
+bool tensor_is_readable(const hilo_tensor *tensor) {
+  enum { POPULATE_READ = 22 };  // MADV_POPULATE_READ, which older headers lack
+  if (!tensor->mapped_bytes) return true;
+  char *last = (char *)tensor->data + hilo_tensor_size(tensor) - 1;
+  return !madvise(page_of(last), 1, POPULATE_READ) || errno != EFAULT;
+}
+
+hilo_status *tensor_copy(const hilo_tensor *tensor, hilo_tensor **out_copy) {
+  hilo_status *status = hilo_tensor_create(tensor->shape, NULL, out_copy);
+  if (!*out_copy) return status;
+  char *from = tensor->data, *to = (*out_copy)->data;
+  size_t size = hilo_tensor_size(tensor);
+  for (size_t start = 0; start < size; start += COPIED_AT_ONCE) {
+    size_t end = size - start < COPIED_AT_ONCE ? size : start + COPIED_AT_ONCE;
+    memcpy(to + start, from + start, end - start);
+    // Reading a page maps its neighbours too, so the previous part is dropped once more.
+    char *first = page_of(from + (start ? start - COPIED_AT_ONCE : 0));
+    if (tensor->mapped_bytes) madvise(first, (size_t)(from + end - first), MADV_DONTNEED);
+  }
+  return NULL;
 }
 
 void tensor_clear_spare_bits(hilo_tensor *tensor) {

@@ -3,6 +3,7 @@
 #define HILO_IR_TENSOR_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "base/arena.h"
 #include "hilo/tensor.h"
@@ -31,6 +32,14 @@ hilo_tensor *arena_tensor(arena *a, hilo_shape shape);
 // cannot be mapped. They are read-only and may be at any address, so such a tensor is fit to be
 // copied or to be the argument of a run, but is never given to a user.
 hilo_tensor *arena_map_tensor(arena *a, hilo_shape shape, int descriptor, uint64_t offset);
+
+// False if the tensor is mapped from a file that has since been cut short, so that reading it would
+// raise SIGBUS. Linux before 5.14 cannot tell.
+bool tensor_is_readable(const hilo_tensor *tensor);
+
+// As hilo_tensor_create(). A mapped tensor's pages leave the process's memory as they are copied,
+// so the elements are not there twice.
+hilo_status *tensor_copy(const hilo_tensor *tensor, hilo_tensor **out_copy);
 
 // Clears the spare bits of elements that do not fill their byte. Any non-zero boolean becomes 1.
 void tensor_clear_spare_bits(hilo_tensor *tensor);

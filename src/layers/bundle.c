@@ -55,10 +55,18 @@ hilo_tensor *bundle_find(const hilo_bundle *bundle, const char *name) {
   return copy || !m ? copy : m->tensor;
 }
 
+hilo_tensor *bundle_read(const hilo_bundle *bundle, const char *name) {
+  hilo_tensor *held = bundle_find(bundle, name);
+  if (held && !tensor_is_readable(held))
+    fail(HILO_FAILED, "cannot read \"%s\": its file was cut short after it was loaded", name);
+  return held;
+}
+
 hilo_tensor *hilo_bundle_get(const hilo_bundle *bundle, const char *name) {
   hilo_tensor *held = bundle_find(bundle, name), *copy = NULL, *earlier = NULL;
   if (!held || !held->mapped_bytes) return held;
-  hilo_status_free(hilo_tensor_create(held->shape, held->data, &copy));
+  if (!tensor_is_readable(held)) return NULL;
+  hilo_status_free(tensor_copy(held, &copy));
   if (atomic_compare_exchange_strong(&find_member(bundle, name)->copy, &earlier, copy)) return copy;
   hilo_tensor_release(copy);
   return earlier;
@@ -146,7 +154,7 @@ static void save(arena *scratch, void *state) {
   hilo_tensor **tensors = NEW_ARRAY(scratch, hilo_tensor *, count);
   for (int i = 0; i < count; i++) {
     names[i] = t->bundle->members.at[i]->name;
-    tensors[i] = bundle_find(t->bundle, names[i]);
+    tensors[i] = bundle_read(t->bundle, names[i]);
   }
   output_file *out = output_prepare(scratch, t->path);
   safetensors_write(scratch, out, names, tensors, count);
@@ -183,7 +191,7 @@ static void run(arena *scratch, void *state) {
     const hilo_parameter *argument = hilo_signature_argument(signature, i);
     if (!argument->name) fail(HILO_INVALID, "argument %zu has no name", i);
     const hilo_bundle *home = home_of(r, argument->name);
-    arguments[i] = bundle_find(home, argument->name);
+    arguments[i] = bundle_read(home, argument->name);
     if (!arguments[i])
       fail(HILO_NOT_FOUND, "no bundle holds \"%s\", a %s", argument->name, argument->type);
     bundle_check_shape(scratch, home, argument->name, argument->shape);

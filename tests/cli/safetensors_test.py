@@ -42,6 +42,34 @@ class SafetensorsTest(CommandTest):
         self.run_program("in.safetensors")
         self.refused("'y' has the element type F6_E2M3", "in.safetensors", "--bind", "x=y")
 
+    def test_an_index_stands_for_its_shards(self):
+        arrays = {"x": np.arange(20000, dtype="f4"), "y": np.float32([1, 2]), "z": np.int32([3])}
+        Path("model").mkdir()
+        save_file({"y": arrays["y"]}, "model/1.safetensors")
+        save_file({"x": arrays["x"], "z": arrays["z"]}, "blob")
+        Path("model/2.safetensors").symlink_to("../blob")
+        index = Path("model/model.safetensors.index.json")
+        index.symlink_to("../index")  # as in Hugging Face's cache
+        places = {"x": "2.safetensors", "y": "1.safetensors", "z": "2.safetensors"}
+        index.write_text(json.dumps({"metadata": {"total_size": 80012}, "weight_map": places}))
+        self.identity(*map(type_of, arrays.values()), arguments=arrays)
+        self.assert_same(self.results(index), arrays.values())
+
+        Path("model/lfs").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+        for message, place in [
+            ("'x' is not in its shard, 1.safetensors", "1.safetensors"),
+            ("cannot read model/3.safetensors", "3.safetensors"),
+            ("outside this file's folder", "../blob"),
+            ("this shard is not a .safetensors file", index.name),
+            ("git lfs pull", "lfs"),
+            ("the shard of 'x' is not a file's name", 1),
+        ]:
+            index.write_text(json.dumps({"weight_map": places | {"x": place}}))
+            self.refused(message, index)
+        for message, text in ('has no "weight_map"', "[]"), ("not valid JSON", "{"):
+            index.write_text(text)
+            self.refused(message, index)
+
     def test_damage_is_named(self):
         self.identity("2xf32", arguments=["x"])
         for message, header in [

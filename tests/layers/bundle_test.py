@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import unittest
 from itertools import count, takewhile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import deserialize
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from support.building import DEVICES, DTYPES, Builder, bundle_of, hilo, made, to_array
 
 
@@ -59,6 +60,14 @@ class BundleTest(unittest.TestCase):
             self.assertEqual(hilo.tensor_data(hilo.bundle_get(weights, "w")) % 64, 0)
             np.testing.assert_array_equal(contents(weights)["w"], x)
             np.testing.assert_array_equal(load_file(path)["w"], x)
+
+    def test_an_array_that_is_taken_out_is_not_in_memory_twice(self):
+        x = np.arange(2_500_000, dtype="f4")
+        save_file({"x": x}, self.path)
+        bundle = made(hilo.bundle_load, self.path)
+        np.testing.assert_array_equal(contents(bundle)["x"], x)
+        mapping = Path("/proc/self/smaps").read_text().partition(self.path)[2]
+        self.assertEqual(re.search(r"Rss: *(\d+)", mapping)[1], "0")
 
     def test_four_bit_floats_are_saved_packed(self):
         header = json.dumps({"x": {"dtype": "F4", "shape": [4], "data_offsets": [0, 2]}}).encode()

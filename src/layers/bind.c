@@ -1,0 +1,133 @@
+// A bundle's arrays as the buffers of a program's arguments.
+#include <inttypes.h>
+
+#include "base/attempt.h"
+#include "base/options.h"
+#include "formats/binding.h"
+#include "formats/convert.h"
+#include "ir/tensor.h"
+#include "layers/bundle.h"
+
+typedef struct request {
+  const hilo_bundle *bundle;
+  const hilo_signature *signature;
+  hilo_device *device;
+  hilo_bind_options options;
+  hilo_buffer **buffers;
+} request;
+
+static const array_holder kCaller = {.name = "the caller", .is_archive = true};
+
+static void skip(binder *b, const char *name) {
+  bool is_branch = false;
+  for (int i = 0; i < b->argument_count; i++) {
+    if (!is_in_branch(b->signature, i, name)) continue;
+    b->choices[i].holder = &kCaller;
+    is_branch = true;
+  }
+  if (!is_branch) b->choices[find_argument(b->signature, "skip", name)].holder = &kCaller;
+}
+
+static void require_all_bound(const binder *b, const array_holder *bundle) {
+  int first = 0, missing = 0;
+  for (int i = b->argument_count; i--;) {
+    if (b->choices[i].holder) continue;
+    first = i;
+    missing++;
+  }
+  if (!missing) return;
+  text out = {.arena = b->arena};
+  text_printf(&out, "no array binds to %s, a %s", describe_argument(b->arena, b->signature, first),
+              hilo_signature_argument(b->signature, (size_t)first)->type);
+  if (missing > 1) text_printf(&out, ", nor to %d more", missing - 1);
+  list_keys(&out, b, bundle);
+  fail(HILO_NOT_FOUND, "%s\nList the arguments that you supply yourself in `skip`.", out.data);
+}
+
+static hilo_tensor *copy_of(arena *owner, const hilo_tensor *tensor) {
+  hilo_tensor *copy = NULL;
+  fail_if(tensor_copy(tensor, &copy));
+  return arena_adopt_tensor(owner, copy);
+}
+
+static hilo_tensor *converted(arena *owner, const char *name, const hilo_tensor *tensor,
+                              hilo_dtype to) {
+  if (tensor->mapped_bytes) tensor = copy_of(owner, tensor);  // which aligns it
+  int64_t overflows = 0;
+  hilo_tensor *result = convert_tensor(owner, name, tensor, to, &overflows);
+  if (overflows) {
+    fail(HILO_INVALID, "%s: %" PRId64 " of its values are out of the range of %s", name, overflows,
+         hilo_dtype_name(to));
+  }
+  return result;
+}
+
+static void release_tensor(void *tensor) { hilo_tensor_release(tensor); }
+
+// A buffer never changes, so it borrows only a tensor that the user cannot reach: a mapped one, or
+// one made here.
+static void make_buffer(arena *scratch, const request *r, int index, const char *key) {
+  hilo_tensor *tensor = bundle_read(r->bundle, key);
+  const char *origin = arena_printf(scratch, "'%s' in the bundle", key);
+  check_dimensions(scratch, r->signature, index, origin, tensor->shape);
+  const hilo_parameter *argument = hilo_signature_argument(r->signature, (size_t)index);
+  const char *name = describe_argument(scratch, r->signature, index);
+  if (!argument->shape.dtype)
+    fail(HILO_UNSUPPORTED, "%s is a %s, which no array can be", name, argument->type);
+  if (tensor->shape.dtype != argument->shape.dtype) {
+    tensor = converted(scratch, arena_printf(scratch, "%s, from %s", name, origin), tensor,
+                       argument->shape.dtype);
+  } else if (!tensor->mapped_bytes || r->options.copy) {
+    tensor = copy_of(scratch, tensor);
+  }
+  hilo_status *status =
+      hilo_buffer_borrow(r->device, NULL, tensor->shape, tensor->data, hilo_tensor_size(tensor),
+                         release_tensor, hilo_tensor_retain(tensor), &r->buffers[index]);
+  if (status) hilo_tensor_release(tensor);
+  fail_if(status);
+}
+
+static void bind_all(arena *a, void *state) {
+  const request *r = state;
+  LIST(const char *) keys = {0};
+  for (const char *key; (key = hilo_bundle_name(r->bundle, (size_t)keys.count));)
+    PUSH(a, keys, key);
+  array_holder bundle = {
+      .name = "the bundle", .keys = keys.at, .count = keys.count, .is_archive = true};
+  binder b = binder_new(a, r->signature, "a rule", false);
+  binder_add(&b, &bundle);
+  for (const char *const *at = r->options.rules; at && *at; at++) bind_by_rule(&b, *at);
+  for (const char *const *at = r->options.skip; at && *at; at++) skip(&b, *at);
+  bind_by_name(&b);
+  require_all_bound(&b, &bundle);
+  arena *scratch = arena_child(a);
+  for (int i = 0; i < b.argument_count; i++) {
+    if (b.choices[i].holder == &bundle)
+      make_buffer(scratch, r, i, hilo_bundle_name(r->bundle, (size_t)b.choices[i].index));
+    arena_clear(scratch);
+  }
+}
+
+hilo_status *hilo_bundle_bind(const hilo_bundle *bundle, const hilo_signature *signature,
+                              hilo_device *device, const hilo_bind_options *options,
+                              hilo_buffer **out_arguments, size_t argument_count) {
+  if (argument_count) REQUIRE_ARGUMENT(out_arguments);
+  for (size_t i = 0; i < argument_count; i++) out_arguments[i] = NULL;
+  REQUIRE_ARGUMENT(bundle);
+  REQUIRE_ARGUMENT(signature);
+  REQUIRE_ARGUMENT(device);
+  if (argument_count != hilo_signature_argument_count(signature)) {
+    return status_new(HILO_INVALID, "@%s takes %zu arguments, but there is room for %zu",
+                      hilo_signature_name(signature), hilo_signature_argument_count(signature),
+                      argument_count);
+  }
+  request r = {
+      .bundle = bundle, .signature = signature, .device = device, .buffers = out_arguments};
+  RETURN_IF_ERROR(read_options(options, &r.options, sizeof r.options));
+  hilo_status *status = attempt(bind_all, &r);
+  for (size_t i = 0; status && i < argument_count; i++) {
+    hilo_buffer_release(out_arguments[i]);
+    out_arguments[i] = NULL;
+  }
+  return status;
+}
