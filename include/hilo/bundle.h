@@ -58,7 +58,8 @@ typedef struct hilo_bind_options {
 // An array of another element type is converted. Floats round to floats but must not overflow, and
 // any other value must fit exactly. A mapped array of the right type is not copied on a device that
 // shares the host's memory; as long as its buffer lives, the file must not be written to.
-// Ownership: the caller releases each buffer. The bundle may change or be released at once.
+// Ownership: the buffers are filled, and the caller releases each. The bundle may change or be
+// released at once.
 HILO_API hilo_status *hilo_bundle_bind(const hilo_bundle *bundle, const hilo_signature *signature,
                                        hilo_device *device, const hilo_bind_options *options,
                                        hilo_buffer **out_arguments, size_t argument_count);

@@ -85,6 +85,8 @@ static void make_buffer(arena *scratch, const request *r, int index, const char 
                          release_tensor, hilo_tensor_retain(tensor), &r->buffers[index]);
   if (status) hilo_tensor_release(tensor);
   fail_if(status);
+  // Uploading one array at a time keeps one copy on the host, and reports a full device here.
+  fail_if(hilo_buffer_await(r->buffers[index], HILO_FOREVER));
 }
 
 static void bind_all(arena *a, void *state) {

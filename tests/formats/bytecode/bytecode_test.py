@@ -162,8 +162,9 @@ class BytecodeTest(CommandTest):
         )
         self.refuse(artifact[:4] + b"\x0f" + artifact[5:], "version 7 .* Hilo reads up to 6")
         self.refuse(artifact.replace(b"\0divide_v1", b"\0select_v1"), "stablehlo.select")
-        foreign = b"func.func @main(%x: f32) { %y = arith.negf %x fastmath<nnan> : f32\n return }"
-        self.refuse(as_bytecode(parse(foreign)), "cannot decode .* arith.negf")
+        foreign = b"""func.func @main(%x: f16, %s: f8E8M0FNU) {
+            %y = arith.scaling_extf %x, %s fastmath<nnan> : f16, f8E8M0FNU to f32\n return }"""
+        self.refuse(as_bytecode(parse(foreign)), "cannot decode .* arith.scaling_extf")
 
 
 if __name__ == "__main__":
