@@ -101,7 +101,7 @@ def _raise_interruptions_of_reads() -> None:
 
 
 def _device_count() -> int:
-    """As many as the program asks of JAX's CPU, unless HILO_CPU_DEVICES is set. 0 leaves it to Hilo."""
+    """As many as the program asks of XLA's CPU; or 0, which stands for HILO_CPU_DEVICES or 1."""
     if os.environ.get("HILO_CPU_DEVICES"):
         return 0
     forced = re.findall(r"xla_force_host_platform_device_count=(\d+)", os.getenv("XLA_FLAGS", ""))

@@ -100,9 +100,9 @@ class Handlers(unittest.TestCase):
 
     def test_an_aliased_operand_is_its_result_and_tokens_keep_their_places(self):
         def f(x):
-            results = jax.core.abstract_token, x
-            call = jax.ffi.ffi_call("bump", results, input_output_aliases={1: 1})
-            token, y = call(jax.lax.create_token(), x)
+            token = jax.lax.create_token()
+            call = jax.ffi.ffi_call("bump", (jax.typeof(token), x), input_output_aliases={1: 1})
+            token, y = call(token, x)
             return call(token, y)[1], x
 
         y, x = self.run_both(f, np.float32([5, 6, 7]))

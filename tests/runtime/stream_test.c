@@ -61,7 +61,7 @@ DEVICE_TEST(work_starts_unasked_after_a_spell_of_waiting_for_each_launch, CUSTOM
   release_kit(&k);
 }
 
-DEVICE_TEST(independent_streams_overlap, CUSTOM_CALLS) {
+DEVICE_TEST(independent_streams_overlap, CUSTOM_CALLS | OVERLAPPING_RUNS) {
   kit k = new_kit(f);
   for (int round = 1; round <= 20; round++) {
     f->gate.needed = 3 * round;

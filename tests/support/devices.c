@@ -9,7 +9,7 @@
 #include "support/cuda.h"
 #include "support/remote.h"
 
-enum { EVERYTHING = CUSTOM_CALLS | SERIALIZATION | CANCELLATION | FORKING | HOST_MEMORY };
+enum { EVERYTHING = 2 * OVERLAPPING_RUNS - 1 };
 
 static const struct test_device {
   const char *name, *sibling;
@@ -17,10 +17,10 @@ static const struct test_device {
 } kDevices[] = {
     {"cpu", "cpu:1", EVERYTHING},
     {"reference", NULL, EVERYTHING},
-    {"remote", "remote:1", CUSTOM_CALLS | CANCELLATION | FORKING},
-    {"cuda", "cuda:1", CUSTOM_CALLS | SERIALIZATION | CANCELLATION},
+    {"remote", "remote:1", CUSTOM_CALLS | CANCELLATION | FORKING | OVERLAPPING_RUNS},
+    {"cuda", "cuda:1", CUSTOM_CALLS | SERIALIZATION | CANCELLATION | OVERLAPPING_RUNS},
     {"pjrt:cuda", "pjrt:cuda:1", SERIALIZATION},
-    {"pjrt:cpu", "pjrt:cpu:1", CUSTOM_CALLS | SERIALIZATION},
+    {"pjrt:cpu", "pjrt:cpu:1", CUSTOM_CALLS | SERIALIZATION | OVERLAPPING_RUNS},
     {"pjrt:" HILO_PLUGIN, "pjrt:" HILO_PLUGIN ":1", CUSTOM_CALLS | SERIALIZATION},
 };
 

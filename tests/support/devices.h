@@ -9,7 +9,14 @@
 #include "support/test.h"
 
 // What a device may lack.
-enum { CUSTOM_CALLS = 1, SERIALIZATION = 2, CANCELLATION = 4, FORKING = 8, HOST_MEMORY = 16 };
+enum {
+  CUSTOM_CALLS = 1,
+  SERIALIZATION = 2,
+  CANCELLATION = 4,
+  FORKING = 8,
+  HOST_MEMORY = 16,
+  OVERLAPPING_RUNS = 32,  // on one device
+};
 
 // The custom call @gate copies its operand once `needed` calls have arrived, or gives up after many
 // seconds. So work can be held back, and can be shown to run at the same time as other work.
