@@ -97,18 +97,30 @@ static int first_reader(const plan *p, const block_plan *block, const ir_op *op,
   return order;
 }
 
-// The order of the earliest step that would overwrite what `op` reads, or -1.
+// The order of the latest step that reads a value.
+static int last_reader(const plan *p, const block_plan *block, const ir_value *value) {
+  const value_plan *v = plan_of(p, value);
+  int order = block->steps.count;
+  for (int i = 0; i < v->readings.count; i++)
+    order = (int)min_i64(order, step_within(v->readings.at[i].step, block)->order);
+  return order;
+}
+
+// The order of the earliest step that would overwrite what `op` reads, or -1. A slice answers for
+// the larger slices that it is taken from, since it is the cheaper one to store.
 static int first_overwriter(const plan *p, const block_plan *block, const ir_op *op) {
   int order = -1;
   for (int k = 0; k < op->operand_count; k++) {
     const ir_value *source = op->operands[k];
     for (int depth = 0; depth < CHEAP; depth++) {
       const step *s = plan_of(p, source)->overwriter;
+      while (s && s->block != block && s->block->owner && s->block->owner->kind == STEP_CASE)
+        s = s->block->owner;
       if (s && s->block == block) order = (int)max_i64(order, s->order);
       const ir_op *view = source->op;
-      if (!view || !is_view(view) || !view->operand_count ||
-          view->operands[0]->type->count != source->type->count)
-        break;
+      if (!view || !is_view(view) || !view->operand_count) break;
+      bool is_part_of_part = k == 0 && takes_small_part(op) && takes_small_part(view);
+      if (view->operands[0]->type->count != source->type->count && !is_part_of_part) break;
       source = view->operands[0];
     }
   }
@@ -193,8 +205,7 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   // Reading later than an update in place would cost a copy of all that it overwrites.
   bool keeps_size =
       is_view(op) && op->operand_count && op->operands[0]->type->count == result->type->count;
-  if (!keeps_size && first_overwriter(p, block, op) >= first_reader(p, block, op, NULL))
-    return false;
+  if (!keeps_size && first_overwriter(p, block, op) >= last_reader(p, block, result)) return false;
 
   if (op->code == OP_TRANSPOSE && !is_tiny(result))
     return !elsewhere && repeats < kTransposedRepeats;

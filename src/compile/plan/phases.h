@@ -30,10 +30,13 @@ bool is_fusible(const ir_op *op);
 
 bool updates_in_place(const ir_op *op);
 
+// Whether the op reads at most half of its first operand, by slicing or gathering.
+bool takes_small_part(const ir_op *op);
+
 typedef LIST(const ir_op *) op_list;
 
-// The block's ops, with each update put off until something needs it, so that reads of the old
-// contents come first.
+// The block's ops, in an order in which reads of a tensor's old contents come before its update.
+// An update is put off until something needs it, and slices are moved ahead of it.
 op_list order_ops(plan *p, const ir_block *block);
 
 // ---- readings.c: how ops read their operands.

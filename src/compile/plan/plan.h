@@ -74,9 +74,11 @@ typedef struct value_plan {
   LIST(reading) readings;
   buffer *buffer;
   // While fusing.
-  int delayed_in;    // the run of its block, counted from 1, to whose end it has been moved
-  int cost, inputs;  // of computing it again: instructions, and whole tensors read
-  step *overwriter;  // a step that would like to update it in place
+  int delayed_in;   // the run of its block, counted from 1, to whose end it has been moved
+  bool is_ordered;  // its op has its place in the order that hoist_slices() makes
+  LIST(const ir_op *) slices;  // that read it, or a view of it
+  int cost, inputs;            // of computing it again: instructions, and whole tensors read
+  step *overwriter;            // a step that would like to update it in place
   // While assigning buffers: the value from outside its block that it is an update of, if any.
   const ir_value *origin;
 } value_plan;

@@ -144,7 +144,8 @@ static int64_t common_rows(const ir_op *op, int k) {
 static reading through(const ir_op *op, int k, reading a) {
   int64_t count = op->results[0]->type->count, operand_count = op->operands[k]->type->count;
   a.depth++;
-  if (opcode_is(op->code, ELEMENTWISE) || op->code == OP_RESHAPE || op->code == OP_BITCAST_CONVERT)
+  if (opcode_is(op->code, ELEMENTWISE) || op->code == OP_RESHAPE ||
+      op->code == OP_BITCAST_CONVERT || (op->code == OP_DYNAMIC_UPDATE_SLICE && k == 0))
     return a;
   int64_t rows = operand_count > 1 ? common_rows(op, k) : 1;
   if (rows == count && count == operand_count) return a;

@@ -10,6 +10,11 @@ bool updates_in_place(const ir_op *op) {
          op->operands[1]->type->count * 2 <= op->results[0]->type->count;
 }
 
+bool takes_small_part(const ir_op *op) {
+  return (op->code == OP_SLICE || op->code == OP_DYNAMIC_SLICE || op->code == OP_GATHER) &&
+         op->results[0]->type->count * 2 <= op->operands[0]->type->count;
+}
+
 bool is_fusible(const ir_op *op) {
   switch (op->code) {
     case OP_PAD:
@@ -75,12 +80,74 @@ static op_list delay_scalars(plan *p, const ir_block *block) {
   return ops;
 }
 
+static const ir_value *without_views(const ir_value *value) {
+  while (value->op && value->op->operand_count && is_view(value->op))
+    value = value->op->operands[0];
+  return value;
+}
+
+static bool is_ordered(const plan *p, const ir_block *block, const ir_value *value) {
+  return value->block != block || !value->op || plan_of(p, value)->is_ordered;
+}
+
+// Whether a few plain ops would give the value now.
+static bool is_within_reach(const plan *p, const ir_block *block, const ir_value *value,
+                            int *budget) {
+  if (is_ordered(p, block, value)) return true;
+  if (--*budget < 0 || !is_fusible(value->op) || value->op->region_count) return false;
+  for (int k = 0; k < value->op->operand_count; k++) {
+    if (!is_within_reach(p, block, value->op->operands[k], budget)) return false;
+  }
+  return true;
+}
+
+// Appends the op, after those that it needs.
+static void put_in_order(plan *p, const ir_block *block, const ir_op *op, op_list *ops) {
+  if (op->result_count && is_ordered(p, block, op->results[0])) return;
+  for (int k = 0; k < op->operand_count; k++) {
+    if (!is_ordered(p, block, op->operands[k])) put_in_order(p, block, op->operands[k]->op, ops);
+  }
+  for (int r = 0; r < op->result_count; r++) plan_of(p, op->results[r])->is_ordered = true;
+  PUSH(p->arena, *ops, op);
+}
+
+// Appends the slices of what `op` would overwrite.
+static void hoist_ahead_of(plan *p, const ir_block *block, const ir_op *op, op_list *ops) {
+  enum { MOST_OPS = 64 };
+  for (int r = 0; op->code == OP_CASE && r < op->region_count; r++) {
+    FOR_EACH_OP (inner, op->regions[r]) hoist_ahead_of(p, block, inner, ops);
+  }
+  for (int k = 0; (op->code == OP_WHILE || updates_in_place(op)) && k < op->result_count; k++) {
+    const value_plan *old = plan_of(p, without_views(op->operands[k]));
+    for (int i = 0; !is_tiny(op->operands[k]) && i < old->slices.count; i++) {
+      const ir_op *slice = old->slices.at[i];
+      if (slice->results[0]->block == block &&
+          is_within_reach(p, block, slice->results[0], &(int){MOST_OPS}))
+        put_in_order(p, block, slice, ops);
+    }
+  }
+}
+
+// In x.at[i].set(x[j]).at[j].set(x[i]).at[k].set(x[l]), all three rows are read first.
+static op_list hoist_slices(plan *p, const ir_block *block, op_list given) {
+  op_list ops = {0};
+  FOR_EACH_OP (op, block) {
+    if (takes_small_part(op))
+      PUSH(p->arena, plan_of(p, without_views(op->operands[0]))->slices, op);
+  }
+  for (int i = 0; i < given.count; i++) {
+    hoist_ahead_of(p, block, given.at[i], &ops);
+    put_in_order(p, block, given.at[i], &ops);
+  }
+  return ops;
+}
+
 op_list order_ops(plan *p, const ir_block *block) {
   enum { MOST_WAITING = 32 };
   op_list ops = {0};
   const ir_op *waiting[MOST_WAITING];
   int count = 0;
-  op_list given = delay_scalars(p, block);
+  op_list given = hoist_slices(p, block, delay_scalars(p, block));
   for (int at = 0; at < given.count; at++) {
     const ir_op *op = given.at[at];
     bool all = op->region_count && !updates_in_place(op) && op->code != OP_REDUCE;
