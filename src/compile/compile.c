@@ -11,10 +11,13 @@ static replacement *choose_without_fma(const ir_op *op) {
 }
 
 compiled_code compile_native(arena *owner, const compile_request *request) {
-  const hilo_module *module = run_passes(owner, request->module, request->entry, NULL);
+  const char *entry = request->entry->name;
+  const hilo_module *module = interleave_updated(owner, request->module, entry);
+  module = run_passes(owner, module, module_find_function(module, entry), NULL);
   if (!request->target->has_fma && module_has_opcode(module, OP_FMA)) {
     module = simplify(owner, replace_ops(owner, module, choose_without_fma));
   }
+  module = update_rows_in_place(owner, module);
   module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
   plan *p = make_plan(owner, module->functions.at[0]);
   find_aliases(p);

@@ -23,7 +23,7 @@ typedef struct compiled_code {
   int64_t workspace_bytes;
   int64_t scratch_bytes;  // for each thread; a multiple of NATIVE_ALIGNMENT
   LIST(hilo_tensor *) constants;
-  LIST(alias) aliases;  // the best first
+  LIST(alias) aliases;               // the best first
   LIST(const ir_op *) custom_calls;  // by site; operands and results are concrete tensors
   LIST(const char *) steps;          // when profiling: what each does, and its source line
   bool needs_lapack;                 // it imports routines

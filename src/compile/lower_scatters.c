@@ -40,29 +40,24 @@ ir_value *lower_scatter(ir_builder *b, const ir_op *op) {
 
   hilo_dtype dtype = start->type->dtype;
   dims shape = dims_join(DIMS(copies), value_dims(start));
-  ir_value *operands[] = {
+  ir_value *all =
       copies > 1 ? emit_splat(b, type_tensor(b->arena, dtype, shape), identity_of(combiner, dtype))
-                 : emit_reshape(b, start, shape),
-      in_runs(b, indices, length, copies), in_runs(b, updates, length, copies)};
-  const indexing_names *names = indexing_names_of(OP_SCATTER);
-  ir_draft draft = {.code = OP_SCATTER,
-                    .operands = operands,
-                    .operand_count = COUNT_OF(operands),
-                    .regions = op->regions,
-                    .region_count = 1};
-  draft.attrs = ATTRS(attr_dims(b->arena, names->collapsed_axes, shifted_axes(x.collapsed_axes)),
-                      attr_dims(b->arena, names->index_map, shifted_axes(x.index_map)),
-                      attr_dims(b->arena, names->operand_batching, DIMS(0)),
-                      attr_dims(b->arena, names->indices_batching, DIMS(0)),
-                      attr_int("index_vector_dim", x.index_vector_axis + 2));
-  ir_value *all = ir_append(b, &draft)[0];
+                 : emit_reshape(b, start, shape);
+  indexing batched = {.collapsed_axes = shifted_axes(x.collapsed_axes),
+                      .index_map = shifted_axes(x.index_map),
+                      .operand_batching = DIMS(0),
+                      .indices_batching = DIMS(0),
+                      .index_vector_axis = x.index_vector_axis + 2};
+  ir_value *positions = in_runs(b, indices, length, copies);
+  all = emit_scatter_along(b, all, positions, in_runs(b, updates, length, copies), &batched, false,
+                           op->regions[0]);
   ir_value *result = copies > 1 ? start : emit_reshape(b, all, value_dims(start));
   for (int i = 0; copies > 1 && i < copies; i++) {
     ir_value *copy = emit_reshape(b, emit_slice_axis(b, all, 0, i, i + 1), value_dims(start));
     result = emit_binary(b, combiner, result, copy);
   }
   if (length == count) return result;
-  draft = ir_draft_of(b->arena, op);
+  ir_draft draft = ir_draft_of(b->arena, op);
   draft.operands = (ir_value *[]){result, emit_slice_axis(b, indices, 0, length, count),
                                   emit_slice_axis(b, updates, 0, length, count)};
   return ir_append(b, &draft)[0];

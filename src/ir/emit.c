@@ -144,6 +144,24 @@ ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update
   return emit_op(b, OP_DYNAMIC_UPDATE_SLICE, operands, 2 + x->type->rank, kNoAttrs, NULL);
 }
 
+ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_value *updates,
+                             const indexing *axes, bool unique_indices, ir_block *region) {
+  const indexing_names *names = indexing_names_of(OP_SCATTER);
+  ir_attrs attrs = ATTRS(attr_dims(b->arena, names->window_axes, axes->window_axes),
+                         attr_dims(b->arena, names->collapsed_axes, axes->collapsed_axes),
+                         attr_dims(b->arena, names->index_map, axes->index_map),
+                         attr_dims(b->arena, names->operand_batching, axes->operand_batching),
+                         attr_dims(b->arena, names->indices_batching, axes->indices_batching),
+                         attr_int("index_vector_dim", axes->index_vector_axis),
+                         attr_bool("unique_indices", unique_indices));
+  return ir_append(b, &(ir_draft){.code = OP_SCATTER,
+                                  .operands = (ir_value *[]){x, indices, updates},
+                                  .operand_count = 3,
+                                  .regions = &region,
+                                  .region_count = 1,
+                                  .attrs = attrs})[0];
+}
+
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions) {
   ir_attrs attrs = ATTRS(attr_dims(b->arena, "collapsed_slice_dims", DIMS(0)),
                          attr_dims(b->arena, "start_index_map", DIMS(0)),

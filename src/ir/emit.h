@@ -40,6 +40,10 @@ ir_value *emit_dynamic_slice(ir_builder *b, ir_value *x, ir_value *const *starts
 ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update,
                                     ir_value *const *starts);
 
+// A scatter of one tensor.
+ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_value *updates,
+                             const indexing *axes, bool unique_indices, ir_block *region);
+
 // The elements of the vector `x` at these positions, in their shape.
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions);
 

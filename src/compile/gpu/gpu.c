@@ -11,7 +11,8 @@ gpu_code compile_gpu(arena *owner, const gpu_request *request) {
   if (!settled.block_work) settled.block_work = BLOCK_WORK;
   batches kept = {0};
   const hilo_module *module = keep_batches(owner, request->module, settled.block_work, &kept);
-  module = prepare_for_gpu(owner, module, request->entry->name);
+  module = interleave_updated(owner, module, request->entry->name);
+  module = update_rows_in_place(owner, prepare_for_gpu(owner, module, request->entry->name));
   module = find_batched_loops(owner, module, settled.block_work, &kept);
   module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
   plan *p = make_gpu_plan(owner, module->functions.at[0], settled.block_work);
