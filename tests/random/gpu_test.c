@@ -19,6 +19,11 @@ static void check(arena *scratch, const random_program *program) {
       run_on_grid(scratch, code, program->arguments.at, &(gpu_run){.blocks = 7, .has_gemm = true});
   require_same_results(scratch, program, "seven blocks", expected, many,
                        LOOSE_ZERO | LOOSE_NAN | LOOSE_VALUE);
+  if (!code->code.host.aliases.count) return;
+  hilo_tensor **donated =
+      run_on_grid(scratch, code, program->arguments.at, &(gpu_run){.blocks = 3, .donates = true});
+  require_same_results(scratch, program, "all donated", expected, donated,
+                       LOOSE_ZERO | LOOSE_NAN | LOOSE_VALUE);
 }
 
 int main(int argc, char **argv) {

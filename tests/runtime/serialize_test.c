@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
@@ -116,6 +117,60 @@ DEVICE_TEST(the_reader_stays_within_its_data, SERIALIZATION | CUSTOM_CALLS) {
   free(b.data);
 }
 
+// The list of aliases follows the count of replicas; here it is 1, and then the pair 0 and 0.
+static size_t find_aliases(bytes b) {
+  static const uint64_t kFields[] = {0, 1, 0, 0};
+  const uint8_t *at = memmem(b.data, b.size, kFields, sizeof kFields);
+  assert_non_null(at);
+  return (size_t)(at - b.data) + sizeof(uint64_t);
+}
+
+DEVICE_TEST(version_2_has_no_aliases_and_still_runs, SERIALIZATION | HOST_MEMORY) {
+  enum { LENGTH = 100, LIST_SIZE = 3 * sizeof(uint64_t) };
+  if (!strcmp(hilo_device_name(f->device), "reference")) skip();
+  bytes b = serialize(compile_text(f->device, increment_program(LENGTH)));
+  size_t list = find_aliases(b), reused = 1;
+  hilo_executable *e = NULL;
+  b.data[list + sizeof(uint64_t)] = 1;  // an argument that there is not
+  mend_checksum(b);
+  REQUIRE_ERROR(hilo_executable_deserialize(f->device, b.data, b.size, &e), "damaged");
+  b.size -= LIST_SIZE;
+  memmove(b.data + list, b.data + list + LIST_SIZE, b.size - list);
+  b.data[8] = 2;
+  mend_checksum(b);
+  REQUIRE_OK(hilo_executable_deserialize(f->device, b.data, b.size, &e));
+  REQUIRE_OK(hilo_executable_alias_size(e, (bool[]){true}, &reused));
+  assert_int_equal(reused, 0);
+  hilo_buffer *x = upload_ramp(f->device, LENGTH, 0, 1), *y = launch_on(NULL, e, x);
+  assert_true(holds_ramp(y, 1, 1));
+  RELEASE_ALL(hilo_buffer, x, y);
+  hilo_executable_release(e);
+  free(b.data);
+}
+
+// It computes x * x + sum(x).
+DEVICE_TEST(an_executable_of_the_first_release_runs, SERIALIZATION) {
+  if (strcmp(hilo_device_name(f->device), "cpu:0") != 0) skip();
+  FILE *file = NULL;
+#ifdef __x86_64__
+  file = fopen(SOURCE_ROOT "/../shared/released/x86-64.executable", "rb");
+#endif
+  if (!file) {
+    print_message("../shared/released has no executable for this processor\n");
+    skip();
+  }
+  uint8_t data[4096];
+  size_t size = fread(data, 1, sizeof data, file);
+  fclose(file);
+  hilo_executable *e = NULL;
+  REQUIRE_OK(hilo_executable_deserialize(f->device, data, size, &e));
+  float x[] = {1, 2, 3}, y[3];
+  REQUIRE_OK(
+      hilo_executable_call(e, &(hilo_input){x, sizeof x}, 1, &(hilo_output){y, sizeof y}, 1));
+  assert_memory_equal(y, ((float[]){7, 10, 15}), sizeof y);
+  hilo_executable_release(e);
+}
+
 DEVICE_TEST(another_kind_of_device_refuses_it, 0) {
   hilo_executable *e = compile_text(f->device, kAffine);
   bytes b = {0};
@@ -139,6 +194,8 @@ int main(void) {
       ON_DEVICE(custom_calls_are_bound_again_by_name),
       ON_DEVICE(damage_is_refused),
       ON_DEVICE(the_reader_stays_within_its_data),
+      ON_DEVICE(version_2_has_no_aliases_and_still_runs),
+      ON_DEVICE(an_executable_of_the_first_release_runs),
       ON_DEVICE(another_kind_of_device_refuses_it),
   };
   return run_on_devices(device_tests, COUNT_OF(device_tests));

@@ -77,6 +77,8 @@ hilo_tensor **run_on_grid(arena *a, const gpu_program *program, hilo_tensor *con
   void **constants = NEW_ARRAY(a, void *, code->constants.count);
   for (int i = 0; i < code->constants.count; i++) constants[i] = code->constants.at[i]->data;
   guarded_arrays arrays = guard_arrays(a, body, arguments);
+  for (int i = 0; run->donates && i < code->aliases.count; i++)
+    share_array(&arrays, code->aliases.at[i].argument, code->aliases.at[i].result);
   void *workspace = guarded_memory(a, (size_t)code->workspace_bytes, GPU_ALIGNMENT);
   int32_t stop = run->stopped;
   runner r = {{{NEW(a, atomic_int), .constants = constants},

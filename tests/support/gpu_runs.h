@@ -19,6 +19,7 @@ gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block
 typedef struct gpu_run {
   int64_t blocks;  // the most that a launch gets
   bool has_gemm, stopped;
+  bool donates;  // results are built in the arguments, as far as the program's aliases allow
   // What the host function did.
   int launches, copies, reads, products;
 } gpu_run;

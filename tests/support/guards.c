@@ -27,7 +27,8 @@ static void *array_for(arena *owner, const ir_value *value) {
 
 guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments) {
   guarded_arrays g = {body, arguments, NEW_ARRAY(owner, void *, body->argument_count),
-                      NEW_ARRAY(owner, void *, body->result_count)};
+                      NEW_ARRAY(owner, void *, body->result_count),
+                      NEW_ARRAY(owner, bool, body->argument_count + body->result_count)};
   for (int i = 0; i < body->argument_count; i++)
     g.arguments[i] = memcpy(array_for(owner, body->arguments[i]), arguments[i]->data,
                             hilo_tensor_size(arguments[i]));
@@ -35,9 +36,17 @@ guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *con
   return g;
 }
 
+void share_array(const guarded_arrays *arrays, int argument, int result) {
+  bool *is_result_shared = arrays->is_shared + arrays->body->argument_count;
+  if (arrays->is_shared[argument] || is_result_shared[result]) return;
+  arrays->is_shared[argument] = is_result_shared[result] = true;
+  arrays->results[result] = arrays->arguments[argument];
+}
+
 hilo_tensor **guarded_results(arena *owner, const guarded_arrays *arrays) {
   const ir_block *body = arrays->body;
   for (int i = 0; i < body->argument_count; i++) {
+    if (arrays->is_shared[i]) continue;
     size_t size = hilo_tensor_size(arrays->originals[i]);
     if (memcmp(arrays->arguments[i], arrays->originals[i]->data, size) != 0 ||
         !guards_hold(arrays->arguments[i], size))

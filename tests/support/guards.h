@@ -13,9 +13,13 @@ typedef struct guarded_arrays {
   const ir_block *body;
   hilo_tensor *const *originals;
   void **arguments, **results;
+  bool *is_shared;  // by argument, and then by result
 } guarded_arrays;
 
 guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments);
+
+// Puts a result in an argument's array, unless either already shares one.
+void share_array(const guarded_arrays *arrays, int argument, int result);
 
 // The results, held by `owner`. Fails if anything else has changed.
 hilo_tensor **guarded_results(arena *owner, const guarded_arrays *arrays);

@@ -226,6 +226,67 @@ void move_update(generator *g) {
   offer(g, chance(g, 25) ? mixed(g, updated, x) : updated);
 }
 
+// Takes a row out of one stack, updates it, and puts it into another, or the same.
+static term row_updated(generator *g, term source, term target, ir_value *index) {
+  ir_value *starts[MOST_AXES];
+  dims sizes = term_dims(source);
+  sizes.at[0] = 1;
+  for (int d = 0; d < sizes.count; d++) starts[d] = d ? full_like(g, index, 0) : index;
+  term row = from(source, emit_dynamic_slice(g->b, source.value, starts, sizes));
+  if (chance(g, 70))
+    row.value = emit_reshape(g->b, row.value, dims_from(sizes.at + 1, sizes.count - 1));
+  for (int64_t n = between(g, 1, 2); n > 0; n--) {
+    row = chance(g, 50) ? scattered(g, row) : slice_updated(g, row);
+    if (chance(g, 30)) offer(g, row);
+  }
+  ir_value *update = emit_reshape(g->b, conformed(g, row, target).value, sizes);
+  return from(target, emit_dynamic_update_slice(g->b, target.value, update, starts));
+}
+
+// The same for each row in turn, or for all but the last.
+static term scanned(generator *g, term source) {
+  const ir_type *type =
+      type_tensor(g->b->arena, ONE_OF(g, hilo_dtype, HILO_I32, HILO_I64), NO_DIMS);
+  counting c = {.trips = term_dims(source).at[0] - chance(g, 15), .step = 1, COMPARE_LT};
+  c.limit = emit_full(g->b, type, (double)c.trips);
+  terms carries = just(from(source, full_like(g, source.value, 0)));
+  add(&carries, (term){.value = c.limit});
+  add(&carries, (term){.value = emit_full(g->b, type, 0)});
+  ir_block *regions[] = {loop_condition(g, &carries, &c), NULL};
+  outside before = enter(g);
+  terms next =
+      rebound(carries, ir_begin_block(g->b, types_of(g, &carries), carries.count)->arguments);
+  g->scope.largest = g->scope.work = term_count(source) / term_dims(source).at[0];
+  ir_value *counter = g->scope.counter = next.at[2].value;
+  next.at[0] = row_updated(g, source, next.at[0], counter);
+  next.at[2].value = emit_binary(g->b, OP_ADD, counter, full_like(g, counter, 1));
+  regions[1] = leave(g, before, &next);
+  return from(source, ir_append(g->b, &(ir_draft){.code = OP_WHILE,
+                                                  .operands = values_of(g, &carries),
+                                                  .operand_count = carries.count,
+                                                  .regions = regions,
+                                                  .region_count = 2})[0]);
+}
+
+// A new argument, as a caller would donate it, and what becomes of it.
+void move_state(generator *g) {
+  hilo_dtype dtype = some_dtype(g, KIND_ANY);
+  int64_t rows = between(g, 2, 12), length = max_i64(g->scope.largest / rows, 20);
+  dims shape = dims_join(DIMS(rows), shape_of_about(g, (int)between(g, 1, 3), length));
+  term x = loosened(g, fresh(g, dtype, shape)), next = x;
+  for (int64_t n = between(g, 1, 3); n > 0 && term_count(x); n--) {
+    switch (between(g, 0, 4)) {
+      case 0: next = scanned(g, next); break;
+      case 1:
+        next = row_updated(g, next, next, some_indices(g, HILO_I32, NO_DIMS, rows - 1));
+        break;
+      default: next = conformed(g, changed(g, next), x);
+    }
+  }
+  offer(g, next);
+  if (chance(g, 20)) offer(g, x);
+}
+
 void move_loop(generator *g) { offer_all(g, looped(g, some_state(g))); }
 
 void move_branch(generator *g) { offer_all(g, branched(g, some_state(g))); }

@@ -138,6 +138,7 @@ void move_triangular(generator *g);
 
 // control.c
 void move_update(generator *g);
+void move_state(generator *g);
 void move_loop(generator *g);
 void move_branch(generator *g);
 void move_call(generator *g);

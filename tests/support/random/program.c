@@ -21,6 +21,7 @@ static const struct {
     {move_scatter, 3, false},
     {move_sort, 2, false},
     {move_update, 5, true},
+    {move_state, 5, true},
     {move_loop, 8, true},
     {move_branch, 2, true},
     {move_call, 2, true},
