@@ -10,7 +10,7 @@
 
 // In the source, T is a large matrix, R one of its rows, C one number for each row, F and I
 // scalars.
-static const plan *plan_text(arena *a, const char *source) {
+static plan *plan_text(arena *a, const char *source) {
   text whole = {.arena = a};
   text_printf(&whole,
               "!T = tensor<1024x512xf32>\n!R = tensor<1x512xf32>\n!C = tensor<1024xf32>\n"
@@ -150,6 +150,43 @@ ARENA_TEST(a_long_chain_reuses_its_memory) {
                   2 * MATRIX_BYTES + ROW_BYTES);
 }
 
+// Divides each row of %x by a sum, which is over the same row of `summed`.
+static const plan *plan_scaled_rows(arena *a, const char *summed) {
+  plan *p = plan_text(
+      a, arena_printf(a,
+                      "func.func @main(%%x: !T) -> !T {\n"
+                      "  %%zero = stablehlo.constant dense<0.0> : !F\n"
+                      "  %%r = %s : !T\n"
+                      "  %%s = stablehlo.reduce(%%r init: %%zero) applies stablehlo.add across "
+                      "dimensions = [1] : (!T, !F) -> !C\n"
+                      "  %%b = stablehlo.broadcast_in_dim %%s, dims = [0] : (!C) -> !T\n"
+                      "  %%y = stablehlo.divide %%x, %%b : !T\n"
+                      "  return %%y : !T\n"
+                      "}",
+                      summed));
+  assert_int_equal(first_step(p, STEP_STAGE)->kernel->stages.count, 2);
+  find_aliases(p);
+  return p;
+}
+
+ARENA_TEST(a_kernel_may_overwrite_an_argument_if_each_task_reads_only_its_own_rows) {
+  assert_int_equal(plan_scaled_rows(scratch, "stablehlo.reverse %x, dims = [1]")->aliases.count, 1);
+  assert_int_equal(plan_scaled_rows(scratch, "stablehlo.reverse %x, dims = [0]")->aliases.count, 0);
+}
+
+ARENA_TEST(a_result_takes_the_spare_argument_that_is_marked_as_a_donor) {
+  plan *p = plan_text(scratch,
+                      "!S = tensor<512x512xf32>\n"
+                      "func.func @main(%x: !S, %y: !S {jax.buffer_donor = true}) -> !S {\n"
+                      "  %p = stablehlo.dot %x, %y : (!S, !S) -> !S\n"
+                      "  %q = stablehlo.dot %p, %p : (!S, !S) -> !S\n"
+                      "  return %q : !S\n"
+                      "}");
+  find_aliases(p);
+  assert_int_equal(p->aliases.count, 1);
+  assert_int_equal(p->aliases.at[0].argument, 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_loop_that_writes_one_row_pays_for_one_row),
@@ -159,6 +196,8 @@ int main(void) {
       cmocka_unit_test(rows_are_normalized_in_one_kernel_with_no_workspace),
       cmocka_unit_test(a_transposed_product_and_its_activation_are_one_step),
       cmocka_unit_test(a_long_chain_reuses_its_memory),
+      cmocka_unit_test(a_kernel_may_overwrite_an_argument_if_each_task_reads_only_its_own_rows),
+      cmocka_unit_test(a_result_takes_the_spare_argument_that_is_marked_as_a_donor),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
