@@ -168,6 +168,7 @@ bench: all race
 	.venv/bin/python bench/report.py --hilo build/hilo --iree --plot docs/performance.svg
 	.venv/bin/python bench/report.py --hilo build/hilo --programs bench/more_programs.py
 	PYTHONPATH=python .venv/bin/python bench/jax_backend.py --hilo build/hilo
+	PYTHONPATH=python .venv/bin/python bench/donation.py
 	.venv/bin/python bench/scaling.py --hilo build/hilo
 	.venv/bin/python bench/gradients.py --hilo build/hilo
 	.venv/bin/python bench/ahead_of_time.py --hilo build/hilo
