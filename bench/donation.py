@@ -46,7 +46,7 @@ def in_loop(s: Any, i: Any) -> tuple[Any, Any]:
     return lax.fori_loop(0, 4 + i % 2, lambda k, s: s.at[i + k].add(s[k] + 1), s), None
 
 
-def in_scan(s: Any, i: Any) -> tuple[Any, Any]:
+def in_scan(s: Any, i: Any) -> Any:
     return lax.scan(lambda s, k: (s.at[k].add(1.0), s[k + 1, 0]), s, i + jnp.arange(16))
 
 

@@ -34,6 +34,17 @@ typedef struct form {
 } form;
 
 // clang-format off
+#define SCAN(trips) \
+    "%none = stablehlo.constant dense<0.0> : !S\n%all = stablehlo.constant dense<" trips "> : !I\n" \
+    "%r:3 = stablehlo.while(%k = %c0, %s = %none, %h = %row) : !I, !S, !R " COUNT_TO("%all") \
+    "%old = " ROW("%x", "%k") \
+    "%key = stablehlo.slice %h [0:1, 0:4] : (!R) -> tensor<1x4x$0>\n" \
+    "%new = stablehlo.dynamic_update_slice %old, %key, %c0, %i\n" \
+    "  : (!R, tensor<1x4x$0>, !I, !I) -> !R\n" \
+    "%g = stablehlo.subtract %new, %h : !R\n%t = " UPDATE("%s", "%new", "%k") \
+    "stablehlo.return %next, %t, %g : !I, !S, !R }\n" \
+    "return %r#1, %y, %r#2"
+
 static const form kForms[] = {
     {"updates of a slice",
      "%u = " UPDATE("%x", "%row", "%i") "%v = " UPDATE("%y", "%row", "%c1") "return %u, %v, %row",
@@ -78,16 +89,8 @@ static const form kForms[] = {
      "%u = stablehlo.dynamic_update_slice %x, %b, %i, %c0 : (!S, " BLOCK ", !I, !I) -> !S\n"
      "%v = stablehlo.dynamic_update_slice %y, %b, %c1, %c0 : (!S, " BLOCK ", !I, !I) -> !S\n"
      "return %u, %v, %row", "??"},
-    {"a scan over stacked caches",
-     "%none = stablehlo.constant dense<0.0> : !S\n%all = stablehlo.constant dense<64> : !I\n"
-     "%r:3 = stablehlo.while(%k = %c0, %s = %none, %h = %row) : !I, !S, !R " COUNT_TO("%all")
-     "%old = " ROW("%x", "%k")
-     "%key = stablehlo.slice %h [0:1, 0:4] : (!R) -> tensor<1x4x$0>\n"
-     "%new = stablehlo.dynamic_update_slice %old, %key, %c0, %i\n"
-     "  : (!R, tensor<1x4x$0>, !I, !I) -> !R\n"
-     "%g = stablehlo.subtract %new, %h : !R\n%t = " UPDATE("%s", "%new", "%k")
-     "stablehlo.return %next, %t, %g : !I, !S, !R }\n"
-     "return %r#1, %y, %r#2", "xy"},
+    {"a scan over stacked caches", SCAN("64"), "xy"},
+    {"a scan that leaves out a row", SCAN("63"), "-y"},
     {"results that need all of both states to the end",
      "%a = stablehlo.reverse %x, dims = [0] : !S\n%b = stablehlo.transpose %y, dims = [1, 0] : (!S) -> !S\n"
      "%u = stablehlo.add %a, %b : !S\n%v = stablehlo.multiply %a, %b : !S\nreturn %u, %v, %row", "--"},
@@ -149,7 +152,8 @@ static void run_form(arena *a, const trial *t, const hilo_module *module, hilo_e
   require_close_results(module, inputs, evaluate_main(a, module, inputs), outputs, EXACTLY);
   for (int i = 0; x && donate[0] && donate[1] && i < 2; i++) {
     const void *at = address_of(f, results[i]);
-    char source = at == x ? 'x' : at == y ? 'y' : '-', wanted = t->form->sources[i];
+    int source = at == x ? 'x' : at == y ? 'y' : '-';
+    char wanted = t->form->sources[i];
     if (wanted == '?' ? source == '-' : source != wanted)
       fail(HILO_FAILED, "result %d has the memory of %c, not of %c", i, source, wanted);
   }
@@ -173,8 +177,8 @@ static void check_form(arena *a, void *state) {
   hilo_tensor **inputs = sample_arguments(a, module);
   size_t state_size = hilo_tensor_size(inputs[0]), reused = 0;
   REQUIRE_OK(hilo_executable_alias_size(e, (bool[ARGUMENTS]){true, true}, &reused));
-  if (reused != (t->form->sources[0] == '-' ? 0 : 2 * state_size) ||
-      hilo_executable_workspace_size(e) >= state_size)
+  size_t paired = (size_t)(t->form->sources[0] != '-') + (t->form->sources[1] != '-');
+  if (reused != paired * state_size || hilo_executable_workspace_size(e) >= state_size)
     fail(HILO_FAILED, "%zu bytes are reused, and the workspace has %zu", reused,
          hilo_executable_workspace_size(e));
   static const int32_t kIndices[] = {0, 1, 2, 37, SIDE, -3};

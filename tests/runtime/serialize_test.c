@@ -158,6 +158,7 @@ DEVICE_TEST(an_executable_of_the_first_release_runs, SERIALIZATION) {
   if (!file) {
     print_message("../shared/released has no executable for this processor\n");
     skip();
+    return;
   }
   uint8_t data[4096];
   size_t size = fread(data, 1, sizeof data, file);
