@@ -2,12 +2,17 @@
 BUILD_PACKAGES = gcc libc6-dev binutils cmake zlib1g-dev libjansson-dev nettle-dev libllvm19 libopenblas0-pthread
 TEST_PACKAGES = pkgconf zsh fish groff-base g++ qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libcmocka-dev libmpfr-dev libnetcdf-dev openmpi-bin
 LINT_PACKAGES = clang-format-19 clang-tidy-19
-NUMPY = numpy==2.4.6
-JAX = jax==0.10.2 jaxlib==0.10.2
-TEST_PYTHON = $(NUMPY) arviz==0.23.4 $(JAX) numpyro==0.22.0 scipy==1.17.1 xla-cpu-pjrt==0.0.1 flatbuffers==26.12.11 safetensors==0.8.0 scikit-learn==1.9.1
+
+# Three virtual environments: .venv has the newest Python and the newest of each package,
+# .venv-oldest the oldest JAX and ArviZ that Hilo supports, and .venv-lint only pinned linters.
+NEWEST_PYTHON ?= $(shell scripts/find-python)
+OLDEST_PYTHON ?= $(shell scripts/find-python 3.11)
+# JAX comes first, so that pip fits the other packages to it.
+PIP = scripts/need pip .venv '$(NEWEST_PYTHON)' jax numpy scipy
 PTXAS = $(if $(shell command -v ptxas),,nvidia-cuda-nvcc==13.0.88)
-LINT_PYTHON = ruff==0.17.8 mypy==2.5.0 $(NUMPY)
-BENCH_PYTHON = $(JAX) $(NUMPY)
+TEST_PIP = numpyro arviz h5netcdf h5py flatbuffers safetensors scikit-learn xla-cpu-pjrt==0.0.1 $(PTXAS)
+OLDEST_PIP = jax==0.10.2 jaxlib==0.10.2 numpy==2.4.6 scipy==1.17.1 numpyro==0.22.0 arviz==0.23.4 flatbuffers==26.12.11 safetensors==0.8.0
+LINT_PIP = ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
 
 JOBS ?= $(shell nproc)
 BUILD = cmake --build $(1) -j $(JOBS)
@@ -18,7 +23,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: install uninstall deb symbols
 .PHONY: gpu-programs has-gpu test-gpu bench-gpu pack-gpu
-.PHONY: all demo test test-plain test-asan test-tsan test-pip lint format conformance gpu-code linalg sweep libraries fuzz fuzz-readers bench distilgpt2 race calibration clean developer
+.PHONY: all demo test test-plain test-asan test-tsan test-pip lint format conformance gpu-code linalg sweep libraries fuzz fuzz-readers bench distilgpt2 race calibration clean developer linters
 
 all:
 	@scripts/need apt $(BUILD_PACKAGES)
@@ -55,12 +60,18 @@ symbols: all
 
 developer:
 	@scripts/need apt $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@scripts/need pip $(TEST_PYTHON) $(PTXAS)
+	@$(PIP) $(TEST_PIP)
 	@$(call CONFIGURE,build) -DHILO_TESTS=ON
 
 test: lint test-plain test-asan test-tsan
 
 test-plain: developer
+	@.venv/bin/pip freeze | grep -iE '^(jax|numpy|numpyro|arviz)==' | xargs echo Testing with
+	@.venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 12))' || \
+	  echo 'Skipped: the newest JAX and ArviZ, which need Python 3.12 or later.'
+	@python='$(OLDEST_PYTHON)'; \
+	  if [ "$$python" ]; then scripts/need pip .venv-oldest "$$python" $(OLDEST_PIP); \
+	  else rm -rf .venv-oldest; echo 'Skipped: the oldest JAX and ArviZ, which are tested on Python 3.11.'; fi
 	$(call BUILD,build)
 	$(call CTEST,build)
 
@@ -79,20 +90,20 @@ test-pip: developer
 	@scripts/need apt git
 	.venv/bin/python tests/python/install.py
 
-lint: developer
+linters:
 	@scripts/need apt $(LINT_PACKAGES)
-	@scripts/need pip $(LINT_PYTHON)
+	@scripts/need pip .venv-lint '$(or $(OLDEST_PYTHON),$(NEWEST_PYTHON))' $(LINT_PIP)
+
+lint: developer linters
 	@clang-format-19 --dry-run --Werror $(C_FILES)
-	.venv/bin/ruff format --check
-	.venv/bin/ruff check
-	.venv/bin/mypy
+	.venv-lint/bin/ruff format --check
+	.venv-lint/bin/ruff check
+	.venv-lint/bin/mypy
 	find src tests examples bench packaging -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy-19 -p build --quiet --extra-arg=-fno-caret-diagnostics
 
-format:
-	@scripts/need apt $(LINT_PACKAGES)
-	@scripts/need pip $(LINT_PYTHON)
+format: linters
 	@clang-format-19 -i $(C_FILES)
-	.venv/bin/ruff format
+	.venv-lint/bin/ruff format
 
 conformance: developer
 	$(call BUILD,build) --target hilo hilo_on_grid
@@ -136,7 +147,7 @@ gpu-programs: developer
 has-gpu: all
 	@build/hilo devices --device cuda
 test-gpu bench-gpu: %-gpu: $(if $(STAND_IN),,has-gpu) gpu-programs
-	$(if $(STAND_IN),,@scripts/need pip jax-cuda13-pjrt==0.10.2 'jax-cuda13-plugin[with-cuda]==0.10.2')
+	$(if $(STAND_IN),,@$(PIP) 'jax[cuda13]')
 	$(ON_GPU) $*
 
 # A folder from which both run on another machine, which needs no compiler, LLVM or network.
@@ -164,7 +175,7 @@ fuzz-readers: developer
 	    -rss_limit_mb=1024 -artifact_prefix=build-fuzz/$$reader- build-fuzz/corpus/$$reader || exit; done
 
 bench: all race
-	@scripts/need pip $(BENCH_PYTHON) iree-base-compiler==3.14.0 iree-base-runtime==3.14.0 matplotlib==3.11.2
+	@$(PIP) iree-base-compiler iree-base-runtime matplotlib
 	.venv/bin/python bench/report.py --hilo build/hilo --iree --plot docs/performance.svg
 	.venv/bin/python bench/report.py --hilo build/hilo --programs bench/more_programs.py
 	PYTHONPATH=python .venv/bin/python bench/jax_backend.py --hilo build/hilo
@@ -177,16 +188,16 @@ bench: all race
 
 # Libraries built on JAX, on the hilo platform against XLA.
 libraries: all
-	@scripts/need pip $(BENCH_PYTHON) numpyro==0.22.0 optax==0.2.9 flax==0.12.8 equinox==0.13.8 diffrax==0.7.2 blackjax==1.7.1
+	@$(PIP) numpyro optax flax equinox diffrax blackjax
 	PYTHONPATH=python .venv/bin/python bench/libraries.py
 
 # A pretrained model, which this downloads, against the transformers library and XLA.
 distilgpt2: all
-	@scripts/need pip $(BENCH_PYTHON) safetensors==0.8.0 torch==2.16.0 transformers==5.27.1
+	@$(PIP) safetensors torch transformers
 	.venv/bin/python bench/distilgpt2.py --hilo build/hilo
 
 race: all
-	@scripts/need pip $(BENCH_PYTHON) numpyro==0.22.0 nutpie==0.16.8
+	@$(PIP) numpyro nutpie
 	.venv/bin/python bench/race.py --hilo build/hilo --nutpie
 	.venv/bin/python bench/race.py --hilo build/hilo --posteriors bench/more_posteriors.py
 

@@ -85,10 +85,16 @@ target_link_libraries(replay_reader test_support)
 # Each *_test.py drives the command, with NumPy as the independent reader and writer of files.
 find_program(PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED NO_CACHE)
 file(GLOB_RECURSE SCRIPTS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.py)
+# These also run as oldest_NAME, on the oldest JAX and ArviZ, once `make test-plain` has installed them.
+file(GLOB OLDEST_PYTHON CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/.venv-oldest/bin/python[3])
+set(ON_BOTH_ENDS "^(python|docs|formats_bytecode|transform_linalg)_|_summary_test|pjrt_abi_test")
 foreach(script ${SCRIPTS})
   string(REGEX REPLACE "\\.py$" "" name ${script})
   string(REPLACE "/" "_" name ${name})
   add_hilo_test(${name} ${PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  if(OLDEST_PYTHON AND NOT HILO_SANITIZE AND name MATCHES "${ON_BOTH_ENDS}")
+    add_hilo_test(oldest_${name} ${OLDEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  endif()
   # Where JAX only gives the expected answers, the builds share what XLA compiled for them.
   if(script MATCHES "^(compile|layers|transform)/")
     set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
