@@ -13,6 +13,7 @@
 #include "bayes/preparation.h"
 #include "bayes/turns.h"
 #include "formats/display.h"
+#include "ir/tensor.h"
 
 enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000, MOST_CHAINS = 1 << 20 };
 static const int64_t kMostSteps = (int64_t)1 << 48;
@@ -22,6 +23,7 @@ typedef struct request {
   size_t data_count;
   hilo_draws **out_draws;
   arena *arena;
+  const chain *chains;
   const char *warnings[2];
   int warning_count;
 } request;
@@ -88,8 +90,8 @@ static void lend_data(arena *a, run *r, size_t count) {
   }
 }
 
-static hilo_tensor *new_array(arena *a, const run *r, int64_t length, hilo_shape each) {
-  int64_t dims[HILO_MAX_RANK] = {r->options.chains, length};
+static hilo_tensor *new_array(arena *a, const run *r, hilo_shape each) {
+  int64_t dims[HILO_MAX_RANK] = {r->options.chains, r->options.draws};
   for (int d = 0; d < each.rank; d++) dims[2 + d] = each.dims[d];
   hilo_tensor *array = NULL;
   hilo_shape shape = {each.dtype, 2 + each.rank, dims};
@@ -102,25 +104,25 @@ static void allocate_draws(arena *a, run *r) {
   const model *m = &r->sampler->model;
   r->values = NEW_ARRAY(a, hilo_tensor *, recorded_count(m));
   for (size_t i = 0; i < recorded_count(m); i++) {
-    r->values[i] = new_array(a, r, r->options.draws, recorded_value(m, i)->shape);
+    r->values[i] = new_array(a, r, recorded_value(m, i)->shape);
   }
   for (int i = 0; i < STATISTIC_COUNT; i++) {
     if (!(r->sampler->statistics >> i & 1)) continue;
-    r->statistics[i] = new_array(a, r, r->options.draws, (hilo_shape){.dtype = HILO_F64});
+    r->statistics[i] = new_array(a, r, (hilo_shape){.dtype = HILO_F64});
   }
 }
 
-static hilo_tensor *first_draws(arena *a, const run *r, hilo_tensor *all, int64_t length) {
+// Cuts each chain to `length` draws. It works in place, since there may be no memory for a copy.
+static hilo_tensor *first_draws(const run *r, hilo_tensor *all, int64_t length) {
   if (length == r->options.draws) return all;
-  hilo_shape shape = hilo_tensor_shape(all);
-  hilo_tensor *cut =
-      new_array(a, r, length, (hilo_shape){shape.dtype, shape.rank - 2, shape.dims + 2});
-  size_t chains = (size_t)r->options.chains;
-  size_t from = hilo_tensor_size(all) / chains, to = hilo_tensor_size(cut) / chains;
-  for (size_t i = 0; i < chains; i++) {
-    memcpy((char *)hilo_tensor_data(cut) + i * to, (char *)hilo_tensor_data(all) + i * from, to);
+  size_t chains = (size_t)r->options.chains, from = hilo_tensor_size(all) / chains;
+  all->count = all->count / r->options.draws * length;
+  ((int64_t *)all->shape.dims)[1] = length;
+  size_t to = hilo_tensor_size(all) / chains;
+  for (size_t i = 1; i < chains; i++) {
+    memmove((char *)all->data + i * to, (char *)all->data + i * from, to);
   }
-  return cut;
+  return all;
 }
 
 static hilo_draws *collect_draws(arena *a, const run *r, int64_t length) {
@@ -129,12 +131,12 @@ static hilo_draws *collect_draws(arena *a, const run *r, int64_t length) {
   hilo_tensor **arrays = NEW_ARRAY(a, hilo_tensor *, count + STATISTIC_COUNT);
   for (size_t i = 0; i < count; i++) {
     names[i] = r->sampler->names[i];
-    arrays[i] = first_draws(a, r, r->values[i], length);
+    arrays[i] = first_draws(r, r->values[i], length);
   }
   for (int i = 0; i < STATISTIC_COUNT; i++) {
     if (!r->statistics[i]) continue;
     names[count] = kStatisticNames[i];
-    arrays[count++] = first_draws(a, r, r->statistics[i], length);
+    arrays[count++] = first_draws(r, r->statistics[i], length);
   }
   hilo_draws *draws = NULL;
   fail_if(hilo_draws_create(names, arrays, count, length < r->options.draws, &draws));
@@ -153,6 +155,19 @@ static void warn(request *q, const char *message) {
 static void warn_of_indices(void *state) {
   request *q = state;
   warn(q, find_bad_index(q->arena, &q->run));
+}
+
+static void check_ending(arena *scratch __attribute__((unused)), void *state) {
+  request *q = state;
+  warn(q, find_bad_ending(q->arena, q->chains));
+}
+
+// The check evaluates the model far from the draws. If that fails, they are still good.
+static void warn_of_ending(request *q) {
+  hilo_status *failure = attempt(check_ending, q);
+  if (!failure) return;
+  hilo_status_free(failure);
+  warn(q, "the model failed while Hilo checked that the posterior is proper, so that is unknown.");
 }
 
 static void sample(arena *a, void *state) {
@@ -188,7 +203,8 @@ static void sample(arena *a, void *state) {
   int64_t steps = r->total_steps;
   for (int i = 0; i < r->options.chains; i++) steps = min_i64(steps, chains[i].progress.steps);
   int64_t length = max_i64(0, steps - r->options.warmup) / r->options.thin;
-  if (length) warn(q, find_bad_ending(a, chains));
+  q->chains = chains;
+  if (length) warn_of_ending(q);
   hilo_draws *draws = collect_draws(a, r, length);
   arena_defer(a, release_draws, draws);
   for (int i = 0; i < q->warning_count; i++) draws_add_warning(draws, q->warnings[i]);

@@ -181,6 +181,44 @@ TEST(a_stopped_run_is_the_start_of_the_whole) {
   hilo_sampler_release(sampler);
 }
 
+static bool note_the_end(void *has_ended, const hilo_progress *p) {
+  *(bool *)has_ended = p->steps == p->total_steps;
+  return true;
+}
+
+static hilo_status *normal_until_the_end(void *has_ended, const hilo_custom_call *call) {
+  if (*(bool *)has_ended) return hilo_status_create(HILO_FAILED, "too late");
+  double x = *(const double *)call->operands[0];
+  *(double *)call->results[0] = -x * x / 2;
+  return NULL;
+}
+
+TEST(a_model_that_fails_after_the_last_draw_keeps_its_draws) {
+  const char *text =
+      "func.func @main(%x: tensor<1xf64>) -> tensor<f64> {\n"
+      "  %y = stablehlo.custom_call @normal(%x) : (tensor<1xf64>) -> tensor<f64>\n"
+      "  return %y : tensor<f64>\n"
+      "}";
+  hilo_device *device = open_cpu(1, "cpu", NULL);
+  hilo_module *model = NULL;
+  hilo_sampler *sampler = NULL;
+  bool has_ended = false;
+  REQUIRE_OK(hilo_custom_call_register(hilo_device_client(device), "normal", normal_until_the_end,
+                                       &has_ended));
+  REQUIRE_OK(hilo_module_parse(NULL, text, strlen(text), &model));
+  REQUIRE_OK(hilo_sampler_create(device, model, KERNEL_NAMED("slice"), &sampler));
+  hilo_sample_options options = {
+      .chains = 1, .draws = 4000, .progress = note_the_end, .state = &has_ended};
+  hilo_draws *draws = run_sampler(sampler, options);
+  assert_true(fabs(mean_of(draws, "position", 2) - 1) < 0.15);
+  assert_non_null(hilo_draws_warning(draws, 0));
+  assert_non_null(strstr(hilo_draws_warning(draws, 0), "the model failed"));
+  hilo_draws_release(draws);
+  hilo_sampler_release(sampler);
+  hilo_module_release(model);
+  hilo_device_release(device);
+}
+
 TEST(a_hundred_thousand_parameters_take_little_memory) {
   hilo_device *device = open_cpu(2, "cpu", NULL);
   hilo_sampler *sampler = build_sampler(device, NULL, standard_normal, HILO_F64, 100000);
@@ -253,6 +291,7 @@ int main(void) {
       cmocka_unit_test(a_wall_does_not_change_the_acceptance_aimed_at),
       cmocka_unit_test(a_seed_gives_the_same_draws_on_any_threads_and_devices),
       cmocka_unit_test(a_stopped_run_is_the_start_of_the_whole),
+      cmocka_unit_test(a_model_that_fails_after_the_last_draw_keeps_its_draws),
       cmocka_unit_test(a_hundred_thousand_parameters_take_little_memory),
       cmocka_unit_test(a_users_kernel_keeps_its_memory),
       cmocka_unit_test(a_step_can_be_driven_by_hand),
