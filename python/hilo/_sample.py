@@ -1,5 +1,6 @@
-"""Sampling a model into ArviZ's InferenceData."""
+"""Sampling a model: its options, its run and its progress."""
 
+import contextlib
 import ctypes as c
 import numbers
 import os
@@ -12,31 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from hilo._library import (
-    Array,
-    Error,
-    Handle,
-    Options,
-    call,
-    function,
-    new_tensor,
-    open_device,
-    view_tensor,
-)
+from hilo._arviz import Converter
+from hilo._draws import arrays_of, guarded_run, length_of
+from hilo._library import Error, Handle, Options, call, new_tensor, open_device
 from hilo._program import Program, bind, load, parse
 
 F64, NO_WARMUP = 13, -1  # as in the C API
-AXES = {"chain", "draw"}
-Plates = dict[str, list[str | None]]  # of each axis of each variable
-
-# CmdStan's name for each statistic, and ArviZ's with its type. Any other just loses its "__".
-STATISTICS = {
-    "accept_stat__": ("acceptance_rate", float),
-    "stepsize__": ("step_size", float),
-    "treedepth__": ("tree_depth", int),
-    "n_leapfrog__": ("n_steps", int),
-    "divergent__": ("diverging", bool),
-}
 
 
 class _Kernel(Options):
@@ -117,64 +99,18 @@ class _Watcher:
         line += f"  {sum(p.divergences for p in chains)} divergent"
         print(line, end=end, file=sys.stderr, flush=True)
 
-    def follow(self, run: Callable[[], Handle]) -> Handle:
-        """Runs the sampler on another thread, so that this one can be interrupted."""
-        with futures.ThreadPoolExecutor(1) as pool:
-            outcome = None
-            try:
-                outcome = pool.submit(run)
-                while not futures.wait([outcome], timeout=0.2).done:
-                    self.show()
-            except KeyboardInterrupt:
-                if outcome is None:
-                    raise
-            finally:
-                self.is_interrupted = True
+    def stop(self) -> None:
+        self.is_interrupted = True
+
+    def follow(self, outcome: futures.Future[Handle]) -> Handle:
+        """Shows the run until it ends. A first Ctrl-C stops it, and a second is raised."""
+        with contextlib.suppress(KeyboardInterrupt):
+            while not futures.wait([outcome], timeout=0.2).done:
+                self.show()
+        self.stop()
+        futures.wait([outcome])
         self.show(end="\n")
         return outcome.result()
-
-
-def _spare_the_axes(variables: dict[str, Array]) -> None:
-    """ArviZ would drop a variable that has the name of an axis."""
-    for name in variables.keys() & AXES:
-        warnings.warn(f"{name!r} names an axis in ArviZ, so it is {name}_", stacklevel=4)
-        variables[f"{name}_"] = variables.pop(name)
-
-
-def _dimensions(plates: Plates, shapes: dict[str, tuple[int, ...]]) -> Plates:
-    """Keeps the plates that can name an axis: those of one size, whose names are not taken."""
-    axes = {
-        pair for name in shapes for pair in zip(plates.get(name, []), shapes[name], strict=False)
-    }
-    names = [plate for plate, _ in axes]
-    fit = {plate for plate in names if names.count(plate) == 1} - shapes.keys() - AXES
-    return {name: [p if p in fit else None for p in plates.get(name, [])] for name in shapes}
-
-
-def _inference_data(draws: Handle, observed: dict[str, Array], plates: Plates) -> Any:
-    import arviz
-
-    posterior: dict[str, Array] = {}
-    statistics: dict[str, Array] = {}
-    for index in map(c.c_size_t, range(function("draws_count", c.c_size_t)(draws))):
-        name = function("draws_name", c.c_char_p)(draws, index).decode()
-        array = view_tensor(c.c_void_p(function("draws_array", c.c_void_p)(draws, index)), draws)
-        if name.endswith("__"):
-            name, kind = STATISTICS.get(name, (name[:-2], float))
-            statistics[name] = array.astype(kind, copy=False)
-        else:
-            posterior[name.removeprefix("result.1.")] = array  # the path of a name that is a number
-    _spare_the_axes(posterior)
-    shapes = {name: x.shape for name, x in observed.items()}
-    dims = _dimensions(plates, shapes | {name: x.shape[2:] for name, x in posterior.items()})
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "More chains")  # its guess that the axes are swapped
-        data = arviz.from_dict(
-            posterior, sample_stats=statistics, observed_data=observed or None, dims=dims
-        )
-    is_partial = function("draws_partial", c.c_bool)(draws)
-    data.posterior.attrs.update(inference_library="hilo", partial=int(is_partial))
-    return data
 
 
 def _check_counts(**counts: int) -> None:
@@ -204,12 +140,13 @@ def sample(
     progress: bool = True,
     **kwargs: Any,
 ) -> Any:
-    """Draws from a posterior, and returns ArviZ's InferenceData.
+    """Draws from a posterior, and returns an InferenceData on ArviZ 0, or else a DataTree.
 
     `model` is a NumPyro model; a JAX log density, whose first argument is a pytree shaped as
     `position` is; or a model's file or Program. `args` and `kwargs` are its other arguments.
     `init` is where the chains start, and `accept` the acceptance rate that warm-up aims at.
-    An interrupt returns the draws so far, if there are any.
+    An interrupt returns the draws so far, if there are any. If anything is raised once there are
+    draws, they are saved to a file, which is named on stderr.
     """
     _check_counts(chains=chains, warmup=warmup, draws=draws, thin=thin, seed=seed)
     chosen_kernel = _find_kernel(kernel, accept)
@@ -232,6 +169,8 @@ def sample(
         program = program._specialize([None, *arrays])
     place = open_device(device, threads)
     sampler = Handle("sampler", "sampler_create", place, program._module, chosen_kernel)
+    observed, plates = (density.observed, density.plates) if density else ({}, {})
+    converter = Converter(program, observed, plates)
     tensors = [new_tensor(p.code, x) for p, x in zip(program.arguments[1:], arrays, strict=True)]
     start = None if init is None else new_tensor(F64, np.array(init, np.float64, order="C"))
     watcher = _Watcher(progress)
@@ -252,17 +191,17 @@ def sample(
         count = c.c_size_t(len(tensors))
         return Handle("draws", "sampler_run", sampler, c.byref(options), addresses, count)
 
-    try:
-        result = watcher.follow(run)
-    except Error as error:
-        if density and "not finite" in str(error) and (terms := density.infinite_terms()):
-            raise Error(f"{error}. The sites at fault: {', '.join(terms)}") from None
-        raise
-    for message in watcher.warnings:
-        warnings.warn(message, stacklevel=2)
-    if not (length := function("draws_length", c.c_int64)(result)):
-        raise KeyboardInterrupt
-    if length < draws:
-        warnings.warn(f"interrupted with {length} draws in each chain", stacklevel=2)
-    observed, plates = (density.observed, density.plates) if density else ({}, {})
-    return _inference_data(result, observed, plates)
+    with guarded_run(run, watcher.stop) as outcome:
+        try:
+            result = watcher.follow(outcome)
+        except Error as error:
+            if density and "not finite" in str(error) and (terms := density.infinite_terms()):
+                raise Error(f"{error}. The sites at fault: {', '.join(terms)}") from None
+            raise
+        for message in watcher.warnings:
+            warnings.warn(message, stacklevel=2)
+        if not (length := length_of(result)):
+            raise KeyboardInterrupt
+        if length < draws:
+            warnings.warn(f"interrupted with {length} draws in each chain", stacklevel=2)
+        return converter.convert(arrays_of(result), is_partial=length < draws)

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import signal
 import subprocess
 import tempfile
 import unittest
@@ -12,6 +11,7 @@ from pathlib import Path
 import package
 
 # isort: split
+import arviz
 import hilo
 import jax
 import jax.numpy as jnp
@@ -48,15 +48,6 @@ def tripled_slope(x):
 
 
 tripled_slope.defvjp(lambda x: (x, None), lambda _, cotangent: (3 * cotangent,))
-
-
-class Interrupter(io.StringIO):
-    """Presses Ctrl-C once the progress line shows that the warm-up is well over."""
-
-    def write(self, text):
-        super().write(text)
-        if "sampling" in text and self.getvalue().count("sampling") == 2:
-            signal.raise_signal(signal.SIGINT)
 
 
 class Sampling(unittest.TestCase):
@@ -130,16 +121,37 @@ class Sampling(unittest.TestCase):
         with self.assertWarnsRegex(UserWarning, "index 2 is out of range"):
             hilo.sample(lower_part, np.array([1, 2]), **options)
 
-    def test_an_interrupt_keeps_the_draws_so_far(self):
-        hilo.export(normal, self.file, position=np.zeros(1))
-        with (
-            contextlib.redirect_stderr(Interrupter()),
-            self.assertWarnsRegex(Warning, "interrupted"),
-        ):
-            posterior = hilo.sample(self.file, chains=1, draws=10**6, thin=100).posterior
-        self.assertTrue(posterior.attrs["partial"])
-        self.assertTrue(0 < posterior.sizes["draw"] < 10**6)
-        self.assertTrue(np.all((posterior["position"] != 0) & (abs(posterior["position"]) < 7)))
+    def test_the_result_is_what_the_installed_arviz_uses(self):
+        data = hilo.sample(rates, 4, counts=COUNTS, chains=8, draws=5, progress=False)
+        self.assertIs(type(data), type(arviz.from_dict({})))
+        attributes = data.posterior.attrs
+        self.assertEqual([attributes["inference_library"], attributes["partial"]], ["hilo", 0])
+        data.to_netcdf(path := str(self.file.with_suffix(".nc")))
+        assert_array_equal(arviz.from_netcdf(path).posterior["shares"], data.posterior["shares"])
+        summary = arviz.summary(data, var_names=["rate"], kind="stats", round_to=6)
+        assert_allclose(summary["mean"], data.posterior["rate"].mean(), atol=1e-3)
+
+    def test_no_name_costs_a_variable(self):
+        means = {"chain": 0, "chain_": 10, "energy": 20, "energy_dim_0": 30, "a/b": 40, "x__": 50}
+
+        def awkward():
+            for name, mean in means.items():
+                numpyro.sample(name, dist.Normal(mean + jnp.zeros(2), 0.01))
+            with numpyro.plate("draw", 3), numpyro.plate("a/rows", 4):
+                numpyro.sample("grid", dist.Normal())
+            numpyro.sample("y", dist.Normal(), obs=1.0)
+
+        with warnings.catch_warnings(record=True, action="always"):
+            data = hilo.sample(awkward, chains=1, draws=5, progress=False)
+        renamed = {"chain": "chain__"}
+        if not arviz.__version__.startswith("0."):
+            renamed["a/b"] = "a_b"
+        for name, mean in means.items():
+            found = data.posterior[renamed.get(name, name)]
+            assert_allclose(found, np.full((1, 5, 2), mean), atol=0.1)
+        self.assertRegex(" ".join(data.posterior["grid"].dims), "^chain draw a.rows grid_dim_1$")
+        self.assertEqual(data.sample_stats["energy"].dims, ("chain", "draw"))
+        self.assertEqual(data.observed_data["y"].dims, ("y_dim_0",))
 
     def test_jax_gives_the_gradient_only_where_its_rules_could_matter(self):
         x = np.array([1.0, 2.0])

@@ -1,0 +1,76 @@
+"""A run's draws: viewing them as arrays, and rescuing them if they cannot be returned."""
+
+import contextlib
+import ctypes as c
+import os
+import secrets
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent import futures
+
+from hilo._library import Array, Error, Handle, call, function, view_tensor
+
+
+def length_of(draws: Handle) -> int:
+    return int(function("draws_length", c.c_int64)(draws))
+
+
+def arrays_of(draws: Handle) -> list[tuple[str, Array]]:
+    """The name of each array, and its elements in place."""
+    name, array = function("draws_name", c.c_char_p), function("draws_array", c.c_void_p)
+    return [
+        (name(draws, i).decode(errors="replace"), view_tensor(c.c_void_p(array(draws, i)), draws))
+        for i in map(c.c_size_t, range(function("draws_count", c.c_size_t)(draws)))
+    ]
+
+
+def _save(draws: Handle) -> str:
+    """Writes a new file in the first folder that takes it, and says what happened."""
+    name = f"hilo-draws-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.npz"
+    for folder in os.getcwd, tempfile.gettempdir:
+        try:
+            path = os.path.join(folder(), name)
+            call("draws_save", draws, os.fsencode(path))
+            return f"Hilo saved the draws in {path}"
+        except (Error, OSError) as error:
+            reason = str(error)
+    return f"Hilo could not save the draws: {reason}"
+
+
+def _rescue(outcome: futures.Future[Handle]) -> str | None:
+    if outcome.exception() or not length_of(outcome.result()):
+        return None
+    message = _save(outcome.result())
+    with contextlib.suppress(Exception):  # a broken stderr may be what failed
+        print(f"\n{message}", file=sys.stderr, flush=True)
+    return message
+
+
+@contextlib.contextmanager
+def guarded_run(
+    run: Callable[[], Handle], stop: Callable[[], None]
+) -> Iterator[futures.Future[Handle]]:
+    """Runs a sampler on another thread, so that this one can be interrupted.
+
+    If any exception leaves the block, the run is stopped and its draws are saved to a file. That
+    thread saves them, since Ctrl-C does not reach it and Python waits for it before exiting. Unless
+    the sampler is slow to stop, the exception also gets the arrays, as `draws`, and a note.
+    """
+    pool = futures.ThreadPoolExecutor(1)
+    outcome = None
+    try:
+        outcome = pool.submit(run)
+        yield outcome
+    except BaseException as error:
+        if outcome:
+            rescue = pool.submit(_rescue, outcome)
+            stop()
+            if futures.wait([outcome], timeout=1).done and (message := rescue.result()):
+                vars(error)["draws"] = dict(arrays_of(outcome.result()))
+                error.add_note(f"{message}. They are in this exception's `draws`.")
+        raise
+    finally:
+        stop()
+        pool.shutdown(wait=False)
