@@ -28,7 +28,10 @@ class Command(unittest.TestCase):
         self.assertRegex(listed, r"cuda:1 +4.0 GiB +stand-in, of compute capability 7.0")
 
     def test_a_sample_of_the_test_programs(self):
-        self.assertTrue(on_gpu.conforms("cuda", 97))
+        has_passed = on_gpu.conforms("cuda", 97)
+        if has_passed is None:
+            self.skipTest("../shared/conformance is absent")
+        self.assertTrue(has_passed)
 
     def test_4096_chains_on_two_gpus(self):
         self.assertTrue(on_gpu.samples_well(HILO, ["cuda:0", "cuda:1"], "nuts", 4096, 40, 4))
