@@ -26,6 +26,8 @@ import numpy as np
 from numpyro.infer.hmc import hmc
 from posteriors import POSTERIORS
 
+jax.config.update("jax_embedded_constants_max_bytes", -1)  # so that a file holds its data
+
 Run = tuple[dict[str, Any], float]  # the draws, and the seconds that they took
 
 

@@ -12,6 +12,8 @@ def tune(whole_loop_bytes: int) -> None:
     # These two pin old OpenBLAS kernels on some hosts, which would slow the peer.
     os.environ.pop("OPENBLAS_CORETYPE", None)
     os.environ.pop("OPENBLAS_L2_SIZE", None)
+    # Hilo gets its programs as files, which must hold their constants. XLA can then fold them too.
+    os.environ.setdefault("JAX_EMBEDDED_CONSTANTS_MAX_BYTES", "-1")
     if not os.environ.get("STOCK_XLA"):
         option = f"xla_cpu_small_while_loop_byte_threshold={whole_loop_bytes}"
         os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={option}")

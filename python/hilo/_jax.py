@@ -36,6 +36,13 @@ def equations_in(jaxpr: Any) -> Iterator[Any]:
             pending.extend(core.subjaxprs(jaxpr))
 
 
+def whole_text(traced: Any) -> str:
+    """A traced function's module, with the large constants that JAX would make arguments."""
+    parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
+    lowered = traced.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+    return str(lowered.as_text(debug_info=True))
+
+
 def with_function(module: str, name: str, addition: str) -> str:
     """The text of `module`, with the @main of `addition` as one more public function."""
     with mlir.make_ir_context(), ir.Location.unknown():

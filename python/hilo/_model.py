@@ -47,7 +47,7 @@ def _lower(
         # Only this records which arguments the sizes come from.
         exported = jax.export.export(jitted, platforms=("cpu",))(*args, **kwargs)
         return exported.mlir_module(), primitives
-    return traced.lower(lowering_platforms=("cpu",)).as_text(debug_info=True), primitives
+    return _jax.whole_text(traced), primitives
 
 
 def function_text(function: AnyFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

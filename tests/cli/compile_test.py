@@ -36,7 +36,7 @@ def call_library(name, arguments, results):
 
 class CompileTest(CommandTest):
     def export(self, function, *inputs):
-        Path("p.mlir").write_text(jax.jit(function).lower(*inputs).as_text())
+        Path("p.mlir").write_text(jax.export.export(jax.jit(function))(*inputs).mlir_module())
 
     def test_loops_and_small_solves_make_small_programs_that_need_only_libm(self):
         for name, inputs, expected in compile_each(lambda *words: self.hilo(*words).stdout):

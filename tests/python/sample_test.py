@@ -172,6 +172,25 @@ class Sampling(unittest.TestCase):
         self.assertEqual(names, ["weights.offset", "weights.slope", "x", "unused", "y"])
         assert_array_equal(program.compile()(slope=2, offset=1, x=[3, 4], unused=0), [7, 9])
 
+    def test_large_arrays_that_are_closed_over_stay_in_the_program(self):
+        centre = np.linspace(-50, 50, 1000)
+        scale = jnp.asarray(1 + centre**2)
+
+        @jax.jit
+        def density(x):
+            return normal(tripled_slope(x - centre) / scale)
+
+        x = np.ones(1000)
+        hilo.export(density, self.file, x)
+        assert_allclose(hilo.load(self.file).compile()(x), density(x))
+        hilo.export(density, self.file, position=x)
+        assert_allclose(hilo.load(self.file, "gradient").compile()(x)[1], jax.grad(density)(x))
+
+        def mean():
+            numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal())), obs=centre + 1)
+
+        assert_allclose(hilo.sample(mean, progress=False).posterior["x"].mean(), 1, atol=0.01)
+
     def test_a_function_may_have_symbolic_shapes_and_settings(self):
         def repeat(x, count, unused, *, how):
             return getattr(jnp, how)(x, count)

@@ -70,6 +70,8 @@ def export_benchmarks(folder):
     import numpy as np
     from programs import PROGRAMS as suite
 
+    jax.config.update("jax_embedded_constants_max_bytes", -1)  # so that a file holds its data
+
     def export(name, function, *inputs):
         path = folder / f"{name}.mlir"
         path.write_text(jax.jit(function, keep_unused=True).lower(*inputs).as_text())
