@@ -32,7 +32,7 @@ def arviz_figures(x):
         if x.shape[1] < 4:
             return figures + [np.nan] * 5
         figures += [np.squeeze(az.mcse(x, method=method)) for method in ("mean", "sd")]
-        figures += [az.ess(x, method=method) for method in ("bulk", "tail")]
+        figures += [az.ess(x, method="bulk"), az.ess(x, method="tail", prob=(0.05, 0.95))]
         return figures + [az.rhat(x) if len(x) > 1 else np.nan]
 
 

@@ -111,14 +111,23 @@ class SummaryTest(CommandTest):
         self.assertEqual(data.posterior.theta.dims, ("chain", "draw", "theta_dim_0", "theta_dim_1"))
         self.assert_same([data.sample_stats.diverging.values], [np.zeros(SHAPE, bool)])
         self.assertEqual([data.posterior.attrs[key] for key in ("hilo_draws", "partial")], [1, 0])
+        mean = az.summary(data, var_names=["mu"], kind="stats", round_to=6)["mean"]
+        np.testing.assert_allclose(mean, self.draws["mu"].mean(), atol=1e-5)
+
+    @unittest.skipUnless(hasattr(az, "from_cmdstan"), "only ArviZ 0 reads CmdStan's CSV")
+    def test_arviz_reads_the_csv(self):
         data = az.from_cmdstan(self.copy("e.csv"))
         np.testing.assert_array_equal(data.posterior.mu.values.ravel(), self.draws["mu"].ravel())
         theta = data.posterior.theta.values.astype("f4").reshape(*SHAPE, 2, 3)
         np.testing.assert_array_equal(theta, self.draws["theta"])
 
     def test_what_arviz_writes_is_read(self):
-        statistics = {"diverging": np.ones(SHAPE, bool)}
-        az.from_dict({"mu": self.draws["mu"]}, sample_stats=statistics).to_netcdf("a.nc")
+        groups = {
+            "posterior": {"mu": self.draws["mu"]},
+            "sample_stats": {"diverging": np.ones(SHAPE, bool)},
+        }
+        data = az.from_dict(**groups) if az.__version__.startswith("0.") else az.from_dict(groups)
+        data.to_netcdf("a.nc")
         self.assertIn("2000 of 2000 draws diverged", self.hilo("summary", "a.nc").stderr)
         self.assertEqual(self.rows("a.nc")["mu"], self.rows(self.copy("e.npz"))["mu"])
 

@@ -15,11 +15,18 @@ SOURCE = Path(__file__).resolve().parents[3] / "src"
 PACKAGES = Path(sysconfig.get_path("purelib"))
 STRUCT = r"typedef struct (%s\w+) \{((?:[^{}]|\{[^{}]*\})*)\}"
 MEMBER = r"(\w+)(\[\d+\])?(?:\)\([^()]*\))?\s*[,;]"
+# What later headers have renamed. Both sides are compiled with the new names.
+RENAMED = {
+    "XLA_FFI_Error_GetMessage": "XLA_FFI_Error_GetDetails",
+    "XLA_FFI_ExecutionContext_Get": "XLA_FFI_InvokeContext_Get",
+    "XLA_FFI_Extension_Base": "XLA_FFI_InternalExtension",
+}
+DEFINES = [f"-D{old}{end}={new}{end}" for old, new in RENAMED.items() for end in ("", "_Args")]
 
 
 def cc(*words):
     return subprocess.check_output(
-        ["cc", "-I", SOURCE, "-I", SOURCE.parent / "include", *words], text=True
+        ["cc", "-I", SOURCE, "-I", SOURCE.parent / "include", *DEFINES, *words], text=True
     )
 
 
