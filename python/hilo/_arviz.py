@@ -97,7 +97,7 @@ class Converter:
     def _dataset(
         self, arrays: dict[str, Array], leading: list[str], dims: dict[str, list[str]]
     ) -> Any:
-        """Every axis is named, so that ArviZ neither guesses nor warns of more chains than draws."""
+        """Names every axis, so that ArviZ neither guesses nor warns of more chains than draws."""
         import arviz
 
         dims = {name: leading + dims.get(name, []) for name in arrays}
@@ -113,7 +113,7 @@ class Converter:
         import xarray
 
         posterior = {name: array for name, (_, array) in zip(self.names, draws, strict=False)}
-        statistics = {}
+        statistics: dict[str, Array] = {}
         for name, array in draws[len(posterior) :]:
             name, kind = STATISTICS.get(name, (name[:-2], float))
             statistics[name] = array.astype(kind, copy=False)

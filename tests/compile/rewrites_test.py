@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_embedded_constants_max_bytes", -1)
 RNG = np.random.default_rng(0)
 
 
