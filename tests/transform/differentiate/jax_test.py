@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "cli"))
 from harness import CommandTest  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_embedded_constants_max_bytes", -1)
 RANDOM = np.random.default_rng(0)
 # XLA's compiler is not instrumented, so a sanitizer only slows it.
 DEVICES = ["reference", "cpu"] + ([] if IS_SANITIZED else ["pjrt:cpu"])

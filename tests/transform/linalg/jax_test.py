@@ -17,6 +17,7 @@ from harness import DEVICES, CommandTest  # noqa: E402
 # jaxlib's batched LAPACK calls wait for the pool that runs them, and hang once they fill it.
 os.environ["PJRT_NPROC"] = "1"
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_embedded_constants_max_bytes", -1)
 jax.config.update("jax_disable_most_optimizations", True)
 RANDOM = np.random.default_rng(0)
 EVERYTHING = "--everything" in sys.argv  # each type at each size: `make linalg`
