@@ -55,6 +55,7 @@ hilo_module *derive_function(arena *owner, const hilo_module *source, const ir_f
   arena *scratch = arena_child(owner);
   ir_builder *b = begin_editing(scratch, module, derived);
   differentiator d = survey(b, scratch, source, wanted);
+  find_sides(&d, derived->body);
   if (unfold_ops(&d, derived->body)) d = survey(b, scratch, source, wanted);
 
   value_list results = {0};

@@ -33,6 +33,10 @@ typedef struct value_facts {
   struct flow *users, *inputs;  // along which flags pass
   ir_value *derivative;         // its tangent, or the sum so far of its cotangents
   ir_value *substitute;
+  // These are find_sides()'s.
+  bool is_used;
+  const struct dominator *dominator;
+  int side;  // of an abs: its slope at 0
 } value_facts;
 
 // Where a derivative times a slope must give zero, whatever the other factor is.
@@ -69,8 +73,12 @@ unsigned guards_for(differentiator *d, const ir_op *op, bool forward);
 term apply_slope(differentiator *d, ir_opcode code, term derivative,
                  term slope);  // multiply or divide
 
+// sides.c: gives a side to each abs whose kink a select removes.
+void find_sides(differentiator *d, const ir_block *block);
+
 // unfold.c: replaces the active ops that have no rule by ops that do. Returns whether it did.
 bool unfold_ops(differentiator *d, ir_block *block);
+bool is_soft_maximum(const ir_op *op);
 
 // The forward rules, of an op with one result. At least one tangent is not NULL.
 ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangents);

@@ -1,5 +1,6 @@
 // Ops that take a region may compute anything with it. Those that have no rule are written out in
-// ops that do, and differentiated as that. So is a soft maximum, whose kinks are not real.
+// ops that do, and differentiated as that. So are a soft maximum and some absolute values, whose
+// kinks are not real.
 #include "transform/differentiate/unfold.h"
 
 #include <assert.h>
@@ -289,6 +290,10 @@ static ir_value *softened_difference(const ir_op *sum, int side) {
   return NULL;
 }
 
+bool is_soft_maximum(const ir_op *op) {
+  return op->code == OP_ADD && (softened_difference(op, 0) || softened_difference(op, 1));
+}
+
 // The kinks of its maximum and of its absolute value cancel. Splitting both evenly gives the right
 // slope at a tie, but no curvature; taking the same side in both gives every derivative.
 static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -300,6 +305,17 @@ static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_r
   term first_wins = GE(difference, 0);
   term rest = LOG1P(EXP(SELECT(first_wins, NEG(difference), difference)));
   out_results[0] = ADD(SELECT(first_wins, term_of(b, xy[0]), term_of(b, xy[1])), rest).value;
+}
+
+// abs, with 0 among the negative numbers or among the positive. Either zero still gives +0.
+static void unfold_abs_from_below(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term x = term_of(b, op->operands[0]);
+  out_results[0] = SELECT(GT(x, 0), x, ADD(NEG(x), 0)).value;
+}
+
+static void unfold_abs_from_above(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term x = term_of(b, op->operands[0]);
+  out_results[0] = SELECT(LT(x, 0), NEG(x), ADD(x, 0)).value;
 }
 
 static replacement *choose_for_windows(differentiator *d, const ir_op *op) {
@@ -321,8 +337,11 @@ static replacement *choose(differentiator *d, const ir_op *op) {
     }
     case OP_REDUCE_WINDOW: return choose_for_windows(d, op);
     case OP_SCATTER: return scatter_has_rule(op) ? NULL : unfold_scatter;
-    case OP_ADD:
-      return softened_difference(op, 0) || softened_difference(op, 1) ? unfold_soft_maximum : NULL;
+    case OP_ADD: return is_soft_maximum(op) ? unfold_soft_maximum : NULL;
+    case OP_ABS: {
+      int side = facts_of(d, op->results[0])->side;
+      return !side ? NULL : side < 0 ? unfold_abs_from_below : unfold_abs_from_above;
+    }
     case OP_SORT: return unfold_sort;
     case OP_CUSTOM_CALL: return unfolds_to_reflections(op) ? expand_reflection : NULL;
     case OP_OPTIMIZATION_BARRIER: return forward_operands;

@@ -222,6 +222,27 @@ class Edges(GradientTest):
             inputs = [np.array(EXTREMES, dtype)] * len(functions)
             self.check(lambda *xs: [g(x) for g, x in zip(functions, xs, strict=True)], *inputs)
 
+    def test_a_function_of_abs_that_is_reflected_is_smooth(self):
+        def sigmoid(x, select):
+            e = jnp.exp(-lax.abs(x))
+            return select(x, 1 / (1 + e), e / (1 + e))
+
+        selects = [
+            lambda x, above, below: jnp.where(x > 0, above, below),
+            lambda x, above, below: jnp.where(x >= 0, above, below),
+            lambda x, above, below: jnp.where(lax.gt(0.0, x), below, above),
+            lambda x, above, below: jnp.where(x <= 0, below, above),
+        ]
+
+        def f(*xs):
+            soft = jax.nn.softplus(xs[-1])  # whose own abs feeds both branches
+            return [*map(sigmoid, xs, selects), jnp.where(xs[-1] > 0, soft, 2 * soft)]
+
+        def smooth(*xs):
+            return [*map(jax.nn.sigmoid, xs[:-1]), f(*xs)[-1]]
+
+        self.check(f, *[np.array([0.0, -0.0, 1.5, -1.5])] * 5, like=smooth)
+
     def test_ties_are_split_evenly(self):
         def f(x, y, z, w):
             pooled = lax.reduce_window(w, -jnp.inf, lax.max, (3,), (1,), "VALID")
