@@ -130,7 +130,7 @@ def nutpie_runs(density: Any, size: int) -> Runs:
             chains=CHAINS,
             cores=1,
             seed=seed,
-            low_rank_modified_mass_matrix=True,
+            adaptation="low_rank",
             progress_bar=False,
         )
         sample_s = time.perf_counter() - start
