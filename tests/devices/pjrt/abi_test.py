@@ -19,9 +19,10 @@ MEMBER = r"(\w+)(\[\d+\])?(?:\)\([^()]*\))?\s*[,;]"
 RENAMED = {
     "XLA_FFI_Error_GetMessage": "XLA_FFI_Error_GetDetails",
     "XLA_FFI_ExecutionContext_Get": "XLA_FFI_InvokeContext_Get",
-    "XLA_FFI_Extension_Base": "XLA_FFI_InternalExtension",
 }
 DEFINES = [f"-D{old}{end}={new}{end}" for old, new in RENAMED.items() for end in ("", "_Args")]
+# What grows from one version to the next. Hilo reads only the first stages of a bundle.
+GROWING = {"XLA_FFI_API_MINOR", "sizeof(((XLA_FFI_Handler_Register_Args *)0)->bundle)"}
 
 
 def cc(*words):
@@ -41,7 +42,23 @@ def facts_in(header, prefix):
                 facts.append(f"sizeof((({name} *)0)->{member})")
         if name.startswith("PJRT_") and name != "PJRT_Api":
             facts.append(f"sizeof({name})")
-    return facts
+    return [fact for fact in facts if fact not in GROWING]
+
+
+def ffi_version(header):
+    found = re.search(r"XLA_FFI_API_MINOR\W+(\d+)", header.read_text())
+    return int(found[1]) if found else 0
+
+
+def known_to(header, facts):
+    """The facts about those members that an older header has."""
+    structs = dict(re.findall(r"struct (\w+) \{([^}]*)\}", cc("-E", "-P", header)))
+
+    def is_known(fact):
+        member = re.search(r"(XLA_FFI_\w+)(?:, | \*\)0\)->)(\w+)", fact)
+        return not member or re.search(rf"\b{member[2]}\b", structs.get(member[1], ""))
+
+    return list(filter(is_known, facts))
 
 
 def values_of(facts, header):
@@ -61,6 +78,8 @@ class Layouts(unittest.TestCase):
         if not theirs.exists():
             self.skipTest(f"{theirs} is not installed")
         facts = facts_in(ours, prefix)
+        if ffi_version(theirs) < ffi_version(ours):
+            facts = known_to(theirs, facts)
         self.assertGreater(len(facts), fewest_facts)
         self.assertEqual(values_of(facts, ours), values_of(facts, theirs))
 
