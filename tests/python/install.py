@@ -20,6 +20,9 @@ WITHOUT_JAX = "import hilo; print(hilo.load('square.mlir').grad().compile()(7))"
 WITH_JAX = """import jax
 y = jax.jit(jax.numpy.square)(jax.device_put(7, jax.devices('hilo')[0]))
 print(jax.default_backend(), y, y.device)"""
+WITH_ARVIZ = """import arviz, hilo
+hilo.sample(lambda x: -x * x, position=0.0, progress=False).to_netcdf('draws.nc')
+print(arviz.from_netcdf('draws.nc').posterior['position'].shape)"""
 
 
 def check(folder):
@@ -40,11 +43,12 @@ def check(folder):
     run("git/bin/pip", "install", "--quiet", "--cache-dir=cache", URL)
     run("git/bin/pip", "wheel", "--quiet", "--cache-dir=cache", "--no-deps", URL)
     (wheel,) = folder.glob("hilo-*-py3-none-linux_*.whl")
-    run("wheel/bin/pip", "install", "--quiet", f"{wheel}[jax]")
+    run("wheel/bin/pip", "install", "--quiet", f"{wheel}[sample]")
     for name in "git", "wheel":
         expect("49", f"{name}/bin/hilo", "run", "square.mlir", "7")
         expect("14.0", f"{name}/bin/python", "-c", WITHOUT_JAX)
     expect("cpu 49 hilo:0", "wheel/bin/python", "-c", WITH_JAX)
+    expect("(4, 1000)", "wheel/bin/python", "-c", WITH_ARVIZ)
     print(f"Both work. The wheel has {wheel.stat().st_size / 1e6:.1f} MB.")
 
 
