@@ -154,3 +154,12 @@ ir_opcode combiner_of(const ir_block *region) {
   bool of_arguments = x != y && x->block == region && y->block == region;
   return of_arguments ? op->code : OP_UNKNOWN;
 }
+
+bool has_root(const ir_op *op) {
+  return op->code == OP_COLLECTIVE_BROADCAST || op->code == OP_COLLECTIVE_REDUCE;
+}
+
+bool has_dynamic_root(const ir_op *op) {
+  const ir_attr *flag = has_root(op) ? attrs_find(op->attrs, "has_dynamic_root") : NULL;
+  return flag && (flag->kind != ATTR_BOOL || flag->integer);
+}

@@ -86,4 +86,10 @@ const indexing_names *indexing_names_of(ir_opcode code);
 // that op. Otherwise OP_UNKNOWN.
 ir_opcode combiner_of(const ir_block *region);
 
+// Whether a collective sends from, or to, one member of each group: its root.
+bool has_root(const ir_op *op);
+
+// Whether its last operand gives the root's place in the group, which is otherwise the first.
+bool has_dynamic_root(const ir_op *op);
+
 #endif

@@ -1,5 +1,6 @@
 // The header of a file of bytecode, and the tables that its ops refer to.
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/bytecode/decoder.h"
@@ -25,6 +26,7 @@ bool is_bytecode(span bytes) {
 
 // header ::= magic version producer
 static void read_header(cursor *c) {
+  static const char kPortable[] = "StableHLO_v";
   decoder *d = c->decoder;
   cursor_bytes(c, strlen(kMagic));
   d->version = cursor_varint(c);
@@ -32,7 +34,9 @@ static void read_header(cursor *c) {
     fail(HILO_UNSUPPORTED, "%s: this is version %" PRIu64 " of MLIR bytecode; Hilo reads up to %d",
          d->name, d->version, NEWEST_CONTAINER);
   }
-  cursor_terminated(c);
+  const char *producer = cursor_terminated(c);
+  if (!strncmp(producer, kPortable, strlen(kPortable)))
+    d->stablehlo_version = producer + strlen(kPortable);
 }
 
 // strings ::= count size* string*, with the sizes in reverse order
@@ -63,7 +67,8 @@ static const char *read_dialect(cursor *c) {
   return d->dialects.at[index];
 }
 
-// VHLO's op NAME_vN is StableHLO's op NAME. Each version of it only adds attributes or operands.
+// VHLO's op NAME_vN is StableHLO's op NAME. A version that Hilo does not know may mean something
+// else, so it stays an op of VHLO, which is refused under that name.
 static op_name read_op_name(cursor *c, const char *dialect) {
   decoder *d = c->decoder;
   op_name op = {.is_versioned = !strcmp(dialect, "vhlo")};
@@ -71,8 +76,11 @@ static op_name read_op_name(cursor *c, const char *dialect) {
   if (op.is_versioned) {
     const char *suffix = strrchr(name.start, '_');
     if (!suffix || suffix[1] != 'v') cursor_fail(c, "an op of VHLO has no version");
-    name.length = (size_t)(suffix - name.start);
-    dialect = span_is(name, "func") || span_is(name, "call") ? "func" : "stablehlo";
+    span stem = {name.start, (size_t)(suffix - name.start)};
+    if (is_known_version(stem, strtol(suffix + 2, NULL, 10))) {
+      name = stem;
+      dialect = span_is(name, "func") || span_is(name, "call") ? "func" : "stablehlo";
+    }
   }
   text full = {.arena = d->arena};
   put_text(d, &full, dialect);

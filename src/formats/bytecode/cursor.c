@@ -17,9 +17,16 @@ void decoder_refuse(const decoder *d, const char *format, ...) {
   va_start(arguments, format);
   text_vprintf(&what, format, arguments);
   va_end(arguments);
+  if (d->op) text_printf(&what, " in the op %.80s", d->op);
+  if (!d->stablehlo_version) {
+    fail(HILO_UNSUPPORTED,
+         "%s: Hilo cannot decode %s; export the program as a portable artifact or as text", d->name,
+         what.data);
+  }
+  static const int kNewest[] = NEWEST_STABLEHLO;
   fail(HILO_UNSUPPORTED,
-       "%s: Hilo cannot decode %s; export the program as a portable artifact or as text", d->name,
-       what.data);
+       "%s: Hilo cannot decode %s; this artifact is for StableHLO %.20s, and Hilo knows %d.%d.%d",
+       d->name, what.data, d->stablehlo_version, kNewest[0], kNewest[1], kNewest[2]);
 }
 
 cursor cursor_bytes(cursor *c, uint64_t size) {

@@ -64,6 +64,8 @@ struct decoder {
   const char *name, *prefix;
   const uint8_t *start;
   uint64_t version;
+  const char *stablehlo_version;  // of a portable artifact, or NULL
+  const char *op;                 // the name of the op whose attributes or types are being read
 
   LIST(span) strings;
   LIST(const char *) dialects;
@@ -83,6 +85,8 @@ struct decoder {
 // cursor.c
 
 _Noreturn void cursor_fail(const cursor *c, const char *what);
+
+// Says that Hilo does not know something of the current op.
 _Noreturn void decoder_refuse(const decoder *d, const char *format, ...) PRINTF_LIKE(2);
 
 cursor cursor_bytes(cursor *c, uint64_t size);
@@ -142,6 +146,9 @@ typedef struct named_entry {
 } named_entry;
 
 typedef LIST(named_entry) entry_list;
+
+// Whether Hilo knows VHLO's op NAME_vVERSION, if it knows NAME at all.
+bool is_known_version(span name, long version);
 
 // What an op's dictionary and its properties hold, as StableHLO has it.
 entry_list read_op_attributes(cursor *c, op_name *op, bool has_dictionary, bool has_properties);

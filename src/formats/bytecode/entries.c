@@ -219,7 +219,10 @@ static const char *read_field(cursor *c, entry *e, char letter, int index, const
       if (!flag) return "";
       entry *item = read_item(c, e, number);
       return item->type ? entry_text(d, item) : item->plain;
-    // Shardy's: whether a dimension is closed, its priority, and factors by name and with a size
+    // Shardy's: how unreduced axes combine, whether a dimension is closed, its priority, and
+    // factors by name and with a size
+    case '4':
+      return (const char *[]){"", "max", "min"}[cursor_check(c, (uint64_t)cursor_signed(c), 3)];
     case 'c': return cursor_byte(c) ? "" : *previous ? ", ?" : "?";
     case 'o':
       number = cursor_flagged(c, &flag);

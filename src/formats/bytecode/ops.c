@@ -189,6 +189,7 @@ static bool is_idle_cast(const op_name *op, slot_list operands, slot_list result
 static void decode_op(cursor *c, scope *s) {
   decoder *d = c->decoder;
   op_name *op = d->op_names.at + cursor_check(c, cursor_varint(c), d->op_names.count);
+  d->op = op->full;
   unsigned parts = cursor_byte(c);
   const char *location = cursor_location(c);
   entry_list attributes = read_op_attributes(c, op, parts & HAS_DICTIONARY, parts & HAS_PROPERTIES);

@@ -23,8 +23,10 @@ typedef struct op_row {
 
 static const op_row kRows[] = {
   {PLAIN, "builtin.module",         "sym_name? sym_visibility?"},
+  {PLAIN, "builtin.module",         "sym_name? sym_visibility? dlti?"},
   {BOTH,  "func.func",              "arg_attrs= function_type res_attrs= sym_name sym_visibility="},
   {PLAIN, "func.func",              "arg_attrs? function_type no_inline? res_attrs? sym_name sym_visibility?"},
+  {PLAIN, "func.func",              "arg_attrs? function_type no_inline? res_attrs? sym_name sym_visibility? dlti?"},
   {BOTH,  "func.call",              "callee"},
   {PLAIN, "func.call",              "callee no_inline?"},
   {PLAIN, "func.call",              "arg_attrs? callee res_attrs?"},
@@ -119,6 +121,12 @@ static const op_row kRows[] = {
   {PLAIN, "sdy.manual_computation", "in_shardings manual_axes out_shardings"},
   {PLAIN, "sdy.named_computation",  "in_shardings? name out_shardings?"},
 };
+
+// The ops of VHLO that have a second version, and a third. Each only adds attributes or operands.
+static const char *const kLaterVersions[] = {
+  "all_gather all_reduce all_to_all cbrt collective_broadcast composite cosine custom_call dot_general dynamic_conv dynamic_gather exponential exponential_minus_one gather log log_plus_one logistic recv rsqrt scatter send sine sqrt tan tanh",
+  "dot_general",
+};
 // clang-format on
 
 // Takes the first of some words; its length is 0 at their end.
@@ -126,6 +134,15 @@ static span next_word(const char **words) {
   span word = {*words, strcspn(*words, " ")};
   *words += word.length + (word.start[word.length] != 0);
   return word;
+}
+
+bool is_known_version(span name, long version) {
+  if (version < 2 || version - 2 >= COUNT_OF(kLaterVersions)) return version == 1;
+  const char *words = kLaterVersions[version - 2];
+  for (span word; (word = next_word(&words)).length;) {
+    if (word.length == name.length && !memcmp(word.start, name.start, name.length)) return true;
+  }
+  return false;
 }
 
 static bool names_op(const char *words, const char *op) {
@@ -173,7 +190,7 @@ static void read_properties(cursor c, op_name *op, entry_list *list) {
     int count = 0;
     for (cursor ahead = c; ahead.at < ahead.end; count++) cursor_varint(&ahead);
     op->row = find_row(op, count);
-    if (!op->row) decoder_refuse(d, "the properties of the op %.80s", op->full);
+    if (!op->row) decoder_refuse(d, "the properties");
   }
   const char *words = op->row;
   for (span word; (word = next_word(&words)).length;) {

@@ -142,6 +142,7 @@ static const spelling kVhloTypes[] = {
   [30] = PER_AXIS,
   [41] = {"Xt",  "memref<$1$2>"},
   [42] = FUTURE,
+  [43] = {"", "f8E5M3FNU"},
 };
 
 static const spelling kStablehloAttributes[] = {
@@ -196,6 +197,7 @@ static const spelling kSdyAttributes[] = {
   [14] = {"P",        "#sdy<all_to_all_param_list[$1]>"},
   [15] = {"pPPP",     "#sdy.sharding|<$1, [$2]`, replicated={$3}``, unreduced={$4}`>|"},
   [16] = {"P",        "#sdy.sharding_per_value<[$1]>"},
+  [17] = {"pPPP4",    "#sdy.sharding|<$1, [$2]`, replicated={$3}``, unreduced=$5{$4}`>|"},
 };
 // clang-format on
 

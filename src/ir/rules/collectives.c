@@ -1,4 +1,5 @@
 // The rules of collectives. Their groups are checked once the number of replicas is known.
+#include "ir/geometry.h"
 #include "ir/rules/rule.h"
 
 static const ir_type *result_elements(const checker *c, int index) {
@@ -17,8 +18,9 @@ void rule_collective(checker *c) {
   bool is_permute = c->op->code == OP_COLLECTIVE_PERMUTE;
   check_operands(c, is_permute ? "source_target_pairs" : "replica_groups");
   int count = c->op->operand_count;
-  if (c->op->code == OP_COLLECTIVE_BROADCAST && attrs_find(c->op->attrs, "has_dynamic_root")) {
+  if (has_dynamic_root(c->op)) {
     const ir_type *roots = operand(c, --count);
+    REQUIRE(c, count, "it needs an operand before its roots");
     REQUIRE(c, roots->dtype == HILO_I32 && roots->rank == 1 && sizes_agree(roots->dims[0], count),
             "its last operand must be a tensor<%dxi32>", count);
   }

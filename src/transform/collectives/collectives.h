@@ -46,8 +46,8 @@ ir_attr groups_attr(arena *a, const char *name, const int64_t *ids, int count, i
 // Writes collectives as exchanges and ordinary ops; on a grid of one, as ordinary ops alone.
 hilo_module *lower_collectives(arena *owner, const hilo_module *module);
 
-// What `resolve` does: leaves collectives of one operand, which has the type that the region takes.
-// A broadcast from a root that is chosen at run time stays as it is.
+// What `resolve` does: leaves collectives of one result, whose operand has the type that the region
+// takes.
 replacement_choice choose_to_resolve_collective;
 
 // The process's number, as a scalar of i32.
@@ -57,6 +57,10 @@ ir_value *emit_process_number(ir_builder *b, process_grid grid);
 // groups_attr().
 ir_value *emit_gather_among(ir_builder *b, ir_value *x, int axis, const int64_t *members, int count,
                             int width);
+
+// One of a single result. `region` and `type` may be NULL.
+ir_value *emit_collective(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                          ir_block *region, ir_attrs attrs, const ir_type *type);
 
 // A sum over `attrs`' groups, by `code`: OP_ALL_REDUCE or OP_REDUCE_SCATTER. `type` may be NULL.
 ir_value *emit_collective_sum(ir_builder *b, ir_opcode code, ir_value *x, ir_attrs attrs,

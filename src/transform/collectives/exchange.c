@@ -2,6 +2,7 @@
 // runtime's, so any region can reduce, and it combines in the group's order on every device.
 #include <inttypes.h>
 
+#include "ir/geometry.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/map.h"
 #include "transform/differentiate/edit.h"
@@ -152,18 +153,41 @@ static ir_value *permute(const lowering *l, ir_value *x) {
   return emit_reshape(l->b, exchange(l, as_one_row(l->b, x), routes), value_dims(x));
 }
 
-static bool has_dynamic_root(const ir_op *op) {
-  return op->code == OP_COLLECTIVE_BROADCAST && attrs_find(op->attrs, "has_dynamic_root");
+// The root's place in its group, as a scalar of i32.
+static ir_value *root_place(const lowering *l) {
+  ir_builder *b = l->b;
+  const ir_type *type = type_tensor(b->arena, HILO_I32, NO_DIMS);
+  if (!has_dynamic_root(l->op)) return emit_full(b, type, 0);
+  ir_value *given = emit_reshape(b, l->op->operands[1], NO_DIMS);
+  return emit_binary(b, OP_MINIMUM, emit_binary(b, OP_MAXIMUM, given, emit_full(b, type, 0)),
+                     emit_full(b, type, l->groups.width - 1));
 }
 
-static ir_value *broadcast(const lowering *l, int index) {
+static ir_value *broadcast(const lowering *l, ir_value *x) {
   ir_builder *b = l->b;
-  ir_value *x = l->op->operands[index];
   if (!has_dynamic_root(l->op)) {
     return emit_reshape(b, exchange_in_groups(l, as_one_row(b, x), 1), value_dims(x));
   }
-  ir_value *root = emit_slice_axis(b, l->op->operands[l->op->result_count], 0, index, index + 1);
-  return emit_read_row(b, gather(l, x), emit_convert(b, emit_reshape(b, root, NO_DIMS), HILO_I64));
+  return emit_read_row(b, gather(l, x), emit_convert(b, root_place(l), HILO_I64));
+}
+
+// This process's place in its group, or -1 if it is in none.
+static ir_value *own_place(const lowering *l) {
+  hilo_tensor *places = new_table(l, 1);
+  for (int p = 0; p < grid_size(l->grid); p++) *row_of(places, p) = -1;
+  for (int i = 0; i < l->groups.count * l->groups.width; i++) {
+    *row_of(places, l->groups.members[i]) = i % l->groups.width;
+  }
+  return own_entry(l, places);
+}
+
+// All but the root get zeros.
+static ir_value *reduce_to_root(const lowering *l, ir_value *x) {
+  ir_builder *b = l->b;
+  ir_value *total = all_reduce(l, x),
+           *is_root = emit_compare(b, COMPARE_EQ, own_place(l), root_place(l));
+  return emit_select(b, emit_broadcast(b, is_root, value_dims(x), NO_DIMS), total,
+                     emit_zeros(b, x->type));
 }
 
 static ir_value *process_id(const lowering *l) {
@@ -179,9 +203,9 @@ static int axis_of(const lowering *l, const char *name) {
   return (int)attrs_int(l->op->attrs, name, 0);
 }
 
-static ir_value *lower_result(const lowering *l, int index) {
+static ir_value *lower_result(const lowering *l) {
   if (!l->op->operand_count) return process_id(l);
-  ir_value *x = l->op->operands[index];
+  ir_value *x = l->op->operands[0];
   switch (l->op->code) {
     case OP_ALL_REDUCE: return all_reduce(l, x);
     case OP_ALL_GATHER: return join(l->b, gather(l, x), axis_of(l, "all_gather_dim"));
@@ -190,7 +214,8 @@ static ir_value *lower_result(const lowering *l, int index) {
       return join(l->b, scatter(l, x, axis_of(l, "split_dimension")),
                   axis_of(l, "concat_dimension"));
     case OP_COLLECTIVE_PERMUTE: return permute(l, x);
-    default: return broadcast(l, index);
+    case OP_COLLECTIVE_REDUCE: return reduce_to_root(l, x);
+    default: return broadcast(l, x);
   }
 }
 
@@ -210,14 +235,11 @@ static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!is_concrete_collective(op)) return false;
   lowering l = {b, op, .grid = *(const process_grid *)b->state};
   if (op->operand_count) l.groups = groups_of(b->arena, op, l.grid);
-  for (int i = 0; i < op->result_count; i++) {
-    out_results[i] = lower_result(&l, i);
-    if (type_equal(out_results[i]->type, op->results[i]->type)) continue;
-    fail_at(op->location, HILO_INVALID, "in groups of %d, %s gives a %s, not a %s", l.groups.width,
-            op->name, type_string(b->arena, out_results[i]->type),
-            type_string(b->arena, op->results[i]->type));
-  }
-  return true;
+  out_results[0] = lower_result(&l);
+  if (type_equal(out_results[0]->type, op->results[0]->type)) return true;
+  fail_at(op->location, HILO_INVALID, "in groups of %d, %s gives a %s, not a %s", l.groups.width,
+          op->name, type_string(b->arena, out_results[0]->type),
+          type_string(b->arena, op->results[0]->type));
 }
 
 hilo_module *lower_collectives(arena *owner, const hilo_module *module) {
@@ -227,11 +249,11 @@ hilo_module *lower_collectives(arena *owner, const hilo_module *module) {
   return rewrite_module(owner, resolved, lower_op, &grid);
 }
 
-static ir_value *emit_collective(ir_builder *b, ir_opcode code, ir_value *x, ir_block *region,
-                                 ir_attrs attrs, const ir_type *type) {
+ir_value *emit_collective(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                          ir_block *region, ir_attrs attrs, const ir_type *type) {
   return ir_append(b, &(ir_draft){.code = code,
-                                  .operands = &x,
-                                  .operand_count = 1,
+                                  .operands = operands,
+                                  .operand_count = count,
                                   .regions = &region,
                                   .region_count = region != NULL,
                                   .attrs = attrs,
@@ -241,7 +263,7 @@ static ir_value *emit_collective(ir_builder *b, ir_opcode code, ir_value *x, ir_
 
 ir_value *emit_collective_sum(ir_builder *b, ir_opcode code, ir_value *x, ir_attrs attrs,
                               const ir_type *type) {
-  return emit_collective(b, code, x, emit_combiner(b, OP_ADD, x->type->dtype), attrs, type);
+  return emit_collective(b, code, &x, 1, emit_combiner(b, OP_ADD, x->type->dtype), attrs, type);
 }
 
 static void resolve_sum(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -251,17 +273,21 @@ static void resolve_sum(ir_builder *b, const ir_op *op, ir_value **out_results) 
 static void resolve_each(ir_builder *b, const ir_op *op, ir_value **out_results) {
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->results[i]->type;
+    ir_value *operands[2] = {emit_convert(b, op->operands[i], type->dtype)};
+    if (has_dynamic_root(op)) {
+      operands[1] = emit_slice_axis(b, op->operands[op->result_count], 0, i, i + 1);
+    }
     out_results[i] =
-        emit_collective(b, op->code, emit_convert(b, op->operands[i], type->dtype),
+        emit_collective(b, op->code, operands, operands[1] ? 2 : 1,
                         op->region_count ? copy_region(b, op->regions[0]) : NULL, op->attrs, type);
   }
 }
 
 replacement *choose_to_resolve_collective(const ir_op *op) {
-  if (!is_concrete_collective(op) || !op->operand_count || has_dynamic_root(op)) return NULL;
+  if (!is_concrete_collective(op) || !op->operand_count) return NULL;
   if (op->code == OP_CROSS_REPLICA_SUM) return resolve_sum;
   bool is_plain =
-      op->operand_count == 1 && op->operands[0]->type->dtype == op->results[0]->type->dtype;
+      op->result_count == 1 && op->operands[0]->type->dtype == op->results[0]->type->dtype;
   return is_plain ? NULL : resolve_each;
 }
 
@@ -281,5 +307,5 @@ ir_value *emit_gather_among(ir_builder *b, ir_value *x, int axis, const int64_t 
                          {"channel_handle", ATTR_OPAQUE, sizeof kChannel - 1, .string = kChannel},
                          groups_attr(b->arena, "replica_groups", members, count, width),
                          {.name = "use_global_device_ids"});
-  return emit_collective(b, OP_ALL_GATHER, x, NULL, attrs, NULL);
+  return emit_collective(b, OP_ALL_GATHER, &x, 1, NULL, attrs, NULL);
 }

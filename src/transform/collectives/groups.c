@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "ir/geometry.h"
 #include "transform/collectives/collectives.h"
 
 typedef enum strategy { CROSS_REPLICA, CROSS_PARTITION, CROSS_BOTH, FLATTENED } strategy;
@@ -21,8 +22,9 @@ static bool has_channel(const ir_op *op) {
 
 static strategy strategy_of(const ir_op *op) {
   if (!has_channel(op)) return CROSS_REPLICA;
-  if (op->code != OP_ALL_GATHER && !op->region_count) return CROSS_PARTITION;
-  return attrs_find(op->attrs, "use_global_device_ids") ? FLATTENED : CROSS_BOTH;
+  if (attrs_find(op->attrs, "use_global_device_ids")) return FLATTENED;
+  bool joins = op->code == OP_ALL_GATHER || (op->region_count && !has_root(op));
+  return joins ? CROSS_BOTH : CROSS_PARTITION;
 }
 
 static const ir_attr *read_ids(const ir_op *op) {
@@ -114,7 +116,7 @@ static process_groups written_groups(arena *a, const ir_op *op, int limit, const
     g.is_ragged |= size < g.width;
     while (size < g.width) group[size++] = -1;
   }
-  if (named < limit && !is_pairs && op->code != OP_COLLECTIVE_BROADCAST) {
+  if (named < limit && !is_pairs && !has_root(op)) {
     fail_at(op->location, HILO_INVALID, "the groups of %s leave out a %s: they name %d of %d",
             op->name, what, named, limit);
   }

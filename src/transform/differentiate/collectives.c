@@ -22,10 +22,21 @@ static ir_attrs with_pairs_reversed(ir_builder *b, const ir_op *op) {
                     groups_attr(b->arena, pairs->name, reversed, count / 2, 2));
 }
 
+// A broadcast from the root and a sum to the root are each other's transposes.
+static ir_value *transpose_rooted(ir_builder *b, const ir_op *op, ir_value *cotangent) {
+  bool sums = op->code == OP_COLLECTIVE_BROADCAST;
+  ir_value *operands[] = {cotangent, op->operands[op->operand_count - 1]};
+  return emit_collective(
+      b, sums ? OP_COLLECTIVE_REDUCE : OP_COLLECTIVE_BROADCAST, operands, op->operand_count,
+      sums ? emit_combiner(b, OP_ADD, cotangent->type->dtype) : NULL, op->attrs, NULL);
+}
+
 ir_value *transpose_collective(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   const ir_type *type = op->operands[0]->type;
   switch (op->code) {
     case OP_ALL_REDUCE: return emit_again(b, op, &cotangent);
+    case OP_COLLECTIVE_BROADCAST:
+    case OP_COLLECTIVE_REDUCE: return transpose_rooted(b, op, cotangent);
     case OP_ALL_GATHER:
       return emit_collective_sum(b, OP_REDUCE_SCATTER, cotangent,
                                  with_axis_as(b, op, "all_gather_dim", "scatter_dimension"), type);

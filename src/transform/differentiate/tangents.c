@@ -80,9 +80,11 @@ ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangen
     case OP_FFT:
     case OP_ALL_GATHER:
     case OP_ALL_TO_ALL:
+    case OP_COLLECTIVE_BROADCAST:
     case OP_COLLECTIVE_PERMUTE:
     case OP_REDUCE_WINDOW: return linear_tangent(b, op, tangents);
     case OP_ALL_REDUCE:
+    case OP_COLLECTIVE_REDUCE:
     case OP_REDUCE_SCATTER:
       if (combiner_of(op->regions[0]) != OP_ADD) fail_without_derivative(op);
       return linear_tangent(b, op, tangents);
