@@ -320,7 +320,7 @@ PJRT_CALL(LoadedExecutable_Execute, PJRT_LoadedExecutable *executable; PJRT_Exec
   USED(Error_Message)                           \
   USED(Error_GetCode)                           \
   USED(Plugin_Initialize)                       \
-  SERVED(Plugin_Attributes)                     \
+  USED(Plugin_Attributes)                       \
   USED(Event_Destroy)                           \
   SERVED(Event_IsReady)                         \
   SERVED(Event_Error)                           \

@@ -1,8 +1,11 @@
-"""JAX's functions, one by one, on the hilo platform against XLA.
+"""JAX's functions, one by one, on Hilo against XLA.
 
-    sweep_test.py               a seeded sample
+    sweep_test.py               a seeded sample, in which the routes take turns
     sweep_test.py --everything  all, and holds docs/python.md to the outcome
     sweep_test.py REGEX         the cases whose names match
+
+There are three routes to Hilo: the plugin, the text that JAX lowers, and a serialized export.
+Functions that the installed JAX lacks are left out.
 
 Integers must be equal, and NaNs and infinities in the same places. Other floats must share two
 thirds of their digits: they may differ by eps^(2/3) times XLA's value, or times 1, the size of the
@@ -11,6 +14,7 @@ operands, if that is more. eps is that of the operands or the result, whichever 
 
 import functools
 import importlib
+import itertools
 import os
 import random
 import re
@@ -23,6 +27,7 @@ import package
 # XLA's compilations are most of the cost, and only its answers matter here.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
 
+import hilo
 import jax
 import jax.numpy as jnp
 import jax.scipy.optimize
@@ -106,6 +111,12 @@ class Case(NamedTuple):
         return f"{self.module}.{self.call.partition('(')[0]}"
 
     @property
+    def exists(self):
+        module = importlib.import_module(f"jax.{self.module}")
+        path = self.call.partition("(")[0].split(".")
+        return functools.reduce(lambda x, name: getattr(x, name, None), path, module) is not None
+
+    @property
     def dtype(self):
         return jnp.dtype("float64" if self.kind in ("gradient", "batch") else self.kind)
 
@@ -166,65 +177,97 @@ def difference(ours, theirs, operand_type):
         return f"at {np.flatnonzero(~same)[:4]}: {ours[~same][:4]}, not {theirs[~same][:4]}"
 
 
-def run_on(platform, program, inputs):
-    results = program(*jax.device_put((inputs, 0), jax.devices(platform)[0]))  # 0, if no inputs
-    assert all(x.device.platform == platform for x in jax.tree.leaves(results))
+def run_on(platform, program, arguments):
+    device = jax.devices(platform)[0]
+    results = program(*jax.device_put(arguments, device))
+    assert all(x.device == device for x in jax.tree.leaves(results))
     return jax.device_get(results)
 
 
-def disagreements(cases):
+def lowered_text(program, arguments):
+    return program.lower(*jax.device_put(arguments, jax.devices("cpu")[0])).as_text()
+
+
+def serialized(program, arguments):
+    targets = set(re.findall(r"custom_call @(\w+)", lowered_text(program, arguments)))
+    unchecked = map(jax.export.DisabledSafetyCheck.custom_call, targets)  # some are not yet stable
+    export = jax.export.export(program, platforms=["cpu"], disabled_checks=list(unchecked))
+    return bytes(export(*arguments).serialize())
+
+
+def run_written(write, program, arguments):
+    return hilo.parse(write(program, arguments)).compile()(*jax.tree.leaves(arguments))
+
+
+ROUTES = {
+    "plugin": functools.partial(run_on, "hilo"),
+    "text": functools.partial(run_written, lowered_text),
+    "serialized": functools.partial(run_written, serialized),
+}
+
+
+def disagreements(cases, routes):
     """Runs the cases as one program, or in halves if that raises an error."""
     program = jax.jit(
         lambda inputs, _: [case.run(some) for case, some in zip(cases, inputs, strict=True)],
         keep_unused=True,
     )
-    inputs = [case.inputs() for case in cases]
+    arguments = [case.inputs() for case in cases], np.int32(0)  # which places a case without inputs
+    route, results = "XLA", {}
     try:
-        ours, theirs = (run_on(platform, program, inputs) for platform in ("hilo", "cpu"))
+        theirs = run_on("cpu", program, arguments)
+        for route in routes:
+            ours = jax.tree.leaves(ROUTES[route](program, arguments))
+            results[route] = jax.tree.unflatten(jax.tree.structure(theirs), ours)
     except Exception as error:
         if len(cases) == 1:
-            yield cases[0], f"{type(error).__name__}: {str(error)[:300]}"
+            yield cases[0], route, f"{type(error).__name__}: {str(error)[:300]}"
         else:
-            yield from disagreements(cases[: len(cases) // 2])
-            yield from disagreements(cases[len(cases) // 2 :])
+            yield from disagreements(cases[: len(cases) // 2], routes)
+            yield from disagreements(cases[len(cases) // 2 :], routes)
         return
-    for case, got, wanted in zip(cases, ours, theirs, strict=True):
-        found = [difference(*pair, case.dtype) for pair in zip(got, wanted, strict=True)]
-        if any(found) or not found:
-            yield case, "; ".join(filter(None, found)) or "no results"
+    for route, ours in results.items():
+        for case, got, wanted in zip(cases, ours, theirs, strict=True):
+            found = [difference(*pair, case.dtype) for pair in zip(got, wanted, strict=True)]
+            if any(found) or not found:
+                yield case, route, "; ".join(filter(None, found)) or "no results"
 
 
 def documented():
-    """The manual's count of functions that agree, and its (function, type) pairs that do not."""
+    """The manual's count of functions that agree, if it has one for this JAX, and its (function,
+    type) pairs that do not."""
     text = (package.ROOT / "docs/python.md").read_text()
     section = text.partition("### Agreement with XLA")[2].partition("\n#")[0]
+    counts = {version: int(n) for n, version in re.findall(r"(\d+) with JAX (\S*\d)", section)}
     listed = {
         (function, kind)
-        for functions, kinds in re.findall(r"^\| (`.*?) \| (.*?) \|", section, re.M)
+        for functions, kinds, only in re.findall(r"^\| (`.*?) \| (.*?) \|(.*?)\|", section, re.M)
+        if only.strip() in ("", jax.__version__) or jax.__version__ not in counts
         for function in re.findall("`(.*?)`", functions)
         for kind in kinds.split(", ")
     }
-    return int(re.search(r"(\d+) agree", section)[1]), listed
+    return counts.get(jax.__version__), listed
 
 
 def main(choice=None):
-    cases = all_cases()
+    cases = [case for case in all_cases() if case.exists]
     if choice is None:
         cases = random.Random(0).sample(cases, SAMPLE)
     elif choice != "--everything":
         cases = [case for case in cases if re.search(choice, str(case))]
     claimed, listed = documented()
     differing = set()
-    for start in range(0, len(cases), GROUP):
-        for case, how in disagreements(cases[start : start + GROUP]):
+    for start, turn in zip(range(0, len(cases), GROUP), itertools.cycle(ROUTES)):
+        routes = list(ROUTES) if choice else [turn]
+        for case, route, how in disagreements(cases[start : start + GROUP], routes):
             differing.add((case.function, case.kind))
             if choice or (case.function, case.kind) not in listed:
-                print(f"{case}: {how}", flush=True)
+                print(f"{case}, {route}: {how}", flush=True)
     functions = {case.function for case in cases}
     agreeing = len(functions - {function for function, _ in differing})
-    print(f"{agreeing} of {len(functions)} functions agree, in {len(cases)} cases")
+    print(f"JAX {jax.__version__}: {agreeing} of {len(functions)} agree, in {len(cases)} cases")
     faults = [f"not in the manual: {pair}" for pair in sorted(differing - listed)]
-    if choice == "--everything":
+    if choice == "--everything" and claimed:
         faults += [f"in the manual, but agrees: {pair}" for pair in sorted(listed - differing)]
         faults += [f"the manual says that {claimed} agree"] * (claimed != agreeing)
     return "\n".join(faults) or 0

@@ -98,7 +98,7 @@ hilo_module *elementwise_program(arena *a, const char *name, int operand_count, 
   hilo_module *module = module_new(a, NULL);
   const ir_type *type = type_tensor(&module->arena, dtype, DIMS(count));
   ir_builder b =
-      ir_begin_function(module, "main", true, (const ir_type *[]){type, type}, operand_count);
+      ir_begin_function(module, "main", true, (const ir_type *[]){type, type, type}, operand_count);
   ir_value *result = emit_op(&b, opcode_named(name, strlen(name)), b.block->arguments,
                              operand_count, (ir_attrs){0}, NULL);
   ir_end_block(&b, &result, 1);

@@ -26,7 +26,7 @@ void require_close_results(const hilo_module *module, hilo_tensor *const *argume
 void require_agreement(arena *a, const hilo_module *original, const hilo_module *rewritten,
                        hilo_tensor *const *arguments, tolerance allowed);
 
-// @main, which applies the elementwise op `name` to its one or two vectors of `count` elements.
+// @main, which applies the elementwise op `name` to its vectors of `count` elements.
 hilo_module *elementwise_program(arena *a, const char *name, int operand_count, hilo_dtype dtype,
                                  int64_t count);
 

@@ -12,10 +12,10 @@ static const series kLn2[2] = {
     {2, {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45}},
 };
 
-// 1 / ln(2), in parts.
+// 1 / ln(2); its first part has half the digits.
 static const series kLog2E[2] = {
-    {2, {0x1.715476p+0, 0x1.4ae0cp-26}},
-    {2, {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56}},
+    {2, {0x1.716p+0, -0x1.7135a8p-13}},
+    {2, {0x1.7154768p+0, -0x1.6a3e80f444178p-27}},
 };
 
 // pi / 2, in parts.

@@ -57,8 +57,12 @@ term math_log(term x) {
 term math_log2(term x) {
   reduction r = reduce_even_subnormal(x);
   term z = times(r.s, r.s), bend = times(r.s, mad(z, polynomial(kLog, z), negated(r.f)));
-  term small = mad(bend, like(x, M_LOG2E), scaled(r.f, part(kLog2E, x, 1)));
-  return with_special_cases(plus(r.k, mad(r.f, like(x, part(kLog2E, x, 0)), small)), x);
+  // Half of f's digits, so that its product is exact even without a fused multiply-add.
+  int dropped = format_of(x)->mantissa_bits / 2 + 1;
+  term head = float_from(with(LIR_AND, bits_of(r.f), -((int64_t)1 << dropped)));
+  term small =
+      mad(plus(minus(r.f, head), bend), like(x, M_LOG2E), scaled(head, part(kLog2E, x, 1)));
+  return with_special_cases(plus(r.k, mad(head, like(x, part(kLog2E, x, 0)), small)), x);
 }
 
 // What rounding takes from u = 1 + x comes back through the derivative, 1 / u.

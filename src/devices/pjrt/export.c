@@ -106,7 +106,8 @@ const char *export_program(arena *scratch, hilo_executable *executable, const hi
   const hilo_module *flat = resolve_custom_calls(scratch, inline_calls(scratch, module, entry));
   if (executable->replica_count == 1) flat = lower_collectives(scratch, flat);
   if (!makes_custom_calls(executable->device)) flat = avoid_lapack(scratch, flat);
-  flat = bind_lapack(scratch, flat);
+  flat =
+      expand_newer_ops(scratch, bind_lapack(scratch, flat), family_of(executable->device)->plugin);
   ir_function plain = {.name = "main",
                        .is_public = true,
                        .body = module_find_function(flat, entry->name)->body,

@@ -30,6 +30,9 @@ typedef struct pjrt_program {
 const char *export_program(arena *scratch, hilo_executable *executable, const hilo_module *module,
                            const ir_function *entry);
 
+// Writes out the ops that came after the plugin's version of StableHLO.
+hilo_module *expand_newer_ops(arena *owner, const hilo_module *module, const plugin *p);
+
 bool makes_custom_calls(const hilo_device *device);
 
 // Fails, at `location`, if the device cannot make the call.

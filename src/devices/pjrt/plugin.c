@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "devices/pjrt/custom_call.h"
@@ -74,6 +75,19 @@ static void check_table(const PJRT_Api *api, const plugin_file *file) {
   }
 }
 
+static void read_stablehlo_version(plugin *p) {
+  static const char kName[] = "stablehlo_current_version";
+  PLUGIN_ARGS(list, Plugin_Attributes, );
+  hilo_status_free(PLUGIN_CALL(p, Plugin_Attributes, list));
+  for (size_t i = 0; i < list->num_attributes; i++) {
+    const PJRT_NamedValue *value = &list->attributes[i];
+    if (value->name_size == strlen(kName) && !memcmp(value->name, kName, value->name_size) &&
+        value->type == PJRT_NamedValue_kInt64List && value->value_size == 3) {
+      memcpy(p->stablehlo_version, value->int64_array_value, sizeof p->stablehlo_version);
+    }
+  }
+}
+
 static hilo_status *initialize(const PJRT_Api *api, plugin **out_plugin) {
   plugin *p = malloc(sizeof *p);
   if (!p) return status_out_of_memory();
@@ -83,6 +97,7 @@ static hilo_status *initialize(const PJRT_Api *api, plugin **out_plugin) {
     free(p);
     return status;
   }
+  read_stablehlo_version(p);
   p->ffi = register_custom_call_handler(p);
   *out_plugin = plugins = p;
   return NULL;

@@ -24,6 +24,7 @@ typedef struct plugin {
   const PJRT_Api *api;
   const PJRT_FFI_Extension *ffi;  // NULL unless Hilo's handler of custom calls is registered
   pid_t process;                  // that loaded it
+  int64_t stablehlo_version[3];   // the newest that it reads; zeros if it does not say
   struct plugin *next;
 } plugin;
 

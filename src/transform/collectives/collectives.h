@@ -33,6 +33,10 @@ typedef struct process_groups {
 
 process_groups groups_of(arena *a, const ir_op *op, process_grid grid);
 
+// Whether the ids in its groups would mean other processes to another op: with a channel and no
+// use_global_device_ids, they are replicas to a reduction, but partitions to a broadcast.
+bool groups_depend_on_op(const ir_op *op);
+
 // The attribute `name`, with rows of `width` numbers; for NULL, 0, 1, ...
 ir_attr groups_attr(arena *a, const char *name, const int64_t *ids, int count, int width);
 

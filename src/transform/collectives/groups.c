@@ -23,8 +23,11 @@ static bool has_channel(const ir_op *op) {
 static strategy strategy_of(const ir_op *op) {
   if (!has_channel(op)) return CROSS_REPLICA;
   if (attrs_find(op->attrs, "use_global_device_ids")) return FLATTENED;
-  bool joins = op->code == OP_ALL_GATHER || (op->region_count && !has_root(op));
-  return joins ? CROSS_BOTH : CROSS_PARTITION;
+  return op->code == OP_ALL_GATHER || op->region_count ? CROSS_BOTH : CROSS_PARTITION;
+}
+
+bool groups_depend_on_op(const ir_op *op) {
+  return strategy_of(op) == CROSS_BOTH || strategy_of(op) == CROSS_PARTITION;
 }
 
 static const ir_attr *read_ids(const ir_op *op) {

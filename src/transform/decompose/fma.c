@@ -19,13 +19,22 @@ static exact exact_sum(term x, term y) {
   return (exact){sum, SUB(SELECT(swaps, x, y), SUB(sum, SELECT(swaps, y, x)))};
 }
 
+// Of the two neighbours of a number that `nearest` misses, the one whose last bit is set.
+static term odd_neighbour(term nearest, term is_too_large) {
+  hilo_dtype dtype = nearest.value->type->dtype;
+  term bits = term_bitcast(nearest, dtype_with(KIND_SIGNED, dtype_of(dtype)->bits));
+  return term_bitcast(OR(SELECT(is_too_large, SUB(bits, 1), bits), term_full(bits, 1)), dtype);
+}
+
 static term sum_rounded_to_odd(term x, term y) {
-  hilo_dtype dtype = x.value->type->dtype;
   exact sum = exact_sum(x, y);
-  term bits = term_bitcast(sum.high, dtype_with(KIND_SIGNED, dtype_of(dtype)->bits));
-  term truncated = SELECT(EQ(LT(sum.high, 0), LT(sum.low, 0)), bits, SUB(bits, 1));
-  term odd = term_bitcast(OR(truncated, term_full(bits, 1)), dtype);
+  term odd = odd_neighbour(sum.high, NE(LT(sum.high, 0), LT(sum.low, 0)));
   return SELECT(GT(ABS(sum.low), 0), odd, sum.high);  // `low` is a NaN if the sum is infinite
+}
+
+static term single_rounded_to_odd(term x) {
+  term nearest = term_convert(x, HILO_F32), back = term_convert(nearest, HILO_F64);
+  return SELECT(EQ(back, x), nearest, odd_neighbour(nearest, GT(ABS(back), ABS(x))));
 }
 
 // For a type whose products a wider one holds exactly.
@@ -33,7 +42,10 @@ static term fma_in_wider_type(term a, term b, term c) {
   hilo_dtype dtype = a.value->type->dtype;
   hilo_dtype wide = dtype_of(dtype)->exponent_bits < 8 ? HILO_F32 : HILO_F64;
   term product = MUL(term_convert(a, wide), term_convert(b, wide));
-  return term_convert(sum_rounded_to_odd(product, term_convert(c, wide)), dtype);
+  term sum = sum_rounded_to_odd(product, term_convert(c, wide));
+  // XLA would go from f64 to bf16 through the nearest f32.
+  if (wide == HILO_F64 && is_narrow_float(dtype)) sum = single_rounded_to_odd(sum);
+  return term_convert(sum, dtype);
 }
 
 // ---- f64 has no wider type, so the exponents are kept apart, where nothing can overflow.

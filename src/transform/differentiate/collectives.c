@@ -24,6 +24,7 @@ static ir_attrs with_pairs_reversed(ir_builder *b, const ir_op *op) {
 
 // A broadcast from the root and a sum to the root are each other's transposes.
 static ir_value *transpose_rooted(ir_builder *b, const ir_op *op, ir_value *cotangent) {
+  if (groups_depend_on_op(op)) fail_without_derivative(op);
   bool sums = op->code == OP_COLLECTIVE_BROADCAST;
   ir_value *operands[] = {cotangent, op->operands[op->operand_count - 1]};
   return emit_collective(

@@ -57,10 +57,12 @@ typedef struct function {
 
 static const function kFunctions[] = {
     {OP_EXPONENTIAL, 1.2, 750, mpfr_exp, NULL},
+    {OP_EXP2, 1.2, 1100, mpfr_exp2, NULL},
     {OP_EXPONENTIAL_MINUS_ONE, 1.5, 750, mpfr_expm1, NULL},
     {OP_LOGISTIC, 2, 750, exact_logistic, NULL},
     {OP_TANH, 2, 20, mpfr_tanh, NULL},
     {OP_LOG, 1, 100, mpfr_log, NULL},
+    {OP_LOG2, 1.2, 100, mpfr_log2, NULL},
     {OP_LOG_PLUS_ONE, 1, 100, mpfr_log1p, NULL},
     {OP_POWER, 1.2, 100, NULL, mpfr_pow},
     {OP_CBRT, 1, 100, mpfr_cbrt, NULL},
@@ -80,9 +82,10 @@ static const function kFunctions[] = {
 static const double kEdges[] = {
     0, DBL_TRUE_MIN, DBL_MIN, FLT_TRUE_MIN, FLT_MIN, FLT_MAX, DBL_MAX, INFINITY, NAN,
     0.5, 1 - DBL_EPSILON / 2, 1 - FLT_EPSILON / 2, 1, 1 + DBL_EPSILON, 1 + FLT_EPSILON, 2, 3, 8, 27,
-    // Where exp overflows and underflows.
+    // Where exp and exp2 overflow and underflow.
     88.72283, 88.72284, 103.972, 103.973,
     709.782712893384, 709.782712893385, 745.133219101941, 745.133219101942,
+    128, 149, 150, 1024, 1074, 1075,
     // Large odd exponents, and hard cases for tanh and digamma.
     0x1p23 + 1, 0x1p52 + 1, 0.23791129069219547, 0.25467727148501956, 0.67842763662338257};
 // clang-format on
@@ -100,7 +103,7 @@ static double sample(const function *f, hilo_dtype dtype, uint64_t *seed) {
   switch (elementwise_random(seed) >> 61) {
     case 0: return scalar_load(dtype, &bits, 0).re;
     case 1: return copysign(1, u) + uniform(seed) * exp2(-m * v);
-    case 2: return f->reach > 1000 ? round(u * exp2(m * v)) * M_PI_2 : u * exp2(-m * v);
+    case 2: return f->reach > 1e4 ? round(u * exp2(m * v)) * M_PI_2 : u * exp2(-m * v);
     case 3: return u * f->reach;
     case 4:
     case 5: return u * pow(f->reach, v);
@@ -247,12 +250,33 @@ ARENA_TEST(exact_powers_and_roots_are_exact) {
   }
 }
 
+static void check_powers_of_two(arena *a) {
+  for (hilo_dtype dtype = HILO_F32; dtype <= HILO_F64; dtype++) {
+    int top = dtype_of(dtype)->bias, count = 2 * top + dtype_of(dtype)->mantissa_bits;
+    hilo_tensor *exponents = elementwise_vector(a, dtype, count);
+    hilo_tensor *powers = elementwise_vector(a, dtype, count);
+    for (int i = 0; i < powers->count; i++) {
+      tensor_set(exponents, i, (scalar){.re = top - i % count});
+      tensor_set(powers, i, (scalar){.re = ldexp(1, top - i % count)});
+    }
+    elementwise_case up = {.code = OP_EXP2, .operands = {exponents}, .result = dtype};
+    elementwise_expect_same(&up, elementwise_compiled(a, &up), powers);
+    elementwise_case down = {.code = OP_LOG2, .operands = {powers}, .result = dtype};
+    elementwise_expect_same(&down, elementwise_compiled(a, &down), exponents);
+  }
+}
+
+ARENA_TEST(exp2_and_log2_are_exact_for_every_power_of_two) {
+  on_each_processor(scratch, check_powers_of_two);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(errors_are_within_their_bounds),
       cmocka_unit_test(narrow_floats_are_rounded_from_f32),
       cmocka_unit_test(powers_with_a_constant_operand),
       cmocka_unit_test(exact_powers_and_roots_are_exact),
+      cmocka_unit_test(exp2_and_log2_are_exact_for_every_power_of_two),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,8 +39,15 @@ static term fenced(generator *g, term x, term other) {
   return chance(g, 50) ? unary(g, OP_ABS, x, INFINITY) : binary(g, OP_MINIMUM, x, other, INFINITY);
 }
 
+// It rounds once on every device, so it needs no fence.
+static term fused(generator *g, term x, term y) {
+  ir_value *operands[] = {x.value, y.value, chance(g, 50) ? x.value : y.value};
+  return computed(append(g, OP_FMA, operands, 3, NULL, (ir_attrs){0})[0], INFINITY,
+                  x.loose | y.loose);
+}
+
 static term mixed_floats(generator *g, term x, term y) {
-  switch (between(g, 0, 11)) {
+  switch (between(g, 0, 12)) {
     case 0: return fenced(g, binary(g, OP_MULTIPLY, x, y, INFINITY), y);
     case 1: return fenced(g, binary(g, OP_DIVIDE, x, settled(g, y, LOOSE_ZERO), INFINITY), x);
     case 2: return binary(g, ONE_OF(g, ir_opcode, OP_REMAINDER, OP_NEXT_AFTER), x, y, INFINITY);
@@ -49,6 +56,7 @@ static term mixed_floats(generator *g, term x, term y) {
       return binary(g, ONE_OF(g, ir_opcode, OP_MAXIMUM, OP_MINIMUM), x, y, fmax(x.bound, y.bound));
     case 5:
     case 6: return exact_product(g, x, y);
+    case 7: return fused(g, x, y);
     default: return binary(g, ONE_OF(g, ir_opcode, OP_ADD, OP_SUBTRACT), x, y, x.bound + y.bound);
   }
 }
@@ -91,7 +99,8 @@ static term rounded_function(generator *g, term x) {
   while (bound == 0) {
     function = ONE_OF(g, ir_opcode, OP_EXPONENTIAL, OP_EXPONENTIAL, OP_TANH, OP_TANH, OP_LOGISTIC,
                       OP_EXPONENTIAL_MINUS_ONE, OP_LOG, OP_LOG_PLUS_ONE, OP_SINE, OP_COSINE, OP_TAN,
-                      OP_RSQRT, OP_CBRT, OP_ERF, OP_ERFC, OP_LGAMMA, OP_ATAN, OP_SINH, OP_ASINH);
+                      OP_RSQRT, OP_CBRT, OP_ERF, OP_ERFC, OP_LGAMMA, OP_ATAN, OP_SINH, OP_ASINH,
+                      OP_EXP2, OP_LOG2);
     scale = (double)between(g, 3, 12);
     bound = rounded_bound(function, scale);
   }

@@ -129,26 +129,14 @@ static points finite_plane(arena *a) {
 }
 
 ARENA_TEST(complex_functions_are_accurate_in_each_part) {
-  static const char *const kNames[] = {"stablehlo.abs",
-                                       "stablehlo.sign",
-                                       "stablehlo.sqrt",
-                                       "stablehlo.log",
-                                       "stablehlo.exponential",
-                                       "stablehlo.sine",
-                                       "stablehlo.cosine",
-                                       "stablehlo.tan",
-                                       "stablehlo.tanh",
-                                       "chlo.sinh",
-                                       "chlo.cosh",
-                                       "chlo.asin",
-                                       "chlo.acos",
-                                       "chlo.atan",
-                                       "chlo.asinh",
-                                       "chlo.acosh",
-                                       "chlo.atanh",
-                                       "chlo.conj",
-                                       "chlo.square",
-                                       "stablehlo.log_plus_one"};
+  static const char *const kNames[] = {
+      "stablehlo.abs",  "stablehlo.sign",   "stablehlo.sqrt",
+      "stablehlo.log",  "stablehlo.log2",   "stablehlo.exponential",
+      "stablehlo.sine", "stablehlo.cosine", "stablehlo.tan",
+      "stablehlo.tanh", "chlo.sinh",        "chlo.cosh",
+      "chlo.asin",      "chlo.acos",        "chlo.atan",
+      "chlo.asinh",     "chlo.acosh",       "chlo.atanh",
+      "chlo.conj",      "chlo.square",      "stablehlo.log_plus_one"};
   points z = finite_plane(scratch), narrow = finite_in(scratch, HILO_C64, z);
   for (int c = 0; c < COUNT_OF(kNames); c++) {
     check(scratch, kNames[c], HILO_C64, &narrow, 1, (tolerance){.ulps = 2});
@@ -180,7 +168,7 @@ ARENA_TEST(complex_tangents_keep_the_parts_that_are_known) {
 // One part of these may cancel, and is then only accurate beside the other.
 ARENA_TEST(other_complex_functions_are_accurate_as_a_whole) {
   static const char *const kUnary[] = {"stablehlo.rsqrt", "stablehlo.cbrt", "stablehlo.logistic",
-                                       "stablehlo.exponential_minus_one"};
+                                       "stablehlo.exp2", "stablehlo.exponential_minus_one"};
   static const char *const kBinary[] = {"stablehlo.multiply", "stablehlo.divide", "stablehlo.power",
                                         "stablehlo.atan2"};
   points operands[2] = {0};

@@ -25,19 +25,24 @@ static void check(arena *a, const char *type, int order, const char *source) {
 
 // Each name in `names` is followed by a space.
 static void check_elementwise(arena *a, const char *type, const char *operands, const char *names) {
+  const char *types = "$";
+  for (const char *at = operands; *at; at++) {
+    if (*at == ',') types = arena_printf(a, "%s, $", types);
+  }
   for (const char *end = strchr(names, ' '); end; names = end + 1, end = strchr(names, ' ')) {
     check(a, type, 3,
           arena_printf(a,
                        "func.func @main(%%x: $, %%y: $) -> $ {\n"
                        "  %%z = \"%.*s\"(%s) : (%s) -> $\n"
                        "  return %%z : $\n}",
-                       (int)(end - names), names, operands, strchr(operands, ',') ? "$, $" : "$"));
+                       (int)(end - names), names, operands, types));
   }
 }
 
 ARENA_TEST(elementwise_functions) {
   static const char kUnary[] =
-      "stablehlo.negate stablehlo.sqrt stablehlo.rsqrt stablehlo.exponential "
+      "stablehlo.negate stablehlo.sqrt stablehlo.rsqrt stablehlo.exponential stablehlo.exp2 "
+      "stablehlo.log2 "
       "stablehlo.exponential_minus_one stablehlo.log stablehlo.log_plus_one stablehlo.logistic "
       "stablehlo.sine stablehlo.cosine stablehlo.tan stablehlo.tanh chlo.acos chlo.acosh chlo.asin "
       "chlo.asinh chlo.atan chlo.atanh chlo.cosh chlo.sinh chlo.conj chlo.tan chlo.square ";
@@ -53,6 +58,7 @@ ARENA_TEST(elementwise_functions) {
                     "stablehlo.abs stablehlo.cbrt chlo.erf chlo.erfc chlo.erf_inv chlo.lgamma "
                     "chlo.digamma chlo.bessel_i1e ");
   check_elementwise(scratch, real, "%x, %y", "stablehlo.remainder chlo.next_after ");
+  check_elementwise(scratch, real, "%x, %y, %x", "stablehlo.fma ");
   check_elementwise(scratch, complex, "%x", "stablehlo.sign ");
 }
 
