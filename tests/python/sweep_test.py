@@ -4,8 +4,9 @@
     sweep_test.py --everything  all, and holds docs/python.md to the outcome
     sweep_test.py REGEX         the cases whose names match
 
-There are three routes to Hilo: the plugin, the text that JAX lowers, and a serialized export.
-Functions that the installed JAX lacks are left out.
+There are three routes to Hilo: the plugin, the text that JAX lowers, and a serialized export. An
+export has other formulas for some functions, so there XLA runs the export too. Functions that the
+installed JAX lacks are left out.
 
 Integers must be equal, and NaNs and infinities in the same places. Other floats must share two
 thirds of their digits: they may differ by eps^(2/3) times XLA's value, or times 1, the size of the
@@ -13,19 +14,22 @@ operands, if that is more. eps is that of the operands or the result, whichever 
 """
 
 import functools
-import importlib
+import importlib.metadata
 import itertools
 import os
 import random
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import package
 
 # XLA's compilations are most of the cost, and only its answers matter here.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 import hilo
 import jax
@@ -36,6 +40,9 @@ import numpy as np
 from jax import lax
 
 jax.config.update("jax_enable_x64", True)
+if "jax_embedded_constants_max_bytes" in jax.config.values:  # or text lacks the large constants
+    jax.config.update("jax_embedded_constants_max_bytes", -1)
+warnings.filterwarnings("ignore", "jax.* is deprecated", DeprecationWarning)
 SAMPLE, GROUP, BATCH = 64, 16, 37
 TYPES = {
     "f": ["float32", "float64", "batch"],
@@ -177,56 +184,64 @@ def difference(ours, theirs, operand_type):
         return f"at {np.flatnonzero(~same)[:4]}: {ours[~same][:4]}, not {theirs[~same][:4]}"
 
 
-def run_on(platform, program, arguments):
-    device = jax.devices(platform)[0]
-    results = program(*jax.device_put(arguments, device))
-    assert all(x.device == device for x in jax.tree.leaves(results))
-    return jax.device_get(results)
+class Job:
+    """Cases as one program. Each route gives Hilo's results and XLA's."""
+
+    def __init__(self, cases):
+        def run(inputs, _):  # the second argument places a program that has no inputs
+            return [case.run(some) for case, some in zip(cases, inputs, strict=True)]
+
+        self.program = jax.jit(run, keep_unused=True)
+        self.arguments = [case.inputs() for case in cases], np.int32(0)
+
+    def run_on(self, platform, program):
+        device = jax.devices(platform)[0]
+        results = program(*jax.device_put(self.arguments, device))
+        assert all(x.device == device for x in jax.tree.leaves(results))
+        return jax.device_get(results)
+
+    @functools.cached_property
+    def by_xla(self):
+        return self.run_on("cpu", self.program)
+
+    @functools.cached_property
+    def listing(self):
+        return self.program.lower(*jax.device_put(self.arguments, jax.devices("cpu")[0])).as_text()
+
+    def run_source(self, source, theirs):
+        ours = hilo.parse(source).compile()(*jax.tree.leaves(self.arguments))
+        return jax.tree.unflatten(jax.tree.structure(theirs), jax.tree.leaves(ours)), theirs
+
+    def plugin(self):
+        return self.run_on("hilo", self.program), self.by_xla
+
+    def text(self):
+        return self.run_source(self.listing, self.by_xla)
+
+    def serialized(self):
+        targets = set(re.findall(r"custom_call @(\w+)", self.listing))  # not all are stable yet
+        unchecked = [jax.export.DisabledSafetyCheck.custom_call(name) for name in targets]
+        export = jax.export.export(self.program, platforms=["cpu"], disabled_checks=unchecked)
+        exported = export(*self.arguments)
+        return self.run_source(bytes(exported.serialize()), self.run_on("cpu", exported.call))
 
 
-def lowered_text(program, arguments):
-    return program.lower(*jax.device_put(arguments, jax.devices("cpu")[0])).as_text()
-
-
-def serialized(program, arguments):
-    targets = set(re.findall(r"custom_call @(\w+)", lowered_text(program, arguments)))
-    unchecked = map(jax.export.DisabledSafetyCheck.custom_call, targets)  # some are not yet stable
-    export = jax.export.export(program, platforms=["cpu"], disabled_checks=list(unchecked))
-    return bytes(export(*arguments).serialize())
-
-
-def run_written(write, program, arguments):
-    return hilo.parse(write(program, arguments)).compile()(*jax.tree.leaves(arguments))
-
-
-ROUTES = {
-    "plugin": functools.partial(run_on, "hilo"),
-    "text": functools.partial(run_written, lowered_text),
-    "serialized": functools.partial(run_written, serialized),
-}
+ROUTES = [Job.plugin, Job.text, Job.serialized]
 
 
 def disagreements(cases, routes):
     """Runs the cases as one program, or in halves if that raises an error."""
-    program = jax.jit(
-        lambda inputs, _: [case.run(some) for case, some in zip(cases, inputs, strict=True)],
-        keep_unused=True,
-    )
-    arguments = [case.inputs() for case in cases], np.int32(0)  # which places a case without inputs
-    route, results = "XLA", {}
-    try:
-        theirs = run_on("cpu", program, arguments)
-        for route in routes:
-            ours = jax.tree.leaves(ROUTES[route](program, arguments))
-            results[route] = jax.tree.unflatten(jax.tree.structure(theirs), ours)
-    except Exception as error:
-        if len(cases) == 1:
-            yield cases[0], route, f"{type(error).__name__}: {str(error)[:300]}"
-        else:
-            yield from disagreements(cases[: len(cases) // 2], routes)
-            yield from disagreements(cases[len(cases) // 2 :], routes)
-        return
-    for route, ours in results.items():
+    job = Job(cases)
+    for route in routes:
+        try:
+            ours, theirs = route(job)
+        except Exception as error:
+            if len(cases) == 1:
+                yield cases[0], route, f"{type(error).__name__}: {str(error)[:300]}"
+            else:
+                yield from disagreements(cases[: len(cases) // 2], [route])
+                yield from disagreements(cases[len(cases) // 2 :], [route])
+            continue
         for case, got, wanted in zip(cases, ours, theirs, strict=True):
             found = [difference(*pair, case.dtype) for pair in zip(got, wanted, strict=True)]
             if any(found) or not found:
@@ -258,11 +273,11 @@ def main(choice=None):
     claimed, listed = documented()
     differing = set()
     for start, turn in zip(range(0, len(cases), GROUP), itertools.cycle(ROUTES)):
-        routes = list(ROUTES) if choice else [turn]
+        routes = ROUTES if choice else [turn]
         for case, route, how in disagreements(cases[start : start + GROUP], routes):
             differing.add((case.function, case.kind))
             if choice or (case.function, case.kind) not in listed:
-                print(f"{case}, {route}: {how}", flush=True)
+                print(f"{case}, {route.__name__}: {how}", flush=True)
     functions = {case.function for case in cases}
     agreeing = len(functions - {function for function, _ in differing})
     print(f"JAX {jax.__version__}: {agreeing} of {len(functions)} agree, in {len(cases)} cases")

@@ -1,6 +1,7 @@
 // Collectives among three replicas, on cpu and on reference.
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/devices.h"
 
@@ -132,6 +133,52 @@ static void each_collective_is_its_matrix_and_its_derivative_the_transpose(void 
     require_results(c, kResultLengths[k], forward);
     launch(c, build(c, REPLICAS, pull_back, &k));
     require_results(c, LENGTH, backward);
+  }
+}
+
+static void call_module(hilo_builder *b, void *state, const hilo_value *x, hilo_value *y) {
+  hilo_call_module(b, state, NULL, x, 1, y, 1);
+}
+
+static void pull_back_module(hilo_builder *b, void *state, const hilo_value *x, hilo_value *y) {
+  hilo_vjp(b, call_module, state, x, 1, x, NULL, 1, y);
+}
+
+// A sum or a broadcast among replicas 2 and 0, or its transpose.
+static hilo_executable *compile_rooted(cluster *c, bool sums, bool is_dynamic, bool transposed) {
+  static const char kRegion[] =
+      "({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):\n"
+      "  %s = stablehlo.add %a, %b : tensor<f32>\n  stablehlo.return %s : tensor<f32> })";
+  char source[1024];
+  snprintf(source, sizeof source,
+           "!v = tensor<6xf32>\nfunc.func @main(%%x: !v) -> !v {\n"
+           "  %%root = stablehlo.constant dense<1> : tensor<1xi32>\n"
+           "  %%y = \"stablehlo.collective_%s\"(%%x%s) %s\n"
+           "      {%s replica_groups = dense<[[2, 0]]> : tensor<1x2xi64>} : (!v%s) -> !v\n"
+           "  return %%y : !v\n}",
+           sums ? "reduce" : "broadcast", is_dynamic ? ", %root" : "", sums ? kRegion : "",
+           is_dynamic ? "has_dynamic_root," : "", is_dynamic ? ", tensor<1xi32>" : "");
+  hilo_module *module = NULL;
+  REQUIRE_OK(hilo_module_parse("rooted", source, strlen(source), &module));
+  hilo_executable *e = build(c, REPLICAS, transposed ? pull_back_module : call_module, module);
+  hilo_module_release(module);
+  return e;
+}
+
+// Replica 1 is in no group, and gets zeros.
+static void a_sum_to_the_root_and_a_broadcast_from_it_are_transposes(void **state) {
+  cluster *c = *state;
+  for (int choice = 0; choice < 8; choice++) {
+    bool sums = choice & 1, is_dynamic = choice & 2, transposed = choice & 4;
+    int root = is_dynamic ? 0 : 2, other = 2 - root;
+    launch(c, compile_rooted(c, sums, is_dynamic, transposed));
+    if (sums != transposed) {
+      assert_true(holds_ramp(c->y[root], 20, 2) && holds_ramp(c->y[other], 0, 0));
+    } else {
+      assert_true(holds_ramp(c->y[0], 10.0F * (float)root, 1) &&
+                  holds_ramp(c->y[2], 10.0F * (float)root, 1));
+    }
+    assert_true(holds_ramp(c->y[1], 0, 0));
   }
 }
 
@@ -303,6 +350,7 @@ static void groups_that_do_not_fit_are_refused(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH(each_collective_is_its_matrix_and_its_derivative_the_transpose),
+      ON_BOTH(a_sum_to_the_root_and_a_broadcast_from_it_are_transposes),
       ON_BOTH(collectives_can_be_batched_and_be_differentiated_in_loops),
       ON_BOTH(any_region_reduces_in_the_order_of_the_group_also_after_serializing),
       ON_BOTH(a_program_needs_exactly_its_number_of_devices),

@@ -15,6 +15,7 @@ from cli.harness import ROOT, CommandTest
 from support.artifacts import MATRIX, as_artifact, as_bytecode, as_text, parse, serialized
 
 CONFORMANCE = ROOT.parent / "shared/conformance/bytecode"
+NEWEST = Path(__file__).resolve().with_name("stablehlo_1_27")
 SIZES = """
 func.func @main(%x: tensor<?xf32>) -> (tensor<2xi32>, tensor<1xf64>) {
   %c0 = arith.constant 0 : index
@@ -147,9 +148,29 @@ class BytecodeTest(CommandTest):
         done = self.hilo("run", "-", input=large.decode("latin-1"), encoding="latin-1")
         self.assertIn(str(9000 * 8999 // 2), done.stdout)
 
-    def refuse(self, source, message):
+    def refuse(self, source, message, *inputs):
         Path("p.mlir").write_bytes(source)
-        self.assertRegex(self.refused("p.mlir"), message)
+        self.assertRegex(self.refused("p.mlir", *inputs), message)
+
+    def test_the_newest_version(self):
+        for suffix in (".mlir", ".artifact", ".mlirbc"):
+            listing = self.printed(NEWEST.with_suffix(suffix).read_bytes())
+            self.assertIn(b'unreduced=max{"a"}', listing)
+            self.assert_same(self.results("[2, 4]"), [np.float32((4 + 2) * 2 + (32 + 4) * 4)])
+
+    def test_a_later_version_is_read_as_far_as_it_is_known(self):
+        later = NEWEST.with_suffix(".artifact").read_bytes().replace(b"_v1.27.4", b"_v2.13.0")
+        self.printed(later)
+        self.assert_same(self.results("[2, 4]"), [np.float32(156)])
+        for known, unknown, message in [
+            (b"fma_v1", b"fms_v1", "stablehlo.fms is not supported"),
+            (b"fma_v1", b"fma_v2", "vhlo.fma_v2 is not supported"),
+            (b"exp2_v1", b"exp3_v1", "properties in the op stablehlo.exp3; .* StableHLO 2.13.0"),
+            (b"general_v3", b"general_v4", "properties in the op vhlo.dot_general_v4"),
+        ]:
+            self.refuse(later.replace(known, unknown), message, "[2, 4]")
+        mode = b"\x27\x03"  # VHLO's attribute 19, the mode HIGHEST, is the first place with these
+        self.refuse(later.replace(mode, b"\xc7\x03", 1), 'attribute 99 .* "vhlo" in the op .*exp2')
 
     def test_bad_input(self):
         artifact = as_artifact(artifacts.lower(artifacts.control), "1.9.0")
@@ -157,9 +178,6 @@ class BytecodeTest(CommandTest):
         for whole in (artifact, export):
             for size in range(len(whole) - 5, 100, -len(whole) // 20):
                 self.refuse(whole[:size], "damaged or cut short")
-        self.refuse(
-            artifact.replace(b"_v1.9.0", b"_v2.0.0"), r"StableHLO 2.0; Hilo reads 0.9 to 1\."
-        )
         self.refuse(artifact[:4] + b"\x0f" + artifact[5:], "version 7 .* Hilo reads up to 6")
         self.refuse(artifact.replace(b"\0divide_v1", b"\0select_v1"), "stablehlo.select")
         foreign = b"""func.func @main(%x: f16, %s: f8E8M0FNU) {
