@@ -4,8 +4,8 @@
 #include "transform/passes.h"
 
 static replacement *choose(const ir_op *op) {
-  return op->code == OP_CUSTOM_CALL ? choose_to_resolve_linalg(op)
-                                    : choose_to_resolve_collective(op);
+  replacement *of_collective = choose_to_resolve_collective(op);
+  return of_collective || op->code != OP_CUSTOM_CALL ? of_collective : choose_to_resolve_linalg(op);
 }
 
 hilo_module *resolve_custom_calls(arena *owner, const hilo_module *module) {

@@ -182,6 +182,43 @@ static void a_sum_to_the_root_and_a_broadcast_from_it_are_transposes(void **stat
   }
 }
 
+static void asynchronous_calls_are_their_collectives(void **state) {
+  static const char *const kCalls[KINDS][2] = {
+      {"all-reduce", "'replica_groups': [[0, 1, 2]]"},
+      {"all-gather", "'replica_groups': [[0, 1, 2]], 'all_gather_dimension': 0"},
+      {"reduce-scatter",
+       "'replica_groups': [[0, 1, 2]], 'scatter_dimension': 0, 'channel_id': 1, "
+       "'use_global_device_ids': true"},
+      {"all-to-all",
+       "'replica_groups': [[0, 1, 2]], 'split_dimension': 0, 'concat_dimension': 0, 'split_count': "
+       "3"},
+      {"collective-permute", "'permutation': [[2, 0], [1, 2]]"}};
+  // The first and last elements of replica 2's result.
+  static const float kWanted[KINDS][2] = {{30, 45}, {0, 25}, {42, 45}, {4, 25}, {10, 15}};
+  cluster *c = *state;
+  for (kind k = 0; k < KINDS; k++) {
+    char config[256] = "", source[1024];
+    for (const char *at = kCalls[k][1]; *at; at++) {
+      snprintf(config + strlen(config), 4, *at == '\'' ? "\\22" : "%c", *at);
+    }
+    snprintf(source, sizeof source,
+             "!r = tensor<%dxf32>\nmodule attributes {mhlo.num_replicas = 3 : i32} {\n"
+             "func.func private @add(%%a: tensor<f32>, %%b: tensor<f32>) -> tensor<f32> {\n"
+             "  %%s = stablehlo.add %%a, %%b : tensor<f32>\n  return %%s : tensor<f32>\n}\n"
+             "func.func @main(%%x: tensor<6xf32>) -> !r {\n"
+             "  %%f = stablehlo.custom_call @\"%s-start\"(%%x) {called_computations = [@add],\n"
+             "      mhlo.frontend_attributes = {async_collective_config = \"{%s}\"}}\n"
+             "      : (tensor<6xf32>) -> !r\n"
+             "  %%y = stablehlo.custom_call @\"%s-done\"(%%f) : (!r) -> !r\n"
+             "  return %%y : !r\n}}",
+             kResultLengths[k], kCalls[k][0], config, kCalls[k][0]);
+    launch(c, compile_text(c->devices[0], source));
+    float got[REPLICAS * LENGTH];
+    REQUIRE_OK(hilo_buffer_download_f32(c->y[2], got, (size_t)kResultLengths[k]));
+    assert_true(got[0] == kWanted[k][0] && got[kResultLengths[k] - 1] == kWanted[k][1]);
+  }
+}
+
 static void sum_each(hilo_builder *b, void *state, const hilo_value *x, hilo_value *y) {
   hilo_vmap(b, apply, state, x, NULL, 1, y, NULL, 1);
 }
@@ -351,6 +388,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH(each_collective_is_its_matrix_and_its_derivative_the_transpose),
       ON_BOTH(a_sum_to_the_root_and_a_broadcast_from_it_are_transposes),
+      ON_BOTH(asynchronous_calls_are_their_collectives),
       ON_BOTH(collectives_can_be_batched_and_be_differentiated_in_loops),
       ON_BOTH(any_region_reduces_in_the_order_of_the_group_also_after_serializing),
       ON_BOTH(a_program_needs_exactly_its_number_of_devices),

@@ -62,6 +62,13 @@ static void parse_ending(parser *p, op_text *op) {
 
 static void parse_operands_and_keywords(parser *p, op_text *op) {
   parse_operands(p, op);
+  const char *end = p->at;
+  if (op->code == OP_DOT_GENERAL && scan_takes(p, ",") && scan_takes(p, "[")) {  // scales, indices
+    parse_operands(p, op);
+    scan_expect(p, "]");
+  } else {
+    p->at = end;
+  }
   parse_keywords(p, op->code, op->operands.count, &op->attrs);
 }
 

@@ -225,6 +225,10 @@ static void check_count(const checker *c, const char *what, int expected, int ac
 
 ir_types check_op(arena *a, const ir_op *op, ir_types declared) {
   checker c = {.arena = a, .op = op, .declared = declared.at ? declared : (ir_types){0}};
+  if (op->code == OP_DOT_GENERAL && op->operand_count > 2) {
+    fail_at(op->location, HILO_UNSUPPORTED, "%s with block scaling or sparsity is not supported",
+            op->name);
+  }
   check_count(&c, "operand", kRules[op->code].operand_count, op->operand_count);
   check_count(&c, "region", kRules[op->code].region_count, op->region_count);
   choose_rule (&c)(&c);

@@ -40,6 +40,17 @@ bool groups_depend_on_op(const ir_op *op);
 // The attribute `name`, with rows of `width` numbers; for NULL, 0, 1, ...
 ir_attr groups_attr(arena *a, const char *name, const int64_t *ids, int count, int width);
 
+// A channel, with which the groups may name partitions or processes.
+ir_attr channel_attr(void);
+
+// async_calls.c
+
+// Whether it is a custom call of JAX's that starts a collective.
+bool starts_collective(const ir_op *op);
+
+// Makes such a call the collective itself, and drops the call that waits for it.
+replacement_choice choose_for_async_call;
+
 // exchange.c
 
 // The one custom call that collectives become. It takes a matrix and a table of i32, which has a

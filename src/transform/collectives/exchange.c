@@ -284,6 +284,7 @@ static void resolve_each(ir_builder *b, const ir_op *op, ir_value **out_results)
 }
 
 replacement *choose_to_resolve_collective(const ir_op *op) {
+  if (op->code == OP_CUSTOM_CALL) return choose_for_async_call(op);
   if (!is_concrete_collective(op) || !op->operand_count) return NULL;
   if (op->code == OP_CROSS_REPLICA_SUM) return resolve_sum;
   bool is_plain =
@@ -302,9 +303,7 @@ ir_value *emit_process_number(ir_builder *b, process_grid grid) {
 
 ir_value *emit_gather_among(ir_builder *b, ir_value *x, int axis, const int64_t *members, int count,
                             int width) {
-  static const char kChannel[] = "#stablehlo.channel_handle<handle = 1, type = 1>";
-  ir_attrs attrs = ATTRS(attr_int("all_gather_dim", axis),
-                         {"channel_handle", ATTR_OPAQUE, sizeof kChannel - 1, .string = kChannel},
+  ir_attrs attrs = ATTRS(attr_int("all_gather_dim", axis), channel_attr(),
                          groups_attr(b->arena, "replica_groups", members, count, width),
                          {.name = "use_global_device_ids"});
   return emit_collective(b, OP_ALL_GATHER, &x, 1, NULL, attrs, NULL);

@@ -58,8 +58,13 @@ static void fit_grid(const ir_block *block, int64_t *counts) {
   }
 }
 
+static bool is_collective(const ir_op *op, const void *unused) {
+  (void)unused;
+  return opcode_is(op->code, COLLECTIVE) || starts_collective(op);
+}
+
 bool module_has_collectives(const hilo_module *module) {
-  return module_has_trait(module, COLLECTIVE);
+  return module_has_op(module, is_collective, NULL);
 }
 
 process_grid grid_of(const hilo_module *module, process_grid asked) {
@@ -156,4 +161,9 @@ ir_attr groups_attr(arena *a, const char *name, const int64_t *ids, int count, i
   hilo_tensor *matrix = arena_tensor(a, type_shape(type));
   for (int i = 0; i < count * width; i++) ((int64_t *)matrix->data)[i] = ids ? ids[i] : i;
   return (ir_attr){name, ATTR_TENSOR, .tensor = matrix, .type = type};
+}
+
+ir_attr channel_attr(void) {
+  static const char kChannel[] = "#stablehlo.channel_handle<handle = 1, type = 1>";
+  return (ir_attr){"channel_handle", ATTR_OPAQUE, sizeof kChannel - 1, .string = kChannel};
 }

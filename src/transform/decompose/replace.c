@@ -3,8 +3,6 @@
 #include "ir/emit.h"
 #include "transform/rewrite.h"
 
-typedef bool op_test(const ir_op *op, const void *state);
-
 static bool block_has_op(const ir_block *block, op_test *test, const void *state) {
   FOR_EACH_OP (op, block) {
     if (test(op, state)) return true;
@@ -15,7 +13,7 @@ static bool block_has_op(const ir_block *block, op_test *test, const void *state
   return false;
 }
 
-static bool module_has_op(const hilo_module *module, op_test *test, const void *state) {
+bool module_has_op(const hilo_module *module, op_test *test, const void *state) {
   for (int i = 0; i < module->functions.count; i++) {
     if (block_has_op(module->functions.at[i]->body, test, state)) return true;
   }
@@ -28,14 +26,6 @@ static bool has_code(const ir_op *op, const void *code) {
 
 bool module_has_opcode(const hilo_module *module, ir_opcode code) {
   return module_has_op(module, has_code, &code);
-}
-
-static bool has_trait(const ir_op *op, const void *trait) {
-  return opcode_is(op->code, *(const unsigned *)trait);
-}
-
-bool module_has_trait(const hilo_module *module, unsigned trait) {
-  return module_has_op(module, has_trait, &trait);
 }
 
 static bool has_replacement(const ir_op *op, const void *choose) {

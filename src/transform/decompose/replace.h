@@ -10,8 +10,10 @@ typedef void replacement(ir_builder *b, const ir_op *op, ir_value **out_results)
 // What replaces `op`; NULL keeps it.
 typedef replacement *replacement_choice(const ir_op *op);
 
+typedef bool op_test(const ir_op *op, const void *state);
+
+bool module_has_op(const hilo_module *module, op_test *test, const void *state);
 bool module_has_opcode(const hilo_module *module, ir_opcode code);
-bool module_has_trait(const hilo_module *module, unsigned trait);
 
 // The module with its ops replaced, held by `owner`; `module` itself if it has none to replace.
 hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_choice *choose);

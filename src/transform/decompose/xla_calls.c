@@ -22,7 +22,7 @@ static ir_attrs configuration_of(const ir_op *call) {
   return (ir_attrs){0};
 }
 
-static void drop_mark(ir_builder *b, const ir_op *call, ir_value **out_results) {
+void drop_mark(ir_builder *b, const ir_op *call, ir_value **out_results) {
   bool alike = call->operand_count == call->result_count;
   for (int i = 0; alike && i < call->result_count; i++) {
     alike = type_equal(call->operands[i]->type, call->results[i]->type);
@@ -89,19 +89,20 @@ static void take_top(ir_builder *b, const ir_op *call, ir_value **out_results) {
   append_as(b, call, OP_TOP_K, ATTRS(attr_int("k", type->dims[type->rank - 1])), out_results);
 }
 
-// No call refers to it, so it may be left only in a module that this one derives from.
-static const ir_block *comparator_of(arena *a, const hilo_module *module, const ir_op *call) {
+// No call refers to the function, so it may be left only in a module that this one derives from.
+ir_block *called_region(ir_builder *b, const ir_op *call) {
+  const hilo_module *module = b->module;
   const ir_attr *called = attrs_find(call->attrs, "called_computations");
   bool named = called && called->kind == ATTR_LIST && called->count == 1 &&
                called->items[0].kind == ATTR_SYMBOL;
   for (; named && module; module = module->base) {
     const ir_function *function = module_find_function(module, called->items[0].string);
     if (!function || !is_elementwise_on_scalars(function->body)) continue;
-    check_runnable(a, module, function);
-    return function->body;
+    check_runnable(b->arena, module, function);
+    return copy_region(b, function->body);
   }
   fail_at(call->location, HILO_INVALID,
-          "custom call @%s needs an elementwise comparator in its called_computations",
+          "custom call @%s needs an elementwise comparator or reducer in its called_computations",
           call_target(call));
 }
 
@@ -109,7 +110,7 @@ static const ir_block *comparator_of(arena *a, const hilo_module *module, const 
 static void take_top_exactly(ir_builder *b, const ir_op *call, ir_value **out_results) {
   int count = call->result_count;
   require_tensors(call, 2 * count, count ? count : 1);
-  ir_block *order = copy_region(b, comparator_of(b->arena, b->module, call));
+  ir_block *order = called_region(b, call);
   int64_t axis = attrs_int(configuration_of(call), "reduction_dim", -1);
   require_of_call(call, axis >= 0 && axis < call->results[0]->type->rank,
                   "an axis as its reduction_dim");

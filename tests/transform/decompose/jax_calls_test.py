@@ -104,10 +104,12 @@ class JaxOpsTest(CommandTest):
 
     def test_ill_formed_ops_are_refused(self):
         call = "%y = stablehlo.custom_call"
+        dot = "contracting_dims = [0] x [0] : (!v, !v, !i) -> tensor<f32>"
         for op, cause in [
             ('%y = "stablehlo.fma"(%x, %x) : (!v, !v) -> !v', "must have 3 operands"),
             ('%y = "stablehlo.fma"(%x, %x, %i) : (!v, !v, !i) -> !v', "the same type"),
             ("%y = stablehlo.log2 %i : !i", "not defined for i32"),
+            (f"%y = stablehlo.dot_general %x, %x, [%i], {dot}", "block scaling or sparsity"),
             (f"{call} @cpu_lgamma_ffi(%i) : (!i) -> !i", "not defined for i32"),
             (f"{call} @dce_sink(%x) : (!v) -> !v", "no results"),
             (f"{call} @tridiagonal_solve_perturbed_ffi(%x) : (!v) -> !v", "three diagonals"),
