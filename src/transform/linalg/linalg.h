@@ -21,6 +21,8 @@ replacement expand_qr, expand_reflection;         // householder.c: GEQRF; ORGQR
 // elimination.c: a tridiagonal solve whose result is finite even if the matrix is singular.
 replacement expand_perturbed_solve;
 
+replacement expand_sparse_product;  // sparse.c
+
 // The order of `size` rows after swapping row i with row pivots[i], for each i in turn.
 term permutation_of(term pivots, int64_t size);
 

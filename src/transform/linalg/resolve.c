@@ -196,6 +196,7 @@ static const struct {
   replacement *resolve;
 } kOtherNames[] = {
     {"*tridiagonal_solve_perturbed*", resolve_perturbed_solve},
+    {"cpu_csr_sparse_dense_ffi", expand_sparse_product},
     {"LuDecomposition", resolve_lu},
     {"Qr", resolve_qr},
     {"ProductOfElementaryHouseholderReflectors", resolve_reflectors},

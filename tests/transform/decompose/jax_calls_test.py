@@ -1,5 +1,5 @@
-"""What JAX 0.12 added to its programs: derivatives, batches and dynamic shapes, against JAX's
-older functions. The programs are text, so that any JAX will do."""
+"""JAX's own custom calls and newer ops: derivatives, batches and dynamic shapes. What only JAX
+0.12 writes is given as text, so that any JAX will do."""
 
 import unittest
 from pathlib import Path
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from cli.harness import DEVICES, CommandTest, type_of
+from jax.experimental import sparse
 from jax.scipy import special
 
 jax.config.update("jax_enable_x64", True)
@@ -101,6 +102,16 @@ class JaxOpsTest(CommandTest):
         for got in self.outputs(solver(inputs, inputs[3], summed=True), *inputs, wrt="0,1,2,3"):
             for ours, theirs in zip(got[1:], jax.grad(total)(inputs), strict=True):
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+
+    def test_sparse_products_with_empty_rows_and_padding(self):
+        matrix = normal((9, 7)) * (RANDOM.random((9, 7)) < 0.4)
+        matrix[[0, 4, 5, 8]] = 0
+        m = sparse.BCSR.fromdense(matrix, nse=40)
+        for x in (normal((7,)), normal((7, 3))):
+            text = jax.jit(lambda m, x: m @ x).lower(m, x).as_text()
+            self.assertIn("cpu_csr_sparse_dense_ffi", text)
+            for (got,) in self.outputs(text, *jax.tree.leaves(m), x):
+                np.testing.assert_allclose(got, matrix @ x, atol=1e-14)
 
     def test_ill_formed_ops_are_refused(self):
         call = "%y = stablehlo.custom_call"

@@ -1,0 +1,76 @@
+// JAX's product of a matrix in compressed sparse rows with a dense vector or matrix, as a gather
+// and a scatter. Its operands are the entries, where each row's entries start, their columns, and
+// x.
+#include "transform/linalg/linalg.h"
+
+static bool is_vector(const ir_type *t, unsigned kinds) {
+  return type_is_concrete(t) && t->rank == 1 && dtype_is(t->dtype, kinds);
+}
+
+static bool is_sparse_product(const ir_op *op) {
+  if (op->operand_count != 4 || op->result_count != 1) return false;
+  const ir_type *entries = op->operands[0]->type, *starts = op->operands[1]->type;
+  const ir_type *columns = op->operands[2]->type, *x = op->operands[3]->type;
+  const ir_type *y = op->results[0]->type;
+  return is_vector(entries, KIND_NUMBER) && is_vector(starts, KIND_INTEGER) &&
+         is_vector(columns, KIND_INTEGER) && columns->count == entries->count &&
+         type_is_concrete(x) && type_is_concrete(y) && x->dtype == entries->dtype &&
+         y->dtype == x->dtype && y->rank == x->rank &&
+         (x->rank == 1 || (x->rank == 2 && y->dims[1] == x->dims[1])) &&
+         starts->count == y->dims[0] + 1;
+}
+
+static ir_value *emit_summing(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                              ir_attrs attrs) {
+  ir_block *region = emit_combiner(b, OP_ADD, operands[0]->type->dtype);
+  return ir_append(b, &(ir_draft){.code = code,
+                                  .operands = operands,
+                                  .operand_count = count,
+                                  .regions = &region,
+                                  .region_count = 1,
+                                  .attrs = attrs})[0];
+}
+
+// Adds each row of `updates` to its row of zeros of the type, unless that is out of range.
+static ir_value *sum_by_row(ir_builder *b, const ir_type *type, ir_value *rows, ir_value *updates) {
+  ir_attrs attrs = ATTRS(attr_dims(b->arena, "update_window_dims", dims_range(1, type->rank)),
+                         attr_dims(b->arena, "inserted_window_dims", DIMS(0)),
+                         attr_dims(b->arena, "scatter_dims_to_operand_dims", DIMS(0)),
+                         attr_int("index_vector_dim", 1));
+  return emit_summing(b, OP_SCATTER, (ir_value *[]){emit_full(b, type, 0), rows, updates}, 3,
+                      attrs);
+}
+
+// An entry's row is the number of rows that have ended before it. Padding comes after the last.
+static ir_value *rows_of_entries(ir_builder *b, ir_value *starts, int64_t count) {
+  hilo_dtype dtype = starts->type->dtype;
+  ir_value *ends = emit_slice_axis(b, starts, 0, 1, starts->type->count);
+  ir_value *operands[2] = {
+      sum_by_row(b, type_tensor(b->arena, dtype, DIMS(count)), ends, emit_full(b, ends->type, 1))};
+  operands[1] = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), 0);
+  ir_attrs running = ATTRS(attr_dims(b->arena, "window_dimensions", DIMS(count)),
+                           attr_dims(b->arena, "padding", DIMS(count - 1, 0)));
+  return emit_summing(b, OP_REDUCE_WINDOW, operands, 2, running);
+}
+
+void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  require_of_call(op, is_sparse_product(op),
+                  "a matrix in compressed sparse rows, and a vector or matrix that fits it");
+  ir_value *entries = op->operands[0], *x = op->operands[3];
+  const ir_type *type = op->results[0]->type;
+  if (!entries->type->count || !x->type->count) {
+    out_results[0] = emit_full(b, type, 0);
+    return;
+  }
+  dims row = value_dims(x);
+  row.at[0] = 1;
+  ir_attrs attrs = ATTRS(attr_dims(b->arena, "offset_dims", dims_range(1, row.count)),
+                         attr_dims(b->arena, "collapsed_slice_dims", DIMS(0)),
+                         attr_dims(b->arena, "start_index_map", DIMS(0)),
+                         attr_int("index_vector_dim", 1), attr_dims(b->arena, "slice_sizes", row));
+  term taken =
+      term_of(b, emit_op(b, OP_GATHER, (ir_value *[]){x, op->operands[2]}, 2, attrs, NULL));
+  term factors = term_of(b, emit_broadcast(b, entries, value_dims(taken.value), DIMS(0)));
+  ir_value *rows = rows_of_entries(b, op->operands[1], entries->type->count);
+  out_results[0] = sum_by_row(b, type, rows, MUL(factors, taken).value);
+}
