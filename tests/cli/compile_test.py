@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+import platform
 import re
 import subprocess
 import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from pathlib import Path
 
 import jax
@@ -69,6 +71,21 @@ class CompileTest(CommandTest):
         with ThreadPoolExecutor(4) as pool:
             found = pool.map(lambda x: call_library("layer", [x], [np.empty((300, 70))]), xs)
             check(np.array(list(found)).tobytes(), expected(xs))
+
+    def test_fma_rounds_once_with_or_without_the_instruction(self):
+        Path("p.mlir").write_text("""!v = tensor<9xf64>
+          func.func @main(%a: !v, %c: !v) -> !v {
+            %y = stablehlo.fma %a, %a, %c : !v
+            return %y : !v
+          }""")
+        a = RANDOM.standard_normal(9)
+        lost = np.array([float(Fraction(x) ** 2 - Fraction(x * x)) for x in a])
+        self.hilo("compile", "p.mlir", "-o", "arm.o", "--target", "aarch64")
+        link_caller("arm", AARCH64)
+        self.assertEqual(call("arm", [a, -a * a], emulated=True).stdout, lost.tobytes())
+        if platform.machine() == "x86_64":
+            self.hilo("compile", "p.mlir", "-o", "plain.so", "--target", "x86-64")
+            self.assert_same(call_library("plain", [a, -a * a], [np.empty(9)]), [lost])
 
     def test_lapack_is_linked_and_named_when_it_is_needed(self):
         a = RANDOM.standard_normal((3, 5, 4))
