@@ -136,6 +136,7 @@ static PJRT_Error *Device_MemoryStats(PJRT_Device_MemoryStats_Args *a) {
 #define Executable_GetCompiledMemoryStats NULL
 #define ExecuteContext_Create NULL
 #define ExecuteContext_Destroy NULL
+#define Plugin_Attributes NULL
 #define FILL_SLOT(name) .PJRT_##name = name,
 #define LEAVE_SLOTS(...)
 
