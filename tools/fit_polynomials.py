@@ -357,7 +357,9 @@ PREAMBLE = """\
 def main() -> None:
     print(PREAMBLE)
     print_constant("Ln2", "ln(2); any exponent times its first part is exact.", mp.ln2, 2, (8, 11))
-    print_constant("Log2E", "1 / ln(2); its first part has half the digits.", 1 / mp.ln2, 2, (12, 27))
+    print_constant(
+        "Log2E", "1 / ln(2); its first part has half the digits.", 1 / mp.ln2, 2, (12, 27)
+    )
     print_constant("HalfPi", "pi / 2, in parts.", mp.pi / 2, 3, (0, 0))
     print_constant("TwoThirds", "2 / 3, in parts.", mp.mpf(2) / 3, 2, (0, 0))
     print_constant(

@@ -48,7 +48,7 @@ DEVICE_TEST(exp2_and_log2_take_complex_numbers, 0) {
   const float x[] = {0.5F, 1, 3, 4};
   float of_power[LENGTH], of_logarithm[LENGTH];
   for (int i = 0; i < LENGTH; i++) {
-    of_power[i] = (float)(exp2(x[i]) * sin(x[i] * M_LN2));
+    of_power[i] = (float)(exp2((double)x[i]) * sin(x[i] * M_LN2));
     of_logarithm[i] = log2f(x[i]) + 0.5F;
   }
   require_results(f,
