@@ -8,6 +8,7 @@
 #include "ir/rules.h"
 #include "transform/decompose/call_arrays.h"
 #include "transform/decompose/flatten.h"
+#include "transform/decompose/formula.h"
 #include "transform/decompose/map.h"
 #include "transform/decompose/shorthand.h"
 #include "transform/linalg/routines.h"
@@ -60,14 +61,11 @@ static void append_as(ir_builder *b, const ir_op *call, ir_opcode code, ir_attrs
   for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
 }
 
-// A function of one operand that CHLO has: @mhlo.NAME, or JAX's kernel for some platform.
+// @mhlo.NAME, for a function of one operand that CHLO has.
 static ir_opcode function_of(const ir_op *call) {
   static const char kPrefix[] = "mhlo.";
   const char *target = call_target(call);
-  if (call->operand_count != 1) return OP_UNKNOWN;
-  if (!fnmatch("*_lgamma_ffi", target, 0)) return OP_LGAMMA;
-  if (!fnmatch("*_digamma_ffi", target, 0)) return OP_DIGAMMA;
-  if (strncmp(target, kPrefix, strlen(kPrefix)) != 0) return OP_UNKNOWN;
+  if (strncmp(target, kPrefix, strlen(kPrefix)) != 0 || call->operand_count != 1) return OP_UNKNOWN;
   for (ir_opcode code = 0; code < OPCODE_COUNT; code++) {
     const char *name = opcode_name(code);
     if (opcode_is(code, ELEMENTWISE) && name[0] == 'c' && !strcmp(name + 1, target + 1))
@@ -76,9 +74,26 @@ static ir_opcode function_of(const ir_op *call) {
   return OP_UNKNOWN;
 }
 
-static void apply_function(ir_builder *b, const ir_op *call, ir_value **out_results) {
+static term apply_opcode(ir_builder *b, const ir_op *call, ir_opcode code) {
   require_tensors(call, 1, 1);
-  append_as(b, call, function_of(call), (ir_attrs){0}, out_results);
+  require_of_call(call, call->operand_count == 1, "one operand");
+  ir_value *result = NULL;
+  append_as(b, call, code, (ir_attrs){0}, &result);
+  return term_of(b, result);
+}
+
+static void apply_function(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  out_results[0] = apply_opcode(b, call, function_of(call)).value;
+}
+
+static void apply_lgamma(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  out_results[0] = apply_opcode(b, call, OP_LGAMMA).value;
+}
+
+// At a zero, JAX's kernel gives the limit from that zero's side, and CHLO's op a NaN.
+static void apply_digamma(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  term y = apply_opcode(b, call, OP_DIGAMMA), x = term_of(b, call->operands[0]);
+  out_results[0] = SELECT(EQ(x, 0), DIV(-1, x), y).value;
 }
 
 static void take_top(ir_builder *b, const ir_op *call, ir_value **out_results) {
@@ -130,7 +145,7 @@ static void take_top_exactly(ir_builder *b, const ir_op *call, ir_value **out_re
 }
 
 static const struct {
-  const char *target;
+  const char *pattern;
   replacement *resolve;
 } kCalls[] = {
     {"Sharding", drop_mark},
@@ -144,6 +159,8 @@ static const struct {
     {"annotate_device_placement", drop_mark},
     {"dce_sink", drop_sink},
     {"AllocateBuffer", allocate_buffer},
+    {"*_lgamma_ffi", apply_lgamma},
+    {"*_digamma_ffi", apply_digamma},
     {"TopK", take_top},
     {"mhlo.topk", take_top},
     {"ApproxTopK", take_top_exactly},
@@ -152,7 +169,7 @@ static const struct {
 replacement *choose_for_xla_calls(const ir_op *op) {
   if (op_touches(op, COMPOUND_TUPLE)) return pass_members;
   for (int i = 0; i < COUNT_OF(kCalls); i++) {
-    if (!strcmp(kCalls[i].target, call_target(op))) return kCalls[i].resolve;
+    if (!fnmatch(kCalls[i].pattern, call_target(op), 0)) return kCalls[i].resolve;
   }
   if (function_of(op) != OP_UNKNOWN) return apply_function;
   return has_other_layouts(op) && !lapack_call_of(op).routine ? transpose_to_layouts : NULL;

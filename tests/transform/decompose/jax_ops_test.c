@@ -20,7 +20,7 @@ static void require_results(fixture *f, const char *body, const float x[LENGTH],
       hilo_executable_call(e, &(hilo_input){x, sizeof y}, 1, &(hilo_output){y, sizeof y}, 1));
   hilo_executable_release(e);
   for (int i = 0; i < LENGTH; i++) {
-    if (y[i] == wanted[i] || fabsf(y[i] - wanted[i]) <= allowed * fabsf(wanted[i])) continue;
+    if (y[i] == wanted[i] || fabsf(y[i] / wanted[i] - 1) <= allowed) continue;
     fail_msg("%s gave %.9g for %.9g, not %.9g", body, y[i], x[i], wanted[i]);
   }
 }
@@ -72,6 +72,12 @@ DEVICE_TEST(the_gamma_functions_of_each_platform_are_known, 0) {
       (float[]){11.0F / 6 - gamma, 25.0F / 12 - gamma, 137.0F / 60 - gamma, 2.45F - gamma}, 1e-6F);
 }
 
+DEVICE_TEST(the_digamma_call_has_a_limit_at_each_zero, 0) {
+  require_results(f, "%y = stablehlo.custom_call @cpu_digamma_ffi(%x) : (!v) -> !v",
+                  (float[]){0, -0.0F, 0, -0.0F},
+                  (float[]){-INFINITY, INFINITY, -INFINITY, INFINITY}, 0);
+}
+
 DEVICE_TEST(a_sink_does_nothing, 0) {
   require_results(f,
                   "stablehlo.custom_call @dce_sink(%x) {has_side_effect = true} : (!v) -> ()\n"
@@ -99,6 +105,7 @@ int main(void) {
       ON_DEVICE(exp2_and_log2_take_any_number),
       ON_DEVICE(exp2_and_log2_take_complex_numbers),
       ON_DEVICE(the_gamma_functions_of_each_platform_are_known),
+      ON_DEVICE(the_digamma_call_has_a_limit_at_each_zero),
       ON_DEVICE(a_sink_does_nothing),
       ON_DEVICE(a_perturbed_solve_of_a_singular_matrix_gives_a_large_null_vector),
   };
