@@ -125,7 +125,8 @@ void event_release(PJRT_Event *event);
 // and must not wait for any.
 bool is_in_callback(void);
 
-// Whether this thread belongs to a Python interpreter.
+// Whether the process has a Python interpreter, and whether this thread belongs to it.
+bool has_python(void);
 bool is_python_thread(void);
 
 // On such a thread, runs Python's signal handlers. If one raises an exception, as that of Ctrl-C

@@ -45,7 +45,7 @@ static void find_functions(void) {
   PYTHON_FUNCTIONS(FIND_FUNCTION)
 }
 
-static bool has_python(void) {
+bool has_python(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, find_functions);
   return py.is_present;

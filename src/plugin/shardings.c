@@ -58,8 +58,7 @@ typedef struct inspection_callback {
 void answer_inspection(arena *scratch, inspection question) {
   inspection_callback callback;
   const ir_attr *config = question.config;
-  if (!is_python_thread() || !config || config->kind != ATTR_STRING ||
-      config->count != sizeof callback) {
+  if (!has_python() || !config || config->kind != ATTR_STRING || config->count != sizeof callback) {
     fail(HILO_INVALID, "a call of @InspectSharding must come from JAX, in this process");
   }
   memcpy(&callback, config->string, sizeof callback);

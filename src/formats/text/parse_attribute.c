@@ -169,6 +169,7 @@ bool parse_dictionary(parser *p, ir_opcode code, attr_list *attrs) {
     const char *start = p->at;
     ir_attr attr = has_value ? parse_attribute(p) : (ir_attr){.kind = ATTR_UNIT};
     attr.name = name;
+    if (opcode_is(code, COLLECTIVE)) attr = expand_mesh_axes(p, attr);
     PUSH(p->temporary, *attrs, attribute_is_list(code, name) ? flatten_list(p, attr, start) : attr);
   }
   return has_group;

@@ -100,6 +100,12 @@ ir_types parse_types(parser *p);         // T, T
 ir_types parse_result_types(parser *p);  // T or (T, T)
 void parse_function_type(parser *p, ir_types *out_inputs, ir_types *out_results);
 
+// parse_mesh_axes.c
+
+// Replica groups as a matrix, if they name axes of a mesh that has been read. Anything else stays
+// as it is, for whatever needs the groups to refuse.
+ir_attr expand_mesh_axes(parser *p, ir_attr groups);
+
 // parse_dense.c
 
 // One number, `true` or `false`, stored as element `index`.

@@ -186,12 +186,46 @@ TEST(conformance_programs_read_back) {
   globfree(&found);
 }
 
+ARENA_TEST(groups_along_the_axes_of_a_mesh_are_read_as_a_matrix) {
+  arena *a = scratch;
+#define REFERENCE(name) "#stablehlo.axis_ref<name = \"" name "\">"
+  static const char *const kCases[][3] = {
+      {"@m", REFERENCE("a"), "dense<[[0, 4], [1, 5], [2, 6], [3, 7]]>"},
+      {"@m", REFERENCE("b2") ", " REFERENCE("a"), "dense<[[0, 4, 1, 5, 2, 6, 3, 7]]>"},
+      {"@m", "#stablehlo.axis_ref<name = \"b2\", sub_axis_info = (1)2>",
+       "dense<[[0, 2], [1, 3], [4, 6], [5, 7]]>"},
+      {"@moved", "", "dense<[[1], [0]]>"},
+      {"#stablehlo.mesh<axes = [#stablehlo.mesh_axis<name = \"x\", size = 2>], "
+       "device_ids = dense<[5, 3]> : tensor<2xi64>>",
+       REFERENCE("x"), "dense<[[5, 3]]>"},
+      {"@absent", REFERENCE("a"), "mesh = @absent"},
+      {"@m", REFERENCE("c"), "mesh = @m"},
+      {"@m", REFERENCE("a") ", " REFERENCE("a"), "mesh = @m"},
+  };
+  for (int i = 0; i < COUNT_OF(kCases); i++) {
+    const char *source = arena_printf(
+        a,
+        "module {\n"
+        "sdy.mesh @moved = <[\"a\"=2], device_ids=[1, 0]>\n"
+        "sdy.mesh @m = <[\"a\"=2, \"b2\"=4]> {other = {name = \"c\", size = 2 : i64}}\n"
+        "func.func @main(%%x: tensor<f32>) -> tensor<f32> {\n"
+        "  %%y = \"stablehlo.collective_broadcast\"(%%x) {replica_groups =\n"
+        "      #stablehlo.replica_group_mesh_axes<mesh = %s, axes = [%s]>}\n"
+        "      : (tensor<f32>) -> tensor<f32>\n"
+        "  return %%y : tensor<f32>\n"
+        "}}",
+        kCases[i][0], kCases[i][1]);
+    assert_non_null(strstr(print_program(a, parse_program(a, source)), kCases[i][2]));
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_form_reads_back),
       cmocka_unit_test(what_is_not_known_is_kept),
       cmocka_unit_test(built_programs_get_what_mlir_requires),
       cmocka_unit_test(any_bits_read_back),
+      cmocka_unit_test(groups_along_the_axes_of_a_mesh_are_read_as_a_matrix),
       cmocka_unit_test(damaged_text_is_refused_or_reads_back),
       cmocka_unit_test(conformance_programs_read_back),
   };
