@@ -73,6 +73,10 @@ unsigned guards_for(differentiator *d, const ir_op *op, bool forward);
 term apply_slope(differentiator *d, ir_opcode code, term derivative,
                  term slope);  // multiply or divide
 
+// bits.c: if `op` is a bitcast that gives a float x with another sign or exponent, that x.
+ir_value *rescaled_float(const ir_op *op);
+ir_value *rescaled_tangent(differentiator *d, const ir_op *op, ir_value *tangent);  // op takes x
+
 // sides.c: gives a side to each abs whose kink a select removes.
 void find_sides(differentiator *d, const ir_block *block);
 

@@ -91,6 +91,12 @@ static const ir_op *guarded_op(arena *a, const ir_op *select, int guards_left) {
 }
 
 const ir_op *see_through_guards(arena *a, const ir_op *op) {
+  ir_value *rescaled = rescaled_float(op);
+  if (rescaled) {
+    ir_op *direct = COPY_ARRAY(a, ir_op, op, 1);
+    direct->operands = COPY_ARRAY(a, ir_value *, &rescaled, 1);
+    return direct;
+  }
   const ir_op *guarded = op->code == OP_SELECT ? guarded_op(a, op, 1) : NULL;
   if (!guarded) return op;
   ir_op *merged = COPY_ARRAY(a, ir_op, guarded, 1);

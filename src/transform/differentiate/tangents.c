@@ -99,7 +99,7 @@ ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangen
     case OP_TRIANGULAR_SOLVE: return solve_tangent(b, op, tangents);
     case OP_BITCAST_CONVERT:
       if (!type_equal(op->operands[0]->type, op->results[0]->type)) fail_without_derivative(op);
-      return tangents[0];
+      return op->results[0]->op == op ? tangents[0] : rescaled_tangent(d, op, tangents[0]);
     default:
       if (!opcode_is(op->code, ELEMENTWISE)) fail_without_derivative(op);
       return elementwise_tangent(d, op, tangents);

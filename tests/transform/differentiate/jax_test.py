@@ -243,6 +243,25 @@ class Edges(GradientTest):
 
         self.check(f, *[np.array([0.0, -0.0, 1.5, -1.5])] * 5, like=smooth)
 
+    def test_signs_and_exponents_that_are_set_on_bits(self):
+        def on_bits(x, y):
+            bits, sign = (x.view(np.int64), y.view(np.int64) & np.int64(-(2**63)))
+            mantissa = (bits & (2**52 - 1) | np.float64(1).view(np.int64)).view(float)
+            scaled = (bits - ((bits >> 62 & 1) << 52)).view(float)
+            head = (bits & -4096).view(float)  # a constant, so the rest has all of the slope
+            return (bits ^ sign).view(float) ** 3, mantissa**2, scaled, jnp.sin(head + (x - head))
+
+        def plainly(x, y):
+            mantissa = abs(x) / 2 ** jnp.floor(jnp.log2(abs(x)))
+            return (x * jnp.sign(y)) ** 3, mantissa**2, x / (1 + (abs(x) >= 2)), jnp.sin(x)
+
+        def looped(f):
+            return lambda x, y: lax.map(lambda pair: f(*pair), (x, y))
+
+        inputs = 3 * normal(8, 5), normal(8, 5)
+        self.check(on_bits, *inputs, like=plainly)
+        self.check(looped(on_bits), *inputs, like=plainly)
+
     def test_ties_are_split_evenly(self):
         def f(x, y, z, w):
             pooled = lax.reduce_window(w, -jnp.inf, lax.max, (3,), (1,), "VALID")
