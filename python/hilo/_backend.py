@@ -27,6 +27,9 @@ Rule = Callable[..., Any]
 # On the way to a plugin, JAX writes these out as long formulas. Hilo's own are quicker.
 KEPT_WHOLE = {"digamma", "erf", "erf_inv", "erfc", "lgamma"}
 
+# A JAX that has a rule of the CPU's for one of these writes a custom call, which Hilo knows.
+WITH_KERNELS = {"digamma", "lgamma"}
+
 # JAX's rules for the CPU work around XLA's weaknesses in these. Its general rules suit Hilo better.
 GENERAL = {"conv_general_dilated", "random_gamma", "random_gamma_grad", "select_and_scatter_add"}
 
@@ -71,7 +74,8 @@ def _adjust_lowering_rules() -> None:
         table = for_cpu if primitive in for_cpu else general
         usual = table[primitive].rule
         own: Rule
-        if primitive.name in KEPT_WHOLE:
+        has_kernel = primitive.name in WITH_KERNELS and primitive in for_cpu
+        if primitive.name in KEPT_WHOLE and not has_kernel:
             own = _keep_whole
         elif primitive.name in GENERAL:
             own = general[primitive].rule
