@@ -78,7 +78,9 @@ static int64_t compare_tangent(int result, const hilo_tensor *value, const hilo_
     for (int i = 0; i < 4; i++) y[i] = parts(nearby[i][result])[k];
     double slope = (y[2] - y[1]) / (2 * kStep), wider = (y[3] - y[0]) / (4 * kStep);
     double bend = (y[2] - 2 * here + y[1]) / kStep, allowed = kTolerance * (1 + fabs(slope));
-    if (!(fabs(wider - slope) < allowed / 8 && fabs(bend) < 100 * allowed && fabs(here) < 1e3)) {
+    bool is_straight = fabs(wider - slope) < allowed / 8 && fabs(bend) < 100 * allowed;
+    bool is_stairs = fabs(y[2] - y[1]) >= 1;  // integers that grow evenly would pass for a line
+    if (!is_straight || is_stairs || !(fabs(here) < 1e3)) {
       parts(cotangent)[k] = 0;
       continue;
     }
