@@ -23,7 +23,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: install uninstall deb symbols
 .PHONY: gpu-programs has-gpu test-gpu bench-gpu pack-gpu
-.PHONY: all demo test test-plain test-asan test-tsan test-pip lint format conformance gpu-code linalg sweep libraries fuzz fuzz-readers bench distilgpt2 race calibration clean developer linters
+.PHONY: all demo test test-plain test-asan test-tsan test-pip lint format conformance gpu-code linalg sweep libraries fuzz fuzz-readers bench distilgpt2 pytorch race calibration clean developer linters
 
 all:
 	@scripts/need apt $(BUILD_PACKAGES)
@@ -195,6 +195,14 @@ libraries: all
 distilgpt2: all
 	@$(PIP) safetensors torch transformers
 	.venv/bin/python bench/distilgpt2.py --hilo build/hilo
+
+# The manual's PyTorch recipes, on a model that this downloads. torchax needs an older PyTorch.
+PYTORCH_PIP = scripts/need pip .venv-pytorch '$(NEWEST_PYTHON)' jax transformers safetensors
+pytorch: all
+	@$(PYTORCH_PIP) torchax 'torch<2.13'
+	.venv-pytorch/bin/python tests/docs/pytorch_recipes.py build/hilo torchax
+	@$(PYTORCH_PIP) torch-mlir torch
+	.venv-pytorch/bin/python tests/docs/pytorch_recipes.py build/hilo torch-mlir
 
 race: all
 	@$(PIP) numpyro nutpie

@@ -90,6 +90,12 @@ static _Noreturn void fail_count(const binder *b, operand_list operands, int giv
   for (int i = 0; i < operands.count; i++) {
     if (operands.at[i]->holder.is_archive) list_keys(&out, b, &operands.at[i]->holder);
   }
+  const char *first = wanted ? hilo_signature_argument(b->signature, 0)->name : NULL;
+  if (given < wanted && first && !strcmp(first, "jax_const_0")) {
+    text_put(&out,
+             "\nJAX made an argument, jax_const_N, of each large array that the function closes "
+             "over. Export it with hilo.export, or set jax_embedded_constants_max_bytes to -1.");
+  }
   if (given > wanted) {
     text_put(&out,
              "\nJAX drops unused arguments from an export, unless jax.jit is given "

@@ -180,6 +180,9 @@ hilo_signature *signature_of(arena *owner, const ir_function *function) {
   for (int i = takes_platform_index(function); i < body->argument_count; i++) {
     const char *name = argument_name(a, body->arguments[i]);
     if (!name && *global_constant(function, i)) name = global_constant(function, i);
+    if (!name && function->argument_attrs && attrs_find(function->argument_attrs[i], "jax.const")) {
+      name = arena_printf(a, "jax_const_%d", i);
+    }
     int first = arguments.count;
     add_tensors(a, &arguments, body->arguments[i]->type, name);
     while (first < arguments.count) arguments.at[first++].is_donor = argument_is_donor(function, i);

@@ -62,6 +62,13 @@ static void add_device(PJRT_Client *client, hilo_client *own, const char *name) 
   }
 }
 
+// A stored executable of format 2 may have the custom call @hilo.refuse where its program had a
+// host callback. It still loads, and a run that reaches the call fails with its config.
+static hilo_status *refuse_run(void *state, const hilo_custom_call *call) {
+  (void)state;
+  return hilo_status_create(HILO_UNSUPPORTED, call->config);
+}
+
 static void open_devices(arena *scratch, void *state) {
   PJRT_Client_Create_Args *args = state;
   PJRT_Client *client = args->client;
@@ -70,6 +77,7 @@ static void open_devices(arena *scratch, void *state) {
   hilo_client *own = NULL;
   fail_if(hilo_client_create(&options, &own));
   arena_defer(scratch, release_own_client, own);
+  fail_if(hilo_custom_call_register(own, "hilo.refuse", refuse_run, NULL));
   fail_if(hilo_custom_call_set_binder(own, bind_handler, client));
   const char *name = NULL;
   for (size_t i = 0; (name = hilo_client_device_name(own, i)); i++) {

@@ -2,6 +2,7 @@
 
 import unittest
 import zipfile
+from pathlib import Path
 
 import numpy as np
 from harness import CommandTest
@@ -91,6 +92,13 @@ class BindingTest(CommandTest):
             (["[1,2]"], "is a tensor<2x3xf32>, but the literal is a tensor<2xf32>"),
         ]:
             self.assertRegex(self.refused(cause, *words), r"argument 0 +x +tensor<2x3xf32>")
+
+    def test_an_array_that_jax_closed_over_is_named_as_the_cause(self):
+        Path("f.mlir").write_text(
+            "func.func @main(%w: tensor<f32> {jax.const = true}, %x: tensor<f32>) -> tensor<f32> {"
+            "  return %w : tensor<f32> }"
+        )
+        self.refused("each large array that the function closes over", 1)
 
 
 class ConversionTest(CommandTest):
