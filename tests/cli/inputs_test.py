@@ -94,7 +94,7 @@ class BindingTest(CommandTest):
             self.assertRegex(self.refused(cause, *words), r"argument 0 +x +tensor<2x3xf32>")
 
     def test_an_array_that_jax_closed_over_is_named_as_the_cause(self):
-        Path("f.mlir").write_text(
+        Path("p.mlir").write_text(
             "func.func @main(%w: tensor<f32> {jax.const = true}, %x: tensor<f32>) -> tensor<f32> {"
             "  return %w : tensor<f32> }"
         )
