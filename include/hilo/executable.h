@@ -112,10 +112,12 @@ HILO_API hilo_status *hilo_executable_launch_replicas(
 // The same with options, which hold for each replica: `donate` has a flag for each of one replica's
 // arguments, and `stream` and `blocking` must not be set. A launch that returns an error donates
 // nothing.
+// Ownership: unless `out_done` is NULL, it gets an event for each device, which the caller
+// releases.
 HILO_API hilo_status *hilo_executable_launch_replicas_with(
     hilo_executable *executable, const hilo_launch_options *options, hilo_device *const *devices,
     size_t device_count, hilo_buffer *const *arguments, size_t argument_count,
-    hilo_buffer **out_results, size_t result_count);
+    hilo_buffer **out_results, size_t result_count, hilo_event **out_done);
 
 // Uploads, runs and downloads. The caller releases each result.
 HILO_API hilo_status *hilo_executable_run(hilo_executable *executable,

@@ -268,17 +268,8 @@ static hilo_status *start_replicas(const launch *l) {
   hilo_launch_options options = {sizeof options, .donate = l->donate, .call_context = l->context};
   RETURN_IF_ERROR(hilo_executable_launch_replicas_with(e->own, &options, l->own_devices, count,
                                                        l->arguments, e->argument_count, l->results,
-                                                       e->result_count));
-  for (size_t r = 0; r < count; r++) {
-    hilo_status *status =
-        e->result_count ? hilo_buffer_event(l->results[r * e->result_count], &l->done[r])
-                        : hilo_stream_record(hilo_device_stream(l->own_devices[r]), &l->done[r]);
-    if (status) {
-      l->context->references++;  // which runs that nobody can wait for still read
-      return status;
-    }
-    finish_later(l->context, l->devices[r], l->done[r]);
-  }
+                                                       e->result_count, l->done));
+  for (size_t r = 0; r < count; r++) finish_later(l->context, l->devices[r], l->done[r]);
   return NULL;
 }
 

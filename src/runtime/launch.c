@@ -204,7 +204,7 @@ hilo_status *hilo_executable_launch_replicas(hilo_executable *executable,
                                              hilo_buffer *const *arguments, size_t argument_count,
                                              hilo_buffer **out_results, size_t result_count) {
   return hilo_executable_launch_replicas_with(executable, NULL, devices, device_count, arguments,
-                                              argument_count, out_results, result_count);
+                                              argument_count, out_results, result_count, NULL);
 }
 
 hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
@@ -212,7 +212,8 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
                                                   hilo_device *const *devices, size_t device_count,
                                                   hilo_buffer *const *arguments,
                                                   size_t argument_count, hilo_buffer **out_results,
-                                                  size_t result_count) {
+                                                  size_t result_count, hilo_event **out_done) {
+  for (size_t r = 0; out_done && r < device_count; r++) out_done[r] = NULL;
   RETURN_IF_ERROR(clear_results(arguments, device_count * argument_count, out_results,
                                 device_count * result_count));
   REQUIRE_ARGUMENT(executable);
@@ -248,6 +249,7 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
       hilo_event_release(launches[r].event);
       hilo_executable_release(launches[r].executable);
     } else {
+      if (out_done) out_done[r] = hilo_event_retain(launches[r].event);
       submit(launches[r], own_arguments, own_results, true, &chosen,
              t ? team_member_at(t, r) : NULL);
     }

@@ -393,14 +393,18 @@ DEVICE_TEST(replicas_donate_together_or_not_at_all, 0) {
   hilo_buffer *x[] = {upload_ramp(f->device, LENGTH, 0, 1), upload_ramp(f->sibling, LENGTH, 7, 1)},
               *y[2];
   hilo_launch_options on_stream = {sizeof on_stream, .stream = hilo_device_stream(f->device)};
-  REQUIRE_ERROR(hilo_executable_launch_replicas_with(e, &on_stream, devices, 2, x, 1, y, 1),
+  REQUIRE_ERROR(hilo_executable_launch_replicas_with(e, &on_stream, devices, 2, x, 1, y, 1, NULL),
                 "own streams");
+  hilo_event *done[2];
   REQUIRE_ERROR(hilo_executable_launch_replicas_with(e, &kDonating, devices, 2,
-                                                     (hilo_buffer *[]){x[0], NULL}, 1, y, 1),
+                                                     (hilo_buffer *[]){x[0], NULL}, 1, y, 1, done),
                 "replica 1");
+  assert_true(!done[0] && !done[1]);
   const void *before[] = {address_of(f, x[0]), address_of(f, x[1])};
-  REQUIRE_OK(hilo_executable_launch_replicas_with(e, &kDonating, devices, 2, x, 1, y, 1));
+  REQUIRE_OK(hilo_executable_launch_replicas_with(e, &kDonating, devices, 2, x, 1, y, 1, done));
   for (int r = 0; r < 2; r++) {
+    REQUIRE_OK(hilo_event_await(done[r], HILO_FOREVER));
+    hilo_event_release(done[r]);
     assert_true(holds_ramp(y[r], r ? 8 : 1, 1));
     assert_ptr_equal(address_of(f, y[r]), before[r]);
     REQUIRE_ERROR(hilo_buffer_await(x[r], HILO_FOREVER), "donated");
