@@ -117,11 +117,23 @@ class Callbacks(unittest.TestCase):
             return x[::-1]
 
         x = sharded(np.arange(4))
-        assert_array_equal(jax.jit(lambda x: io_callback(note, x, x) + x)(x), [3, 3, 3, 3])
-        self.assertEqual(seen, [[0, 1, 2, 3]])
-        seen.clear()
+        for call in io_callback, jax.pure_callback:
+            assert_array_equal(jax.jit(lambda x, call=call: call(note, x, x) + x)(x), [3, 3, 3, 3])
+            self.assertEqual(seen, [[0, 1, 2, 3]])
+            seen.clear()
         jax.jit(lambda x: jax.debug.callback(note, x + 1, partitioned=True))(x)
         self.assertCountEqual(seen, [[1, 2], [3, 4]])
+
+    def test_a_failure_on_several_devices_spoils_no_later_run_without_results(self):
+        def check(x):
+            if x[0] < 0:
+                raise ValueError("negative")
+
+        f = jax.jit(lambda x: jax.debug.callback(check, x))
+        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "negative"):
+            f(sharded(-np.ones(2)))
+        f(sharded(np.ones(2)))
+        jax.effects_barrier()
 
     def test_inspecting_a_sharding(self):
         seen = []

@@ -115,6 +115,7 @@ module @m attributes {my.flag, my.list = [1 : ui8, -2 : i16, 2.5 : f16, "a\\00b"
 
 DIALECTS = b"""
 sdy.mesh @mesh = <["a"=4, "b"=2], device_ids=[7, 6, 5, 4, 3, 2, 1, 0]>
+sdy.mesh @first = <[], device_ids=[0]>
 func.func @main(%x: tensor<8x8xf32>, %v: tensor<8xf32>, %n: tensor<1xi32>, %w: tensor<1x8x8xf32>,
                 %bounded: tensor<?xf32, #stablehlo.bounds<4>>) {
   %0 = sdy.sharding_constraint %x <@mesh, [{"a":(1)2, ?}p1, {}], replicated={"b"}> : tensor<8x8xf32>

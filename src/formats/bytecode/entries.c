@@ -260,7 +260,9 @@ static const char *read_group(cursor *c, entry *e, const attribute_group *group)
   return spell_group(c->decoder, group, values);
 }
 
-static bool is_nothing(const char *field) {
+// A list that holds one zero is something.
+static bool is_nothing(char letter, const char *field) {
+  if (letter >= 'A' && letter <= 'Z') return !*field;
   static const char *const kNothing[] = {"", "0", "0.0", "false", "unknown"};
   for (int i = 0; i < COUNT_OF(kNothing); i++) {
     if (!strcmp(field, kNothing[i])) return true;
@@ -268,15 +270,14 @@ static bool is_nothing(const char *field) {
   return false;
 }
 
-static void fill_form(decoder *d, entry *e, const char *form, const char *const *fields) {
+static void fill_form(decoder *d, entry *e, const spelling *s, const char *const *fields) {
   text out = {.arena = d->arena};
   size_t bars[2] = {0}, tick = SIZE_MAX;
-  int bar_count = 0;
-  const char *last = "";
-  for (; *form; form++) {
+  int bar_count = 0, last = 0;
+  for (const char *form = s->form; *form; form++) {
     if (*form == '$' || *form == '%') {
-      last = fields[form[1] - '1'];
-      if (*form++ == '$') put_text(d, &out, last);
+      last = form[1] - '1';
+      if (*form++ == '$') put_text(d, &out, fields[last]);
     } else if (*form == '|') {
       bars[bar_count++ & 1] = out.length;
     } else if (*form != '`') {
@@ -284,7 +285,7 @@ static void fill_form(decoder *d, entry *e, const char *form, const char *const 
     } else if (tick == SIZE_MAX) {
       tick = out.length;
     } else {
-      if (is_nothing(last)) out.length = tick;
+      if (is_nothing(s->fields[last], fields[last])) out.length = tick;
       tick = SIZE_MAX;
     }
   }
@@ -321,7 +322,7 @@ static void decode_fields(cursor *c, entry *e, bool is_type) {
     }
   }
   if (e->data.start) return;
-  fill_form(d, e, s->form, fields);
+  fill_form(d, e, s, fields);
   if (!strcmp(s->fields, "tv") && !strcmp(fields[0], "i1")) e->text = e->plain;  // takes no type
   simplify_plain(e);
 }

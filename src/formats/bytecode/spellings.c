@@ -3,9 +3,8 @@
 // `fields` has a letter for each field that follows the code. A capital is a list of the same.
 //
 //   a attribute     p its plain value   q one that may be absent   l location   m `name = value`
-//   t type          s string            b byte that is a truth     f double     v number of the
-//   type u unsigned      i signed            d size or `?`              x the same, with an `x`
-//   after it
+//   t type          s string            b byte that is a truth     f double     v typed number
+//   u unsigned      i signed            d size or `?`              x the same, followed by `x`
 //
 // The others serve a row or two: see read_field(). `=` starts an enumeration, and `#` is followed
 // by the first field of a group, such as dimension numbers.
