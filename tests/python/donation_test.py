@@ -116,17 +116,20 @@ class Donation(unittest.TestCase):
         self.assert_no_copy(step, normal(64, 32) + 1j * normal(64, 32), 4)
 
     def test_each_shard(self):
-        mesh = jax.sharding.Mesh(np.array(DEVICES), ("d",))
-        update = jax.shard_map(
-            lambda s: s.at[3].set(s[0]), mesh=mesh, in_specs=P("d"), out_specs=P("d")
-        )
-        expected = normal(64, 32)
-        state = jax.device_put(expected, jax.NamedSharding(mesh, P("d")))
-        before = addresses(state)
-        state = jax.jit(update, donate_argnums=0)(state)
-        expected[[3, 35]] = expected[[0, 32]]
-        assert_array_equal(state, expected)
-        self.assertEqual(addresses(state), before)
+        for kind in jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit:
+            mesh = jax.sharding.Mesh(np.array(DEVICES), ("d",), axis_types=(kind,))
+            update = jax.shard_map(
+                lambda s: s.at[3].set(s[0]), mesh=mesh, in_specs=P("d"), out_specs=P("d")
+            )
+            expected = normal(64, 32)
+            state = jax.device_put(expected, jax.NamedSharding(mesh, P("d")))
+            before = addresses(state)
+            step = jax.jit(update, donate_argnums=0).lower(state).compile()
+            self.assertLess(step.memory_analysis().temp_size_in_bytes, expected.nbytes / 2)
+            state = step(state)
+            expected[[3, 35]] = expected[[0, 32]]
+            assert_array_equal(state, expected)
+            self.assertEqual(addresses(state), before)
 
     def test_a_borrowed_array_is_not_written(self):
         memory = np.zeros(256 * 256 + 16, np.float32)

@@ -189,10 +189,19 @@ static void inspect(ir_builder *b, const ir_op *call, bool is_outer) {
        (inspection){attrs_find(call->attrs, "backend_config"), printed.data});
 }
 
+// Such a mark only guides propagate_shardings(). Its result is its operand.
+static bool is_mark(const ir_op *op) {
+  return op->code == OP_SHARDING_CONSTRAINT || op->code == OP_RESHARD;
+}
+
 static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const partitioner *p = b->state;
   if (op->code == OP_MANUAL_COMPUTATION) {
     run_on_shards(b, op, out_results);
+    return true;
+  }
+  if (is_mark(op)) {
+    out_results[0] = op->operands[0];
     return true;
   }
   if (op->code != OP_CUSTOM_CALL) return false;
@@ -226,12 +235,17 @@ static void find_outer_calls(arena *a, const ir_block *block, table *calls) {
 static int *count_whole_uses(arena *a, const ir_function *function) {
   int *uses = count_uses(a, function);
   const ir_block *body = function->body;
+  LIST(const ir_op *) marks = {0};
   FOR_EACH_OP (op, body) {
+    if (is_mark(op)) PUSH(a, marks, op);
     for (int i = 0; op->code == OP_MANUAL_COMPUTATION && i < op->operand_count; i++) {
       uses[op->operands[i]->id]--;
     }
   }
   for (int i = 0; i < body->result_count; i++) uses[body->results[i]->id]--;
+  for (int i = marks.count - 1; i >= 0; i--) {
+    uses[marks.at[i]->operands[0]->id] += uses[marks.at[i]->results[0]->id] - 1;
+  }
   return uses;
 }
 
