@@ -5,6 +5,7 @@ libraries choose lowering rules, callbacks, FFI handlers and code paths by the p
 gets whatever was written for a CPU.
 """
 
+import contextvars
 import ctypes
 import dataclasses
 import functools
@@ -14,7 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import array, xla_bridge
+from jax._src import array, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lib import xla_client
 
@@ -22,7 +23,11 @@ from hilo import _ffi
 from hilo._library import PLUGIN, open_library, path_of
 
 NAME, PLATFORM = "hilo", "cpu"
+MOST_DEVICES = 1024
 Rule = Callable[..., Any]
+
+# Set while a program is lowered for a file, whose text must not depend on the default back end.
+writing_file = contextvars.ContextVar("writing_file", default=False)
 
 # On the way to a plugin, JAX writes these out as long formulas. Hilo's own are quicker.
 KEPT_WHOLE = {"digamma", "erf", "erf_inv", "erfc", "lgamma"}
@@ -42,15 +47,23 @@ def _keep_whole(context: Any, x: Any, **_: Any) -> Any:
     return mlir.custom_call(name, result_types=[x.type], operands=[x]).results
 
 
+def _swap_names(platforms: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple({NAME: PLATFORM, PLATFORM: NAME}.get(name, name) for name in platforms)
+
+
 def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **parameters: Any) -> Any:
     """A branch for `hilo` takes the place of the one for `cpu`."""
     branches = parameters.get(key) or ()
     if any(NAME in (names or ()) for names in branches):
-        swap = {NAME: PLATFORM, PLATFORM: NAME}
-        parameters[key] = tuple(
-            names and tuple(swap.get(n, n) for n in names) for names in branches
-        )
+        parameters[key] = tuple(names and _swap_names(names) for names in branches)
     return rule(context, *values, **parameters)
+
+
+def _call_own_export(rule: Rule, context: Any, *values: Any, exported: Any) -> Any:
+    """A `jax.export` that was made for `hilo` runs as one for `cpu`."""
+    if NAME in exported.platforms:
+        exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms))
+    return rule(context, *values, exported=exported)
 
 
 def _only_on_hilo(own: Rule, usual: Rule) -> Rule:
@@ -61,6 +74,7 @@ def _only_on_hilo(own: Rule, usual: Rule) -> Rule:
             and module.backend is xla_bridge._backends.get(NAME)
             and tuple(module.platforms) == (PLATFORM,)
             and not module.lowering_parameters.for_export
+            and not writing_file.get()
         )
         return (own if is_ours else usual)(context, *values, **parameters)
 
@@ -81,6 +95,8 @@ def _adjust_lowering_rules() -> None:
             own = general[primitive].rule
         elif primitive.name in BRANCH_PLATFORMS:
             own = functools.partial(_prefer_own_branch, usual, BRANCH_PLATFORMS[primitive.name])
+        elif primitive.name == "call_exported":
+            own = functools.partial(_call_own_export, usual)
         else:
             continue
         table[primitive] = dataclasses.replace(table[primitive], rule=_only_on_hilo(own, usual))
@@ -104,13 +120,27 @@ def _raise_interruptions_of_reads() -> None:
     array.ArrayImpl._value = property(value)
 
 
+def _import_to_default_backend() -> None:
+    """If Hilo is the default, it gets the host arrays that DLPack imports, and so the work on them."""
+    usual = dlpack._place_array
+
+    def place(x: Any, device: Any, source: Any, copy: bool | None, *rest: Any) -> Any:
+        default = xla_bridge.get_backend()
+        may_move = device is None and source.platform == PLATFORM and copy is not False
+        if may_move and default is xla_bridge._backends.get(NAME):
+            device = default.local_devices()[0]
+        return usual(x, device, source, copy, *rest)
+
+    dlpack._place_array = place
+
+
 def _device_count() -> int:
     """As many as the program asks of XLA's CPU; or 0, which stands for HILO_CPU_DEVICES or 1."""
     if os.environ.get("HILO_CPU_DEVICES"):
         return 0
     forced = re.findall(r"xla_force_host_platform_device_count=(\d+)", os.getenv("XLA_FLAGS", ""))
     asked: int = jax.config.jax_num_cpu_devices
-    return asked if asked > 0 else int(forced[-1]) if forced else 0
+    return min(asked if asked > 0 else int(forced[-1]) if forced else 0, MOST_DEVICES)
 
 
 def _client_options() -> dict[str, str | int]:
@@ -125,4 +155,5 @@ def initialize() -> None:
     xla_bridge.register_plugin(NAME, library_path=path, priority=-1, options=_client_options)
     _ffi.share_registrations(xla_client)
     _adjust_lowering_rules()
+    _import_to_default_backend()
     _raise_interruptions_of_reads()

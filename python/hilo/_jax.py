@@ -7,6 +7,8 @@ from jax._src import core
 from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir
 
+from hilo._backend import writing_file
+
 # Each primitive that calls Python from a program, and the name that users know it by.
 HOST_CALLBACKS = {
     "pure_callback": "jax.pure_callback",
@@ -22,6 +24,8 @@ def refusal(primitive: str, parameters: dict[str, Any]) -> str:
     function = getattr(callback, "callback_func", callback)
     name = getattr(getattr(function, "func", function), "__qualname__", "")
     detail = f" of {name}" if name and not primitive.startswith("debug") else ""
+    if getattr(function, "__module__", "").startswith("equinox"):
+        detail += "; for a check of Equinox or Diffrax, set EQX_ON_ERROR=nan"
     return f"only JAX itself can run a host callback: {HOST_CALLBACKS[primitive]}{detail}"
 
 
@@ -39,7 +43,11 @@ def equations_in(jaxpr: Any) -> Iterator[Any]:
 def whole_text(traced: Any) -> str:
     """A traced function's module, with the large constants that JAX would make arguments."""
     parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
-    lowered = traced.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+    earlier = writing_file.set(True)
+    try:
+        lowered = traced.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+    finally:
+        writing_file.reset(earlier)
     return str(lowered.as_text(debug_info=True))
 
 

@@ -1,5 +1,6 @@
 """JAX on the hilo platform, against JAX on its own CPU back end."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -79,13 +80,15 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
         for code, variables, wanted in (
             ("import jax", {"XLA_FLAGS": flag, "HILO_CPU_DEVICES": ""}, "3"),
             ("import jax", {"XLA_FLAGS": flag}, "2"),
+            ("import jax", {"XLA_FLAGS": flag + "000", "HILO_CPU_DEVICES": ""}, "1024"),
             (
                 "import jax; jax.config.update('jax_num_cpu_devices', 5)",
                 {"HILO_CPU_DEVICES": ""},
                 "5",
             ),
         ):
-            self.assertEqual(run_python(f"{code}; {count}", **variables).stdout.strip(), wanted)
+            done = run_python(f"{code}; {count}", JAX_PLATFORMS="hilo", **variables)
+            self.assertEqual(done.stdout.strip(), wanted)
 
     def test_code_that_was_written_for_cpu(self):
         self.assertEqual((FIRST.platform, FIRST.device_kind), ("cpu", "cpu"))
@@ -97,6 +100,20 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
             exported = jax.export.export(jax.jit(lax.erf_inv), platforms=["cpu"])(x)
         self.assertNotIn("@mhlo", exported.mlir_module())
         self.agree(exported.call, x)
+
+    def test_an_export_that_was_made_for_hilo(self):
+        exported = jax.export.export(jax.jit(jnp.sin), platforms=["tpu", "cpu"])(1.0)
+        exported = dataclasses.replace(exported, platforms=("tpu", "hilo"))
+        self.assertAlmostEqual(exported.call(jax.device_put(1.0, FIRST)), np.sin(1), 12)
+
+    def test_a_file_does_not_depend_on_the_default_back_end(self):
+        code = """import hilo, jax, tempfile
+with tempfile.NamedTemporaryFile("r", suffix=".mlir") as file:
+    hilo.export(lambda x: jax.lax.erf_inv(x), file.name, 0.5)
+    print(open(file.name).read())"""
+        ours, theirs = (run_python(code, JAX_PLATFORMS=name).stdout for name in ("hilo,cpu", "cpu"))
+        self.assertIn("func.func", ours)
+        self.assertEqual(ours, theirs)
 
     def test_a_branch_for_hilo_comes_before_one_for_cpu(self):
         def choose(device, *names):
@@ -123,7 +140,7 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
         x = RNG.random(20)
         self.agree(f, x)
         text = jax.jit(f).lower(jax.device_put(x, FIRST)).as_text()
-        self.assertEqual(text.count("custom_call @mhlo."), 5)
+        self.assertEqual(text.count("custom_call @"), 5)
         self.assertNotIn("@mhlo.", jax.jit(f).lower(x).as_text())
 
     def test_linear_algebra_that_jax_has_only_for_known_platforms(self):
@@ -168,6 +185,14 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
         view = np.from_dlpack(x)
         self.assertEqual(view.ctypes.data, x.unsafe_buffer_pointer())
         assert_array_equal(view, [[1, 2, 3], [4, 5, 6]])
+
+    def test_dlpack_imports_to_the_default_back_end(self):
+        code = """import jax.numpy as jnp, numpy
+for x in map(jnp.from_dlpack, [grid := numpy.arange(4).reshape(2, 2), grid.T]):
+    print(x.device, x.tolist())"""
+        for platforms, device in ("hilo,cpu", "hilo:0"), ("cpu,hilo", "cpu:0"):
+            printed = run_python(code, JAX_PLATFORMS=platforms).stdout.replace("TFRT_CPU_", "cpu:")
+            self.assertEqual(printed, f"{device} [[0, 1], [2, 3]]\n{device} [[0, 2], [1, 3]]\n")
 
     def test_memory_kinds(self):
         pinned = jax.device_put(0, FIRST).sharding.with_memory_kind("pinned_host")
