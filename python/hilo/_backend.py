@@ -121,7 +121,7 @@ def _raise_interruptions_of_reads() -> None:
 
 
 def _import_to_default_backend() -> None:
-    """If Hilo is the default, it gets the host arrays that DLPack imports, and so the work on them."""
+    """If Hilo is the default, it gets the host arrays that DLPack imports, and the work on them."""
     usual = dlpack._place_array
 
     def place(x: Any, device: Any, source: Any, copy: bool | None, *rest: Any) -> Any:

@@ -50,13 +50,8 @@ static axis_list read_axes(arena *a, const char *at, const char *end) {
 static axis_list read_mesh(parser *p, const char *at, const char *end) {
   at += strspn(at, " ");
   if (*at != '@') return read_axes(p->temporary, at, end);
-  const char *head = arena_printf(p->temporary, "sdy.mesh %.*s", (int)strcspn(at, ", "), at);
-  for (int i = 0; i < p->module->declarations.count; i++) {
-    const char *line = p->module->declarations.at[i];
-    if (strncmp(line, head, strlen(head)) != 0 || !strchr(" =", line[strlen(head)])) continue;
-    return read_axes(p->temporary, line + strlen(head), line + strlen(line));
-  }
-  return (axis_list){0};
+  const char *mesh = module_find_mesh(p->temporary, p->module, at);
+  return mesh ? read_axes(p->temporary, mesh, mesh + strlen(mesh)) : (axis_list){0};
 }
 
 // Sets each axis's size and stride, and returns the number of processes; 0 if that is not valid.

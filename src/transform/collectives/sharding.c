@@ -22,16 +22,10 @@ const char *mark_of(ir_attrs attrs, const char *name) {
   return mark && mark->kind == ATTR_OPAQUE ? mark->string : "";
 }
 
-// What stands between the angle brackets of `sdy.mesh @name = <["a"=2, "b"=2]>`.
-static const char *find_mesh(arena *a, const hilo_module *module, const char *name) {
-  const char *head = arena_printf(a, "sdy.mesh %.*s", (int)strcspn(name, ", >"), name);
-  for (int i = 0; i < module->declarations.count; i++) {
-    const char *line = module->declarations.at[i];
-    if (strncmp(line, head, strlen(head)) != 0 || !strchr(" =", line[strlen(head)])) continue;
-    line += strcspn(line, "<");
-    return arena_string(a, line, strcspn(line, ">"));
-  }
-  fail(HILO_INVALID, "the module lacks %s", head);
+static const char *find_mesh(arena *a, const hilo_module *module, const char *reference) {
+  const char *mesh = module_find_mesh(a, module, reference);
+  if (mesh) return mesh;
+  fail(HILO_INVALID, "the module lacks sdy.mesh %.*s", (int)strcspn(reference, ", >"), reference);
 }
 
 // Cuts a dimension further, along the axis of this quoted name. The mesh's last axis varies
