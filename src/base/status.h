@@ -15,7 +15,8 @@
     if (status_) return status_;   \
   } while (0)
 
-hilo_status *status_new(hilo_code code, const char *format, ...) PRINTF_LIKE(2);
+hilo_status *status_new(hilo_code code, const char *format, ...) PRINTF_LIKE(2)
+    __attribute__((returns_nonnull));
 hilo_status *status_new_v(hilo_code code, const char *format, va_list arguments);
 hilo_status *status_out_of_memory(void) __attribute__((returns_nonnull));
 
