@@ -195,7 +195,7 @@ def measure(work: Callable[[], Run], platform: str) -> tuple[dict[str, Any], flo
     start = time.perf_counter()
     results = jax.block_until_ready(run())
     first = time.perf_counter() - start
-    if any(x.device.platform != platform for x in jax.tree.leaves(results)):
+    if any(x.device not in jax.devices(platform) for x in jax.tree.leaves(results)):
         raise RuntimeError(f"{work.__name__} did not run on {platform}")
     arrays = {name: jax.device_get(jax.tree.leaves(tree)) for name, tree in results.items()}
     return arrays, first, versus.time_xla(run, [])

@@ -1,8 +1,8 @@
 """Hilo's back end in JAX, which is set up through JAX's private API.
 
-The back end is named `hilo`, but its devices say that their platform is `cpu`. JAX and its
-libraries choose lowering rules, callbacks, FFI handlers and code paths by the platform, so Hilo
-gets whatever was written for a CPU.
+The back end is named `hilo`, and its platform is `cpu` as well as `hilo`. JAX and its libraries
+choose lowering rules, callbacks, FFI handlers and code paths by the platform, so Hilo gets
+whatever was written for a CPU.
 """
 
 import contextvars
@@ -42,6 +42,46 @@ GENERAL = {"conv_general_dilated", "random_gamma", "random_gamma_grad", "select_
 BRANCH_PLATFORMS = {"platform_index": "platforms", "cond": "branches_platforms"}
 
 
+class _Platform(str):
+    """The string `cpu`, which is also equal to `hilo`.
+
+    Libraries ask `device.platform == "cpu"` to learn what the device can do, and programs ask
+    `device.platform == "hilo"` to learn where they run. Both are true of Hilo.
+    """
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) is True or NAME.__eq__(other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (PLATFORM,)  # so that what JAX stores needs no Hilo to be read
+
+
+def _is_ours(client: Any) -> bool:
+    return client is not None and client is xla_bridge._backends.get(NAME)
+
+
+def _answer_to_both_names() -> None:
+    both, get_backend = _Platform(PLATFORM), xla_bridge.get_backend
+
+    def rename(kind: Any, client_of: Callable[[Any], Any]) -> None:
+        usual = kind.platform.fget
+        kind.platform = property(lambda x: both if _is_ours(client_of(x)) else usual(x))
+
+    # So that `jax.devices(jax.default_backend())` leads back to Hilo.
+    def find_backend(platform: Any = None) -> Any:
+        return get_backend(NAME if platform is both else platform)
+
+    rename(xla_client.Client, lambda client: client)
+    rename(xla_client.Device, lambda device: device.client)
+    shared = *functools.WRAPPER_ASSIGNMENTS, "cache_clear"
+    xla_bridge.get_backend = functools.update_wrapper(find_backend, get_backend, shared)
+
+
 def _keep_whole(context: Any, x: Any, **_: Any) -> Any:
     name = f"mhlo.{context.primitive.name}"
     return mlir.custom_call(name, result_types=[x.type], operands=[x]).results
@@ -70,8 +110,7 @@ def _only_on_hilo(own: Rule, usual: Rule) -> Rule:
     def rule(context: Any, *values: Any, **parameters: Any) -> Any:
         module = context.module_context
         is_ours = (
-            module.backend is not None
-            and module.backend is xla_bridge._backends.get(NAME)
+            _is_ours(module.backend)
             and tuple(module.platforms) == (PLATFORM,)
             and not module.lowering_parameters.for_export
             and not writing_file.get()
@@ -127,7 +166,7 @@ def _import_to_default_backend() -> None:
     def place(x: Any, device: Any, source: Any, copy: bool | None, *rest: Any) -> Any:
         default = xla_bridge.get_backend()
         may_move = device is None and source.platform == PLATFORM and copy is not False
-        if may_move and default is xla_bridge._backends.get(NAME):
+        if may_move and _is_ours(default):
             device = default.local_devices()[0]
         return usual(x, device, source, copy, *rest)
 
@@ -154,6 +193,7 @@ def initialize() -> None:
     path = str(path_of(PLUGIN))
     xla_bridge.register_plugin(NAME, library_path=path, priority=-1, options=_client_options)
     _ffi.share_registrations(xla_client)
+    _answer_to_both_names()
     _adjust_lowering_rules()
     _import_to_default_backend()
     _raise_interruptions_of_reads()

@@ -101,6 +101,14 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
         self.assertNotIn("@mhlo", exported.mlir_module())
         self.agree(exported.call, x)
 
+    def test_a_program_can_tell_that_it_runs_on_hilo(self):
+        platforms = FIRST.platform, jax.devices("cpu")[0].platform
+        self.assertEqual([(p == "hilo", p != "hilo") for p in platforms], [(1, 0), (0, 1)])
+        self.assertEqual(jax.devices(FIRST.platform), [FIRST, SECOND])
+        self.assertNotIn(FIRST.platform, ("gpu", "tpu", None))
+        code = "import jax; print([jax.default_backend() == name for name in ('hilo', 'cpu')])"
+        self.assertEqual(run_python(code, JAX_PLATFORMS="hilo,cpu").stdout, "[True, True]\n")
+
     def test_an_export_that_was_made_for_hilo(self):
         exported = jax.export.export(jax.jit(jnp.sin), platforms=["tpu", "cpu"])(1.0)
         exported = dataclasses.replace(exported, platforms=("tpu", "hilo"))
