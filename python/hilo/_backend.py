@@ -101,7 +101,7 @@ def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **param
 
 def _call_own_export(rule: Rule, context: Any, *values: Any, exported: Any) -> Any:
     """A `jax.export` that was made for `hilo` runs as one for `cpu`."""
-    if NAME in exported.platforms:
+    if NAME in map(str, exported.platforms):  # since a _Platform stands for `cpu` here
         exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms))
     return rule(context, *values, exported=exported)
 

@@ -114,6 +114,11 @@ signal.setitimer(signal.ITIMER_REAL, 0)"""
         exported = dataclasses.replace(exported, platforms=("tpu", "hilo"))
         self.assertAlmostEqual(exported.call(jax.device_put(1.0, FIRST)), np.sin(1), 12)
 
+    def test_an_export_for_the_devices_own_platform(self):
+        exported = jax.export.export(jax.jit(jnp.sin), platforms=[FIRST.platform])(1.0)
+        for each in exported, jax.export.deserialize(exported.serialize()):
+            self.agree(each.call, 1.0)
+
     def test_a_file_does_not_depend_on_the_default_back_end(self):
         code = """import hilo, jax, tempfile
 with tempfile.NamedTemporaryFile("r", suffix=".mlir") as file:
