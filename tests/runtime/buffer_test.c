@@ -190,7 +190,7 @@ DEVICE_TEST(a_donated_buffer_gives_up_its_memory_and_cannot_be_used, 0) {
   hilo_executable_release(affine);
 }
 
-DEVICE_TEST(donation_spares_earlier_readers, CUSTOM_CALLS) {
+DEVICE_TEST(donation_spares_earlier_readers, CUSTOM_CALLS | OVERLAPPING_RUNS) {
   hilo_executable *gated = compile_text(f->device, kGated),
                   *affine = compile_text(f->device, kAffine);
   hilo_stream *slow = new_stream(f->device);

@@ -262,7 +262,7 @@ DEVICE_TEST(a_buffer_that_is_passed_twice_is_never_written, 0) {
   hilo_executable_release(e);
 }
 
-DEVICE_TEST(a_reader_on_another_stream_gets_the_old_contents, CUSTOM_CALLS) {
+DEVICE_TEST(a_reader_on_another_stream_gets_the_old_contents, CUSTOM_CALLS | OVERLAPPING_RUNS) {
   hilo_executable *gated = compile_text(f->device, kGated),
                   *increment = compile_text(f->device, increment_program(LENGTH));
   hilo_stream *slow = new_stream(f->device);

@@ -73,7 +73,7 @@ DEVICE_TEST(independent_streams_overlap, CUSTOM_CALLS | OVERLAPPING_RUNS) {
   release_kit(&k);
 }
 
-DEVICE_TEST(a_stream_waits_for_an_event_and_the_host_does_not, CUSTOM_CALLS) {
+DEVICE_TEST(a_stream_waits_for_an_event_and_the_host_does_not, CUSTOM_CALLS | OVERLAPPING_RUNS) {
   kit k = new_kit(f);
   hilo_buffer *held = launch_on(k.first, k.gated, k.x);
   hilo_event *point = record(k.first);
@@ -131,7 +131,8 @@ DEVICE_TEST(a_failure_reaches_what_depends_on_it_and_nothing_else, CUSTOM_CALLS)
   release_kit(&k);
 }
 
-DEVICE_TEST(awaiting_many_waits_for_all_and_gives_the_first_error, CUSTOM_CALLS) {
+DEVICE_TEST(awaiting_many_waits_for_all_and_gives_the_first_error,
+            CUSTOM_CALLS | OVERLAPPING_RUNS) {
   kit k = new_kit(f);
   hilo_buffer *y[] = {launch_on(NULL, k.refusing, k.x), launch_on(k.first, k.gated, k.x),
                       launch_on(k.first, k.affine, k.x)};
