@@ -101,7 +101,8 @@ def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **param
 
 def _call_own_export(rule: Rule, context: Any, *values: Any, exported: Any) -> Any:
     """A `jax.export` that was made for `hilo` runs as one for `cpu`."""
-    if NAME in map(str, exported.platforms):  # since a _Platform stands for `cpu` here
+    # An export for the default platform holds a _Platform. It is for `cpu`, as str() makes plain.
+    if NAME in map(str, exported.platforms):
         exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms))
     return rule(context, *values, exported=exported)
 
@@ -160,7 +161,7 @@ def _raise_interruptions_of_reads() -> None:
 
 
 def _import_to_default_backend() -> None:
-    """If Hilo is the default, it gets the host arrays that DLPack imports, and the work on them."""
+    """Makes `from_dlpack` put a host array on Hilo, and not on XLA, if Hilo is the default."""
     usual = dlpack._place_array
 
     def place(x: Any, device: Any, source: Any, copy: bool | None, *rest: Any) -> Any:

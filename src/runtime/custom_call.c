@@ -88,8 +88,8 @@ static const struct {
 } kUnknownCalls[] = {
     {"xla_*python_*callback*",
      "calls back into Python, which only a program that JAX itself runs can do; remove "
-     "jax.debug.print, "
-     "jax.debug.callback, pure_callback and io_callback from the function, and export it again"},
+     "jax.debug.print, jax.debug.callback, pure_callback and io_callback from the function, and "
+     "export it again"},
     {"lapack_*",
      "is a LAPACK routine that Hilo lacks; export with a current JAX, or compute it outside the "
      "program and pass the result in"},

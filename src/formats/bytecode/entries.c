@@ -260,7 +260,8 @@ static const char *read_group(cursor *c, entry *e, const attribute_group *group)
   return spell_group(c->decoder, group, values);
 }
 
-// A list that holds one zero is something.
+// Whether an optional field is left out. A list, whose letter is a capital, is left out only if it
+// is empty: `device_ids=[0]` must stay.
 static bool is_nothing(char letter, const char *field) {
   if (letter >= 'A' && letter <= 'Z') return !*field;
   static const char *const kNothing[] = {"", "0", "0.0", "false", "unknown"};
