@@ -9,6 +9,7 @@
 #include "cli/program.h"
 #include "cli/results.h"
 #include "cli/shapes.h"
+#include "formats/json.h"
 
 enum { FEWEST_RUNS = 3 };
 static const double kShortestMeasurement = 0.3;
@@ -111,8 +112,6 @@ static void time_runs(arena *a, measurement *m, hilo_executable *executable, con
   }
   if (m->steps.count) qsort(m->steps.at, (size_t)m->steps.count, sizeof step, slowest_first);
 }
-
-static void release_json(void *json) { json_decref(json); }
 
 static void print_json(arena *a, const measurement *m, bool profile) {
   json_t *steps = profile ? json_array() : NULL;

@@ -9,6 +9,7 @@
 // that may as well start as the first, and the same then applies.
 #include "compile/lower.h"
 #include "compile/plan/plan.h"
+#include "transform/decompose/replace.h"
 #include "transform/differentiate/edit.h"
 #include "transform/loops.h"
 #include "transform/passes.h"
@@ -61,14 +62,9 @@ static ir_op *source_of_row(const ir_op *write) {
   return found ? x->op : NULL;
 }
 
-static bool has_source_of_row(const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    if (source_of_row(op)) return true;
-    for (int r = 0; r < op->region_count; r++) {
-      if (has_source_of_row(op->regions[r])) return true;
-    }
-  }
-  return false;
+static bool puts_row_back(const ir_op *op, const void *unused) {
+  (void)unused;
+  return source_of_row(op);
 }
 
 // ---- Scans.
@@ -177,7 +173,7 @@ static bool update_stack(ir_builder *outer, const ir_op *op, ir_value **out_resu
 }
 
 const hilo_module *update_rows_in_place(arena *owner, const hilo_module *module) {
-  if (!has_source_of_row(module->functions.at[0]->body)) return module;
+  if (!module_has_op(module, puts_row_back, NULL)) return module;
   module =
       rewrite_module(owner, module, start_from_source, count_uses(owner, module->functions.at[0]));
   const ir_function *function = module->functions.at[0];

@@ -54,7 +54,7 @@ static void add_members(arena *a, json_file *file, const char *path, json_t *val
   }
 }
 
-static void release_json(void *json) { json_decref(json); }
+void release_json(void *json) { json_decref(json); }
 
 json_file *json_file_open(arena *owner, input_stream *in) {
   json_file *file = NEW(owner, json_file);

@@ -21,4 +21,7 @@ json_file *json_file_open(arena *owner, input_stream *in);
 // Floats round, and integers must fit exactly. `owner` holds the tensor.
 hilo_tensor *json_file_read(arena *owner, const json_file *file, int index, hilo_dtype dtype);
 
+// Drops a reference to a value of Jansson's, in the form that arena_defer() takes.
+void release_json(void *json);
+
 #endif

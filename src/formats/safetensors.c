@@ -8,6 +8,7 @@
 
 #include "base/integers.h"
 #include "base/table.h"
+#include "formats/json.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
@@ -53,8 +54,6 @@ bool safetensors_detect(const input_stream *in) {
   return pread(fileno(in->file), start, sizeof start, 0) == sizeof start &&
          start[LENGTH_SIZE] == '{' && load_little_endian(start, LENGTH_SIZE) <= LONGEST_HEADER;
 }
-
-static void release_json(void *json) { json_decref(json); }
 
 static safetensors_entry read_entry(arena *owner, const char *name, const char *key, json_t *json) {
   safetensors_entry entry = {.key = key};

@@ -3,6 +3,7 @@
 
 #include "base/attempt.h"
 #include "base/options.h"
+#include "base/release.h"
 #include "formats/binding.h"
 #include "formats/convert.h"
 #include "ir/tensor.h"
@@ -61,8 +62,6 @@ static hilo_tensor *converted(arena *owner, const char *name, const hilo_tensor 
   }
   return result;
 }
-
-static void release_tensor(void *tensor) { hilo_tensor_release(tensor); }
 
 // A buffer never changes, so it borrows only a tensor that the user cannot reach: a mapped one, or
 // one made here.

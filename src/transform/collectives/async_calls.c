@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "formats/json.h"
 #include "ir/custom_call.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/shorthand.h"
@@ -44,8 +45,6 @@ static const struct async_op *async_op_of(const ir_op *call, const char *ending)
 }
 
 bool starts_collective(const ir_op *op) { return async_op_of(op, "-start"); }
-
-static void release_json(void *json) { json_decref(json); }
 
 static const json_t *configuration_of(arena *a, const ir_op *call) {
   ir_attrs marks = attrs_dictionary(call->attrs, "mhlo.frontend_attributes");

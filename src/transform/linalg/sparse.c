@@ -20,25 +20,15 @@ static bool is_sparse_product(const ir_op *op) {
          starts->count == y->dims[0] + 1;
 }
 
-static ir_value *emit_summing(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
-                              ir_attrs attrs) {
-  ir_block *region = emit_combiner(b, OP_ADD, operands[0]->type->dtype);
-  return ir_append(b, &(ir_draft){.code = code,
-                                  .operands = operands,
-                                  .operand_count = count,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = attrs})[0];
-}
-
 // Adds each row of `updates` to its row of zeros of the type, unless that is out of range.
 static ir_value *sum_by_row(ir_builder *b, const ir_type *type, ir_value *rows, ir_value *updates) {
-  ir_attrs attrs = ATTRS(attr_dims(b->arena, "update_window_dims", dims_range(1, type->rank)),
-                         attr_dims(b->arena, "inserted_window_dims", DIMS(0)),
-                         attr_dims(b->arena, "scatter_dims_to_operand_dims", DIMS(0)),
-                         attr_int("index_vector_dim", 1));
-  return emit_summing(b, OP_SCATTER, (ir_value *[]){emit_full(b, type, 0), rows, updates}, 3,
-                      attrs);
+  indexing axes = {.window_axes = dims_range(1, type->rank),
+                   .collapsed_axes = DIMS(0),
+                   .index_map = DIMS(0),
+                   .index_vector_axis = 1};
+  ir_value *zeros = emit_full(b, type, 0);
+  return emit_scatter_along(b, zeros, rows, updates, &axes, false,
+                            emit_combiner(b, OP_ADD, type->dtype));
 }
 
 // An entry's row is the number of rows that have ended before it. Padding comes after the last.
@@ -50,7 +40,13 @@ static ir_value *rows_of_entries(ir_builder *b, ir_value *starts, int64_t count)
   operands[1] = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), 0);
   ir_attrs running = ATTRS(attr_dims(b->arena, "window_dimensions", DIMS(count)),
                            attr_dims(b->arena, "padding", DIMS(count - 1, 0)));
-  return emit_summing(b, OP_REDUCE_WINDOW, operands, 2, running);
+  ir_block *sum = emit_combiner(b, OP_ADD, dtype);
+  return ir_append(b, &(ir_draft){.code = OP_REDUCE_WINDOW,
+                                  .operands = operands,
+                                  .operand_count = 2,
+                                  .regions = &sum,
+                                  .region_count = 1,
+                                  .attrs = running})[0];
 }
 
 void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_results) {

@@ -12,11 +12,7 @@ static ir_value *full_like(ir_builder *b, const ir_value *x, double number) {
 }
 
 static hilo_dtype unsigned_twin(hilo_dtype dtype) {
-  for (int d = HILO_BOOL; d < DTYPE_COUNT; d++) {
-    const dtype_info *twin = dtype_of((hilo_dtype)d);
-    if (twin->kind == KIND_UNSIGNED && twin->bits == dtype_of(dtype)->bits) return (hilo_dtype)d;
-  }
-  return dtype;
+  return dtype == HILO_BOOL ? dtype : dtype_with(KIND_UNSIGNED, dtype_of(dtype)->bits);
 }
 
 static ir_value *extend(ir_builder *b, ir_value *x, bool is_unsigned) {
