@@ -151,7 +151,7 @@ static hilo_value cumulate(hilo_builder *b, const request *r) {
   arena *a = b->ir.arena;
   ir_attrs attrs = ATTRS(padding_attr(a, before, dims_repeat(0, rank)),
                          attr_dims(a, "window_dimensions", sizes));
-  return narrowed(b, reduce_windows(b, r->code, x, attrs), r);
+  return narrowed(b, builder_wrap(b, emit_reduce_window(&b->ir, r->code, x, attrs)), r);
 }
 
 hilo_value hilo_cumsum(hilo_builder *b, hilo_value x, int axis) {

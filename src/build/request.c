@@ -129,14 +129,6 @@ ir_value **emit_with_region(hilo_builder *b, ir_opcode code, ir_value *const *op
   return ir_append(&b->ir, &draft);
 }
 
-hilo_value reduce_windows(hilo_builder *b, ir_opcode combiner, ir_value *x, ir_attrs attrs) {
-  hilo_dtype dtype = x->type->dtype;
-  scalar start = combiner == OP_ADD ? (scalar){.re = 0} : identity_of(combiner, dtype);
-  ir_value *operands[] = {x, emit_splat(&b->ir, type_tensor(b->ir.arena, dtype, NO_DIMS), start)};
-  ir_block *region = emit_combiner(&b->ir, combiner, dtype);
-  return builder_wrap(b, emit_with_region(b, OP_REDUCE_WINDOW, operands, 2, region, attrs)[0]);
-}
-
 ir_attr padding_attr(arena *a, dims before, dims after) {
   int64_t *pairs = NEW_ARRAY(a, int64_t, 2 * before.count);
   for (int64_t d = 0; d < before.count; d++) {

@@ -63,9 +63,6 @@ const char *shape_text(hilo_builder *b, dims shape);
 ir_value **emit_with_region(hilo_builder *b, ir_opcode code, ir_value *const *operands, int count,
                             ir_block *region, ir_attrs attrs);
 
-// A reduce_window from the combiner's identity; a sum starts from +0.
-hilo_value reduce_windows(hilo_builder *b, ir_opcode combiner, ir_value *x, ir_attrs attrs);
-
 // A "padding" attribute.
 ir_attr padding_attr(arena *a, dims before, dims after);
 

@@ -204,18 +204,27 @@ scalar identity_of(ir_opcode combiner, hilo_dtype dtype) {
   }
 }
 
-ir_value *emit_reduce(ir_builder *b, ir_opcode combiner, ir_value *x, dims axes) {
+static ir_value *emit_reduction(ir_builder *b, ir_opcode code, ir_opcode combiner, ir_value *x,
+                                ir_attrs attrs) {
   hilo_dtype dtype = x->type->dtype;
   const ir_type *type = type_tensor(b->arena, dtype, NO_DIMS);
   ir_value *init = combiner == OP_ADD ? emit_full(b, type, 0)
                                       : emit_splat(b, type, identity_of(combiner, dtype));
   ir_block *region = emit_combiner(b, combiner, dtype);
-  return ir_append(b, &(ir_draft){.code = OP_REDUCE,
+  return ir_append(b, &(ir_draft){.code = code,
                                   .operands = (ir_value *[]){x, init},
                                   .operand_count = 2,
                                   .regions = &region,
                                   .region_count = 1,
-                                  .attrs = ATTRS(attr_dims(b->arena, "dimensions", axes))})[0];
+                                  .attrs = attrs})[0];
+}
+
+ir_value *emit_reduce(ir_builder *b, ir_opcode combiner, ir_value *x, dims axes) {
+  return emit_reduction(b, OP_REDUCE, combiner, x, ATTRS(attr_dims(b->arena, "dimensions", axes)));
+}
+
+ir_value *emit_reduce_window(ir_builder *b, ir_opcode combiner, ir_value *x, ir_attrs attrs) {
+  return emit_reduction(b, OP_REDUCE_WINDOW, combiner, x, attrs);
 }
 
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes) {

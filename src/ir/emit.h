@@ -58,6 +58,9 @@ scalar identity_of(ir_opcode combiner, hilo_dtype dtype);
 // Reduces over `axes`, from the combiner's identity; a sum starts from +0.
 ir_value *emit_reduce(ir_builder *b, ir_opcode combiner, ir_value *x, dims axes);
 
+// Reduces each window that `attrs` describes, starting as emit_reduce() does.
+ir_value *emit_reduce_window(ir_builder *b, ir_opcode combiner, ir_value *x, ir_attrs attrs);
+
 // The free axes are ignored.
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes);
 

@@ -118,7 +118,7 @@ static hilo_value pooled(hilo_builder *b, const request *r) {
                          attr_dims(a, "window_strides", around(1, w.strides)),
                          attr_dims(a, "window_dilations", around(1, w.window_dilations)),
                          padding_attr(a, around(0, w.low), around(0, w.high)));
-  hilo_value y = reduce_windows(b, r->code, x, attrs);
+  hilo_value y = builder_wrap(b, emit_reduce_window(&b->ir, r->code, x, attrs));
   if (averages) y = hilo_divide(b, y, hilo_integer(b, dims_product(w.sizes)));
   return narrowed(b, y, r);
 }

@@ -37,26 +37,19 @@ static window window_back(window w, dims input, dims output) {
 
 ir_value *transpose_window_sum(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   window w = window_back(window_of(op), value_dims(op->operands[0]), value_dims(cotangent));
-  ir_value *zero = emit_scalar_like(b, cotangent, 0);
   int axis;
   bool reversed;
   if (!is_cumulative(op, &axis, &reversed)) {  // else it is one too, and should look like it
     dims gaps = w.base_dilations;
     for (int i = 0; i < gaps.count; i++) gaps.at[i]--;
-    cotangent = emit_pad(b, cotangent, zero, w.low, w.high, gaps);
+    cotangent = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0), w.low, w.high, gaps);
     w.low = w.high = dims_repeat(0, gaps.count);
   }
-  ir_block *region = emit_combiner(b, OP_ADD, zero->type->dtype);
   ir_attrs attrs = ATTRS(attr_dims(b->arena, "window_dimensions", w.sizes),
                          attr_dims(b->arena, "window_strides", w.strides),
                          attr_dims(b->arena, "window_dilations", w.window_dilations),
                          attr_padding(b->arena, &w));
-  return ir_append(b, &(ir_draft){.code = OP_REDUCE_WINDOW,
-                                  .operands = (ir_value *[]){cotangent, zero},
-                                  .operand_count = 2,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = attrs})[0];
+  return emit_reduce_window(b, OP_ADD, cotangent, attrs);
 }
 
 static ir_value *emit_convolution(ir_builder *b, ir_value *x, ir_value *kernel,

@@ -20,7 +20,8 @@ static bool is_sparse_product(const ir_op *op) {
          starts->count == y->dims[0] + 1;
 }
 
-// Adds each row of `updates` to its row of zeros of the type, unless that is out of range.
+// Starts from zeros of `type`, and adds row i of `updates` to row `rows[i]`. A row number that is
+// out of range is skipped.
 static ir_value *sum_by_row(ir_builder *b, const ir_type *type, ir_value *rows, ir_value *updates) {
   indexing axes = {.window_axes = dims_range(1, type->rank),
                    .collapsed_axes = DIMS(0),
@@ -33,20 +34,12 @@ static ir_value *sum_by_row(ir_builder *b, const ir_type *type, ir_value *rows, 
 
 // An entry's row is the number of rows that have ended before it. Padding comes after the last.
 static ir_value *rows_of_entries(ir_builder *b, ir_value *starts, int64_t count) {
-  hilo_dtype dtype = starts->type->dtype;
+  const ir_type *type = type_tensor(b->arena, starts->type->dtype, DIMS(count));
   ir_value *ends = emit_slice_axis(b, starts, 0, 1, starts->type->count);
-  ir_value *operands[2] = {
-      sum_by_row(b, type_tensor(b->arena, dtype, DIMS(count)), ends, emit_full(b, ends->type, 1))};
-  operands[1] = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), 0);
+  ir_value *rows_ending = sum_by_row(b, type, ends, emit_full(b, ends->type, 1));
   ir_attrs running = ATTRS(attr_dims(b->arena, "window_dimensions", DIMS(count)),
                            attr_dims(b->arena, "padding", DIMS(count - 1, 0)));
-  ir_block *sum = emit_combiner(b, OP_ADD, dtype);
-  return ir_append(b, &(ir_draft){.code = OP_REDUCE_WINDOW,
-                                  .operands = operands,
-                                  .operand_count = 2,
-                                  .regions = &sum,
-                                  .region_count = 1,
-                                  .attrs = running})[0];
+  return emit_reduce_window(b, OP_ADD, rows_ending, running);
 }
 
 void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_results) {
