@@ -101,7 +101,8 @@ def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **param
 
 def _call_own_export(rule: Rule, context: Any, *values: Any, exported: Any) -> Any:
     """A `jax.export` that was made for `hilo` runs as one for `cpu`."""
-    # An export for the default platform holds a _Platform. It is for `cpu`, as str() makes plain.
+    # An export for the default platform holds a _Platform, which equals `hilo` but needs no
+    # renaming. str() turns it into a plain `cpu`.
     if NAME in map(str, exported.platforms):
         exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms))
     return rule(context, *values, exported=exported)
