@@ -6,6 +6,8 @@
 #include "hilo/executable.h"
 
 static inline void release_buffer(void *buffer) { hilo_buffer_release(buffer); }
+static inline void release_client(void *client) { hilo_client_release(client); }
+static inline void release_device(void *device) { hilo_device_release(device); }
 static inline void release_draws(void *draws) { hilo_draws_release(draws); }
 static inline void release_executable(void *executable) { hilo_executable_release(executable); }
 static inline void release_module(void *module) { hilo_module_release(module); }

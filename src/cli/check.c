@@ -22,8 +22,6 @@ typedef struct checker {
   int passed, failed;
 } checker;
 
-static void release_client(void *client) { hilo_client_release(client); }
-
 // Runs a case on as many new siblings of the device as it needs, and returns the first one's
 // results.
 static hilo_tensor **run_replicas(arena *a, const checker *c, const hilo_module *plain,

@@ -5,9 +5,6 @@
 #include "base/integers.h"
 #include "base/release.h"
 
-static void release_client(void *client) { hilo_client_release(client); }
-static void release_device(void *device) { hilo_device_release(device); }
-
 hilo_client *open_client(arena *a, const command *c) {
   hilo_client_options options = {.size = sizeof options,
                                  .threads = option_count(c, OPTION_THREADS)};

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/release.h"
 #include "ir/ir.h"
 
 hilo_module *hilo_module_retain(hilo_module *module) {
@@ -17,7 +18,6 @@ void hilo_module_release(hilo_module *module) {
   }
 }
 
-static void release_module(void *module) { hilo_module_release(module); }
 void arena_adopt_module(arena *a, hilo_module *module) { arena_defer(a, release_module, module); }
 
 hilo_module *module_new(arena *owner, const hilo_module *base) {

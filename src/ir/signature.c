@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/release.h"
+
 struct hilo_signature {
   atomic_long references;
   arena arena;
@@ -21,8 +23,6 @@ void hilo_signature_release(hilo_signature *signature) {
   arena_clear(&signature->arena);
   free(signature);
 }
-
-static void release_signature(void *signature) { hilo_signature_release(signature); }
 
 static const char *copy_string(arena *a, const char *string) {
   return string ? arena_string(a, string, strlen(string)) : NULL;

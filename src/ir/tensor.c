@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/attempt.h"
+#include "base/release.h"
 #include "ir/dtype.h"
 
 enum { DATA_ALIGNMENT = 64, COPIED_AT_ONCE = 4 << 20 };
@@ -81,8 +82,6 @@ void *hilo_tensor_data(const hilo_tensor *tensor) { return tensor->data; }
 size_t hilo_tensor_size(const hilo_tensor *tensor) {
   return (size_t)tensor->count * hilo_dtype_size(tensor->shape.dtype);
 }
-
-static void release_tensor(void *tensor) { hilo_tensor_release(tensor); }
 
 hilo_tensor *arena_adopt_tensor(arena *a, hilo_tensor *tensor) {
   arena_defer(a, release_tensor, tensor);

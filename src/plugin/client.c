@@ -1,6 +1,7 @@
 // Clients, and what they say of their devices and memories.
 #include <stdlib.h>
 
+#include "base/release.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "hilo/version.h"
@@ -13,9 +14,6 @@ void client_release(PJRT_Client *client) {
   arena_clear(&client->arena);
   free(client);
 }
-
-static void release_own_client(void *client) { hilo_client_release(client); }
-static void release_own_device(void *device) { hilo_device_release(device); }
 
 // NULL if it is absent. Frameworks add options of their own, so unknown ones are passed over.
 static const PJRT_NamedValue *find_option(const PJRT_Client_Create_Args *args, const char *name) {
@@ -50,7 +48,7 @@ static void add_device(PJRT_Client *client, hilo_client *own, const char *name) 
   arena *a = &client->arena;
   PJRT_Device *device = NEW(a, PJRT_Device);
   fail_if(hilo_device_open(own, name, &device->own));
-  arena_defer(a, release_own_device, device->own);
+  arena_defer(a, release_device, device->own);
   int id = client->devices.count;
   device->client = client;
   device->description = (PJRT_DeviceDescription){id, arena_printf(a, "hilo:%d", id)};
@@ -76,7 +74,7 @@ static void open_devices(arena *scratch, void *state) {
                                  .cpu_devices = count_option(args, "cpu_device_count")};
   hilo_client *own = NULL;
   fail_if(hilo_client_create(&options, &own));
-  arena_defer(scratch, release_own_client, own);
+  arena_defer(scratch, release_client, own);
   fail_if(hilo_custom_call_register(own, "hilo.refuse", refuse_run, NULL));
   fail_if(hilo_custom_call_set_binder(own, bind_handler, client));
   const char *name = NULL;

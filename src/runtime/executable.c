@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/release.h"
 #include "compile/gpu/gpu.h"
 #include "ir/signature.h"
 #include "runtime/buffer.h"
@@ -27,8 +28,6 @@ void hilo_executable_release(hilo_executable *executable) {
   free(executable);
   hilo_device_release(device);
 }
-
-static void release_executable(void *executable) { hilo_executable_release(executable); }
 
 static port port_of(const hilo_parameter *parameter) {
   hilo_shape shape = parameter->shape;

@@ -8,9 +8,6 @@
 
 enum { QUICK_SEEDS = 150 };
 
-static void release_client(void *client) { hilo_client_release(client); }
-static void release_device(void *device) { hilo_device_release(device); }
-
 static hilo_device *open_device(arena *owner, const char *name, int threads) {
   hilo_client_options options = {.size = sizeof options, .threads = threads, .cache = "off"};
   hilo_client *client = NULL;
