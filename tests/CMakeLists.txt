@@ -87,7 +87,7 @@ find_program(PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED NO_CA
 file(GLOB_RECURSE SCRIPTS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.py)
 # These also run as oldest_NAME, on the oldest JAX and ArviZ, once `make test-plain` has installed them.
 file(GLOB OLDEST_PYTHON CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/.venv-oldest/bin/python[3])
-set(ON_BOTH_ENDS "^(python|docs|build|formats_bytecode|transform_linalg)_|_summary_test|pjrt_abi_test")
+set(ON_BOTH_ENDS "^(python|docs|builder|formats_bytecode|transform_linalg)_|_summary_test|pjrt_abi_test")
 foreach(script ${SCRIPTS})
   string(REGEX REPLACE "\\.py$" "" name ${script})
   string(REPLACE "/" "_" name ${name})

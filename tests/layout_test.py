@@ -24,7 +24,7 @@ def may_include(folder, header):
     if home in ("hilo", folder):
         return True
     if folder in CLIENTS:
-        return home in ("base", "formats") or header in CLIENTS[folder]
+        return home in ("base", "formats", "mpi") or header in CLIENTS[folder]
     return home in ORDER[: ORDER.index(folder)]
 
 

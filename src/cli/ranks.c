@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/mpi.h"
 #include "base/release.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -17,6 +16,7 @@
 #include "cli/results.h"
 #include "cli/shares.h"
 #include "cli/standby.h"
+#include "mpi/mpi.h"
 
 struct ranks {
   mpi_job *mpi;

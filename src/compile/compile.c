@@ -2,7 +2,7 @@
 
 #include "compile/llvm/llvm.h"
 #include "compile/loops/emitter.h"
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 #include "transform/decompose/fma.h"
 #include "transform/passes.h"
 

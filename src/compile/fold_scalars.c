@@ -16,9 +16,9 @@
 #include "ir/emit.h"
 #include "ir/signature.h"
 #include "ir/tensor.h"
+#include "rewrite/rewrite.h"
 #include "transform/condense/condense.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 enum {
   STEP_COST = 10000,   // of the sampler's own work for each gradient, in units of element_cost()

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "build/state.h"
+#include "builder/state.h"
 #include "formats/arrays.h"
 #include "formats/constants.h"
 #include "formats/names.h"

@@ -1,7 +1,7 @@
 // Activations, losses and attention.
 #include <math.h>
 
-#include "build/request.h"
+#include "builder/request.h"
 #include "hilo/grad.h"
 #include "hilo/layers.h"
 #include "hilo/random.h"

@@ -2,7 +2,7 @@
 // a region that gains an argument for each weight, and that region is then differentiated.
 #include "hilo/grad.h"
 #include "layers/weights.h"
-#include "transform/rewrite.h"
+#include "rewrite/rewrite.h"
 
 typedef struct gradient_call {
   hilo_weights *weights, *gradients;

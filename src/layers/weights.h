@@ -2,7 +2,7 @@
 #ifndef HILO_LAYERS_WEIGHTS_H
 #define HILO_LAYERS_WEIGHTS_H
 
-#include "build/request.h"
+#include "builder/request.h"
 #include "hilo/layers.h"
 
 typedef struct weight {

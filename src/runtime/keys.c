@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/mpi.h"
 #include "base/splitmix.h"
+#include "mpi/mpi.h"
 #include "runtime/client.h"
 
 // The seed's own sequence starts those of the ranks, at even places, and of the children, at odd.

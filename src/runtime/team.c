@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mpi.h"
 #include "base/table.h"
 #include "base/thread.h"
+#include "mpi/mpi.h"
 #include "runtime/buffer.h"
 #include "runtime/stream.h"
 

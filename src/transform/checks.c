@@ -3,10 +3,10 @@
 
 #include "ir/custom_call.h"
 #include "ir/emit.h"
+#include "rewrite/edit.h"
+#include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
-#include "transform/differentiate/edit.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 #include "transform/specialize/specialize.h"
 
 // The custom calls that JAX's exported tests hold. They have no attributes: a name fixes the

@@ -1,8 +1,8 @@
 // Finds what a function's results and effects depend on, and copies only that.
 //
 // Everything is dead until a live use is found, so carries that only feed each other go too.
+#include "rewrite/rewrite.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 enum { SMALL_CONSTANT = 64 };  // elements
 

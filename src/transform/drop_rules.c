@@ -6,9 +6,9 @@
 //     return %y                               }
 //   }
 #include "ir/composites.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 // `calls` leads from the address of a decomposition to the call of its rule.
 static void find_rule_calls(arena *a, const hilo_module *module, const ir_block *block,

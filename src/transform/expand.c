@@ -1,13 +1,13 @@
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/fourier.h"
 #include "transform/decompose/map.h"
 #include "transform/decompose/merge_sort.h"
 #include "transform/decompose/regroup.h"
 #include "transform/decompose/triangular.h"
-#include "transform/differentiate/unfold.h"
+#include "transform/decompose/unfold.h"
 #include "transform/linalg/linalg.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 // The region that picks one of two (element, position) candidates as `select` would, showing it the
 // earlier one first. Padding has a negative position, and loses to anything.

@@ -1,6 +1,6 @@
 // Replacing calls by the bodies of the functions they name.
+#include "rewrite/rewrite.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 typedef struct op_counter {
   arena *scratch;

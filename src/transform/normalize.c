@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "transform/decompose/flatten.h"
+#include "rewrite/flatten.h"
 #include "transform/decompose/fma.h"
 #include "transform/decompose/functions.h"
 #include "transform/decompose/map.h"

@@ -1,8 +1,8 @@
 // Each complex result is rebuilt as `complex(re, im)`, from which its users take the parts. So in
 // the end nothing needs these ops but the functions' results and the calls.
-#include "transform/decompose/flatten.h"
+#include "rewrite/flatten.h"
+#include "rewrite/replace.h"
 #include "transform/decompose/functions.h"
-#include "transform/decompose/replace.h"
 #include "transform/passes.h"
 
 static hilo_dtype result_part(const ir_op *op) {

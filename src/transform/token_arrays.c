@@ -1,7 +1,7 @@
 #include "transform/token_arrays.h"
 
 #include "ir/emit.h"
-#include "transform/rewrite.h"
+#include "rewrite/rewrite.h"
 
 static bool is_token(const ir_value *value) { return value->type->kind == TYPE_TOKEN; }
 

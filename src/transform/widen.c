@@ -10,8 +10,8 @@
 // A reduction whose results have nothing to do with each other, such as a sum and a maximum, first
 // becomes one reduction for each; so do the two parts of a complex sum. The compiler knows such
 // plain reductions best, and fusion joins their loops again.
-#include "transform/decompose/formula.h"
-#include "transform/decompose/replace.h"
+#include "rewrite/formula.h"
+#include "rewrite/replace.h"
 #include "transform/passes.h"
 
 // The op that commutes and that alone makes result `i` of the region from its own two arguments.

@@ -1,9 +1,9 @@
 #include <math.h>
 
+#include "rewrite/replace.h"
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/decompose/replace.h"
 #include "transform/passes.h"
 
 static hilo_module *pooling_gradient(arena *a, const char *direction, const char *window,

@@ -1,9 +1,9 @@
 #include <math.h>
 
+#include "rewrite/replace.h"
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/decompose/replace.h"
 #include "transform/passes.h"
 
 // Checks the promises of normalize() about the ops that it leaves.

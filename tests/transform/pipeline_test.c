@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "ir/geometry.h"
+#include "rewrite/loops.h"
 #include "support/outline.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/loops.h"
 #include "transform/passes.h"
 
 // @main calls @f1 twice, which calls @f2 twice, and so on; the last one takes a sine.

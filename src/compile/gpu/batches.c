@@ -1,9 +1,9 @@
 #include "compile/gpu/batches.h"
 
 #include "compile/gpu/prepare.h"
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
-#include "transform/rewrite.h"
 
 // Known by its address, so that no call in a file can pass for one.
 static const char kTarget[] = BATCHED_CALL;

@@ -3,7 +3,7 @@
 #include "compile/gpu/host.h"
 #include "compile/gpu/prepare.h"
 #include "compile/llvm/llvm.h"
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 
 gpu_code compile_gpu(arena *owner, const gpu_request *request) {
   enum { BLOCK_WORK = 16 * BLOCK_THREADS };  // a block does that in about the time of a launch

@@ -2,9 +2,9 @@
 // on every trip. If some length `size` is that of at most one axis of each value, and no op mixes
 // the indices on those axes, then the loop is `size` copies of itself with that length set to 1.
 #include "compile/gpu/batches.h"
+#include "rewrite/edit.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
-#include "transform/differentiate/edit.h"
-#include "transform/rewrite.h"
 
 enum { LEAST_SIZE = 32, ENOUGH_FOR_THREADS = 256 };
 

@@ -6,8 +6,8 @@
 #include "compile/abi.h"
 #include "compile/kernels/kernels.h"
 #include "compile/loops/emitter.h"
+#include "rewrite/loops.h"
 #include "transform/linalg/fortran.h"
-#include "transform/loops.h"
 
 static void copy_bytes(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
   enum { INLINE_BYTES = 512 };

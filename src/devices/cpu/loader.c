@@ -19,8 +19,8 @@
 
 #include "base/attempt.h"
 #include "base/integers.h"
-#include "base/lapack.h"
 #include "base/table.h"
+#include "lapack/lapack.h"
 
 enum { STUB_BYTES = 16, LARGEST_IMAGE = 1 << 30, NOT_PLACED = -1 };
 

@@ -9,10 +9,10 @@
 #include "devices/pjrt/pjrt.h"
 #include "ir/custom_call.h"
 #include "ir/signature.h"
+#include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/linalg/fortran.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 static const char *const kCommunicatingOps[] = {"infeed", "outfeed", "recv", "send"};
 

@@ -3,7 +3,7 @@
 #ifndef HILO_DEVICES_PJRT_MEND_H
 #define HILO_DEVICES_PJRT_MEND_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 replacement_choice choose_for_reductions;  // reduce and reduce_window
 replacement_choice choose_for_indexing;    // gather, scatter and dynamic slices

@@ -5,7 +5,7 @@
 // - a scatter with one array as two of its operands can give the same result twice.
 #include "devices/pjrt/mend.h"
 #include "evaluate/elements.h"
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 static void append_with(ir_builder *b, const ir_op *op, ir_value *const *operands, ir_attrs attrs,
                         ir_value **out_results) {

@@ -1,8 +1,8 @@
 // XLA's integer power reads only the lowest six bits of its exponent. And when it folds constants,
 // it miscounts the leading zeros of a negative number.
 #include "devices/pjrt/mend.h"
-#include "transform/decompose/formula.h"
-#include "transform/loops.h"
+#include "rewrite/formula.h"
+#include "rewrite/loops.h"
 
 enum { XLA_EXPONENTS = 64 };
 

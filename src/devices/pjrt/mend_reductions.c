@@ -7,8 +7,8 @@
 #include "devices/pjrt/mend.h"
 #include "evaluate/evaluate.h"
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/map.h"
-#include "transform/rewrite.h"
 
 typedef struct trial {
   const ir_op *op;

@@ -3,8 +3,8 @@
 #define HILO_TRANSFORM_BATCH_BATCHER_H
 
 #include "ir/emit.h"
+#include "rewrite/edit.h"
 #include "transform/batch/batch.h"
-#include "transform/differentiate/edit.h"
 
 #define BATCHED_CALL "hilo.vmap"
 

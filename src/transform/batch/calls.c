@@ -1,7 +1,7 @@
 // Batching functions and the calls of them.
 #include "ir/composites.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
-#include "transform/rewrite.h"
 
 const char *unused_name(hilo_module *module, const char *stem) {
   for (int n = module->functions.count;; n++) {

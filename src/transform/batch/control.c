@@ -1,6 +1,6 @@
 // Batching loops and branches, and running an op for one element after another.
+#include "rewrite/flatten.h"
 #include "transform/batch/batcher.h"
-#include "transform/decompose/flatten.h"
 
 static bool flatten_control(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!op_is_control(op) || !op_touches(op, COMPOUND_TUPLE)) return false;

@@ -1,6 +1,6 @@
 // Expanding batched calls for differentiation.
+#include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
-#include "transform/rewrite.h"
 
 typedef struct expander {
   batch_job job;   // with no size

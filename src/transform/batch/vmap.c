@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "ir/signature.h"
+#include "rewrite/flatten.h"
 #include "transform/batch/batcher.h"
-#include "transform/decompose/flatten.h"
 #include "transform/passes.h"
 #include "transform/specialize/deferred.h"
 #include "transform/specialize/specialize.h"

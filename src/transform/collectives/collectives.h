@@ -4,7 +4,7 @@
 #ifndef HILO_TRANSFORM_COLLECTIVES_COLLECTIVES_H
 #define HILO_TRANSFORM_COLLECTIVES_COLLECTIVES_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 enum { MOST_PROCESSES = 1024 };
 

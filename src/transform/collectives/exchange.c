@@ -6,10 +6,10 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "ir/geometry.h"
+#include "rewrite/edit.h"
+#include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/map.h"
-#include "transform/differentiate/edit.h"
-#include "transform/rewrite.h"
 
 // An all_reduce of fewer elements is not worth a second exchange to move less.
 enum { LARGE_REDUCTION = 4096 };

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "ir/custom_call.h"
+#include "rewrite/edit.h"
+#include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/collectives/propagate.h"
 #include "transform/collectives/sharding.h"
-#include "transform/differentiate/edit.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 typedef struct shard {
   ir_value *value;

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 #include "transform/condense/survey.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 typedef struct condenser {
   arena *scratch;

@@ -1,7 +1,7 @@
 // The program that runs once, on a model's data.
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 #include "transform/condense/survey.h"
-#include "transform/rewrite.h"
 
 typedef struct preparer {
   arena *scratch;

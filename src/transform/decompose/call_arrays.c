@@ -6,7 +6,7 @@
 
 #include "ir/custom_call.h"
 #include "ir/emit.h"
-#include "transform/decompose/flatten.h"
+#include "rewrite/flatten.h"
 
 enum { OPERANDS, RESULTS };
 

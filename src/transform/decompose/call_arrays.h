@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_CALL_ARRAYS_H
 #define HILO_TRANSFORM_DECOMPOSE_CALL_ARRAYS_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Passes a tuple as its members, and a token not at all: calls with effects keep their order
 // anyway.

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 // A rounded number, and what rounding took from it.
 typedef struct exact {

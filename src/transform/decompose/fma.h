@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_FMA_H
 #define HILO_TRANSFORM_DECOMPOSE_FMA_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Gives the same bits, in any type and over its whole range.
 replacement expand_fma;

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "base/integers.h"
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 enum {
   LARGEST_RADIX = 31,  // a length with a larger prime factor becomes a convolution

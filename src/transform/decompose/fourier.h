@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_FOURIER_H
 #define HILO_TRANSFORM_DECOMPOSE_FOURIER_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Takes time n log n for any length n.
 replacement expand_fft;

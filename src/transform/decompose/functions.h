@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_FUNCTIONS_H
 #define HILO_TRANSFORM_DECOMPOSE_FUNCTIONS_H
 
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 // Of f32 or f64.
 term real_asin(term x);

@@ -1,8 +1,8 @@
 #include "transform/decompose/map.h"
 
 #include "ir/emit.h"
-#include "transform/differentiate/edit.h"
-#include "transform/rewrite.h"
+#include "rewrite/edit.h"
+#include "rewrite/rewrite.h"
 
 static bool is_scalar(const ir_value *value) {
   return value->type->kind == TYPE_TENSOR && value->type->rank == 0;

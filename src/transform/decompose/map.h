@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_MAP_H
 #define HILO_TRANSFORM_DECOMPOSE_MAP_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Whether the op, given single elements, is a plain function of them.
 bool keeps_to_elements(const ir_op *op);

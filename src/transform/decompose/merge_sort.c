@@ -1,9 +1,9 @@
 #include "transform/decompose/merge_sort.h"
 
-#include "transform/decompose/counted_loop.h"
-#include "transform/decompose/formula.h"
-#include "transform/differentiate/edit.h"
-#include "transform/rewrite.h"
+#include "rewrite/counted_loop.h"
+#include "rewrite/edit.h"
+#include "rewrite/formula.h"
+#include "rewrite/rewrite.h"
 
 static term smaller(term x, term y) { return term_binary(OP_MINIMUM, x, y); }
 

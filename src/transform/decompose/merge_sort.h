@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_MERGE_SORT_H
 #define HILO_TRANSFORM_DECOMPOSE_MERGE_SORT_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 replacement sort_in_loop;
 

@@ -1,6 +1,6 @@
 #include "transform/decompose/random_bits.h"
 
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 static term spread(term x, term like) {
   return term_of(x.builder, emit_broadcast(x.builder, x.value, value_dims(like.value), NO_DIMS));

@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_RANDOM_BITS_H
 #define HILO_TRANSFORM_DECOMPOSE_RANDOM_BITS_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Threefry-2x32 with 20 rounds, in place: two arrays of u32, under a key of two scalars.
 void encrypt_with_threefry(ir_builder *b, ir_value *const *key, ir_value **words);

@@ -10,10 +10,10 @@
 #include <math.h>
 
 #include "base/splitmix.h"
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/shorthand.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 typedef struct seeder {
   const ir_block *block;  // the ops of deeper ones wait until their region is copied again

@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_RANDOM_OPS_H
 #define HILO_TRANSFORM_DECOMPOSE_RANDOM_OPS_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // Each function draws one seed when it starts, and computes its other draws from that. So they have
 // derivatives by their parameters, and a trip of a loop that is run again gives the same numbers.

@@ -3,8 +3,8 @@
 #include "base/integers.h"
 #include "evaluate/evaluate.h"
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/map.h"
-#include "transform/rewrite.h"
 
 enum { RUN = 16 };
 

@@ -11,7 +11,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_REGROUP_H
 #define HILO_TRANSFORM_DECOMPOSE_REGROUP_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 // For a long reduce or running reduce_window that may_regroup() allows; NULL for any other op.
 replacement_choice choose_regrouping;

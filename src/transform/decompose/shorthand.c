@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "transform/decompose/formula.h"
+#include "rewrite/edit.h"
+#include "rewrite/formula.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/random_bits.h"
-#include "transform/differentiate/edit.h"
-#include "transform/rewrite.h"
 
 static void expand_broadcast(ir_builder *b, const ir_op *op, ir_value **out_results) {
   dims shape = value_dims(op->results[0]);

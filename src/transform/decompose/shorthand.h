@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_SHORTHAND_H
 #define HILO_TRANSFORM_DECOMPOSE_SHORTHAND_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 hilo_module *expand_shorthand(arena *owner, const hilo_module *module);
 

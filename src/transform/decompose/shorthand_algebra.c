@@ -1,7 +1,7 @@
 // The shorthand that sums: einsum, ragged_dot and batch normalization.
 #include <string.h>
 
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 #include "transform/decompose/shorthand.h"
 
 // Einsum

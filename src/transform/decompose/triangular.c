@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "transform/decompose/counted_loop.h"
+#include "rewrite/counted_loop.h"
 #include "transform/linalg/matrices.h"
 
 // Up to this many rows, straight-line code does just the arithmetic that is needed.

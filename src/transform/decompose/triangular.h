@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_DECOMPOSE_TRIANGULAR_H
 #define HILO_TRANSFORM_DECOMPOSE_TRIANGULAR_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 
 replacement expand_cholesky, expand_triangular_solve;
 

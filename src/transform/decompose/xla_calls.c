@@ -6,13 +6,13 @@
 #include "ir/custom_call.h"
 #include "ir/emit.h"
 #include "ir/rules.h"
+#include "rewrite/flatten.h"
+#include "rewrite/formula.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/call_arrays.h"
-#include "transform/decompose/flatten.h"
-#include "transform/decompose/formula.h"
 #include "transform/decompose/map.h"
 #include "transform/decompose/shorthand.h"
 #include "transform/linalg/routines.h"
-#include "transform/rewrite.h"
 
 static ir_attrs configuration_of(const ir_op *call) {
   static const char *const kNames[] = {"mhlo.backend_config", "mhlo.attributes", "backend_config"};

@@ -1,10 +1,10 @@
 // Stop-gradient and custom rules.
 #include <string.h>
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 // A sealed composite is a custom call to this target, with the composite's attributes after its
 // own.

@@ -1,10 +1,10 @@
 // From a function to its derivative.
 #include "ir/rules.h"
 #include "ir/signature.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 #include "transform/differentiate/differentiator.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 static int differentiated_results(const ir_block *body, derivation wanted) {
   return wanted.forward || wanted.takes_cotangents ? body->result_count : 1;

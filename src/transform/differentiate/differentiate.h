@@ -4,7 +4,7 @@
 
 #include "hilo/grad.h"
 #include "ir/composites.h"
-#include "transform/differentiate/edit.h"
+#include "rewrite/edit.h"
 
 // Which derivative to take. With neither `forward` nor `takes_cotangents`, it is the gradient of
 // the first result. The derived function returns the first `kept_results` of the original's, and

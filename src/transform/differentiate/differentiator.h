@@ -7,9 +7,9 @@
 #ifndef HILO_TRANSFORM_DIFFERENTIATE_DIFFERENTIATOR_H
 #define HILO_TRANSFORM_DIFFERENTIATE_DIFFERENTIATOR_H
 
-#include "transform/decompose/formula.h"
+#include "rewrite/edit.h"
+#include "rewrite/formula.h"
 #include "transform/differentiate/differentiate.h"
-#include "transform/differentiate/edit.h"
 
 enum {
   // These pass from operands to results.

@@ -1,7 +1,7 @@
 // The forward rules of elementwise ops. Unless they say otherwise, they hold for complex numbers.
 #include <math.h>
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 #include "transform/differentiate/differentiator.h"
 
 #define TIMES(tangent, slope) apply_slope(d, OP_MULTIPLY, tangent, TERM(slope))

@@ -1,5 +1,5 @@
 // The derivatives of gather and scatter, each of which transposes into the other.
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 #include "transform/differentiate/differentiator.h"
 
 // What a gather or a scatter pairs up, whatever it does with the pairs.

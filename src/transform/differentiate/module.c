@@ -1,6 +1,6 @@
 // Differentiating a whole module.
 #include "ir/signature.h"
-#include "transform/decompose/flatten.h"
+#include "rewrite/flatten.h"
 #include "transform/differentiate/differentiate.h"
 #include "transform/specialize/deferred.h"
 #include "transform/specialize/specialize.h"

@@ -1,8 +1,8 @@
 // Reverse mode for loops: from a tape if the trips can be counted beforehand, else from
 // checkpoints.
+#include "rewrite/loops.h"
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
-#include "transform/loops.h"
-#include "transform/rewrite.h"
 
 enum {
   LARGEST_TAPE = 1 << 30,  // bytes; a loop that needs more uses checkpoints, if those are smaller

@@ -3,8 +3,8 @@
 // Only what that code uses is brought. What is cheap is computed again; the rest is stored, as a
 // row of a tensor that the loop carries or as one more result of the branches.
 #include "base/integers.h"
+#include "rewrite/loops.h"
 #include "transform/differentiate/differentiator.h"
-#include "transform/loops.h"
 
 enum {
   LONGEST_CHAIN = 48,  // of ops that are computed again

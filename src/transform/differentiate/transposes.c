@@ -3,7 +3,7 @@
 // As in JAX, a complex cotangent c stands for the map t -> real(c t), so nothing is conjugated.
 #include <assert.h>
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 #include "transform/differentiate/differentiator.h"
 
 static dims negated(dims d) {

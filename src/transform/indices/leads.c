@@ -6,8 +6,8 @@
 // `t` that must be in range. The loop may have been unrolled.
 #include "evaluate/elements.h"
 #include "ir/geometry.h"
+#include "rewrite/loops.h"
 #include "transform/indices/sites.h"
-#include "transform/loops.h"
 
 static bool counts_by_ones(const hilo_tensor *x) {
   if (!dtype_is(x->shape.dtype, KIND_INTEGER)) return x->count == 1;

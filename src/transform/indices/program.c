@@ -1,8 +1,8 @@
 // Copying a program so that it tracks taint, through its loops and branches.
 #include <math.h>
 
+#include "rewrite/loops.h"
 #include "transform/indices/tracker.h"
-#include "transform/loops.h"
 #include "transform/passes.h"
 #include "transform/specialize/specialize.h"
 

@@ -5,9 +5,9 @@
 
 #include "ir/emit.h"
 #include "ir/range_guard.h"
-#include "transform/loops.h"
+#include "rewrite/loops.h"
+#include "rewrite/rewrite.h"
 #include "transform/passes.h"
-#include "transform/rewrite.h"
 
 static const char kChecked[] = "hilo.checked";
 static const char kDropsNegative[] = "hilo.drops_negative";

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/integers.h"
-#include "transform/decompose/counted_loop.h"
+#include "rewrite/counted_loop.h"
 #include "transform/linalg/linalg.h"
 
 // Up to this many rows and columns, each element is a value of its own.

@@ -2,8 +2,8 @@
 #ifndef HILO_TRANSFORM_LINALG_FORTRAN_H
 #define HILO_TRANSFORM_LINALG_FORTRAN_H
 
-#include "base/lapack.h"
 #include "ir/ir.h"
+#include "lapack/lapack.h"
 
 // In a module whose custom calls are resolved, each call of routines.h becomes plain ops if it
 // needs no library, and else a custom call that fortran_call_of() describes. That is not fit to

@@ -1,6 +1,6 @@
 // QR by Householder's reflections, in plain ops and in LAPACK's form: reflection j is I - t v v^H,
 // where v is zero above row j, one in that row, and is stored below the diagonal of column j.
-#include "transform/decompose/counted_loop.h"
+#include "rewrite/counted_loop.h"
 #include "transform/linalg/linalg.h"
 
 // The Euclidean length of a column, which neither overflows nor underflows on the way.

@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_LINALG_LINALG_H
 #define HILO_TRANSFORM_LINALG_LINALG_H
 
-#include "transform/decompose/replace.h"
+#include "rewrite/replace.h"
 #include "transform/linalg/matrices.h"
 #include "transform/linalg/routines.h"
 

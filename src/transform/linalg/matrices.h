@@ -2,7 +2,7 @@
 #ifndef HILO_TRANSFORM_LINALG_MATRICES_H
 #define HILO_TRANSFORM_LINALG_MATRICES_H
 
-#include "transform/decompose/formula.h"
+#include "rewrite/formula.h"
 
 // Axes, counted from the end. A batch of vectors has only the last.
 enum { ROWS = -2, COLUMNS = -1 };

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "ir/custom_call.h"
-#include "transform/decompose/flatten.h"
+#include "rewrite/flatten.h"
 #include "transform/linalg/linalg.h"
 
 // Unlike LAPACK's, the factor has zeros in its other triangle, and the status of a failure is 1.

@@ -8,7 +8,7 @@
 #define HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 
 #include "ir/emit.h"
-#include "transform/loops.h"
+#include "rewrite/loops.h"
 
 typedef enum scope_kind {
   SCOPE_CLOSED,  // a function's body, or a region on elements: nothing leaves it

@@ -5,8 +5,8 @@
 
 #include "base/options.h"
 #include "ir/signature.h"
+#include "rewrite/replace.h"
 #include "transform/batch/batcher.h"
-#include "transform/decompose/replace.h"
 #include "transform/passes.h"
 #include "transform/specialize/refiner.h"
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compile/lower.h"
+#include "compile/lower/lower.h"
 #include "support/programs.h"
 #include "support/test.h"
 #include "transform/passes.h"

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "rewrite/replace.h"
 #include "support/agreement.h"
 #include "support/batches.h"
 #include "support/programs.h"
 #include "support/test.h"
 #include "transform/batch/batch.h"
-#include "transform/decompose/replace.h"
 
 enum { SIZE = 3, MOST_ARGUMENTS = 4 };
 

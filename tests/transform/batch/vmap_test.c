@@ -4,12 +4,12 @@
 
 #include "base/release.h"
 #include "hilo/hilo.h"
+#include "rewrite/loops.h"
 #include "support/agreement.h"
 #include "support/batches.h"
 #include "support/outline.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/loops.h"
 
 static hilo_module *finish(arena *a, hilo_builder *b, const hilo_value *results, size_t count) {
   hilo_module *module = NULL;

@@ -1,10 +1,10 @@
 // The rules for whole factorizations, against those for the plain ops that they expand to.
+#include "rewrite/replace.h"
 #include "support/agreement.h"
 #include "support/batches.h"
 #include "support/derivatives.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/decompose/replace.h"
 #include "transform/linalg/fortran.h"
 #include "transform/passes.h"
 

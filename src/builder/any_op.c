@@ -1,0 +1,69 @@
+// Ops that are described in StableHLO's own terms.
+#include <string.h>
+
+#include "base/options.h"
+#include "builder/state.h"
+#include "formats/text/parse.h"
+#include "ir/rules.h"
+
+typedef struct described_op {
+  const hilo_op_description *op;
+  hilo_value *results;
+  size_t result_count;
+} described_op;
+
+static ir_value **unwrap_any(hilo_builder *b, const hilo_value *values, size_t count) {
+  ir_value **unwrapped = NEW_ARRAY(b->scratch, ir_value *, builder_count(values, count));
+  for (size_t i = 0; i < count; i++) unwrapped[i] = builder_unwrap_any(b, values[i]);
+  return unwrapped;
+}
+
+static ir_block *trace_region(hilo_builder *b, ir_opcode code, const hilo_region *region) {
+  ir_value **like = unwrap_any(b, region->like, region->argument_count);
+  traced f = {region->callback, region->state, (int)region->argument_count,
+              builder_count(region, region->result_count)};
+  const ir_type **types = ir_types_of(b->scratch, like, f.argument_count);
+  bool captures = code == OP_UNKNOWN || op_is_control(&(ir_op){.code = code});
+  return (captures ? builder_trace_region : builder_trace_isolated)(b, f, types);
+}
+
+static void build_described(hilo_builder *b, arena *scratch, void *state) {
+  const described_op *given = state;
+  if (!given->op) fail(HILO_INVALID, "the description is NULL");
+  hilo_op_description description = {0};
+  fail_if(read_options(given->op, &description, sizeof description));
+  const hilo_op_description *op = &description;
+  if (!op->name || !strchr(op->name, '.') || strstr(op->name, ".return")) {
+    fail(HILO_INVALID, "it needs an op's full name, such as \"stablehlo.add\"");
+  }
+  size_t length = strlen(op->name);
+  ir_draft draft = {.code = opcode_named(op->name, length),
+                    .name = arena_string(b->ir.arena, op->name, length),
+                    .operands = unwrap_any(b, op->operands, op->operand_count),
+                    .operand_count = (int)op->operand_count,
+                    .region_count = builder_count(op->regions, op->region_count)};
+  parse_draft(scratch, b->ir.module, op->attributes, op->result_types, &draft);
+  ir_block **regions = NEW_ARRAY(scratch, ir_block *, draft.region_count);
+  for (int i = 0; i < draft.region_count; i++)
+    regions[i] = trace_region(b, draft.code, &op->regions[i]);
+  draft.regions = regions;
+  ir_value **results = ir_append(&b->ir, &draft);
+  check_call(scratch, b->ir.module, b->ir.block->last);
+  int count = b->ir.block->last->result_count;
+  if ((size_t)count != given->result_count) {
+    if (draft.code == OP_UNKNOWN && !draft.result_types) {
+      fail(HILO_INVALID, "Hilo does not know %s; if that is the op's name, give its result types",
+           op->name);
+    }
+    fail(HILO_INVALID, "%s has %d results here, not %zu%s", op->name, count, given->result_count,
+         count || draft.result_types ? "" : "; give their types");
+  }
+  builder_wrap_all(b, results, count, given->results);
+}
+
+void hilo_op(hilo_builder *b, const hilo_op_description *op, hilo_value *out_results,
+             size_t result_count) {
+  builder_attempt_results(b, __func__, build_described,
+                          &(described_op){op, out_results, result_count}, out_results,
+                          result_count);
+}

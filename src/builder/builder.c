@@ -1,0 +1,211 @@
+// A builder's life, its first error, and the arguments and results of @main.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/thread.h"
+#include "builder/state.h"
+#include "ir/rules.h"
+
+typedef struct task {
+  hilo_builder *builder;
+  builder_work *work;
+  void *state;
+} task;
+
+static void run_task(arena *scratch, void *state) {
+  const task *t = state;
+  t->builder->scratch = scratch;
+  t->work(t->builder, scratch, t->state);
+}
+
+bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state) {
+  if (!hilo_builder_ok(b)) return false;
+  bool accepted_any_size = b->accepts_any_size;
+  b->accepts_any_size = false;
+  if (b->scratch) {
+    work(b, b->scratch, state);
+    b->accepts_any_size = accepted_any_size;
+    return true;
+  }
+  hilo_status *status = attempt(run_task, &(task){b, work, state});
+  b->accepts_any_size = accepted_any_size;
+  b->scratch = NULL;
+  hilo_builder_fail(b, name ? status_prefix(status, "%s", name) : status);
+  return !b->status;
+}
+
+void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
+                             hilo_value *out_results, size_t result_count) {
+  if (!out_results && result_count) {
+    hilo_builder_fail(b, status_new(HILO_INVALID, "%s: the array for the results is NULL", name));
+  } else if (!builder_attempt(b, name, work, state)) {
+    for (size_t i = 0; i < result_count; i++) out_results[i] = (hilo_value){0};
+  }
+}
+
+bool hilo_builder_ok(const hilo_builder *b) { return b && !b->status; }
+
+void hilo_builder_fail(hilo_builder *b, hilo_status *status) {
+  if (hilo_builder_ok(b)) {
+    b->status = status;
+  } else {
+    hilo_status_free(status);
+  }
+}
+
+void builder_accept_any_size(hilo_builder *b) { b->accepts_any_size = true; }
+
+ir_builder *builder_ir(hilo_builder *b) { return &b->ir; }
+
+const char *builder_fresh_name(hilo_builder *b, const char *stem) {
+  const char *name = arena_string(b->ir.arena, stem, strlen(stem));
+  for (int *made = table_find(&b->name_counts, stem, strlen(stem));;) {
+    void **slot = table_slot(&b->arena, &b->name_counts, name, strlen(name));
+    if (!*slot) {
+      *slot = NEW(&b->arena, int);
+      if (!module_find_function(b->ir.module, name)) return name;
+    }
+    if (!made) made = *slot;
+    name = arena_printf(b->ir.arena, "%s_%d", stem, ++*made);
+  }
+}
+
+static void open_main(hilo_builder *b, arena *scratch, void *state) {
+  (void)scratch, (void)state;
+  b->ir = ir_begin_function(module_new(&b->arena, NULL), "main", true, NULL, 0);
+  b->main = b->ir.function;
+}
+
+hilo_builder *hilo_builder_create(void) {
+  hilo_builder *b = calloc(1, sizeof *b);
+  if (!b) return NULL;
+  // No two builders are made at the same address at the same time.
+  uint64_t birth[] = {(uintptr_t)b, (uint64_t)clock_now()};
+  b->identity = hash_bytes(0, birth, sizeof birth) | 1;
+  builder_attempt(b, __func__, open_main, NULL);
+  return b;
+}
+
+static hilo_status *freed_in_callback(void) {
+  return status_new(HILO_INVALID, "a builder cannot be finished or discarded in its own callback");
+}
+
+void hilo_builder_discard(hilo_builder *b) {
+  if (!b) return;
+  if (b->callback_depth) {
+    hilo_builder_fail(b, freed_in_callback());
+    return;
+  }
+  hilo_status_free(b->status);
+  arena_clear(&b->arena);
+  free(b);
+}
+
+typedef struct result_list {
+  const hilo_value *at;
+  size_t count;
+} result_list;
+
+static void close_main(hilo_builder *b, arena *scratch, void *state) {
+  const result_list *given = state;
+  int count = builder_count(given->at, given->count);
+  ir_value **results = NEW_ARRAY(scratch, ir_value *, count);
+  ir_attrs *attrs = NEW_ARRAY(b->ir.arena, ir_attrs, count);
+  table names = {0};
+  for (int i = 0; i < count; i++) {
+    results[i] = builder_unwrap_any(b, given->at[i]);
+    const char *name = builder_record(b, given->at[i]).name;
+    if (!name) continue;
+    void **slot = table_slot(scratch, &names, name, strlen(name));
+    if (*slot) fail(HILO_INVALID, "two results are named \"%s\"", name);
+    *slot = results[i];
+    // As one key, so that a name with dots is read whole.
+    ir_attr info = attr_string("jax.result_info", arena_printf(b->ir.arena, "['%s']", name));
+    attrs[i] = (ir_attrs){COPY_ARRAY(b->ir.arena, ir_attr, &info, 1), 1};
+    b->main->result_attrs = attrs;
+  }
+  ir_end_block(&b->ir, results, count);
+  check_calls(scratch, b->ir.module);
+}
+
+hilo_status *hilo_builder_finish(hilo_builder *b, const hilo_value *results, size_t count,
+                                 hilo_module **out_module) {
+  *out_module = NULL;
+  if (!b) return status_new(HILO_INVALID, "the builder is NULL");
+  hilo_status *status = NULL;
+  if (b->callback_depth) {
+    status = freed_in_callback();
+  } else if (builder_attempt(b, __func__, close_main, &(result_list){results, count})) {
+    *out_module = hilo_module_retain(b->ir.module);
+  } else {
+    status = status_copy(b->status);
+  }
+  hilo_builder_discard(b);
+  return status;
+}
+
+// A copy of a name that a signature will read back unchanged.
+static const char *checked_name(hilo_builder *b, const char *name) {
+  size_t length = strlen(name);
+  if (!length || name[0] == '.' || name[length - 1] == '.' || strstr(name, "..") ||
+      strpbrk(name, "[]'\"")) {
+    fail(HILO_INVALID, "\"%s\" is not a dotted path, such as \"layer.0.weight\"", name);
+  }
+  return arena_string(b->ir.arena, name, length);
+}
+
+ir_value *append_block_argument(ir_function *function, arena *a, ir_block *block, value_list *list,
+                                const ir_type *type) {
+  ir_value *value = NEW(a, ir_value);
+  *value = (ir_value){.type = type, .block = block, .index = list->count};
+  value->id = function->value_count++;
+  PUSH(a, *list, value);
+  block->arguments = list->at;
+  block->argument_count = list->count;
+  return value;
+}
+
+typedef struct declaration {
+  const char *name;
+  hilo_dtype dtype;
+  hilo_dims shape;
+  hilo_value value;
+} declaration;
+
+static void declare_argument(hilo_builder *b, arena *scratch, void *state) {
+  (void)scratch;
+  declaration *d = state;
+  arena *a = b->ir.arena;
+  const ir_type *element = builder_tensor_type(b, d->dtype, HILO_NO_DIMS);
+  const ir_type *type = type_with_shape(a, element, dims_from_public(d->shape));
+  ir_value *argument = append_block_argument(b->main, a, b->main->body, &b->arguments, type);
+  if (d->name) {
+    ir_origin origin = {.kind = ORIGIN_NAME, .text = checked_name(b, d->name)};
+    ir_location location = {.origin = COPY_ARRAY(a, ir_origin, &origin, 1)};
+    argument->location = COPY_ARRAY(a, ir_location, &location, 1);
+    void **slot = table_slot(&b->arena, &b->argument_names, d->name, strlen(d->name));
+    if (*slot) fail(HILO_INVALID, "two arguments are named \"%s\"", d->name);
+    *slot = argument;
+  }
+  d->value = builder_wrap(b, argument);
+}
+
+hilo_value hilo_argument(hilo_builder *b, const char *name, hilo_dtype dtype, hilo_dims shape) {
+  declaration d = {.name = name, .dtype = dtype, .shape = shape};
+  builder_attempt(b, __func__, declare_argument, &d);
+  return d.value;
+}
+
+static void name_value(hilo_builder *b, arena *scratch, void *state) {
+  (void)scratch;
+  declaration *d = state;
+  value_record record = builder_record(b, d->value);
+  record.name = d->name ? checked_name(b, d->name) : NULL;
+  d->value = builder_wrap_record(b, record);
+}
+
+hilo_value hilo_named(hilo_builder *b, const char *name, hilo_value x) {
+  declaration d = {.name = name, .value = x};
+  builder_attempt_results(b, __func__, name_value, &d, &d.value, 1);
+  return d.value;
+}

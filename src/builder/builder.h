@@ -1,0 +1,75 @@
+// The public builder, as the library sees it: how a public function gets to build IR.
+#ifndef HILO_BUILDER_BUILDER_H
+#define HILO_BUILDER_BUILDER_H
+
+#include "hilo/builder.h"
+#include "ir/builder.h"
+
+// Runs `work` under the first-error rule: not at all if `b` is NULL or has failed, and a fail()
+// becomes its error, as "NAME: message" unless `name` is NULL. Returns whether all is well.
+//
+// All below may be called only from such work, and may fail(). So do the public functions that it
+// calls, which spares it any checking; the error then still goes by the outermost name.
+typedef void builder_work(hilo_builder *b, arena *scratch, void *state);
+bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state);
+
+// The same for work that fills `out_results`, which are zeroed if it fails or does not run. They
+// may be inputs too, so it should fill them last.
+void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
+                             hilo_value *out_results, size_t result_count);
+
+// Lets the work that is running, but none that it starts, unwrap arrays of dynamic size.
+void builder_accept_any_size(hilo_builder *b);
+
+// Where ops go now. The address stays the same while the builder lives.
+ir_builder *builder_ir(hilo_builder *b);
+
+// `count` as an int. Fails if it is absurd, or if there should be `items` and they are NULL.
+int builder_count(const void *items, size_t count);
+
+// The tensor of known size that `x` stands for. Fails on a value that is zeroed, another builder's
+// or out of scope. A weak value comes as f64 or i64.
+ir_value *builder_unwrap(hilo_builder *b, hilo_value x);
+ir_value **builder_unwrap_all(hilo_builder *b, const hilo_value *values, size_t count);
+
+// The same, but a weak value takes the element type asked for, and a weak scalar fills the shape
+// of `type`. Any other value keeps its type, for the caller to check.
+ir_value *builder_unwrap_as(hilo_builder *b, hilo_value x, hilo_dtype dtype);
+ir_value *builder_unwrap_like(hilo_builder *b, hilo_value x, const ir_type *type);
+
+// The same for a value of any type, such as a token or a tuple.
+ir_value *builder_unwrap_any(hilo_builder *b, hilo_value x);
+
+hilo_value builder_wrap(hilo_builder *b, ir_value *value);
+void builder_wrap_all(hilo_builder *b, ir_value *const *values, int count, hilo_value *out_values);
+
+// `stem`, or else `stem_N`: a name that no function has, and that is not given out again.
+const char *builder_fresh_name(hilo_builder *b, const char *stem);
+
+// A user's callback, and how many values it takes and gives.
+typedef struct traced {
+  hilo_callback *callback;
+  void *state;
+  int argument_count, result_count;
+} traced;
+
+// Runs it in the current block. Its results are checked to be in scope, and may be weak.
+hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments);
+
+// Runs it in a new region of the current block, which may use the values around it.
+ir_block *builder_trace_region(hilo_builder *b, traced f, const ir_type *const *argument_types);
+
+// The same for a function of single elements, which may use no array from around it.
+ir_block *builder_trace_isolated(hilo_builder *b, traced f, const ir_type *const *argument_types);
+
+// Runs it in a new private function, named after `stem`.
+ir_function *builder_trace_function(hilo_builder *b, const char *stem, traced f,
+                                    const ir_type *const *argument_types);
+
+// The copy in this builder's module of a function of another, which is retained.
+ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir_function *entry);
+
+// Appends a call of a function of this builder's module, with arguments of the right types.
+ir_value **builder_call(hilo_builder *b, const ir_function *callee, ir_value *const *arguments);
+
+#endif

@@ -1,0 +1,23 @@
+// Ops on arrays whose types may have a `?`. Each is the plain op where there is none.
+#ifndef HILO_BUILDER_DYNAMIC_H
+#define HILO_BUILDER_DYNAMIC_H
+
+#include "ir/emit.h"
+
+// The size of an axis as a tensor<i64>; and those of all axes, which the builder's arena holds.
+ir_value *emit_size(ir_builder *b, ir_value *x, int axis);
+ir_value **emit_sizes(ir_builder *b, ir_value *x);
+
+// The vector of one or more scalars.
+ir_value *emit_vector(ir_builder *b, ir_value *const *items, int count);
+
+// One `?` in `shape` takes what is left; several take those of `x`, in order.
+ir_value *reshape_any(ir_builder *b, ir_value *x, dims shape);
+
+// Last axes are aligned. Each `?` in `shape` is that of one of the `peers`, aligned likewise.
+ir_value *broadcast_among(ir_builder *b, ir_value *x, dims shape, ir_value *const *peers,
+                          int peer_count);
+
+ir_value *iota_like(ir_builder *b, hilo_dtype dtype, ir_value *like, int axis);
+
+#endif

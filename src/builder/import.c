@@ -1,0 +1,135 @@
+// Calls from a builder into another module, whose functions are copied under fresh names.
+#include <string.h>
+
+#include "builder/state.h"
+#include "ir/signature.h"
+#include "rewrite/rewrite.h"
+#include "transform/specialize/specialize.h"
+
+typedef struct importer {
+  hilo_builder *builder;
+  const hilo_module *module;
+  LIST(const ir_function *) waiting;
+} importer;
+
+// The name of a function's copy, which will be made if it has not been.
+static const char *imported_name(importer *im, const ir_function *function) {
+  hilo_builder *b = im->builder;
+  void **slot = table_slot(&b->arena, &b->imports, (const void *)&function, sizeof(void *));
+  if (!*slot) {
+    *slot = (void *)builder_fresh_name(b, function->name);
+    PUSH(b->scratch, im->waiting, function);
+  }
+  return *slot;
+}
+
+static ir_attrs rename_symbols(importer *im, ir_attrs attrs) {
+  ir_attr *copies = COPY_ARRAY(im->builder->ir.arena, ir_attr, attrs.at, attrs.count);
+  for (ir_attr *attr = copies; attr < copies + attrs.count; attr++) {
+    if (attr->kind == ATTR_LIST || attr->kind == ATTR_DICTIONARY) {
+      attr->items = rename_symbols(im, (ir_attrs){attr->items, (int)attr->count}).at;
+    } else if (attr->kind == ATTR_SYMBOL) {
+      const ir_function *function = module_find_function(im->module, attr->string);
+      if (function) *attr = attr_symbol(attr->name, imported_name(im, function));
+    }
+  }
+  return (ir_attrs){copies, attrs.count};
+}
+
+// The block is a fresh copy, which nobody else has seen.
+static void redirect_calls(importer *im, ir_block *block) {
+  FOR_EACH_OP (op, block) {
+    op->attrs = rename_symbols(im, op->attrs);
+    for (int r = 0; r < op->region_count; r++) redirect_calls(im, op->regions[r]);
+  }
+}
+
+ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir_function *entry) {
+  importer im = {.builder = b, .module = module};
+  hilo_module *into = b->ir.module;
+  arena_adopt_module(b->ir.arena, hilo_module_retain((hilo_module *)module));
+  for (int i = 0; i < module->declarations.count; i++) {
+    const char *declaration = module->declarations.at[i];
+    void **slot = table_slot(&b->arena, &b->declarations, declaration, strlen(declaration));
+    if (!*slot) PUSH(b->ir.arena, into->declarations, declaration);
+    *slot = into;
+  }
+  const char *name = imported_name(&im, entry);
+  for (int i = 0; i < im.waiting.count; i++) {
+    ir_function renamed = *im.waiting.at[i];
+    renamed.name = imported_name(&im, im.waiting.at[i]);
+    renamed.is_public = false;
+    redirect_calls(&im, rewrite_function(into, &renamed, NULL, NULL)->body);
+  }
+  return module_find_function(into, name);
+}
+
+typedef struct module_call {
+  const hilo_module *module;
+  const char *entry;
+  const hilo_value *arguments;
+  size_t argument_count;
+  hilo_value *results;
+  size_t result_count;
+} module_call;
+
+// The module made static for these arguments; or as it is, if they do not settle every size.
+static const hilo_module *settled_module(arena *scratch, const hilo_module *module,
+                                         const ir_function *entry, ir_value *const *arguments,
+                                         int count) {
+  if (module_is_static(module) || any_is_dynamic(arguments, count)) return module;
+  hilo_shape *shapes = NEW_ARRAY(scratch, hilo_shape, count);
+  const void **values = NEW_ARRAY(scratch, const void *, count);
+  for (int i = 0; i < count; i++) {
+    shapes[i] = type_shape(arguments[i]->type);
+    const hilo_tensor *data = value_constant(arguments[i]);
+    if (data && data->count == arguments[i]->type->count) values[i] = data->data;
+  }
+  specialization call = {shapes, values, NEW_ARRAY(scratch, bool, count), .with_rules = true};
+  hilo_module *settled = NULL;
+  hilo_status *status = specialize(module, entry, &call, &settled);
+  if (call.lacks_value) {
+    hilo_status_free(status);
+    return module;
+  }
+  fail_if(status);
+  arena_adopt_module(scratch, settled);
+  return settled;
+}
+
+static void build_module_call(hilo_builder *b, arena *scratch, void *state) {
+  const module_call *call = state;
+  if (!call->module) fail(HILO_INVALID, "the module is NULL");
+  const ir_function *entry = module_entry(call->module, call->entry);
+  const ir_block *body = entry->body;
+  int count = builder_count(call->arguments, call->argument_count);
+  int hidden = takes_platform_index(entry);
+  if (count + hidden != body->argument_count || call->result_count != (size_t)body->result_count) {
+    fail(HILO_INVALID, "@%s has %d arguments and %d results, not %d and %zu", entry->name,
+         body->argument_count - hidden, body->result_count, count, call->result_count);
+  }
+  builder_accept_any_size(b);
+  ir_value **arguments = NEW_ARRAY(scratch, ir_value *, count);
+  for (int i = 0; i < count; i++) {
+    const ir_type *type = body->arguments[hidden + i]->type;
+    arguments[i] = builder_unwrap_like(b, call->arguments[i], type);
+    if (type_compatible(arguments[i]->type, type)) continue;
+    fail(HILO_INVALID, "argument %d of @%s must be %s, not %s", i, entry->name,
+         type_string(scratch, type), type_string(scratch, arguments[i]->type));
+  }
+  const hilo_module *module = settled_module(scratch, call->module, entry, arguments, count);
+  entry = module_entry(module, entry->name);
+  if (takes_platform_index(entry)) {
+    fail(HILO_UNSUPPORTED, "@%s is exported for several platforms, and so needs static arguments",
+         entry->name);
+  }
+  ir_value **results = builder_call(b, builder_import(b, module, entry), arguments);
+  builder_wrap_all(b, results, body->result_count, call->results);
+}
+
+void hilo_call_module(hilo_builder *b, const hilo_module *module, const char *entry,
+                      const hilo_value *arguments, size_t argument_count, hilo_value *out_results,
+                      size_t result_count) {
+  module_call call = {module, entry, arguments, argument_count, out_results, result_count};
+  builder_attempt_results(b, __func__, build_module_call, &call, out_results, result_count);
+}

@@ -1,0 +1,208 @@
+// Reading and writing at indices that the program computes.
+#include <inttypes.h>
+
+#include "builder/dynamic.h"
+#include "builder/request.h"
+#include "ir/range_guard.h"
+
+// Indices into an axis of `size`, as i32 or i64, with the negative ones counted from the end.
+// Those into a dynamic axis stay as they are.
+static hilo_value from_the_end(hilo_builder *b, hilo_value indices, int64_t size) {
+  value_record record = builder_record(b, indices);
+  require_kind(b, indices, KIND_INTEGER, "integer indices");
+  if (size == HILO_DYNAMIC) return indices;
+  if (!record.value) {
+    int64_t index = record.number.i;
+    if (index < -size || index >= size) {
+      fail(HILO_INVALID, "index %" PRId64 " is out of range for size %" PRId64, index, size);
+    }
+    return hilo_integer(b, index < 0 ? index + size : index);
+  }
+  hilo_dtype dtype = record.value->type->dtype;
+  if (dtype == HILO_U64) indices = hilo_minimum(b, indices, hilo_integer(b, size));
+  if (dtype != HILO_I32 || size > INT32_MAX) indices = hilo_convert(b, indices, HILO_I64);
+  if (dtype_is(dtype, KIND_UNSIGNED)) return indices;
+  return hilo_where(b, hilo_less(b, indices, hilo_integer(b, 0)),
+                    hilo_add(b, indices, hilo_integer(b, size)), indices);
+}
+
+// The start indices of a block that spans every axis of `x` but one.
+static ir_value **block_starts(hilo_builder *b, const ir_value *x, hilo_value start, int axis) {
+  require_kind(b, start, KIND_INTEGER, "an integer start");
+  ir_value **starts = NEW_ARRAY(b->scratch, ir_value *, x->type->rank);
+  ir_value *offset = builder_unwrap(b, start), *zero = emit_full(&b->ir, offset->type, 0);
+  for (int d = 0; d < x->type->rank; d++) starts[d] = d == axis ? offset : zero;
+  return starts;
+}
+
+static dims resized(dims shape, int axis, int64_t size) {
+  shape.at[axis] = size;
+  return shape;
+}
+
+static hilo_value dynamic_slice(hilo_builder *b, const request *r) {
+  ir_value *x = builder_unwrap(b, r->operands[0]);
+  int axis = axis_from(r->axis, x->type->rank);
+  return builder_wrap(b, emit_dynamic_slice(&b->ir, x, block_starts(b, x, r->operands[1], axis),
+                                            resized(value_dims(x), axis, r->size)));
+}
+
+hilo_value hilo_dynamic_slice(hilo_builder *b, hilo_value x, hilo_value start, int64_t size,
+                              int axis) {
+  return BUILD(b, dynamic_slice, OPERANDS(x, start), .size = size, .axis = axis);
+}
+
+static hilo_value dynamic_update_slice(hilo_builder *b, const request *r) {
+  ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
+  ir_value **starts = block_starts(b, x, r->operands[2], axis_from(r->axis, x->type->rank));
+  return builder_wrap(b, emit_dynamic_update_slice(&b->ir, x, arrays[1], starts));
+}
+
+hilo_value hilo_dynamic_update_slice(hilo_builder *b, hilo_value x, hilo_value start,
+                                     hilo_value update, int axis) {
+  return BUILD(b, dynamic_update_slice, OPERANDS(x, update, start), .axis = axis);
+}
+
+// What hilo_take() reads, and hilo_put() writes.
+typedef struct selection {
+  int axis;
+  int64_t size;  // of that axis
+  hilo_value indices;
+  bool is_single;
+  dims shape;
+  indexing indexing;
+} selection;
+
+static selection select_along(hilo_builder *b, const ir_type *x, hilo_value indices, int given) {
+  int axis = axis_from(given, x->rank);
+  dims picked = type_dims(builder_type(b, indices));
+  dims after = dims_from(x->dims + axis + 1, x->rank - axis - 1);
+  selection s = {.axis = axis, .size = x->dims[axis], .is_single = !picked.count};
+  s.indices = from_the_end(b, indices, s.size);
+  s.shape = dims_join(dims_join(dims_from(x->dims, axis), picked), after);
+  s.indexing = (indexing){
+      .window_axes = dims_others(dims_range(axis, axis + picked.count), s.shape.count),
+      .collapsed_axes = DIMS(axis),
+      .index_map = DIMS(axis),
+      .index_vector_axis = picked.count,
+  };
+  return s;
+}
+
+static ir_attrs indexing_attrs(hilo_builder *b, ir_opcode code, const indexing *how, ir_attr last) {
+  arena *a = b->ir.arena;
+  const indexing_names *names = indexing_names_of(code);
+  ir_attr attrs[] = {attr_dims(a, names->window_axes, how->window_axes),
+                     attr_dims(a, names->collapsed_axes, how->collapsed_axes),
+                     attr_dims(a, names->operand_batching, how->operand_batching),
+                     attr_dims(a, names->indices_batching, how->indices_batching),
+                     attr_dims(a, names->index_map, how->index_map),
+                     attr_int("index_vector_dim", how->index_vector_axis),
+                     last};
+  return (ir_attrs){COPY_ARRAY(b->scratch, ir_attr, attrs, COUNT_OF(attrs)), COUNT_OF(attrs)};
+}
+
+static hilo_value gather(hilo_builder *b, ir_value *x, ir_value *indices, const indexing *how,
+                         dims sizes) {
+  ir_attrs attrs = indexing_attrs(b, OP_GATHER, how, attr_dims(b->ir.arena, "slice_sizes", sizes));
+  return builder_wrap(b, emit_op(&b->ir, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL));
+}
+
+static hilo_value take_dynamic(hilo_builder *b, const request *r, const selection *s) {
+  ir_value *x = builder_unwrap(b, r->operands[0]), **sizes = emit_sizes(&b->ir, x);
+  hilo_value at = hilo_convert(b, s->indices, HILO_I64);
+  hilo_value wrapped = hilo_add(b, at, builder_wrap(b, sizes[s->axis]));
+  if (s->size == HILO_DYNAMIC)
+    at = hilo_where(b, hilo_less(b, at, hilo_integer(b, 0)), wrapped, at);
+  sizes[s->axis] = emit_index(&b->ir, 1);
+  ir_value *operands[] = {x, builder_unwrap(b, at), emit_vector(&b->ir, sizes, x->type->rank)};
+  ir_attrs attrs =
+      indexing_attrs(b, OP_GATHER, &s->indexing, attr_bool("indices_are_sorted", false));
+  return builder_wrap(b, emit_op(&b->ir, OP_DYNAMIC_GATHER, operands, 3, attrs,
+                                 type_with_shape(b->ir.arena, x->type, s->shape)));
+}
+
+static hilo_value take(hilo_builder *b, const request *r) {
+  ir_value *x = builder_unwrap(b, r->operands[0]);
+  selection s = select_along(b, x->type, r->operands[1], r->axis);
+  if (type_is_dynamic(x->type)) return take_dynamic(b, r, &s);
+  if (!s.is_single) {
+    return gather(b, x, builder_unwrap(b, s.indices), &s.indexing,
+                  resized(value_dims(x), s.axis, 1));
+  }
+  value_record index = builder_record(b, s.indices);
+  hilo_value row =
+      index.value ? hilo_dynamic_slice(b, r->operands[0], s.indices, 1, s.axis)
+                  : hilo_slice(b, r->operands[0], index.number.i, index.number.i + 1, 1, s.axis);
+  return hilo_reshape(b, row, dims_to_public(s.shape));
+}
+
+hilo_value hilo_take(hilo_builder *b, hilo_value x, hilo_value indices, int axis) {
+  return BUILD_ANY_SIZE(b, take, OPERANDS(x, indices), .axis = axis);
+}
+
+static hilo_value take_along_axis(hilo_builder *b, const request *r) {
+  ir_value *x = builder_unwrap(b, r->operands[0]);
+  int rank = x->type->rank, axis = axis_from(r->axis, rank);
+  int64_t size = x->type->dims[axis];
+  ir_value *indices = builder_unwrap(b, from_the_end(b, r->operands[1], size));
+  if (indices->type->rank != rank) fail(HILO_INVALID, "the indices must have %d dimensions", rank);
+  dims shape = broadcast_shapes(b, resized(value_dims(x), axis, 1), value_dims(indices));
+  dims others = dims_others(DIMS(axis), rank);
+  indexing how = {.collapsed_axes = DIMS(axis),
+                  .index_map = DIMS(axis),
+                  .operand_batching = others,
+                  .indices_batching = others,
+                  .index_vector_axis = rank};
+  dims sizes = dims_repeat(1, rank);
+  for (int d = 0; d < rank; d++) sizes.at[d] = d == axis || shape.at[d];
+  return gather(b, broadcast_value(b, x, resized(shape, axis, size)),
+                broadcast_value(b, indices, shape), &how, sizes);
+}
+
+hilo_value hilo_take_along_axis(hilo_builder *b, hilo_value x, hilo_value indices, int axis) {
+  return BUILD(b, take_along_axis, OPERANDS(x, indices), .axis = axis);
+}
+
+// A dynamic update clamps its start, so an index out of range writes back what was there.
+static hilo_value put_single(hilo_builder *b, hilo_value x, const selection *s, hilo_value update,
+                             bool adds) {
+  hilo_value old = hilo_dynamic_slice(b, x, s->indices, 1, s->axis);
+  hilo_value row = hilo_expand_dims(b, update, HILO_DIMS(s->axis));
+  hilo_value inside = hilo_and(b, hilo_greater_equal(b, s->indices, hilo_integer(b, 0)),
+                               hilo_less(b, s->indices, hilo_integer(b, s->size)));
+  ir_value *sides[] = {builder_unwrap(b, inside),
+                       builder_unwrap(b, adds ? hilo_add(b, old, row) : row),
+                       builder_unwrap(b, old)};
+  sides[0] = broadcast_value(b, sides[0], value_dims(sides[2]));
+  row = builder_wrap(
+      b, emit_op(&b->ir, OP_SELECT, sides, 3, ATTRS(attr_bool(RANGE_GUARD, true)), NULL));
+  return hilo_dynamic_update_slice(b, x, s->indices, row, s->axis);
+}
+
+static hilo_value put(hilo_builder *b, const request *r) {
+  ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
+  selection s = select_along(b, x->type, r->operands[2], r->axis);
+  ir_value *updates = broadcast_value(b, arrays[1], s.shape);
+  bool adds = r->code == OP_ADD;
+  if (!s.size) return builder_wrap(b, x);
+  if (s.is_single) return put_single(b, builder_wrap(b, x), &s, builder_wrap(b, updates), adds);
+
+  const ir_type *element = type_with_shape(b->ir.arena, x->type, NO_DIMS);
+  ir_value **pair = ir_begin_block(&b->ir, (const ir_type *[]){element, element}, 2)->arguments;
+  ir_value *kept = adds ? emit_binary(&b->ir, OP_ADD, pair[0], pair[1]) : pair[1];
+  ir_block *region = ir_end_block(&b->ir, &kept, 1);
+  ir_attrs attrs = indexing_attrs(b, OP_SCATTER, &s.indexing, attr_bool("unique_indices", false));
+  ir_value *operands[] = {x, builder_unwrap(b, s.indices), updates};
+  return builder_wrap(b, emit_with_region(b, OP_SCATTER, operands, 3, region, attrs)[0]);
+}
+
+hilo_value hilo_put(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,
+                    int axis) {
+  return BUILD(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_SCATTER);
+}
+
+hilo_value hilo_put_add(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,
+                        int axis) {
+  return BUILD(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_ADD);
+}

@@ -1,0 +1,66 @@
+// How ops are written: a public function fills a request, and a static one builds it.
+#ifndef HILO_BUILDER_REQUEST_H
+#define HILO_BUILDER_REQUEST_H
+
+#include "builder/state.h"
+#include "hilo/ops.h"
+#include "ir/emit.h"
+
+// A public function's arguments. Each op sets the members that it needs.
+typedef struct request {
+  const hilo_value *operands;
+  size_t count;
+  ir_opcode code;
+  hilo_dtype dtype;
+  hilo_dims shape, axes;
+  int axis;
+  int64_t size;
+  const void *details;  // whatever else it has
+  hilo_value *results;  // of an op that has several; they are zeroed if it fails
+  size_t result_count;
+  bool any_size;  // the op can deal with a `?`
+} request;
+
+#define OPERANDS(...)                      \
+  .operands = (hilo_value[]){__VA_ARGS__}, \
+  .count = sizeof((hilo_value[]){__VA_ARGS__}) / sizeof(hilo_value)
+
+// It runs as a builder_work, so it may fail(), and so may the public functions that it calls.
+typedef hilo_value op_builder(hilo_builder *b, const request *r);
+
+// An error reads "NAME of TYPE, TYPE: message".
+hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const request *r);
+
+#define BUILD(b, build, ...) build_op(b, __func__, build, &(request){__VA_ARGS__})
+#define BUILD_ANY_SIZE(b, build, ...) BUILD(b, build, __VA_ARGS__, .any_size = true)
+
+// The shape that two broadcast to. Fails if there is none. A `?` is not taken to be 1.
+dims broadcast_shapes(hilo_builder *b, dims x, dims y);
+
+// Stretches `x` to `shape`, with their last axes aligned. Fails if it does not fit.
+ir_value *broadcast_value(hilo_builder *b, ir_value *x, dims shape);
+
+// The operands, in their common element type.
+ir_value **unwrap_alike(hilo_builder *b, const hilo_value *operands, size_t count);
+
+// Distinct axes from 0 to rank - 1, in the order given. HILO_ALL_AXES is understood.
+dims axes_from(hilo_dims axes, int rank);
+
+// Fails unless the elements of `x` are of these kinds, which `wanted` puts in words.
+void require_kind(hilo_builder *b, hilo_value x, unsigned kinds, const char *wanted);
+
+// f32 for 16-bit floats, in which a sum soon stalls or overflows; any other type as it is.
+hilo_dtype summing_dtype(hilo_dtype dtype);
+
+// `x` in that type; and `x` in the element type of the request's first operand.
+hilo_value widened(hilo_builder *b, hilo_value x);
+hilo_value narrowed(hilo_builder *b, hilo_value x, const request *r);
+
+// Such as "(2, 3)".
+const char *shape_text(hilo_builder *b, dims shape);
+
+// Appends an op with one region, and returns its results.
+ir_value **emit_with_region(hilo_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                            ir_block *region, ir_attrs attrs);
+
+#endif

@@ -1,0 +1,72 @@
+// What a builder holds, and what the files that implement it share beyond builder/builder.h.
+#ifndef HILO_BUILDER_STATE_H
+#define HILO_BUILDER_STATE_H
+
+#include "builder/builder.h"
+
+// What a hilo_value stands for.
+typedef struct value_record {
+  // NULL for a literal: a number that belongs to no block, and is emitted wherever it is used.
+  ir_value *value;
+  hilo_dtype dtype;  // of a literal: f64 or i64
+  scalar number;
+  bool is_weak;      // takes the element type of what it meets
+  const char *name;  // as a result, or NULL
+} value_record;
+
+typedef LIST(ir_value *) value_list;
+
+struct hilo_builder {
+  uint64_t identity;  // never 0
+  hilo_status *status;
+  arena arena;  // holds the module, and all that the module does not need
+  ir_builder ir;
+  ir_function *main;
+  value_list arguments;
+  LIST(value_record) values;
+  table argument_names;
+  table name_counts;      // from a function's name to how many names have been made from it
+  table imports;          // from the address of another module's function to the name of its copy
+  table declarations;     // those that came with such functions
+  arena *scratch;         // of the work that is running; NULL while the user's code is
+  bool accepts_any_size;  // whether that work can deal with a `?`
+  int callback_depth;
+  const ir_block *isolated;  // the innermost open region that may use nothing from around it
+};
+
+// NULL if `x` is not this builder's.
+const value_record *builder_find(const hilo_builder *b, hilo_value x);
+
+// Fails unless `x` can be used here.
+value_record builder_record(hilo_builder *b, hilo_value x);
+hilo_value builder_wrap_record(hilo_builder *b, value_record record);
+
+// A literal is a scalar.
+const ir_type *builder_type(hilo_builder *b, hilo_value x);
+
+// Of an array of any size.
+hilo_dtype builder_dtype(hilo_builder *b, hilo_value x);
+
+// The element type that these values have in common: the one that all but the weak ones have.
+hilo_dtype builder_common_dtype(hilo_builder *b, const hilo_value *values, int count);
+
+// Adds an argument to a block whose arguments are kept in `list`.
+ir_value *append_block_argument(ir_function *function, arena *a, ir_block *block, value_list *list,
+                                const ir_type *type);
+
+// Both fail on a count out of range; `shape_from` also on a negative size.
+dims dims_from_public(hilo_dims d);
+dims shape_from(hilo_dims shape);
+hilo_dims dims_to_public(dims d);
+
+// A tensor type from what a user gave.
+const ir_type *builder_tensor_type(hilo_builder *b, hilo_dtype dtype, hilo_dims shape);
+
+// A copy of a user's array, which the arena holds. Fails unless `size` is its size in bytes.
+hilo_tensor *tensor_from(arena *a, hilo_dtype dtype, hilo_dims shape, const void *data,
+                         size_t size);
+
+// `axis` from 0 to rank - 1. Fails if it is out of range.
+int axis_from(int64_t axis, int rank);
+
+#endif

@@ -1,0 +1,340 @@
+#include "compile/lower/lower.h"
+
+#include <string.h>
+
+#include "compile/plan/plan.h"
+#include "evaluate/evaluate.h"
+#include "rewrite/rewrite.h"
+#include "transform/decompose/regroup.h"
+#include "transform/linalg/fortran.h"
+#include "transform/passes.h"
+
+typedef struct lowering {
+  const int *uses;   // of the values being copied
+  table prefixes;    // the results of each hilo.sort_prefix, by its sort and its length
+  table by_columns;  // the transposes of narrow matrices, by their ids
+} lowering;
+
+static ir_value *spread(ir_builder *b, ir_value *element, const ir_value *like) {
+  return emit_broadcast(b, element, value_dims(like), NO_DIMS);
+}
+
+static bool replace_all(const ir_op *op, ir_value *const *values, ir_value **out_results) {
+  for (int i = 0; i < op->result_count; i++) out_results[i] = values[i];
+  return true;
+}
+
+// An op like `op`, on other inputs and with other attributes.
+static ir_value **reduce_like(ir_builder *b, const ir_op *op, ir_opcode code, ir_value **inputs,
+                              ir_attrs attrs) {
+  ir_draft draft = ir_draft_of(b->arena, op);
+  ir_value **operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
+  for (int i = 0; i < op->result_count; i++) operands[i] = inputs[i];
+  draft.code = code;
+  draft.operands = operands;
+  draft.attrs = attrs;
+  return ir_append(b, &draft);
+}
+
+ir_value *emit_windows(ir_builder *b, ir_value *x, ir_value *fill, dims axes, const window *w) {
+  dims low = dims_repeat(0, x->type->rank), high = low, interior = low;
+  for (int i = 0; i < axes.count; i++) {
+    low.at[axes.at[i]] = w->low.at[i];
+    high.at[axes.at[i]] = w->high.at[i];
+    interior.at[axes.at[i]] = w->base_dilations.at[i] - 1;
+  }
+  x = emit_pad(b, x, fill, low, high, interior);
+  dims shape = value_dims(x);
+  for (int i = 0; i < axes.count; i++) {
+    int64_t reach = (w->sizes.at[i] - 1) * w->window_dilations.at[i] + 1;
+    shape.at[axes.at[i]] = (shape.at[axes.at[i]] - reach) / w->strides.at[i] + 1;
+  }
+  return emit_op(
+      b, OP_WINDOWS, &x, 1,
+      ATTRS(attr_dims(b->arena, "axes", axes), attr_dims(b->arena, "window_strides", w->strides),
+            attr_dims(b->arena, "window_dilations", w->window_dilations)),
+      type_with_shape(b->arena, x->type, dims_join(shape, w->sizes)));
+}
+
+// Whether combining the inits with themselves is known to leave them as they are. Only then does a
+// window's padding, which is made of them, add nothing.
+static bool has_idempotent_inits(arena *a, const ir_op *op) {
+  int count = op->result_count;
+  ir_op twice = {.code = OP_REDUCE,
+                 .name = op->name,
+                 .operand_count = 2 * count,
+                 .result_count = count,
+                 .region_count = 1,
+                 .results = op->operands + count,
+                 .regions = op->regions};
+  twice.operands = NEW_ARRAY(a, ir_value *, 2 * count);
+  hilo_tensor **inits = NEW_ARRAY(a, hilo_tensor *, 2 * count),
+              **results = NEW_ARRAY(a, hilo_tensor *, count);
+  for (int i = 0; i < 2 * count; i++) {
+    twice.operands[i] = op->operands[count + i % count];
+    inits[i] = (hilo_tensor *)value_constant(twice.operands[i]);
+    if (!inits[i] || !is_self_contained(op)) return false;
+  }
+  evaluate_op(a, &twice, inits, results);
+  for (int i = 0; i < count; i++) {
+    if (memcmp(results[i]->data, inits[i]->data, hilo_tensor_size(inits[i])) != 0) return false;
+  }
+  return true;
+}
+
+// The kernel of a running reduction converts as it reads, so no wider copy of `x` need be stored.
+static ir_value *before_widening(ir_value *x) {
+  const ir_op *convert = defined_by(x, OP_CONVERT);
+  return convert && type_bytes(convert->operands[0]->type) < type_bytes(x->type)
+             ? convert->operands[0]
+             : x;
+}
+
+static ir_value **lower_reduce_window(ir_builder *b, const ir_op *op) {
+  int axis = 0, count = op->result_count, rank = op->results[0]->type->rank;
+  bool reverse = false;
+  ir_value **views = NEW_ARRAY(b->arena, ir_value *, count);
+  if (is_cumulative(op, &axis, &reverse) && has_idempotent_inits(b->arena, op)) {
+    for (int i = 0; i < count; i++) views[i] = before_widening(op->operands[i]);
+    return reduce_like(b, op, OP_CUMULATE, views,
+                       ATTRS(attr_int("dimension", axis), attr_bool("reverse", reverse)));
+  }
+  window w = window_of(op);
+  for (int i = 0; i < count; i++) {
+    views[i] = emit_windows(b, op->operands[i], op->operands[count + i], dims_range(0, rank), &w);
+  }
+  return reduce_like(b, op, OP_REDUCE, views,
+                     ATTRS(attr_dims(b->arena, "dimensions", dims_range(rank, 2 * rank))));
+}
+
+// Threads split a reduction's leading axes. Where those are reduced, and cannot be split or are too
+// short to be, the kept axes are viewed first.
+static bool lower_reduce(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  enum { ENOUGH_ROWS = 64 };
+  const ir_type *input = op->operands[0]->type;
+  int count = op->result_count;
+  if (input->count == 0) {
+    for (int i = 0; i < count; i++)
+      out_results[i] = spread(b, op->operands[count + i], op->results[i]);
+    return true;
+  }
+  const int *uses = ((const lowering *)b->state)->uses;
+  bool wants_value = b->original->code != OP_REDUCE || uses[b->original->results[0]->id];
+  if (!wants_value && lower_extreme_position(b, op, out_results)) return true;
+  dims reduced = attrs_dims(op->attrs, "dimensions"), kept = dims_others(reduced, input->rank);
+  int64_t leading = 1;
+  for (int d = 0; d < input->rank && (input->dims[d] == 1 || dims_find(reduced, d) >= 0); d++) {
+    leading *= input->dims[d];
+  }
+  bool splits = leading >= ENOUGH_ROWS && combiner_of(op->regions[0]) != OP_UNKNOWN;
+  if (leading == 1 || splits || op->results[0]->type->count < ENOUGH_ROWS || is_short_reduction(op))
+    return false;
+  dims order = dims_join(kept, dims_others(kept, input->rank));
+  ir_value **views = NEW_ARRAY(b->arena, ir_value *, count);
+  for (int i = 0; i < count; i++) views[i] = emit_transpose(b, op->operands[i], order);
+  ir_attr axes = attr_dims(b->arena, "dimensions", dims_range(kept.count, input->rank));
+  return replace_all(op, reduce_like(b, op, OP_REDUCE, views, ATTRS(axes)), out_results);
+}
+
+static ir_value *reinterpret(ir_builder *b, ir_value *x, const ir_type *type) {
+  return emit_op(b, OP_REINTERPRET, &x, 1, (ir_attrs){0}, type);
+}
+
+static ir_value *lower_part(ir_builder *b, const ir_op *op) {
+  dims shape = dims_join(value_dims(op->results[0]), DIMS(2));
+  ir_value *parts =
+      reinterpret(b, op->operands[0], type_with_shape(b->arena, op->results[0]->type, shape));
+  int64_t part = op->code == OP_IMAG;
+  return emit_reshape(b, emit_slice_axis(b, parts, parts->type->rank - 1, part, part + 1),
+                      value_dims(op->results[0]));
+}
+
+static ir_value *lower_complex(ir_builder *b, const ir_op *op) {
+  dims shape = dims_join(value_dims(op->results[0]), DIMS(1));
+  ir_value *parts[] = {emit_reshape(b, op->operands[0], shape),
+                       emit_reshape(b, op->operands[1], shape)};
+  return reinterpret(b, emit_concatenate(b, parts, 2, shape.count - 1), op->results[0]->type);
+}
+
+// Between a type and the unsigned one that holds its bits, which is wider only for a 6-bit float.
+static ir_value *same_bits(ir_builder *b, ir_value *x, hilo_dtype to) {
+  if (dtype_of(x->type->dtype)->bits == dtype_of(to)->bits) return emit_bitcast(b, x, to);
+  return reinterpret(b, x, type_tensor(b->arena, to, value_dims(x)));
+}
+
+static hilo_dtype word_for(hilo_dtype dtype) {
+  int bits = dtype_of(dtype)->bits;
+  return bits == 1 ? HILO_BOOL : dtype_with(KIND_UNSIGNED, bits == 6 ? 8 : bits);
+}
+
+// Elements of under 8 bits take a byte each in memory, but lie end to end for bitcast_convert.
+static ir_value *lower_bitcast(ir_builder *b, const ir_op *op) {
+  ir_value *x = op->operands[0];
+  const ir_type *from = x->type, *to = op->results[0]->type;
+  if (from->rank == to->rank) return NULL;
+  const ir_type *pieces = from->rank > to->rank ? from : to;
+  int last = pieces->rank - 1, width = dtype_of(pieces->dtype)->bits;
+  if (width >= 8) return reinterpret(b, x, to);
+  hilo_dtype word = word_for((pieces == from ? to : from)->dtype);
+  ir_value *shifts = emit_iota(b, word, type_dims(pieces), last);
+  shifts = emit_binary(b, OP_MULTIPLY, shifts, emit_full(b, shifts->type, width));
+  x = same_bits(b, x, word_for(from->dtype));
+  if (pieces == from) {
+    x = emit_binary(b, OP_SHIFT_LEFT, emit_convert(b, x, word), shifts);
+    return same_bits(b, emit_reduce(b, OP_OR, x, DIMS(last)), to->dtype);
+  }
+  x = emit_broadcast(b, x, type_dims(to), dims_range(0, last));
+  x = emit_binary(b, OP_SHIFT_RIGHT_LOGICAL, x, shifts);
+  x = emit_binary(b, OP_AND, x, emit_full(b, x->type, (1 << width) - 1));
+  return same_bits(b, emit_convert(b, x, word_for(to->dtype)), to->dtype);
+}
+
+static ir_value *without_empty_parts(ir_builder *b, const ir_op *op) {
+  LIST(ir_value *) parts = {0};
+  for (int i = 0; i < op->operand_count; i++) {
+    if (op->operands[i]->type->count) PUSH(b->arena, parts, op->operands[i]);
+  }
+  if (parts.count == op->operand_count) return NULL;
+  return emit_concatenate(b, parts.at, parts.count, (int)attrs_int(op->attrs, "dimension", 0));
+}
+
+// A slice that takes only the first few of each sorted row does not need the rest sorted.
+static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
+  enum { LONGEST_PREFIX = 64, LEAST_SHARE = 16 };
+  const ir_value *sorted = op->operands[0];
+  const ir_op *sort = defined_by(sorted, OP_SORT);
+  if (!sort || sorted->block != b->block) return NULL;
+  dims shape = value_dims(sorted), limits = attrs_dims(op->attrs, "limit_indices");
+  int last = shape.count - 1;
+  int64_t axis = attrs_int(sort->attrs, "dimension", -1),
+          key[] = {sort->results[0]->id, limits.at[last]};
+  if ((axis != last && axis != -1) || key[1] > LONGEST_PREFIX ||
+      key[1] * LEAST_SHARE > shape.at[last])
+    return NULL;
+
+  table *prefixes = &((lowering *)b->state)->prefixes;
+  ir_value **results = (ir_value **)table_find(prefixes, key, sizeof key);
+  if (!results) {
+    ir_draft draft = ir_draft_of(b->arena, sort);
+    const ir_type **types = NEW_ARRAY(b->arena, const ir_type *, sort->result_count);
+    shape.at[last] = key[1];
+    for (int i = 0; i < sort->result_count; i++)
+      types[i] = type_with_shape(b->arena, sort->results[i]->type, shape);
+    draft.code = OP_SORT_PREFIX;
+    draft.result_types = types;
+    results = ir_append(b, &draft);
+    *table_slot(b->arena, prefixes, key, sizeof key) = (void *)results;
+  }
+  return emit_slice(b, results[sorted->index], attrs_dims(op->attrs, "start_indices"), limits,
+                    attrs_dims(op->attrs, "strides"));
+}
+
+// A tall and narrow matrix fills vectors better by columns. One that is constant, or comes from
+// outside the loop that reads it, is stored so, and viewed as it was.
+ir_value *stored_by_columns(ir_builder *b, ir_value *x) {
+  enum { LANES = 8, LEAST_ROWS = 128, MOST_COLUMNS = 40, MOST_ELEMENTS = 1 << 22 };
+  const ir_type *type = x->type;
+  const hilo_tensor *data = value_constant(x);
+  if (type->rank != 2 || type->dims[0] < LEAST_ROWS || type->dims[1] < 2 ||
+      type->dims[1] > MOST_COLUMNS || type->dims[1] % LANES == 0 || type->count > MOST_ELEMENTS ||
+      (data ? data->count == 1 : x->block == b->block))
+    return x;
+  table *known = &((lowering *)b->state)->by_columns;
+  ir_value *columns = table_find(known, &x->id, sizeof x->id);
+  if (!columns) {
+    ir_block *current = b->block;
+    b->block = x->block;
+    columns = emit_transpose(b, x, DIMS(1, 0));
+    if (data) {
+      hilo_tensor *transposed = NULL;
+      evaluate_op(b->arena, columns->op, (hilo_tensor **)&data, &transposed);
+      columns = emit_constant(b, columns->type, transposed);
+    }
+    b->block = current;
+    *table_slot(b->arena, known, &x->id, sizeof x->id) = columns;
+  }
+  return emit_transpose(b, columns, DIMS(1, 0));
+}
+
+// Whether the op being copied is of this kind, and the only use of its operand.
+static bool is_only_reader(const ir_builder *b, ir_opcode code) {
+  const int *uses = ((const lowering *)b->state)->uses;
+  return b->original->code == code && uses[b->original->operands[0]->id] == 1;
+}
+
+// That kernel also converts as it writes.
+static ir_value *lower_converted(ir_builder *b, const ir_op *convert) {
+  const ir_op *cumulate = defined_by(convert->operands[0], OP_CUMULATE);
+  if (!cumulate || cumulate->result_count > 1 || cumulate->results[0]->block != b->block ||
+      !is_only_reader(b, OP_CONVERT))
+    return NULL;
+  ir_draft draft = ir_draft_of(b->arena, cumulate);
+  draft.result_types = &convert->results[0]->type;
+  return ir_append(b, &draft)[0];
+}
+
+// What stands for an op with one result, or NULL to keep it.
+static ir_value *lower_value(ir_builder *b, const ir_op *op) {
+  ir_value *const *x = op->operands;
+  switch (op->code) {
+    case OP_DOT_GENERAL: return lower_dot(b, op);
+    case OP_SLICE: return lower_sorted_slice(b, op);
+    case OP_CONVOLUTION: return lower_convolution(b, op);
+    case OP_TRANSPOSE: return is_only_reader(b, OP_TRANSPOSE) ? lower_transposed_dot(b, op) : NULL;
+    case OP_CONVERT: return lower_converted(b, op);
+    case OP_REAL:
+    case OP_IMAG: return lower_part(b, op);
+    case OP_COMPLEX: return lower_complex(b, op);
+    case OP_BITCAST_CONVERT: return lower_bitcast(b, op);
+    case OP_CONCATENATE: return without_empty_parts(b, op);
+    case OP_PAD: return x[0]->type->count ? NULL : spread(b, x[1], op->results[0]);
+    case OP_DYNAMIC_UPDATE_SLICE: return x[1]->type->count ? NULL : x[0];
+    case OP_GATHER: return x[0]->type->count ? NULL : emit_full(b, op->results[0]->type, 0);
+    default: return NULL;
+  }
+}
+
+// The loops of other reductions see to their own accuracy. A running product that has no wider type
+// to be kept in drifts only over thousands of factors.
+static bool keeps_one_total(const ir_op *op) {
+  enum { LONG_PRODUCT = 1024 };
+  if (op->code != OP_REDUCE && op->code != OP_REDUCE_WINDOW) return false;
+  ir_opcode combiner = combiner_of(op->regions[0]);
+  ir_value *x = op->operands[0];
+  return combiner == OP_UNKNOWN ||
+         (combiner == OP_MULTIPLY && op->code == OP_REDUCE_WINDOW && x->type->dtype == HILO_F64 &&
+          before_widening(x) == x && dims_product(window_of(op).sizes) > LONG_PRODUCT);
+}
+
+static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  if (op->code == OP_CONSTANT || op->code == OP_WHILE || op->code == OP_CASE ||
+      op->code == OP_CUSTOM_CALL)
+    return false;
+  if (op->code == OP_OPTIMIZATION_BARRIER) return replace_all(op, op->operands, out_results);
+  if (op->results[0]->type->count == 0) {
+    for (int i = 0; i < op->result_count; i++)
+      out_results[i] = emit_full(b, op->results[i]->type, 0);
+    return true;
+  }
+  replacement *regroup = keeps_one_total(op) ? choose_regrouping(op) : NULL;
+  if (regroup) {
+    regroup(b, op, out_results);
+    return true;
+  }
+  switch (op->code) {
+    case OP_REDUCE: return lower_reduce(b, op, out_results);
+    case OP_REDUCE_WINDOW: return replace_all(op, lower_reduce_window(b, op), out_results);
+    case OP_SCATTER:
+      if (op->operands[op->operand_count - 1]->type->count == 0)
+        return replace_all(op, op->operands, out_results);
+      return (out_results[0] = lower_scatter(b, op)) != NULL;
+    default: return (out_results[0] = lower_value(b, op)) != NULL;
+  }
+}
+
+hilo_module *lower(arena *owner, const hilo_module *module) {
+  // Folding may have put whole complex constants together again.
+  module = split_complex(owner, bind_lapack(owner, module));
+  lowering state = {.uses = count_uses(owner, module->functions.at[0])};
+  return remove_dead_code(owner, rewrite_module(owner, module, lower_op, &state));
+}

@@ -1,0 +1,62 @@
+// The last pass on StableHLO: it leaves the few kinds of op that the planner knows.
+//
+// Convolutions and windowed reductions become contractions and reductions over a view, and every
+// contraction that is not worth tiling becomes a product and a sum. Four ops exist only after it:
+//
+//   hilo.windows      result[i..., w...] = operand[i * window_strides + w * window_dilations], with
+//                     a trailing dimension for each of `axes`, which the other two lists follow.
+//   hilo.reinterpret  the operand's bytes under another type.
+//   hilo.cumulate     (inputs..., inits...): the running reduction along `dimension`, from the far
+//                     end if `reverse`. Each row starts from the inits. Inputs are converted to
+//                     the region's types as they are read, and results from them as they are
+//                     written.
+//   hilo.sort_prefix  a sort along the last axis, whose results are cut short along it.
+//
+// A dot_general that remains has elements of 32 bits or more, and a bitcast_convert keeps its
+// shape. A complex tensor is only ever its parts, reinterpreted. No op that reads elements has an
+// empty operand.
+#ifndef HILO_COMPILE_LOWER_LOWER_H
+#define HILO_COMPILE_LOWER_LOWER_H
+
+#include "ir/emit.h"
+
+// Takes what run_passes() gives.
+hilo_module *lower(arena *owner, const hilo_module *module);
+
+// The parts of the pass that are in files of their own.
+ir_value *lower_dot(ir_builder *b, const ir_op *op);
+ir_value *lower_convolution(ir_builder *b, const ir_op *op);
+
+// The same matrix, perhaps laid out to suit a product with a vector.
+ir_value *stored_by_columns(ir_builder *b, ir_value *x);
+
+// A transposed dot with its sides swapped, if that keeps its last axis last; else NULL.
+ir_value *lower_transposed_dot(ir_builder *b, const ir_op *transpose);
+
+// Pads and dilates `x` with `fill`, and views its windows along `axes`, which the lists in `w`
+// follow.
+ir_value *emit_windows(ir_builder *b, ir_value *x, ir_value *fill, dims axes, const window *w);
+
+// lower_extrema.c: returns false for any other reduction. The value's zero may have either sign.
+bool lower_extreme_position(ir_builder *b, const ir_op *reduce, ir_value **out_results);
+
+// lower_scatters.c: returns NULL if the scatter is best left as it is.
+ir_value *lower_scatter(ir_builder *b, const ir_op *op);
+
+// A dot as a product and a sum, whose first axes are the result's.
+ir_value *lower_dot_to_sum(ir_builder *b, const ir_op *op);
+
+// columns.c: gives each column of a loop's tall and narrow carries a carry of its own.
+const hilo_module *split_columns(arena *owner, const hilo_module *module);
+
+// interleave.c: gives complex arguments that are updated, and the results that they become, real
+// types of the same bytes. It comes before run_passes().
+const hilo_module *interleave_updated(arena *owner, const hilo_module *module, const char *entry);
+
+// stacked_updates.c: updates a row within its stack, rather than a copy that is then put back.
+const hilo_module *update_rows_in_place(arena *owner, const hilo_module *module);
+
+// lift.c: takes work that needs no carry out of counted loops, and batches it over their steps.
+const hilo_module *lift_from_loops(arena *owner, const hilo_module *module);
+
+#endif

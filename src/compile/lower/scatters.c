@@ -1,0 +1,64 @@
+// A scatter runs in order, and each update of an element waits for the last one's store. A long one
+// whose order does not matter is therefore taken in several distant runs at once, which sorted
+// indices send to different elements. If its result is small, each task also gets a copy of its
+// own.
+#include "base/integers.h"
+#include "compile/lower/lower.h"
+
+enum { RUNS = 4, LEAST_UPDATES = 1024, MOST_COPIES = 8, UPDATES_FOR_COPY = 1 << 15 };
+
+// The leading `length` of x's first axis, as (copy, position in its run, run).
+static ir_value *in_runs(ir_builder *b, ir_value *x, int64_t length, int64_t copies) {
+  dims shape = dims_join(DIMS(copies, RUNS, length / copies / RUNS),
+                         dims_from(x->type->dims + 1, x->type->rank - 1));
+  return emit_move_axis(b, emit_reshape(b, emit_slice_axis(b, x, 0, 0, length), shape), 1, 2);
+}
+
+static dims shifted_axes(dims axes) {
+  for (int i = 0; i < axes.count; i++) axes.at[i]++;
+  return axes;
+}
+
+// Of single elements, at a list of positions.
+static bool is_plain(const ir_op *scatter, const indexing *x) {
+  return scatter->result_count == 1 && scatter->operands[2]->type->rank == 1 &&
+         !x->window_axes.count && !x->operand_batching.count && x->index_vector_axis > 0;
+}
+
+ir_value *lower_scatter(ir_builder *b, const ir_op *op) {
+  indexing x = indexing_of(op);
+  ir_value *start = op->operands[0], *indices = op->operands[1], *updates = op->operands[2];
+  ir_opcode combiner = combiner_of(op->regions[0]);
+  if (!is_plain(op, &x) || combiner == OP_UNKNOWN || updates->type->count < LEAST_UPDATES ||
+      start->type->rank == HILO_MAX_RANK)
+    return NULL;
+  int64_t count = updates->type->count;
+  int64_t copies =
+      clamp_i64(1, count / max_i64(UPDATES_FOR_COPY, 2 * start->type->count), MOST_COPIES);
+  if (copies > 1) copies -= copies % 2;
+  int64_t length = count - count % (copies * RUNS);
+
+  hilo_dtype dtype = start->type->dtype;
+  dims shape = dims_join(DIMS(copies), value_dims(start));
+  ir_value *all =
+      copies > 1 ? emit_splat(b, type_tensor(b->arena, dtype, shape), identity_of(combiner, dtype))
+                 : emit_reshape(b, start, shape);
+  indexing batched = {.collapsed_axes = shifted_axes(x.collapsed_axes),
+                      .index_map = shifted_axes(x.index_map),
+                      .operand_batching = DIMS(0),
+                      .indices_batching = DIMS(0),
+                      .index_vector_axis = x.index_vector_axis + 2};
+  ir_value *positions = in_runs(b, indices, length, copies);
+  all = emit_scatter_along(b, all, positions, in_runs(b, updates, length, copies), &batched, false,
+                           op->regions[0]);
+  ir_value *result = copies > 1 ? start : emit_reshape(b, all, value_dims(start));
+  for (int i = 0; copies > 1 && i < copies; i++) {
+    ir_value *copy = emit_reshape(b, emit_slice_axis(b, all, 0, i, i + 1), value_dims(start));
+    result = emit_binary(b, combiner, result, copy);
+  }
+  if (length == count) return result;
+  ir_draft draft = ir_draft_of(b->arena, op);
+  draft.operands = (ir_value *[]){result, emit_slice_axis(b, indices, 0, length, count),
+                                  emit_slice_axis(b, updates, 0, length, count)};
+  return ir_append(b, &draft)[0];
+}

@@ -1,0 +1,39 @@
+// The system's LAPACK, which is loaded on first use, and calls of its routines.
+#ifndef HILO_LAPACK_LAPACK_H
+#define HILO_LAPACK_LAPACK_H
+
+#include <stdint.h>
+
+#include "base/status.h"
+
+#define FORTRAN_TARGET "hilo.lapack"  // the custom call whose configuration is a fortran_call
+
+// Fortran takes the length of each letter that it is passed after all other arguments. No routine
+// here takes more than FORTRAN_LETTERS, and lengths that it does not expect do no harm.
+enum { MOST_FORTRAN_ARGUMENTS = 16, FORTRAN_LETTERS = 2, FORTRAN_ALIGNMENT = 64, NO_OPERAND = -1 };
+
+// Every argument is an address.
+typedef struct fortran_argument {
+  enum { FORTRAN_VALUE, FORTRAN_RESULT, FORTRAN_WORK } place;
+  int32_t number;   // the value, or which result
+  int64_t operand;  // which one is copied into the array first, or NO_OPERAND
+  int64_t offset;   // in the work
+  int64_t bytes;    // of the array, for one problem
+} fortran_argument;
+
+// One routine, for each of a batch of problems whose arrays follow each other.
+typedef struct fortran_call {
+  char symbol[8];  // first, so that the configuration reads as this string
+  int64_t batch, work_bytes, argument_count;
+  fortran_argument arguments[MOST_FORTRAN_ARGUMENTS];
+} fortran_call;
+
+// The address of a routine such as "dgetrf_". If LAPACK is missing, the status says what to
+// install.
+hilo_status *lapack_find(const char *symbol, void **out_routine);
+
+// What generated code does, for the devices that have none. This allocates the work.
+hilo_status *lapack_run(void *routine, const fortran_call *call, const void *const *operands,
+                        void *const *results);
+
+#endif

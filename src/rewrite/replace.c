@@ -1,0 +1,79 @@
+#include "rewrite/replace.h"
+
+#include "ir/emit.h"
+#include "rewrite/rewrite.h"
+
+static bool block_has_op(const ir_block *block, op_test *test, const void *state) {
+  FOR_EACH_OP (op, block) {
+    if (test(op, state)) return true;
+    for (int r = 0; r < op->region_count; r++) {
+      if (block_has_op(op->regions[r], test, state)) return true;
+    }
+  }
+  return false;
+}
+
+bool module_has_op(const hilo_module *module, op_test *test, const void *state) {
+  for (int i = 0; i < module->functions.count; i++) {
+    if (block_has_op(module->functions.at[i]->body, test, state)) return true;
+  }
+  return false;
+}
+
+static bool has_code(const ir_op *op, const void *code) {
+  return op->code == *(const ir_opcode *)code;
+}
+
+bool module_has_opcode(const hilo_module *module, ir_opcode code) {
+  return module_has_op(module, has_code, &code);
+}
+
+static bool has_replacement(const ir_op *op, const void *choose) {
+  return (*(replacement_choice *const *)choose)(op) != NULL;
+}
+
+static bool replace_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  replacement_choice *choose = *(replacement_choice **)b->state;
+  replacement *replace = choose(op);
+  if (replace) replace(b, op, out_results);
+  return replace != NULL;
+}
+
+hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_choice *choose) {
+  if (module_has_op(module, has_replacement, (const void *)&choose)) {
+    return rewrite_module(owner, module, replace_op, (void *)&choose);
+  }
+  hilo_module *same = hilo_module_retain((hilo_module *)module);
+  arena_adopt_module(owner, same);
+  return same;
+}
+
+void forward_operands(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  (void)b;
+  for (int i = 0; i < op->result_count; i++) out_results[i] = op->operands[i];
+}
+
+ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype) {
+  const ir_type *type = type_tensor(b->arena, dtype, value_dims(op->results[0]));
+  return emit_op(b, op->code, operands, op->operand_count, op->attrs, type);
+}
+
+ir_value *append_combining(ir_builder *b, const ir_op *op, ir_value *const *operands, int count,
+                           ir_opcode combiner, hilo_dtype dtype) {
+  ir_block *region = emit_combiner(b, combiner, dtype);
+  return ir_append(b, &(ir_draft){.code = op->code,
+                                  .operands = operands,
+                                  .operand_count = count,
+                                  .regions = &region,
+                                  .region_count = 1,
+                                  .attrs = op->attrs})[0];
+}
+
+void compute_in_working_dtype(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  hilo_dtype dtype = op->results[0]->type->dtype, working = working_dtype(dtype);
+  ir_value **operands = NEW_ARRAY(b->arena, ir_value *, op->operand_count);
+  for (int i = 0; i < op->operand_count; i++) {
+    operands[i] = emit_convert(b, emit_convert(b, op->operands[i], dtype), working);
+  }
+  out_results[0] = emit_convert(b, append_like(b, op, operands, working), dtype);
+}

@@ -1,0 +1,34 @@
+// Passes that replace some ops by simpler ones, each on its own.
+#ifndef HILO_REWRITE_REPLACE_H
+#define HILO_REWRITE_REPLACE_H
+
+#include "ir/builder.h"
+
+// Builds what stands for the results of `op`. Whatever it builds may be replaced in turn.
+typedef void replacement(ir_builder *b, const ir_op *op, ir_value **out_results);
+
+// What replaces `op`; NULL keeps it.
+typedef replacement *replacement_choice(const ir_op *op);
+
+typedef bool op_test(const ir_op *op, const void *state);
+
+bool module_has_op(const hilo_module *module, op_test *test, const void *state);
+bool module_has_opcode(const hilo_module *module, ir_opcode code);
+
+// The module with its ops replaced, held by `owner`; `module` itself if it has none to replace.
+hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_choice *choose);
+
+// The replacement of an op that only passes its operands on.
+replacement forward_operands;
+
+// Appends `op` again, with other operands and `dtype` for the elements of its one result.
+ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype);
+
+// Appends a reduction or a scatter like `op`, with one result and `combiner` for its region.
+ir_value *append_combining(ir_builder *b, const ir_op *op, ir_value *const *operands, int count,
+                           ir_opcode combiner, hilo_dtype dtype);
+
+// Gives the operands the element type of the op's one result, and computes in its working type.
+replacement compute_in_working_dtype;
+
+#endif

@@ -1,0 +1,27 @@
+// Copying IR through a builder, which is how every pass works: the builder's rewrite sees each op
+// of the copy, operands first and regions before the op that holds them.
+#ifndef HILO_REWRITE_REWRITE_H
+#define HILO_REWRITE_REWRITE_H
+
+#include "ir/builder.h"
+
+// Appends the ops of `block` to the current block, with `arguments` for its own, and returns what
+// stands for its results. Values from outside `block` stay as they are. Locations are kept.
+ir_value **inline_block(ir_builder *b, const ir_block *block, ir_value *const *arguments);
+
+// A copy of `block`, as a region for an op of the current block.
+ir_block *copy_region(ir_builder *b, const ir_block *block);
+
+// Opens a function in `module` with the name, arguments and attributes of `function`.
+ir_builder begin_function_like(hilo_module *module, const ir_function *function);
+
+// Adds a copy of `function` to `module`, made through `rewrite`, which finds `state` in its
+// builder.
+ir_function *rewrite_function(hilo_module *module, const ir_function *function, ir_rewrite *rewrite,
+                              void *state);
+
+// A module derived from `module` and held by `owner`, with every function rewritten.
+hilo_module *rewrite_module(arena *owner, const hilo_module *module, ir_rewrite *rewrite,
+                            void *state);
+
+#endif
