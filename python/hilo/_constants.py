@@ -20,7 +20,7 @@ import numpy as np
 DEEPEST = 8  # objects within objects, which may form a cycle
 REAL = numbers.Real | np.bool_
 
-# The words of is_missing_value() in src/formats/categories.c, and Python's own.
+# The words of is_missing_value() in src/formats/values/categories.c, and Python's own.
 MISSING = re.compile(r"(?i:NA|N/A|n\.a\.|-?NaN|NaT|null|<NA>|#N/?A|#NV|\\N)|[.?]?|--?|#.*[!?]|None")
 
 

@@ -11,7 +11,7 @@ from hilo._library import PLUGIN, Options, open_library
 STAGES = ("instantiate", "prepare", "initialize", "execute")
 TYPED_FFI = 1  # as an `api_version`; XLA no longer runs the untyped kind
 
-# The structs of XLA's FFI, as in src/formats/xla_ffi.h, as far as they are used here.
+# The structs of XLA's FFI, as in src/formats/abi/xla_ffi.h, as far as they are used here.
 HEAD = [("struct_size", c.c_size_t), ("extension_start", c.c_void_p)]
 Function = c.CFUNCTYPE(c.c_void_p, c.c_void_p)
 

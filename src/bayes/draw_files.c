@@ -9,7 +9,7 @@
 #include "bayes/draw_notes.h"
 #include "bayes/draws.h"
 #include "bayes/draws_join.h"
-#include "formats/arrays.h"
+#include "formats/arrays/arrays.h"
 #include "formats/encoding.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"

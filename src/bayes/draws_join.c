@@ -8,7 +8,7 @@
 #include "base/release.h"
 #include "bayes/draw_files.h"
 #include "bayes/draws_repeats.h"
-#include "formats/convert.h"
+#include "formats/values/convert.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 

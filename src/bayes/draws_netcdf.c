@@ -11,7 +11,7 @@
 
 #include "bayes/draw_files.h"
 #include "bayes/summary.h"
-#include "formats/convert.h"
+#include "formats/values/convert.h"
 #include "ir/dims.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"

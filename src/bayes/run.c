@@ -12,7 +12,7 @@
 #include "bayes/mistakes.h"
 #include "bayes/preparation.h"
 #include "bayes/turns.h"
-#include "formats/display.h"
+#include "formats/values/display.h"
 #include "ir/tensor.h"
 
 enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000, MOST_CHAINS = 1 << 20 };

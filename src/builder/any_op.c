@@ -3,7 +3,7 @@
 
 #include "base/options.h"
 #include "builder/state.h"
-#include "formats/text/parse.h"
+#include "formats/programs/text/parse.h"
 #include "ir/rules.h"
 
 typedef struct described_op {

@@ -9,7 +9,7 @@
 #include "cli/program.h"
 #include "cli/results.h"
 #include "cli/shapes.h"
-#include "formats/json.h"
+#include "formats/arrays/json.h"
 
 enum { FEWEST_RUNS = 3 };
 static const double kShortestMeasurement = 0.3;

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "cli/order.h"
-#include "formats/constants.h"
-#include "formats/literal.h"
+#include "formats/binding/constants.h"
 #include "formats/names.h"
+#include "formats/values/literal.h"
 #include "ir/dtype.h"
 
 enum { MOST_ARGUMENTS_LISTED = 20, MOST_NOTES = 5 };

@@ -3,8 +3,8 @@
 #define HILO_CLI_BINDING_H
 
 #include "cli/command.h"
-#include "formats/arrays.h"
-#include "formats/binding.h"
+#include "formats/arrays/arrays.h"
+#include "formats/binding/binding.h"
 
 // Opens the operands after the first, and returns a choice for each argument but the position of a
 // model. A holder's name is its word on the command line; an argument without one takes its

@@ -9,7 +9,7 @@
 #include "cli/compare.h"
 #include "cli/program.h"
 #include "formats/file.h"
-#include "formats/load.h"
+#include "formats/programs/load.h"
 
 typedef struct checker {
   const command *command;

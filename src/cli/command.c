@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/literal.h"
+#include "formats/values/literal.h"
 
 const verb *const kVerbs[] = {&kRunVerb,    &kBenchVerb,   &kCheckVerb,   &kPrintVerb,  &kGradVerb,
                               &kSampleVerb, &kSummaryVerb, &kCompileVerb, &kDevicesVerb};

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "formats/convert.h"
-#include "formats/display.h"
+#include "formats/values/convert.h"
+#include "formats/values/display.h"
 #include "ir/dtype.h"
 
 // One real number of a tensor: an element, or half of a complex one.

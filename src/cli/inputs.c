@@ -6,8 +6,8 @@
 #include "base/integers.h"
 #include "cli/binding.h"
 #include "cli/program.h"
-#include "formats/convert.h"
-#include "formats/literal.h"
+#include "formats/values/convert.h"
+#include "formats/values/literal.h"
 #include "ir/tensor.h"
 
 enum { MOST_NOTES = 5 };  // a model can have hundreds of weights, all saved in 64 bits

@@ -2,7 +2,7 @@
 #ifndef HILO_CLI_ORDER_H
 #define HILO_CLI_ORDER_H
 
-#include "formats/binding.h"
+#include "formats/binding/binding.h"
 
 // Gives the arrays of the holders that are not `by_name` to the unbound arguments, and returns how
 // many are left over. Fails if the name of a file or a key suggests another argument than its place

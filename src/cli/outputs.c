@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/integers.h"
-#include "formats/arrays.h"
-#include "formats/safetensors.h"
+#include "formats/arrays/arrays.h"
+#include "formats/arrays/safetensors.h"
 #include "hilo/draws.h"
 
 static const struct {

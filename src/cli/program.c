@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 #include "base/release.h"
-#include "formats/display.h"
+#include "formats/values/display.h"
 
 hilo_client *open_client(arena *a, const command *c) {
   hilo_client_options options = {.size = sizeof options,

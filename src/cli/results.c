@@ -6,9 +6,9 @@
 #include "base/table.h"
 #include "bayes/draw_files.h"
 #include "cli/interrupt.h"
-#include "formats/arrays.h"
-#include "formats/display.h"
-#include "formats/npy.h"
+#include "formats/arrays/arrays.h"
+#include "formats/arrays/npy.h"
+#include "formats/values/display.h"
 
 // Takes `key` if nobody has.
 static bool claim(arena *a, table *taken, const char *key) {

@@ -16,8 +16,8 @@
 #include "cli/results.h"
 #include "cli/shapes.h"
 #include "cli/summary.h"
-#include "formats/arrays.h"
-#include "formats/convert.h"
+#include "formats/arrays/arrays.h"
+#include "formats/values/convert.h"
 
 typedef struct watcher {
   int count;

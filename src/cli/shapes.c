@@ -7,7 +7,7 @@
 
 #include "base/release.h"
 #include "cli/inputs.h"
-#include "formats/binding.h"
+#include "formats/binding/binding.h"
 #include "ir/dims.h"
 #include "ir/dtype.h"
 

@@ -2,9 +2,9 @@
 #include "base/attempt.h"
 #include "base/options.h"
 #include "base/release.h"
-#include "formats/binding.h"
-#include "formats/constants.h"
-#include "formats/convert.h"
+#include "formats/binding/binding.h"
+#include "formats/binding/constants.h"
+#include "formats/values/convert.h"
 #include "ir/tensor.h"
 #include "layers/bundle.h"
 

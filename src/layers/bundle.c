@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "builder/state.h"
-#include "formats/arrays.h"
-#include "formats/constants.h"
+#include "formats/arrays/arrays.h"
+#include "formats/binding/constants.h"
 #include "formats/names.h"
 
 typedef struct member {

@@ -1,5 +1,5 @@
 // The table of functions, and errors.
-#include "formats/bytecode/bytecode.h"
+#include "formats/programs/bytecode/bytecode.h"
 #include "plugin/plugin.h"
 
 void serve_Error_Destroy(PJRT_Error_Destroy_Args *args) {

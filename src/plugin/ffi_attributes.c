@@ -1,5 +1,5 @@
 // A custom call's attributes, in the forms that an FFI handler decodes.
-#include "formats/text/syntax.h"
+#include "formats/programs/text/syntax.h"
 #include "plugin/ffi.h"
 
 // That of a number or of a list of integers.

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "base/integers.h"
-#include "formats/text/parse.h"
+#include "formats/programs/text/parse.h"
 #include "ir/custom_call.h"
 #include "plugin/ffi.h"
 

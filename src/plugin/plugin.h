@@ -10,7 +10,7 @@
 
 #include "base/attempt.h"
 #include "base/ring.h"
-#include "formats/pjrt_extensions.h"
+#include "formats/abi/pjrt_extensions.h"
 #include "hilo/executable.h"
 #include "transform/collectives/partition.h"
 

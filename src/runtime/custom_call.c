@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/text/printer.h"
+#include "formats/programs/text/printer.h"
 #include "ir/custom_call.h"
 #include "ir/tensor.h"
 #include "runtime/buffer.h"

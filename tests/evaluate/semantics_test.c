@@ -2,7 +2,7 @@
 // programs leave out. Every comparison is of bits.
 #include <string.h>
 
-#include "formats/display.h"
+#include "formats/values/display.h"
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"

@@ -1,5 +1,5 @@
 // Array files and literals, more thoroughly than tests of the command have time for.
-#include "formats/arrays.h"
+#include "formats/arrays/arrays.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/display.h"
-#include "formats/literal.h"
+#include "formats/values/display.h"
+#include "formats/values/literal.h"
 #include "ir/dims.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/arrays.h"
-#include "formats/literal.h"
+#include "formats/arrays/arrays.h"
+#include "formats/values/literal.h"
 #include "hilo/module.h"
 
 typedef struct input {

@@ -6,7 +6,7 @@
 
 #include "base/integers.h"
 #include "base/release.h"
-#include "formats/convert.h"
+#include "formats/values/convert.h"
 #include "ir/tensor.h"
 
 enum { MOST_CHAINS_CHECKED = 32 };

@@ -2,7 +2,7 @@
 #ifndef HILO_BAYES_DRAWS_CSV_LAYOUT_H
 #define HILO_BAYES_DRAWS_CSV_LAYOUT_H
 
-#include "formats/csv.h"
+#include "formats/arrays/csv/csv.h"
 #include "ir/dims.h"
 
 #define CHAIN_COLUMN "chain__"

@@ -11,7 +11,7 @@
 #include "bayes/draw_notes.h"
 #include "bayes/draws_csv/layout.h"
 #include "bayes/draws_join.h"
-#include "formats/literal.h"
+#include "formats/values/literal.h"
 #include "ir/tensor.h"
 
 // The value in the first comment that reads `key = value`, or NULL.

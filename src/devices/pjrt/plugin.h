@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "base/attempt.h"
-#include "formats/pjrt_extensions.h"
+#include "formats/abi/pjrt_extensions.h"
 
 typedef LIST(const char *) paths;
 

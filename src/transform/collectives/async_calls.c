@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "formats/json.h"
+#include "formats/arrays/json.h"
 #include "ir/custom_call.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/shorthand.h"

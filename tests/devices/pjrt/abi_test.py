@@ -85,11 +85,11 @@ class Layouts(unittest.TestCase):
 
     def test_pjrt(self):
         theirs = PACKAGES / "xla_plugins/xla_cpu_pjrt/include/pjrt_c_api.h"
-        self.compare(SOURCE / "formats/pjrt.h", theirs, "PJRT_", 500)
+        self.compare(SOURCE / "formats/abi/pjrt.h", theirs, "PJRT_", 500)
 
     def test_ffi(self):
         theirs = PACKAGES / "jaxlib/include/xla/ffi/api/c_api.h"
-        self.compare(SOURCE / "formats/xla_ffi.h", theirs, "XLA_FFI_", 100)
+        self.compare(SOURCE / "formats/abi/xla_ffi.h", theirs, "XLA_FFI_", 100)
 
 
 if __name__ == "__main__":

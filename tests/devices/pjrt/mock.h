@@ -2,7 +2,7 @@
 #ifndef HILO_TESTS_DEVICES_PJRT_MOCK_H
 #define HILO_TESTS_DEVICES_PJRT_MOCK_H
 
-#include "formats/pjrt.h"
+#include "formats/abi/pjrt.h"
 
 typedef struct mock {
   PJRT_Api *api;

@@ -1,10 +1,10 @@
 // What the parser makes of text, and what it says of bad text.
-#include "formats/text/parse.h"
+#include "formats/programs/text/parse.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/load.h"
+#include "formats/programs/load.h"
 #include "support/programs.h"
 #include "support/test.h"
 

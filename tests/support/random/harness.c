@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "evaluate/evaluate.h"
-#include "formats/arrays.h"
-#include "formats/display.h"
+#include "formats/arrays/arrays.h"
+#include "formats/values/display.h"
 #include "support/sanitized.h"
 
 enum { HANG_SECONDS = 300 };

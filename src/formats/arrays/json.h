@@ -1,0 +1,38 @@
+// Data in Stan's JSON: one object, whose members are numbers or nested lists of them. A data frame
+// gives its columns.
+#ifndef HILO_FORMATS_ARRAYS_JSON_H
+#define HILO_FORMATS_ARRAYS_JSON_H
+
+#include "base/table.h"
+#include "formats/values/categories.h"
+#include "hilo/tensor.h"
+
+typedef struct json_member {
+  const char *key;  // a dotted path, where objects nest
+  struct json_t *value;
+  const char *column;  // if not NULL, the member is this column of the list of rows in `value`
+  bool is_column;      // gathered from values that are members too, or could be
+} json_member;
+
+typedef struct json_file {
+  const char *name;
+  LIST(json_member) members;
+} json_file;
+
+// Reads no number yet: members that nobody wants may hold anything.
+json_file *json_parse(arena *owner, const char *name, const char *content);
+
+// Makes members of the items of each list that a program takes apart, as it does `b` if it has the
+// arguments `b.0` and `b.1`. The keys of `leaves` are the program's paths, and those of `branches`
+// the paths above them. Fails if such a list has more items than the program.
+void json_add_items(arena *owner, json_file *file, const table *leaves, const table *branches);
+
+// Floats round, and integers must fit exactly. An array of labels goes to `coder`, unless that is
+// NULL. `owner` holds the tensor.
+hilo_tensor *json_file_read(arena *owner, const json_file *file, int index, hilo_dtype dtype,
+                            category_coder *coder);
+
+// Drops a reference to a value of Jansson's, in the form that arena_defer() takes.
+void release_json(void *json);
+
+#endif

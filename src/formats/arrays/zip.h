@@ -1,0 +1,42 @@
+// Zip archives, as PKWARE's APPNOTE.TXT defines them: stored and deflated members, and zip64.
+#ifndef HILO_FORMATS_ARRAYS_ZIP_H
+#define HILO_FORMATS_ARRAYS_ZIP_H
+
+#include "base/text.h"
+#include "formats/file.h"
+
+enum { ZIP_FIRST_BYTE = 'P' };
+
+typedef struct zip_member {
+  const char *name;
+  unsigned flags, method;
+  uint32_t crc;
+  uint64_t offset, packed_size, size;
+} zip_member;
+
+typedef struct zip_archive {
+  input_stream *in;
+  uint64_t size;
+  const char *comment;
+  LIST(zip_member) members;
+} zip_archive;
+
+// Reads the directory of an archive, from a file that nothing has been read from.
+zip_archive zip_open(arena *owner, input_stream *in);
+
+// The bytes of a member; reading the last of them checks the CRC. One member is open at a time.
+input_stream *zip_open_member(arena *owner, const zip_archive *archive, const zip_member *member);
+
+// Start with `(zip_writer){.out = out, .directory.arena = a}`. It never seeks.
+typedef struct zip_writer {
+  output_file *out;
+  text directory;
+  const char *comment;  // optional, and shorter than 64 KiB
+  uint64_t count;
+} zip_writer;
+
+// Stores `head` and then `data` as one member. The name is UTF-8, and shorter than 64 KiB.
+void zip_add(zip_writer *writer, const char *name, const text *head, const void *data, size_t size);
+void zip_finish(zip_writer *writer);
+
+#endif
