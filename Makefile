@@ -137,7 +137,7 @@ fuzz: developer
 # GPU code without a GPU: ptxas on every test program, benchmark and sampler, and random programs on
 # the simulated grid.
 gpu-code: developer
-	$(call BUILD,build) --target hilo print_convoy compile_gpu_host_test compile_gpu_steps_test random_gpu_test
+	$(call BUILD,build) --target hilo print_batched_nuts compile_gpu_host_test compile_gpu_steps_test random_gpu_test
 	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/compile/gpu/ptx_test.py all
 	build/tests/random_gpu_test $(SEED) 2000
 

@@ -71,8 +71,10 @@ target_include_directories(mock_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJE
 add_dependencies(devices_pjrt_plugin_test mock_plugin)
 target_compile_definitions(devices_pjrt_plugin_test PRIVATE MOCK_PLUGIN="$<TARGET_FILE:mock_plugin>")
 
-foreach(tool print_convoy print_figures copy_draws)  # through which scripts call the library
-  add_executable(${tool} bayes/${tool}.c)
+# Through these, scripts call the library.
+foreach(path bayes/print_batched_nuts draws/print_figures draws/copy_draws)
+  get_filename_component(tool ${path} NAME)
+  add_executable(${tool} ${path}.c)
   target_link_libraries(${tool} hilo_internal)
 endforeach()
 

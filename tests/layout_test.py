@@ -11,11 +11,14 @@ ORDER = re.findall(r"^\| `src/(\w+)/` \|", PAGE, re.MULTILINE)
 # These are clients of the public API. Beyond base and formats, they may include only this much.
 HOST_ARRAYS = {"ir/dims.h", "ir/dtype.h", "ir/tensor.h"}
 CLIENTS = {
+    "draws": HOST_ARRAYS,
     "bayes": HOST_ARRAYS
+    | {"draws/draws.h"}
     | {"transform/condense/condense.h", "transform/indices/indices.h", "compile/fold_scalars.h"},
     "plugin": {"ir/attribute.h", "ir/custom_call.h"}
     | {"transform/collectives/partition.h", "transform/cost.h", "transform/token_arrays.h"},
-    "cli": HOST_ARRAYS | {"bayes/draw_files.h", "bayes/draws.h", "bayes/identity.h"},
+    "cli": HOST_ARRAYS
+    | {"draws/files/files.h", "draws/draws.h", "bayes/run/run.h", "bayes/sampler/identity.h"},
 }
 
 

@@ -8,14 +8,15 @@
 #include "base/release.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "bayes/draws.h"
-#include "bayes/identity.h"
+#include "bayes/run/run.h"
+#include "bayes/sampler/identity.h"
 #include "cli/interrupt.h"
 #include "cli/outputs.h"
 #include "cli/program.h"
 #include "cli/results.h"
 #include "cli/shares.h"
 #include "cli/standby.h"
+#include "draws/draws.h"
 #include "mpi/mpi.h"
 
 struct ranks {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "bayes/draw_files.h"
 #include "cli/interrupt.h"
+#include "draws/files/files.h"
 #include "formats/arrays/arrays.h"
 #include "formats/arrays/npy.h"
 #include "formats/values/display.h"

@@ -7,7 +7,6 @@
 
 #include "base/release.h"
 #include "base/thread.h"
-#include "bayes/draw_files.h"
 #include "cli/inputs.h"
 #include "cli/interrupt.h"
 #include "cli/program.h"
@@ -16,6 +15,7 @@
 #include "cli/results.h"
 #include "cli/shapes.h"
 #include "cli/summary.h"
+#include "draws/files/files.h"
 #include "formats/arrays/arrays.h"
 #include "formats/values/convert.h"
 

@@ -1,7 +1,7 @@
 // Which scalars of a model's data are compiled in.
 #include <string.h>
 
-#include "bayes/identity.h"
+#include "bayes/sampler/identity.h"
 #include "support/sampling.h"
 
 static const char kModel[] =

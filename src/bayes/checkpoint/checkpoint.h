@@ -3,7 +3,7 @@
 #ifndef HILO_BAYES_CHECKPOINT_CHECKPOINT_H
 #define HILO_BAYES_CHECKPOINT_CHECKPOINT_H
 
-#include "bayes/chain.h"
+#include "bayes/sampler/chain.h"
 
 // Opens the run's checkpoint, or makes it, and brings each of the chains, which have not begun, to
 // where it was saved. A file that is refused stays as it is, and so does one whose run is finished.

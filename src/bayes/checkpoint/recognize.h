@@ -3,8 +3,8 @@
 #ifndef HILO_BAYES_CHECKPOINT_RECOGNIZE_H
 #define HILO_BAYES_CHECKPOINT_RECOGNIZE_H
 
-#include "bayes/chain.h"
 #include "bayes/checkpoint/stored.h"
+#include "bayes/sampler/chain.h"
 
 // The data and the settings, which need only the file's header.
 void require_same_settings(const run *r, const run_identity *own, const run_identity *stored);

@@ -2,8 +2,8 @@
 #ifndef HILO_BAYES_CHECKPOINT_STATE_H
 #define HILO_BAYES_CHECKPOINT_STATE_H
 
-#include "bayes/chain.h"
 #include "bayes/checkpoint/stored.h"
+#include "bayes/sampler/chain.h"
 
 // It refers to the chain's own arrays, so it holds until the chain next changes.
 record state_record(arena *owner, chain *c);

@@ -5,7 +5,7 @@
 
 #include "base/attempt.h"
 #include "base/build_id.h"
-#include "bayes/identity.h"
+#include "bayes/sampler/identity.h"
 
 // A place in a file, with the CRC-32 of what has been read or written through it.
 typedef struct cursor {

@@ -4,8 +4,8 @@
 
 #include "base/attempt.h"
 #include "base/release.h"
-#include "bayes/index_check.h"
 #include "bayes/models/shapes.h"
+#include "bayes/target/index_check.h"
 #include "hilo/hilo.h"
 
 typedef struct prediction {

@@ -56,8 +56,8 @@ def assemble(path):
 
 
 def assemble_sampler(model):
-    program = model.with_suffix(".convoy.mlir")
-    program.write_text(output_of(TOOLS / "print_convoy", model, str(CHAINS)))
+    program = model.with_suffix(".batched.mlir")
+    program.write_text(output_of(TOOLS / "print_batched_nuts", model, str(CHAINS)))
     ptx = assemble(program)
     if len(re.findall(r"\.entry", ptx)) != 1 or "bar.sync" in ptx:
         raise RuntimeError(f"the chains of {model.stem} do not get a thread each in one kernel")

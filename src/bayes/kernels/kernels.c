@@ -1,0 +1,147 @@
+#include "bayes/kernels/kernels.h"
+
+#include <string.h>
+
+#include "base/options.h"
+#include "bayes/kernels/integrator.h"
+#include "bayes/target/target.h"
+#include "hilo/random.h"
+
+const char *const kStatisticNames[STATISTIC_COUNT] = {"lp__",        "accept_stat__", "stepsize__",
+                                                      "treedepth__", "n_leapfrog__",  "divergent__",
+                                                      "energy__"};
+
+const named_kernel kKernels[KERNEL_COUNT] = {{"nuts", &kNutsKernel},
+                                             {"hmc", &kHmcKernel},
+                                             {"mala", &kMalaKernel},
+                                             {"slice", &kSliceKernel},
+                                             {"walk", &kWalkKernel}};
+
+hilo_status *hilo_kernel_find(const char *name, hilo_kernel *out_kernel) {
+  REQUIRE_ARGUMENT(name);
+  REQUIRE_ARGUMENT(out_kernel);
+  if (out_kernel->size <= offsetof(hilo_kernel, step)) {
+    return status_new(HILO_INVALID, "set the kernel's `size` to the size of its struct");
+  }
+  for (int i = 0; i < COUNT_OF(kKernels); i++) {
+    if (strcmp(name, kKernels[i].name) != 0) continue;
+    write_sized(out_kernel, kKernels[i].kernel, sizeof *out_kernel);
+    return NULL;
+  }
+  return status_new(HILO_NOT_FOUND,
+                    "there is no kernel '%s'; the kernels are nuts, hmc, mala, slice and walk",
+                    name);
+}
+
+hilo_kernel kernel_read(const hilo_kernel *given) {
+  hilo_kernel kernel = {0};
+  fail_if(read_options(given ? given : &kNutsKernel, &kernel, sizeof kernel));
+  if (!kernel.step) fail(HILO_INVALID, "the kernel has no step");
+  if (!(kernel.target_acceptance >= 0 && kernel.target_acceptance < 1)) {
+    fail(HILO_INVALID, "the target acceptance must be between 0 and 1, not %g",
+         kernel.target_acceptance);
+  }
+  return kernel;
+}
+
+unsigned kernel_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition *transition,
+                     hilo_value out_statistics[STATISTIC_COUNT]) {
+  bool is_tuned = kernel->target_acceptance > 0;
+  hilo_value step_size = is_tuned ? transition->step_size : (hilo_value){0};
+  kernel->step(b, kernel, transition);
+  if (is_tuned && !transition->acceptance.builder) {
+    hilo_builder_fail(
+        b, status_new(HILO_INVALID, "a kernel with a target acceptance must set `acceptance`"));
+  }
+  const hilo_value given[STATISTIC_COUNT] = {
+      transition->point.log_density, transition->acceptance, step_size,         transition->depth,
+      transition->evaluations,       transition->divergent,  transition->energy};
+  unsigned present = 0;
+  for (int i = 0; i < STATISTIC_COUNT; i++) {
+    if (given[i].builder) present |= 1U << i;
+    hilo_value x = given[i].builder ? given[i] : hilo_scalar(b, i == STATISTIC_EVALUATIONS);
+    out_statistics[i] = hilo_reshape(b, hilo_convert(b, x, HILO_F64), HILO_NO_DIMS);
+  }
+  return present;
+}
+
+// Driving a chain by hand.
+
+enum { MOST_STATE = POINT_VALUES + 1 };
+static const char *const kStateNames[MOST_STATE] = {"position", "log_density", "gradient",
+                                                    "memory"};
+
+typedef struct by_hand {
+  const hilo_kernel *given;
+  const hilo_module *module;
+  hilo_module **out_init, **out_step;
+
+  hilo_kernel kernel;
+  model model;
+  int state_count;
+  hilo_dtype dtypes[MOST_STATE];
+  hilo_dims shapes[MOST_STATE];
+} by_hand;
+
+static hilo_module *build_init(arena *a, by_hand *h) {
+  hilo_target target = target_new(a, &h->model, h->kernel.needs_gradient);
+  hilo_builder *b = hilo_builder_create();
+  hilo_value state[MOST_STATE];
+  hilo_value position = hilo_argument(b, "position", h->model.dtype, HILO_DIMS(h->model.size));
+  target_declare_data(b, &target);
+  point_store(state, hilo_target_evaluate(b, &target, position));
+  h->state_count = POINT_VALUES;
+  if (h->kernel.init) state[h->state_count++] = h->kernel.init(b, &h->kernel, point_load(state));
+  for (int i = 0; i < h->state_count; i++) {
+    h->dtypes[i] = hilo_value_dtype(b, state[i]);
+    h->shapes[i] = hilo_value_dims(b, state[i]);
+    state[i] = hilo_named(b, kStateNames[i], state[i]);
+  }
+  return finish_module(a, b, state, (size_t)h->state_count);
+}
+
+static hilo_module *build_step(arena *a, const by_hand *h) {
+  hilo_target target = target_new(a, &h->model, h->kernel.needs_gradient);
+  hilo_builder *b = hilo_builder_create();
+  hilo_value results[1 + MOST_STATE + STATISTIC_COUNT] = {0}, *state = results + 1;
+  hilo_value keys = hilo_random_split(b, hilo_argument(b, "key", HILO_U32, HILO_DIMS(2)), 2);
+  hilo_transition transition = {&target, .key = hilo_take(b, keys, hilo_integer(b, 1), 0)};
+  transition.step_size = hilo_argument(b, "step_size", h->model.dtype, HILO_NO_DIMS);
+  for (int i = 0; i < h->state_count; i++) {
+    state[i] = hilo_argument(b, kStateNames[i], h->dtypes[i], h->shapes[i]);
+  }
+  target_declare_data(b, &target);
+  transition.point = point_load(state);
+  transition.memory = state[POINT_VALUES];
+
+  hilo_value statistics[STATISTIC_COUNT];
+  unsigned present = kernel_step(b, &h->kernel, &transition, statistics);
+  point_store(state, transition.point);
+  state[POINT_VALUES] = transition.memory;
+  results[0] = hilo_named(b, "key", hilo_take(b, keys, hilo_integer(b, 0), 0));
+  size_t count = 1;
+  for (int i = 0; i < h->state_count; i++) {
+    results[count++] = hilo_named(b, kStateNames[i], state[i]);
+  }
+  for (int i = 0; i < STATISTIC_COUNT; i++) {
+    if (present >> i & 1) results[count++] = hilo_named(b, kStatisticNames[i], statistics[i]);
+  }
+  return finish_module(a, b, results, count);
+}
+
+static void build_both(arena *a, void *state) {
+  by_hand *h = state;
+  h->kernel = kernel_read(h->given);
+  h->model = model_open(a, h->module, h->kernel.needs_gradient, false);
+  hilo_module *init = build_init(a, h), *step = build_step(a, h);
+  *h->out_init = hilo_module_retain(init);
+  *h->out_step = hilo_module_retain(step);
+}
+
+hilo_status *hilo_kernel_modules(const hilo_kernel *kernel, const hilo_module *module,
+                                 hilo_module **out_init, hilo_module **out_step) {
+  *out_init = *out_step = NULL;
+  REQUIRE_ARGUMENT(module);
+  by_hand h = {.given = kernel, .module = module, .out_init = out_init, .out_step = out_step};
+  return attempt(build_both, &h);
+}

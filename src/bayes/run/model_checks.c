@@ -1,0 +1,133 @@
+#include "bayes/run/model_checks.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/text.h"
+#include "bayes/matrices.h"
+#include "bayes/splitmix.h"
+#include "ir/tensor.h"
+
+enum { MOST_CHAINS_CHECKED = 8 };
+
+// Where a chain has ended, in the model's terms, and room for a point beside it.
+typedef struct ending {
+  arena *scratch;
+  const chain *chain;
+  int64_t size;
+  double log_density, *position, *gradient, *other, *other_gradient;
+} ending;
+
+static ending ending_of(arena *scratch, const chain *c) {
+  int64_t size = c->metric.size;
+  ending e = {scratch, c, .size = size};
+  e.position = COPY_ARRAY(scratch, double, c->state + STATE_POSITION, size);
+  e.gradient = NEW_ARRAY(scratch, double, size);
+  e.other = NEW_ARRAY(scratch, double, size);
+  e.other_gradient = NEW_ARRAY(scratch, double, size);
+  metric_to_model(&c->metric, e.position, e.gradient);
+  e.log_density = chain_probe(scratch, c, NULL, e.position, e.gradient);
+  return e;
+}
+
+static double log_density_at_other(const ending *e) {
+  return chain_probe(e->scratch, e->chain, NULL, e->other, e->other_gradient);
+}
+
+// A proper density falls sooner or later along every ray. This follows the chain's own, onwards. A
+// chain that has drifted over a flat density is caught by how far it has gone.
+static bool has_run_off(const ending *e) {
+  const double farthest = 1e20;
+  enum { LOOKS = 8 };
+  for (int64_t i = 0; i < e->size; i++) {
+    if (!(fabs(e->position[i]) < farthest * fmax(1, fabs(e->chain->start[i])))) return true;
+  }
+  bool has_risen = false;
+  for (int look = 0; look < LOOKS; look++) {
+    double reach = ldexp(1, 3 * (look - 1));
+    for (int64_t i = 0; i < e->size; i++) {
+      e->other[i] = e->position[i] + reach * (e->position[i] - e->chain->start[i]);
+    }
+    double log_density = log_density_at_other(e);
+    if (log_density < e->log_density || (isnan(log_density) && look < 2)) return false;
+    has_risen |= log_density > e->log_density;
+  }
+  return has_risen;
+}
+
+static double rounded(hilo_dtype dtype, double x) { return dtype == HILO_F32 ? (float)x : x; }
+
+// How much rounding disturbs the log density: by its own spacing, by the position's, and by how far
+// its changes over short moves are from what the gradients predict.
+static double rounding_noise(const ending *e) {
+  enum { MOVES = 8 };
+  const double length = 0.02;
+  const model *m = &e->chain->run->sampler->model;
+  bool is_single =
+      m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
+  double noise = fabs(e->log_density) * (is_single ? FLT_EPSILON : DBL_EPSILON), squares = 0;
+  if (!is_single) return noise;
+  for (int64_t i = 0; m->dtype == HILO_F32 && i < e->size; i++) {
+    noise = fmax(noise, fabs(e->position[i]) * FLT_EPSILON / e->chain->metric.scales[i] / 4);
+  }
+  for (uint64_t move = 0; m->gradient_module && move < MOVES; move++) {
+    for (int64_t i = 0; i < e->size; i++) {
+      e->other[i] = length * (2 * splitmix_fraction(splitmix(move, 0), (uint64_t)i) - 1);
+    }
+    metric_multiply(&e->chain->metric, e->other);
+    for (int64_t i = 0; i < e->size; i++)
+      e->other[i] = rounded(m->dtype, e->other[i] + e->position[i]);
+    double change = log_density_at_other(e) - e->log_density;
+    vector_add_scaled(e->other, -1, e->position, e->size);
+    vector_add_scaled(e->other_gradient, 1, e->gradient, e->size);
+    double error = change - vector_dot(e->other, e->other_gradient, e->size) / 2;
+    if (isfinite(error)) squares += error * error;
+  }
+  return fmax(noise, sqrt(squares / MOVES));
+}
+
+static const char *check_ending(arena *scratch, const chain *c) {
+  const double most_noise = 0.1;
+  ending e = ending_of(scratch, c);
+  if (has_run_off(&e)) {
+    return arena_printf(
+        scratch,
+        "chain %d is running off to infinity, with a log density of %.3g. The model "
+        "must return the log density, not its negation (a potential or a loss), and "
+        "the posterior must be proper.",
+        chain_number(c), e.log_density);
+  }
+  double noise = rounding_noise(&e);
+  if (noise <= most_noise) return NULL;
+  bool is_single = c->run->sampler->model.dtype == HILO_F32;
+  return arena_printf(scratch,
+                      "the density is too coarse to sample: rounding disturbs its logarithm, which "
+                      "is %.3g, by about %.2g. %s",
+                      e.log_density, noise,
+                      is_single ? "Use f64 in place of f32 (in JAX, set jax_enable_x64)."
+                                : "Compute it in f64, drop large constant terms, and check that "
+                                  "it is not negated.");
+}
+
+const char *find_bad_ending(arena *owner, const chain *chains) {
+  const char *warning = NULL;
+  for (int i = 0; !warning && i < min_i64(chains->run->options.chains, MOST_CHAINS_CHECKED); i++) {
+    warning = check_ending(owner, &chains[i]);
+  }
+  return warning;
+}
+
+void check_ending_indices(arena *scratch, const chain *chains) {
+  const run *r = chains->run;
+  if (!indices_vary(r->sampler->index_check)) return;
+  int64_t shape[] = {min_i64(r->options.chains, MOST_CHAINS_CHECKED), r->sampler->model.size};
+  hilo_tensor *positions = arena_tensor(scratch, (hilo_shape){HILO_F64, 2, shape});
+  double *row = hilo_tensor_data(positions);
+  for (int i = 0; i < shape[0]; i++, row += shape[1]) {
+    if (chains[i].progress.steps < r->total_steps) return;
+    memcpy(row, ending_of(scratch, &chains[i]).position, (size_t)shape[1] * sizeof *row);
+  }
+  check_model_indices(scratch, r->sampler->index_check, positions, r->data);
+}

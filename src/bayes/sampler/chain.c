@@ -1,0 +1,406 @@
+#include "bayes/sampler/chain.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/release.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "bayes/matrices.h"
+#include "bayes/splitmix.h"
+#include "bayes/warmup/fisher.h"
+#include "bayes/warmup/lbfgs.h"
+#include "ir/tensor.h"
+
+enum { MOST_STARTS = 100, CALL_NANOSECONDS = 20000000 };
+enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
+
+static hilo_device *device_of(const chain *c) { return c->run->options.devices[c->device]; }
+
+hilo_buffer *lend_tensor(arena *owner, hilo_device *device, hilo_tensor *tensor) {
+  hilo_buffer *buffer = NULL;
+  hilo_tensor_retain(tensor);  // first, as a device that copies it may let go at once
+  hilo_status *status =
+      hilo_buffer_borrow(device, NULL, hilo_tensor_shape(tensor), hilo_tensor_data(tensor),
+                         hilo_tensor_size(tensor), release_tensor, tensor, &buffer);
+  if (status) hilo_tensor_release(tensor);
+  fail_if(status);
+  arena_defer(owner, release_buffer, buffer);
+  return buffer;
+}
+
+// A vector of i64 or f64.
+static hilo_buffer *upload(arena *owner, const chain *c, hilo_dtype dtype, const void *data,
+                           int64_t count) {
+  hilo_buffer *buffer = NULL;
+  fail_if(hilo_buffer_upload(device_of(c), (hilo_shape){dtype, 1, &count}, data,
+                             (size_t)count * hilo_dtype_size(dtype), &buffer));
+  arena_defer(owner, release_buffer, buffer);
+  return buffer;
+}
+
+static const void *contents(hilo_buffer *buffer) {
+  const void *data = NULL;
+  fail_if(hilo_buffer_map(buffer, &data));
+  return data;
+}
+
+// Runs a program on some arguments and then the data. The arena holds the results.
+static hilo_buffer **call(arena *owner, const chain *c, hilo_executable *program,
+                          const hilo_launch_options *launch, hilo_buffer *const *first,
+                          size_t first_count) {
+  size_t data_count = model_input_count(&c->run->sampler->model);
+  size_t result_count = hilo_signature_result_count(hilo_executable_signature(program));
+  hilo_buffer **arguments = NEW_ARRAY(owner, hilo_buffer *, first_count + data_count);
+  hilo_buffer **results = NEW_ARRAY(owner, hilo_buffer *, result_count);
+  memcpy(mempcpy(arguments, first, first_count * sizeof *first), c->run->device_data[c->device],
+         data_count * sizeof *first);
+  hilo_launch_options options = {.size = sizeof options,
+                                 .stream = hilo_device_stream(device_of(c))};
+  fail_if(hilo_executable_launch(program, launch ? launch : &options, arguments,
+                                 first_count + data_count, results, result_count, NULL));
+  for (size_t i = 0; i < result_count; i++) arena_defer(owner, release_buffer, results[i]);
+  return results;
+}
+
+double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
+                   const double *position, double *out_gradient) {
+  arena *a = arena_child(scratch);
+  int64_t size = c->run->sampler->model.size;
+  hilo_buffer *argument = upload(a, c, HILO_F64, position, size);
+  hilo_buffer **results = call(a, c, c->run->sampler->probe, launch, &argument, 1);
+  double log_density = 0;
+  fail_if(hilo_buffer_download_f64(results[0], &log_density, 1));
+  fail_if(hilo_buffer_download_f64(results[1], out_gradient, (size_t)size));
+  arena_clear(a);
+  return log_density;
+}
+
+chain chain_new(const run *r, int index) {
+  uint64_t number = (uint64_t)r->options.first_chain + (uint64_t)index;
+  return (chain){r,
+                 .progress = {index, 0, r->options.warmup, r->total_steps},
+                 .seed = splitmix(splitmix(r->options.seed, 0), number),
+                 .device = (size_t)index % r->options.device_count,
+                 .is_fresh = true,
+                 .steps_per_call = 1};
+}
+
+void chain_free(void *state) {
+  chain *c = state;
+  hilo_buffer_release(c->packed_metric);
+  hilo_buffer_release(c->memory);
+  arena_clear(&c->arena);
+}
+
+int chain_number(const chain *c) { return c->run->options.first_chain + c->progress.chain; }
+
+int64_t chain_draw_count(const chain *c) {
+  const hilo_progress *p = &c->progress;
+  return max_i64(c->earlier_draws, (p->steps - p->warmup_steps) / c->run->options.thin);
+}
+
+static hilo_shape memory_shape(const chain *c) {
+  return hilo_signature_argument(c->run->sampler->advance_signature, ADVANCE_MEMORY)->shape;
+}
+
+size_t chain_memory_size(const chain *c) {
+  int64_t count = 0;
+  fail_if(shape_count(memory_shape(c), &count));
+  return (size_t)count * hilo_dtype_size(memory_shape(c).dtype);
+}
+
+void chain_set_memory(chain *c, const void *data, size_t size) {
+  hilo_buffer_release(c->memory);
+  c->memory = NULL;
+  fail_if(hilo_buffer_upload(device_of(c), memory_shape(c), data, size, &c->memory));
+}
+
+void chain_allocate(arena *scratch, chain *c) {
+  int64_t size = c->run->sampler->model.size;
+  c->start = NEW_ARRAY(&c->arena, double, size);
+  c->state = NEW_ARRAY(&c->arena, double, STATE_POSITION + 2 * size);
+  c->metric = metric_new(&c->arena, size);
+  if (c->progress.steps < c->progress.warmup_steps) {
+    c->warmup_arena = arena_child(&c->arena);
+    c->adaptation = adaptation_new(c->warmup_arena, size, c->progress.warmup_steps);
+  }
+  hilo_tensor *zeros = NULL;
+  fail_if(hilo_tensor_create(memory_shape(c), NULL, &zeros));
+  arena_defer(scratch, release_tensor, zeros);
+  chain_set_memory(c, hilo_tensor_data(zeros), hilo_tensor_size(zeros));
+}
+
+// Starting.
+
+static void propose_start(const chain *c, int attempt_number, double *out_position) {
+  const hilo_tensor *given = c->run->options.start;
+  int64_t size = c->run->sampler->model.size;
+  hilo_shape shape = given ? hilo_tensor_shape(given) : (hilo_shape){0};
+  int64_t first = shape.rank == 2 ? c->progress.chain * size : 0;
+  uint64_t seed = splitmix(splitmix(c->seed, FOR_STARTS), (uint64_t)attempt_number);
+  for (int64_t i = 0; i < size; i++) {
+    out_position[i] = !given                    ? 4 * splitmix_fraction(seed, (uint64_t)i) - 2
+                      : shape.dtype == HILO_F32 ? ((float *)hilo_tensor_data(given))[first + i]
+                                                : ((double *)hilo_tensor_data(given))[first + i];
+  }
+}
+
+// The index of the first element that is not finite, or -1.
+static int64_t first_not_finite(const double *x, int64_t size) {
+  for (int64_t i = 0; i < size; i++) {
+    if (!isfinite(x[i])) return i;
+  }
+  return -1;
+}
+
+static const char *name_of_non_number(double x) {
+  return isnan(x) ? "NaN" : x > 0 ? "inf" : "-inf";
+}
+
+static _Noreturn void fail_to_start(arena *scratch, const chain *c, double log_density,
+                                    int64_t bad_element, double bad_derivative) {
+  const char *where =
+      c->run->options.start
+          ? arena_printf(scratch, "at the start given for chain %d", chain_number(c))
+          : arena_printf(scratch, "at any of %d starts in (-2, 2)", MOST_STARTS);
+  if (bad_element >= 0) {
+    fail(HILO_INVALID,
+         "the gradient is not finite %s, though the density is: element %" PRId64
+         " is %s. Look for a sqrt, log or division at 0, even on the side of a `where` that is not "
+         "taken",
+         where, bad_element, name_of_non_number(bad_derivative));
+  }
+  fail(HILO_INVALID,
+       "the log density is not finite %s: its value is %s. Check the data, and that every real "
+       "vector is a valid position; or give a start where it is finite",
+       where, name_of_non_number(log_density));
+}
+
+static double find_start(arena *scratch, const chain *c, const hilo_launch_options *launch,
+                         double *out_position, double *out_gradient) {
+  const hilo_sampler *s = c->run->sampler;
+  double log_density = 0, bad_derivative = 0;
+  int64_t bad_element = -1;
+  for (int i = 0; i < (c->run->options.start ? 1 : MOST_STARTS); i++) {
+    propose_start(c, i, out_position);
+    log_density = chain_probe(scratch, c, launch, out_position, out_gradient);
+    if (!isfinite(log_density)) continue;
+    bad_element = s->needs_gradient ? first_not_finite(out_gradient, s->model.size) : -1;
+    if (bad_element < 0) return log_density;
+    bad_derivative = out_gradient[bad_element];
+  }
+  fail_to_start(scratch, c, log_density, bad_element, bad_derivative);
+}
+
+typedef struct objective_state {
+  arena *scratch;
+  const chain *chain;
+  const hilo_launch_options *launch;
+} objective_state;
+
+static void evaluate_objective(void *state, lbfgs_point *at) {
+  const objective_state *p = state;
+  at->log_density = chain_probe(p->scratch, p->chain, p->launch, at->position, at->gradient);
+}
+
+static void leave_the_tails(arena *scratch, chain *c, const hilo_launch_options *launch) {
+  enum { MOST_EVALUATIONS = 1000 };
+  int64_t size = c->run->sampler->model.size;
+  double *position = c->state + STATE_POSITION;
+  lbfgs_point at = {c->state[STATE_LOG_DENSITY], position, position + size};
+  objective f = {size, evaluate_objective, &(objective_state){scratch, c, launch}};
+  c->progress.evaluations +=
+      lbfgs_approach_mode(scratch, f, (int)min_i64(c->run->options.warmup, MOST_EVALUATIONS), &at);
+  c->state[STATE_LOG_DENSITY] = at.log_density;
+}
+
+// Puts the state's position and gradient, which are in the model's terms, in the kernel's.
+static void standardize(chain *c) {
+  double *position = c->state + STATE_POSITION, *gradient = position + c->metric.size;
+  metric_from_model(&c->metric, position, gradient);
+  if (c->run->sampler->needs_gradient) return;
+  memset(gradient, 0, (size_t)c->metric.size * sizeof *gradient);
+}
+
+// Gives a first step size and metric to a chain whose state is in the model's terms.
+static void guess_tuning(chain *c) {
+  const hilo_sample_options *o = &c->run->options;
+  double *position = c->state + STATE_POSITION, size = (double)c->metric.size;
+  c->state[STATE_LOG_STEP] = log(o->step_size > 0 ? o->step_size : 0.5 / sqrt(sqrt(size)));
+  c->state[STATE_TARGET_ACCEPTANCE] = c->run->sampler->target_acceptance;
+  if (o->warmup) fit_metric_to_point(&c->metric, position, position + c->metric.size);
+  standardize(c);
+}
+
+static void begin(arena *scratch, chain *c, const hilo_launch_options *launch) {
+  const hilo_sample_options *o = &c->run->options;
+  const model *m = &c->run->sampler->model;
+  chain_allocate(scratch, c);
+  double *position = c->state + STATE_POSITION;
+  c->state[STATE_LOG_DENSITY] = find_start(scratch, c, launch, position, position + m->size);
+  memcpy(c->start, position, (size_t)m->size * sizeof *position);
+  if (o->warmup && !o->start && m->gradient_module) leave_the_tails(scratch, c, launch);
+  guess_tuning(c);
+}
+
+static void evaluate_at(arena *scratch, chain *c, const double *position) {
+  double *own = memcpy(c->state + STATE_POSITION, position, (size_t)c->metric.size * sizeof *own);
+  c->state[STATE_LOG_DENSITY] = chain_probe(scratch, c, NULL, own, own + c->metric.size);
+}
+
+void chain_move_to(arena *scratch, chain *c, const double *position) {
+  evaluate_at(scratch, c, position);
+  standardize(c);
+}
+
+static void skip_earlier_draws(chain *c) {
+  c->progress.steps += c->earlier_draws * c->run->options.thin;
+}
+
+void chain_begin_at(arena *scratch, chain *c, const double *position) {
+  c->earlier_draws = chain_draw_count(c);
+  c->progress.steps = 0;
+  if (!c->progress.warmup_steps) skip_earlier_draws(c);
+  chain_allocate(scratch, c);
+  evaluate_at(scratch, c, position);
+  guess_tuning(c);
+}
+
+// Stepping.
+
+void chain_order_steps(const chain *c, int64_t *out_order) {
+  const hilo_progress *p = &c->progress;
+  int64_t pause = p->steps < p->warmup_steps ? c->adaptation.next_update : p->total_steps;
+  int64_t order[STEPS_FIELDS] = {[STEPS_SEED] = (int64_t)splitmix(c->seed, FOR_STEPS),
+                                 [STEPS_FIRST] = p->steps,
+                                 [STEPS_COUNT] = min_i64(c->steps_per_call, pause - p->steps),
+                                 [STEPS_WARMUP] = p->warmup_steps,
+                                 [STEPS_THIN] = c->run->options.thin,
+                                 [STEPS_FRESH] = c->is_fresh};
+  memcpy(out_order, order, sizeof order);
+}
+
+static hilo_buffer **take_steps(arena *scratch, chain *c, const hilo_launch_options *launch,
+                                const int64_t *order) {
+  const run *r = c->run;
+  int64_t size = c->metric.size, state_size = STATE_POSITION + 2 * size;
+  if (!c->packed_metric) {
+    double *packed = NEW_ARRAY(scratch, double, metric_packed_size(size));
+    metric_pack(&c->metric, packed);
+    c->packed_metric =
+        hilo_buffer_retain(upload(scratch, c, HILO_F64, packed, metric_packed_size(size)));
+  }
+  hilo_buffer *arguments[ADVANCE_DATA] = {
+      [ADVANCE_STEPS] = upload(scratch, c, HILO_I64, order, STEPS_FIELDS),
+      [ADVANCE_METRIC] = c->packed_metric,
+      [ADVANCE_STATE] = upload(scratch, c, HILO_F64, c->state, state_size),
+      [ADVANCE_MEMORY] = c->memory};
+  hilo_buffer **results = call(scratch, c, r->sampler->advance, launch, arguments, ADVANCE_DATA);
+  fail_if(hilo_buffer_await(results[ADVANCED_STATE], HILO_FOREVER));
+  hilo_buffer_release(c->memory);
+  c->memory = hilo_buffer_retain(results[ADVANCED_MEMORY]);
+  return results;
+}
+
+static void observe_warmup(chain *c, const void *const *results, const double *statistics,
+                           int64_t count) {
+  int64_t size = c->metric.size;
+  const double *position = results[ADVANCED_POSITIONS];
+  const double *gradient = results[ADVANCED_GRADIENTS];
+  const double *before = c->state + STATE_POSITION;
+  for (int64_t i = 0; i < count; i++, before = position, position += size, gradient += size) {
+    bool has_moved = false;
+    for (int64_t j = 0; j < size && !has_moved; j++) has_moved = position[j] != before[j];
+    adaptation_observe(&c->adaptation, &c->metric, c->progress.steps + i,
+                       has_moved ? position : NULL, gradient,
+                       statistics[i * STATISTIC_COUNT + STATISTIC_STEP_SIZE],
+                       statistics[i * STATISTIC_COUNT + STATISTIC_DIVERGENT] != 0);
+  }
+}
+
+static void note_drawn_position(chain *c, const double *standardized) {
+  int64_t size = c->metric.size;
+  if (!c->drawn) c->drawn = NEW_ARRAY(&c->arena, double, size);
+  metric_multiply(&c->metric, memcpy(c->drawn, standardized, (size_t)size * sizeof *c->drawn));
+  vector_add_scaled(c->drawn, 1, c->metric.center, size);
+}
+
+static void keep_draws(chain *c, const void *const *results, const double *statistics,
+                       int64_t count) {
+  const run *r = c->run;
+  int64_t thin = r->options.thin, since = c->progress.steps - r->options.warmup;
+  int64_t first_row = thin - 1 - since % thin;
+  int64_t first_draw = c->progress.chain * r->options.draws + since / thin;
+  for (size_t v = 0; v < recorded_count(&r->sampler->model); v++) {
+    size_t bytes = hilo_tensor_size(r->values[v]) / (size_t)(r->options.chains * r->options.draws);
+    const char *rows = results[ADVANCED_RECORDED + v];
+    char *to = (char *)hilo_tensor_data(r->values[v]) + (size_t)first_draw * bytes;
+    for (int64_t i = first_row; bytes && i < count; i += thin) {
+      to = mempcpy(to, rows + (size_t)i * bytes, bytes);
+    }
+  }
+  for (int s = 0; s < STATISTIC_COUNT; s++) {
+    if (!r->statistics[s]) continue;
+    double *to = (double *)hilo_tensor_data(r->statistics[s]) + first_draw;
+    for (int64_t i = first_row; i < count; i += thin) *to++ = statistics[i * STATISTIC_COUNT + s];
+  }
+  if (!r->options.checkpoint || first_row >= count) return;
+  const double *positions = results[ADVANCED_POSITIONS];
+  note_drawn_position(c, positions + (count - 1 - (count - 1 - first_row) % thin) * c->metric.size);
+}
+
+static void adapt(arena *scratch, chain *c) {
+  if (c->progress.steps == c->run->options.warmup) {
+    if (c->run->sampler->target_acceptance > 0) {
+      c->state[STATE_LOG_STEP] = adaptation_final_log_step(&c->adaptation);
+    }
+    arena_clear(c->warmup_arena);
+    skip_earlier_draws(c);
+    return;
+  }
+  double *position = c->state + STATE_POSITION, *gradient = position + c->metric.size;
+  metric_to_model(&c->metric, position, gradient);
+  adaptation_update(scratch, &c->adaptation, &c->metric, &c->state[STATE_TARGET_ACCEPTANCE]);
+  metric_from_model(&c->metric, position, gradient);
+  hilo_buffer_release(c->packed_metric);
+  c->packed_metric = NULL;
+  c->is_fresh = true;
+}
+
+void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count,
+                        int64_t nanoseconds) {
+  hilo_progress *p = &c->progress;
+  bool is_warming = p->steps < p->warmup_steps;
+  int64_t fitting = count * CALL_NANOSECONDS / max_i64(nanoseconds, 1);
+  c->steps_per_call = clamp_i64(1, min_i64(fitting, 8 * count), c->run->sampler->most_steps);
+  c->is_fresh = false;
+
+  const double *statistics = results[ADVANCED_STATISTICS];
+  (is_warming ? observe_warmup : keep_draws)(c, results, statistics, count);
+  memcpy(c->state, results[ADVANCED_STATE],
+         (size_t)(STATE_POSITION + 2 * c->metric.size) * sizeof(double));
+  for (const double *row = statistics; count--; row += STATISTIC_COUNT, p->steps++) {
+    p->evaluations += (int64_t)fmin(fmax(row[STATISTIC_EVALUATIONS], 0), INT32_MAX);
+    p->divergences += !is_warming && row[STATISTIC_DIVERGENT] != 0;
+  }
+  if (is_warming && p->steps == c->adaptation.next_update) adapt(scratch, c);
+}
+
+void chain_advance(arena *scratch, chain *c, const hilo_launch_options *launch) {
+  if (!c->start) {
+    begin(scratch, c, launch);
+    return;
+  }
+  int64_t order[STEPS_FIELDS], began = clock_now();
+  chain_order_steps(c, order);
+  hilo_buffer **buffers = take_steps(scratch, c, launch, order);
+  int64_t nanoseconds = clock_now() - began;
+  size_t count = ADVANCED_RECORDED + recorded_count(&c->run->sampler->model);
+  const void **results = NEW_ARRAY(scratch, const void *, count);
+  for (size_t i = 0; i < count; i++)
+    results[i] = i == ADVANCED_MEMORY ? NULL : contents(buffers[i]);
+  chain_take_results(scratch, c, results, order[STEPS_COUNT], nanoseconds);
+}

@@ -1,0 +1,97 @@
+#include "bayes/sampler/identity.h"
+
+#include <nettle/sha2.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/attempt.h"
+#include "base/release.h"
+#include "bayes/sampler/sampler.h"
+#include "compile/fold_scalars.h"
+#include "hilo/version.h"
+
+static uint64_t finish_digest(struct sha256_ctx *hash) {
+  uint64_t digest = 0;
+  sha256_digest(hash, sizeof digest, (uint8_t *)&digest);
+  return digest;
+}
+
+static uint64_t module_digest(const hilo_module *module) {
+  char *printed = NULL;
+  fail_if(hilo_module_print(module, &printed));
+  struct sha256_ctx hash;
+  sha256_init(&hash);
+  sha256_update(&hash, strlen(printed), (const uint8_t *)printed);
+  free(printed);
+  return finish_digest(&hash);
+}
+
+uint64_t tensors_digest(hilo_tensor *const *tensors, size_t count) {
+  struct sha256_ctx hash;
+  sha256_init(&hash);
+  for (size_t i = 0; i < count; i++) {
+    size_t size = hilo_tensor_size(tensors[i]);
+    if (size) sha256_update(&hash, size, hilo_tensor_data(tensors[i]));
+  }
+  return finish_digest(&hash);
+}
+
+static uint64_t bits_of(double x) {
+  uint64_t bits = 0;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+run_identity identify_run(const hilo_sampler *s, const hilo_sample_options *o,
+                          hilo_tensor *const *data) {
+  // Which scalars are compiled in may change with Hilo's version, and the data holds their values.
+  const hilo_module *given = model_before_folding(s->model.module);
+  return (run_identity){{module_digest(given), tensors_digest(data, s->model.data_count),
+                         module_digest(s->identity), bits_of(s->target_acceptance), o->seed,
+                         (uint64_t)o->first_chain, (uint64_t)o->chains, (uint64_t)o->warmup,
+                         (uint64_t)o->draws, (uint64_t)o->thin, bits_of(o->step_size),
+                         tensors_digest(&o->start, o->start != NULL)}};
+}
+
+const char *run_difference(const run_identity *x, const run_identity *y) {
+  static const char *const kDifferences[RUN_MARKS] = {"another model",
+                                                      "other data",
+                                                      "another kernel or version of Hilo",
+                                                      "another target acceptance",
+                                                      "another seed",
+                                                      "another first chain",
+                                                      "another number of chains",
+                                                      "another length of warm-up",
+                                                      "another number of draws",
+                                                      "other thinning",
+                                                      "another first step size",
+                                                      "another start"};
+  for (int i = 0; i < RUN_MARKS; i++) {
+    if (x->marks[i] != y->marks[i]) return kDifferences[i];
+  }
+  return NULL;
+}
+
+// A kernel is one of Hilo's if it builds the same program.
+kernel_identity identify_kernel(arena *scratch, const hilo_sampler *s, uint64_t program) {
+  hilo_signature *signature = NULL;
+  fail_if(hilo_module_signature(s->identity, NULL, &signature));
+  arena_defer(scratch, release_signature, signature);
+  int64_t steps = hilo_signature_result(signature, ADVANCED_STATISTICS)->shape.dims[0];
+  struct sha256_ctx library;
+  sha256_init(&library);
+  sha256_update(&library, strlen(hilo_version()), (const uint8_t *)hilo_version());
+  for (int i = 0; i < KERNEL_COUNT; i++) {
+    const hilo_kernel *kernel = kKernels[i].kernel;
+    if (kernel->needs_gradient && !s->model.gradient_module) continue;
+    arena *a = arena_child(scratch);
+    uint64_t digest = module_digest(build_advance(a, &s->model, kernel, steps).module);
+    arena_clear(a);
+    if (digest == program) {
+      return (kernel_identity){kKernels[i].name, s->target_acceptance == kernel->target_acceptance,
+                               0};
+    }
+    sha256_update(&library, sizeof digest, (const uint8_t *)&digest);
+  }
+  return (kernel_identity){"", false, finish_digest(&library)};
+}

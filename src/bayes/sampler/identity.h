@@ -1,0 +1,56 @@
+// What decides the draws of a run, so that draws of different runs are never joined.
+#ifndef HILO_BAYES_SAMPLER_IDENTITY_H
+#define HILO_BAYES_SAMPLER_IDENTITY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "hilo/sampler.h"
+
+// Equal digests of a model or of a sampler's program show that two are the same. Unequal ones show
+// nothing between versions of Hilo, since they are digests of printed text.
+typedef enum run_mark {
+  MARK_MODEL,
+  MARK_DATA,
+  MARK_PROGRAM,
+  MARK_ACCEPTANCE,
+  MARK_SEED,
+  MARK_FIRST_CHAIN,
+  MARK_CHAINS,
+  MARK_WARMUP,
+  MARK_DRAWS,
+  MARK_THIN,
+  MARK_STEP_SIZE,
+  MARK_START,
+  RUN_MARKS
+} run_mark;
+
+// Checkpoints of every version hold it as it is, so a mark keeps its place and its meaning.
+typedef struct run_identity {
+  uint64_t marks[RUN_MARKS];
+} run_identity;
+
+// `data` has a tensor for each that the model takes. May fail().
+run_identity identify_run(const hilo_sampler *s, const hilo_sample_options *o,
+                          hilo_tensor *const *data);
+
+// Such as "another seed"; NULL if there is none.
+const char *run_difference(const run_identity *x, const run_identity *y);
+
+// Of the tensors' elements, end to end.
+uint64_t tensors_digest(hilo_tensor *const *tensors, size_t count);
+
+// A kernel, in terms that outlast a change to its program.
+typedef struct kernel_identity {
+  const char *name;  // as hilo_kernel_find() takes it; "" for a user's kernel or a changed one
+  bool has_default_acceptance;
+  // Without a name: a digest of this Hilo's programs for the model and its own kernels. If that is
+  // the same and the sampler's program is not, it was the user who changed the kernel.
+  uint64_t library;
+} kernel_identity;
+
+// `program` is the sampler's MARK_PROGRAM. May fail().
+kernel_identity identify_kernel(arena *scratch, const hilo_sampler *s, uint64_t program);
+
+#endif

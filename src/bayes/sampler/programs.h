@@ -1,0 +1,52 @@
+// The two programs of a sampler. Both take the model's data after the arguments listed here.
+// Whatever the model's type, the host deals with them in f64.
+#ifndef HILO_BAYES_SAMPLER_PROGRAMS_H
+#define HILO_BAYES_SAMPLER_PROGRAMS_H
+
+#include "bayes/kernels/kernels.h"
+#include "bayes/target/target.h"
+
+// A chain's state is one vector: these three, the standardized position, and its gradient.
+enum { STATE_LOG_DENSITY, STATE_LOG_STEP, STATE_TARGET_ACCEPTANCE, STATE_POSITION };
+
+// What one call is to do, as a vector of i64.
+enum {
+  STEPS_SEED,
+  STEPS_FIRST,  // the number of the first step
+  STEPS_COUNT,
+  STEPS_WARMUP,
+  STEPS_THIN,
+  STEPS_FRESH,  // whether the kernel's memory is to be made anew
+  STEPS_FIELDS
+};
+
+// Advancing a chain. The memory is a dummy scalar if the kernel has none. Each result from the
+// statistics on has a row for each step; a recorded value's is filled only if the draw is kept.
+enum { ADVANCE_STEPS, ADVANCE_METRIC, ADVANCE_STATE, ADVANCE_MEMORY, ADVANCE_DATA };
+enum {
+  ADVANCED_STATE,
+  ADVANCED_MEMORY,
+  ADVANCED_STATISTICS,
+  ADVANCED_POSITIONS,
+  ADVANCED_GRADIENTS,
+  ADVANCED_RECORDED
+};
+
+typedef struct advance_program {
+  hilo_module *module;
+  int64_t most_steps;   // in one call
+  unsigned statistics;  // a bit for each that the kernel has
+} advance_program;
+
+advance_program build_advance(arena *owner, const model *m, const hilo_kernel *kernel,
+                              int64_t most_steps);
+
+// From a position in the model's terms to the log density and the gradient, which is zeros if the
+// model has none.
+hilo_module *build_probe(arena *owner, const model *m);
+
+// The number of values that a draw has, and the type of one.
+size_t recorded_count(const model *m);
+const hilo_parameter *recorded_value(const model *m, size_t index);
+
+#endif

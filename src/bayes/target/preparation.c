@@ -1,0 +1,85 @@
+#include "bayes/target/preparation.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/release.h"
+#include "bayes/matrices.h"
+
+// Unless there is much to do, the evaluator is done sooner than a compiler would be.
+hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
+                                      double work) {
+  enum { MOST_EVALUATED = 200000 };
+  hilo_executable *program = NULL;
+  if (work <= MOST_EVALUATED) {
+    hilo_device *evaluator = NULL;
+    fail_if(hilo_device_open(hilo_device_client(device), "reference", &evaluator));
+    hilo_status_free(hilo_executable_compile(evaluator, module, NULL, &program));
+    hilo_device_release(evaluator);
+  }
+  if (!program) fail_if(hilo_executable_compile(device, module, NULL, &program));
+  arena_defer(owner, release_executable, program);
+  return program;
+}
+
+hilo_executable *compile_preparation(arena *owner, hilo_device *device, const model *m) {
+  const hilo_module *module = m->condensed.preparation;
+  return module ? compile_for_few_runs(owner, device, module, (double)m->condensed.work) : NULL;
+}
+
+// `tensors` are the groups of the rows, and then the parts. An element that is not finite spoils
+// only its own column in its group, which a select may pass over.
+static hilo_tensor *factor(arena *scratch, condensed_sum s, hilo_tensor *const *tensors) {
+  int64_t area = (int64_t)s.columns * s.columns;
+  double *factors = NEW_ARRAY(scratch, double, (s.groups * area));
+  double *row = NEW_ARRAY(scratch, double, s.columns);
+  bool *is_spoilt = NEW_ARRAY(scratch, bool, (s.groups * s.columns));
+  const int64_t *groups = hilo_tensor_data(tensors[0]);
+  for (int64_t i = 0; i < s.rows; i++) {
+    double *next = row;
+    *next++ = 1;
+    for (int p = 1; p <= s.parts; p++) {
+      size_t bytes = hilo_tensor_size(tensors[p]) / (size_t)s.rows;
+      next = mempcpy(next, (const char *)hilo_tensor_data(tensors[p]) + (size_t)i * bytes, bytes);
+    }
+    for (int column = 0; column < s.columns; column++) {
+      if (isfinite(row[column])) continue;
+      is_spoilt[groups[i] * s.columns + column] = true;
+      row[column] = 0;
+    }
+    matrix_add_row(factors + groups[i] * area, s.columns, row);
+  }
+  hilo_tensor *tensor = NULL;
+  const int64_t shape[] = {s.columns, s.columns, s.groups};
+  fail_if(hilo_tensor_create((hilo_shape){HILO_F64, 3, shape}, NULL, &tensor));
+  double *to = hilo_tensor_data(tensor);
+  for (int64_t column = 0; column < s.columns; column++) {
+    for (int64_t at = column; at < area; at += s.columns) {
+      for (int64_t group = 0; group < s.groups; group++) {
+        *to++ = is_spoilt[group * s.columns + column] ? NAN : factors[group * area + at];
+      }
+    }
+  }
+  return tensor;
+}
+
+hilo_tensor **prepare_inputs(arena *owner, hilo_executable *preparation, const model *m,
+                             hilo_tensor *const *data) {
+  hilo_tensor **inputs = NEW_ARRAY(owner, hilo_tensor *, model_input_count(m)), **next = inputs;
+  for (size_t i = 0; i < m->data_count; i++) *next++ = data[i];
+  if (!preparation) return inputs;
+  arena *scratch = arena_child(owner);
+  size_t count = hilo_signature_result_count(hilo_executable_signature(preparation));
+  hilo_tensor **results = NEW_ARRAY(scratch, hilo_tensor *, count);
+  fail_if(hilo_executable_run(preparation, data, m->data_count, results, count));
+  for (size_t i = 0; i < count; i++) arena_defer(scratch, release_tensor, results[i]);
+  for (size_t i = 0; i < m->condensed.lifted_count; i++) {
+    arena_defer(owner, release_tensor, *next++ = hilo_tensor_retain(*results++));
+  }
+  for (size_t i = 0; i < m->condensed.sum_count; i++) {
+    arena_defer(owner, release_tensor, *next++ = factor(scratch, m->condensed.sums[i], results));
+    results += 1 + m->condensed.sums[i].parts;
+  }
+  arena_clear(scratch);
+  return inputs;
+}

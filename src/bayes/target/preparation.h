@@ -1,0 +1,19 @@
+// The work on data alone that a run does once: see transform/condense/condense.h. All may fail().
+#ifndef HILO_BAYES_TARGET_PREPARATION_H
+#define HILO_BAYES_TARGET_PREPARATION_H
+
+#include "bayes/target/target.h"
+#include "hilo/executable.h"
+
+// A program that computes about `work` elements, for `device` or the evaluator. `owner` holds it.
+hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
+                                      double work);
+
+// NULL if the model has no such work. `owner` holds the program.
+hilo_executable *compile_preparation(arena *owner, hilo_device *device, const model *m);
+
+// All that the model's programs take after the position, from the data. `owner` holds what is new.
+hilo_tensor **prepare_inputs(arena *owner, hilo_executable *preparation, const model *m,
+                             hilo_tensor *const *data);
+
+#endif

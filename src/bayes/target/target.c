@@ -1,0 +1,170 @@
+#include "bayes/target/target.h"
+
+#include <string.h>
+
+#include "base/release.h"
+#include "hilo/grad.h"
+
+hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count) {
+  hilo_module *module = NULL;
+  fail_if(hilo_builder_finish(b, results, count, &module));
+  arena_defer(owner, release_module, module);
+  return module;
+}
+
+static bool is_real(const hilo_parameter *p, int rank) {
+  return p && p->shape.rank == rank && (p->shape.dtype == HILO_F32 || p->shape.dtype == HILO_F64);
+}
+
+static bool is_concrete(const hilo_parameter *p) {
+  for (int d = 0; d < p->shape.rank; d++) {
+    if (p->shape.dims[d] < 0) return false;
+  }
+  return p->shape.dtype != HILO_NO_DTYPE;
+}
+
+static const char *type_of(const hilo_parameter *p) { return p ? p->type : "missing"; }
+
+static void check_contract(const hilo_signature *s) {
+  const hilo_parameter *p = hilo_signature_argument(s, 0);
+  if (!is_real(p, 1) || p->shape.dims[0] < 1) {
+    fail(HILO_INVALID,
+         "a model's first argument is the position, one vector of f32 or f64, but here it is %s",
+         type_of(p));
+  }
+  if (!is_real(p = hilo_signature_result(s, 0), 0)) {
+    fail(HILO_INVALID,
+         "a model's first result is the log density, a scalar of f32 or f64, but here it is %s",
+         type_of(p));
+  }
+  for (size_t i = 1; (p = hilo_signature_argument(s, i)); i++) {
+    if (!is_concrete(p)) fail(HILO_UNSUPPORTED, "the model's argument %zu is a %s", i, p->type);
+  }
+  for (size_t i = 1; (p = hilo_signature_result(s, i)); i++) {
+    if (is_concrete(p) && p->shape.rank <= HILO_MAX_RANK - 2) continue;
+    fail(HILO_UNSUPPORTED, "the model's result %zu, a %s, cannot be recorded", i, p->type);
+  }
+}
+
+static bool same_type(const hilo_parameter *x, const hilo_parameter *y) {
+  return x && y && !strcmp(x->type, y->type);
+}
+
+static void check_own_gradient(const hilo_signature *density, const hilo_signature *gradient) {
+  size_t count = hilo_signature_argument_count(density);
+  bool fits = hilo_signature_argument_count(gradient) == count &&
+              hilo_signature_result_count(gradient) == 2 &&
+              same_type(hilo_signature_result(gradient, 0), hilo_signature_result(density, 0)) &&
+              same_type(hilo_signature_result(gradient, 1), hilo_signature_argument(density, 0));
+  for (size_t i = 0; fits && i < count; i++) {
+    fits = same_type(hilo_signature_argument(gradient, i), hilo_signature_argument(density, i));
+  }
+  if (fits) return;
+  fail(HILO_INVALID,
+       "@gradient must take the arguments of @%s, and return the log density and its gradient",
+       hilo_signature_name(density));
+}
+
+static const hilo_signature *open_signature(arena *owner, const hilo_module *module) {
+  hilo_signature *signature = NULL;
+  fail_if(hilo_module_signature(module, NULL, &signature));
+  arena_defer(owner, release_signature, signature);
+  return signature;
+}
+
+static hilo_status *find_gradient(arena *owner, model *m, bool may_condense) {
+  hilo_signature *own = NULL;
+  hilo_status *status = hilo_module_signature(m->module, "gradient", &own);
+  arena_defer(owner, release_signature, own);
+  if (own && hilo_signature_is_public(own)) {  // JAX writes a call of jnp.gradient as a private one
+    check_own_gradient(m->signature, own);
+    m->gradient_module = m->module;
+    m->gradient_entry = "gradient";
+    return NULL;
+  }
+  if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) return status;
+  hilo_status_free(status);
+  if (may_condense) {
+    m->condensed = condense(owner, m->module);
+    m->inputs = open_signature(owner, m->condensed.model);
+  }
+  hilo_module *derived = NULL;
+  m->gradient_entry = hilo_signature_name(m->signature);
+  RETURN_IF_ERROR(hilo_module_differentiate(m->condensed.model, m->gradient_entry,
+                                            HILO_VALUE_AND_GRAD, (size_t[]){0}, 1, &derived));
+  arena_defer(owner, release_module, derived);
+  m->gradient_module = derived;
+  return NULL;
+}
+
+model model_open(arena *owner, const hilo_module *module, bool needs_gradient, bool may_condense) {
+  arena_defer(owner, release_module, hilo_module_retain((hilo_module *)module));
+  const hilo_signature *signature = open_signature(owner, module);
+  check_contract(signature);
+  if (hilo_module_has_rng(module)) {
+    fail(HILO_UNSUPPORTED,
+         "the model has a stablehlo.rng (JAX's lax.rng_uniform), which draws afresh each time; "
+         "its results must follow from its arguments, so pass the random numbers in as data");
+  }
+  hilo_shape position = hilo_signature_argument(signature, 0)->shape;
+  model m = {module,
+             signature,
+             .inputs = signature,
+             .condensed.model = module,
+             .dtype = position.dtype,
+             .size = position.dims[0],
+             .data_count = hilo_signature_argument_count(signature) - 1,
+             .value_count = hilo_signature_result_count(signature) - 1};
+  hilo_status *status = find_gradient(owner, &m, may_condense);
+  if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
+  if (needs_gradient) {
+    fail_if(
+        status_prefix(status, "the kernels walk and slice need no gradient, but this one does"));
+  }
+  hilo_status_free(status);
+  return m;
+}
+
+hilo_target target_new(arena *a, const model *m, bool with_gradient) {
+  return (hilo_target){m, with_gradient,
+                       .arguments = NEW_ARRAY(a, hilo_value, 1 + model_input_count(m)),
+                       .results = NEW_ARRAY(a, hilo_value, 2 + m->value_count)};
+}
+
+void target_declare_data(hilo_builder *b, hilo_target *target) {
+  for (size_t i = 1; i <= model_input_count(target->model); i++) {
+    const hilo_parameter *p = hilo_signature_argument(target->model->inputs, i);
+    hilo_dims shape = {p->shape.rank, {0}};
+    for (int d = 0; d < shape.count; d++) shape.at[d] = p->shape.dims[d];
+    target->arguments[i] = hilo_argument(b, p->name, p->shape.dtype, shape);
+  }
+}
+
+static void call_model(hilo_builder *b, const hilo_target *t, hilo_value position,
+                       bool with_gradient) {
+  const model *m = t->model;
+  t->arguments[0] = t->metric ? metric_position_to_model(b, t->metric, position) : position;
+  if (with_gradient) {
+    hilo_call_module(b, m->gradient_module, m->gradient_entry, t->arguments,
+                     1 + model_input_count(m), t->results, 2);
+  } else {
+    hilo_call_module(b, m->condensed.model, hilo_signature_name(m->signature), t->arguments,
+                     1 + model_input_count(m), t->results, 1 + m->value_count);
+  }
+}
+
+hilo_point hilo_target_evaluate(hilo_builder *b, const hilo_target *target, hilo_value position) {
+  call_model(b, target, position, target->with_gradient);
+  hilo_point point = {position, target->results[0], target->results[1]};
+  if (!target->with_gradient) {
+    point.gradient = hilo_full_like(b, position, 0);
+  } else if (target->metric) {
+    point.gradient = metric_gradient_from_model(b, target->metric, point.gradient);
+  }
+  return point;
+}
+
+const hilo_value *target_record(hilo_builder *b, const hilo_target *target, hilo_value position) {
+  call_model(b, target, position, false);
+  return target->model->value_count ? target->results + 1 : target->arguments;
+}

@@ -1,0 +1,51 @@
+// A module that keeps the contract for models, and calls to it from a program under construction.
+#ifndef HILO_BAYES_TARGET_TARGET_H
+#define HILO_BAYES_TARGET_TARGET_H
+
+#include "base/attempt.h"
+#include "bayes/target/metric.h"
+#include "hilo/kernel.h"
+#include "transform/condense/condense.h"
+
+typedef struct model {
+  const hilo_module *module;  // as it was given
+  const hilo_signature *signature;
+  const hilo_signature *inputs;        // of the condensed model
+  condensed condensed;                 // what programs call, which may be just that module
+  const hilo_module *gradient_module;  // NULL if the model cannot be differentiated
+  const char *gradient_entry;
+  hilo_dtype dtype;  // of the position
+  int64_t size;
+  size_t data_count, value_count;  // the arguments and results after the first
+} model;
+
+// Checks the contract. A gradient is found or derived; it is an error to have none only if it is
+// needed. `owner` holds all that the model refers to.
+model model_open(arena *owner, const hilo_module *module, bool needs_gradient, bool may_condense);
+
+// The arguments that programs pass on to the model after the position.
+static inline size_t model_input_count(const model *m) {
+  return hilo_signature_argument_count(m->inputs) - 1;
+}
+
+struct hilo_target {
+  const model *model;
+  bool with_gradient;
+  const metric_values *metric;  // or NULL
+  hilo_value width;  // the metric's, or less where warm-up saves work; unset without a metric
+  hilo_value *arguments, *results;  // of a call to the model
+};
+
+hilo_target target_new(arena *a, const model *m, bool with_gradient);
+
+// Gives the program an argument for each of those.
+void target_declare_data(hilo_builder *b, hilo_target *target);
+
+// What the model records at a position: its `value_count` values, or else the position itself. The
+// array lasts until the target is next used.
+const hilo_value *target_record(hilo_builder *b, const hilo_target *target, hilo_value position);
+
+// hilo_builder_finish(), for a module that `owner` holds. It may fail().
+hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count);
+
+#endif

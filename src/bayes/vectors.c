@@ -1,0 +1,17 @@
+#include "bayes/vectors.h"
+
+hilo_value inner_product(hilo_builder *b, hilo_value x, hilo_value y) {
+  return hilo_sum(b, hilo_multiply(b, x, y), HILO_ALL_AXES);
+}
+
+hilo_value add_scaled(hilo_builder *b, hilo_value x, hilo_value factor, hilo_value y) {
+  return hilo_add(b, x, hilo_multiply(b, hilo_convert(b, factor, hilo_value_dtype(b, y)), y));
+}
+
+hilo_value get_row(hilo_builder *b, hilo_value table, hilo_value index) {
+  return hilo_take(b, hilo_dynamic_slice(b, table, index, 1, 0), hilo_integer(b, 0), 0);
+}
+
+hilo_value set_row(hilo_builder *b, hilo_value table, hilo_value index, hilo_value row) {
+  return hilo_dynamic_update_slice(b, table, index, hilo_expand_dims(b, row, HILO_DIMS(0)), 0);
+}

@@ -1,0 +1,103 @@
+// Writing draws as CSV in CmdStan's style: settings in comments, a line for each draw, and a column
+// for each scalar.
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "draws/draws.h"
+#include "draws/files/csv/layout.h"
+#include "draws/files/files.h"
+#include "draws/files/notes.h"
+#include "ir/tensor.h"
+
+typedef struct column {
+  const hilo_tensor *array;
+  int64_t element, stride;  // in one draw, and from one draw to the next
+} column;
+
+typedef LIST(column) column_list;
+
+static dims shape_of_draw(const hilo_tensor *array) {
+  return dims_from(array->shape.dims + 2, array->shape.rank - 2);
+}
+
+static void add_columns(text *header, column_list *columns, const char *name,
+                        const hilo_tensor *array) {
+  dims shape = shape_of_draw(array);
+  text label = {.arena = header->arena};
+  for (int64_t i = 0, count = dims_product(shape); i < count; i++) {
+    PUSH(header->arena, *columns, (column){array, label_column(&label, name, shape, i), count});
+    text_put(header, ",");
+    csv_put_text(header, label.data);
+  }
+}
+
+// Whether a reader would get the array's name, shape and type from its columns alone.
+static bool is_evident(const char *name, const hilo_tensor *array) {
+  for (const char *c = name; *c; c++) {
+    if (!isalnum((unsigned char)*c) && *c != '_') return false;
+  }
+  return *name && array->shape.dtype == HILO_F64 && dims_product(shape_of_draw(array));
+}
+
+static void declare(text *notes, const char *name, const hilo_tensor *array) {
+  text declaration = {.arena = notes->arena};
+  for (int d = 2; d < array->shape.rank; d++) {
+    text_printf(&declaration, "%" PRId64 "x", array->shape.dims[d]);
+  }
+  text_printf(&declaration, "%s %s", hilo_dtype_name(array->shape.dtype), name);
+  text_put(notes, "# ");
+  note_put(notes, "array", declaration.data);
+  text_put(notes, "\n");
+}
+
+static void put_number(text *line, const hilo_tensor *array, int64_t position) {
+  hilo_dtype dtype = array->shape.dtype;
+  scalar x = scalar_load(dtype, array->data, position);
+  if (dtype_is(dtype, KIND_SIGNED)) {
+    text_printf(line, ",%" PRId64, x.i);
+  } else if (dtype_is(dtype, KIND_BITS)) {
+    text_printf(line, ",%" PRIu64, x.u);
+  } else {
+    text_printf(line, ",%.*g", dtype == HILO_F64 ? 17 : 9, isnan(x.re) ? NAN : x.re);
+  }
+}
+
+void draws_write_csv(arena *a, output_file *out, const hilo_draws *draws) {
+  int64_t chains = hilo_draws_chains(draws), length = hilo_draws_length(draws);
+  text line = {.arena = a};
+  text_printf(&line,
+              "# hilo_draws = %d\n# partial = %d\n# num_chains = %" PRId64
+              "\n# num_samples = %" PRId64 "\n%s",
+              DRAWS_FORMAT, hilo_draws_partial(draws), chains, length, CHAIN_COLUMN);
+  column_list columns = {0};
+  text notes = {.arena = a};
+  bool are_evident = true;
+  for (int statistics = 1; statistics >= 0; statistics--) {
+    for (size_t i = 0; i < hilo_draws_count(draws); i++) {
+      const char *name = hilo_draws_name(draws, i);
+      if (is_statistic(name) != statistics) continue;
+      add_columns(&line, &columns, name, hilo_draws_array(draws, i));
+      declare(&notes, name, hilo_draws_array(draws, i));
+      are_evident &= is_evident(name, hilo_draws_array(draws, i));
+    }
+  }
+  for (int64_t draw = 0;; draw++) {
+    text_put(&line, "\n");
+    output_write(out, line.data, line.length);
+    if (draw == chains * length) break;
+    line.length = 0;
+    text_printf(&line, "%" PRId64, draw / length + 1);
+    for (const column *c = columns.at; c < columns.at + columns.count; c++) {
+      put_number(&line, c->array, draw * c->stride + c->element);
+    }
+  }
+  if (are_evident) notes.length = 0;
+  const char *warning = NULL;
+  for (size_t i = 0; (warning = hilo_draws_warning(draws, i)); i++) {
+    text_put(&notes, "# ");
+    note_put(&notes, WARNING_KEY, warning);
+    text_put(&notes, "\n");
+  }
+  output_write(out, notes.data, notes.length);
+}

@@ -1,0 +1,21 @@
+// The estimates and diagnostics of one scalar.
+#ifndef HILO_DRAWS_SUMMARY_ESTIMATE_H
+#define HILO_DRAWS_SUMMARY_ESTIMATE_H
+
+#include "base/arena.h"
+#include "hilo/summary.h"
+
+enum { FEWEST_DRAWS = 4 };  // in a chain, for any diagnostic
+
+// Room for one thread to work on `chains` chains of `length` draws.
+typedef struct estimator estimator;
+
+estimator *estimator_create(arena *a, int64_t chains, int64_t length);
+
+// Takes the chains end to end, and allocates nothing.
+hilo_estimate estimate_scalar(estimator *e, const double *x);
+
+// Copies `count` neighbouring elements of an array of draws, each with its chains end to end.
+void gather_scalars(const hilo_tensor *array, int64_t first, int count, double *out_values);
+
+#endif

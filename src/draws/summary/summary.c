@@ -1,0 +1,263 @@
+#include "draws/summary/summary.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/attempt.h"
+#include "base/integers.h"
+#include "base/pool.h"
+#include "base/thread.h"
+#include "draws/draws.h"
+#include "draws/files/join.h"
+#include "draws/summary/autocorrelation.h"
+#include "draws/summary/estimate.h"
+#include "ir/dims.h"
+#include "ir/dtype.h"
+
+enum { BLOCK = 8 };                    // scalars gathered together, since they share cache lines
+enum { VALUES_PER_THREAD = 1 << 15 };  // that pay for starting one
+enum { DEPTH_LIMIT = 10 };             // of NUTS, here and by default in Stan
+
+const double *statistic_values(arena *a, const hilo_draws *draws, const char *name) {
+  const hilo_tensor *array = hilo_draws_find(draws, name);
+  if (!array || hilo_tensor_shape(array).rank != 2) return NULL;
+  double *values = NEW_ARRAY(a, double, hilo_draws_chains(draws) * hilo_draws_length(draws));
+  gather_scalars(array, 0, 1, values);
+  return values;
+}
+
+// Estimates
+
+static int64_t count_rows(const hilo_draws *draws, size_t array) {
+  const char *name = hilo_draws_name(draws, array);
+  hilo_shape shape = hilo_tensor_shape(hilo_draws_array(draws, array));
+  if ((is_statistic(name) && strcmp(name, "lp__") != 0) || dtype_is(shape.dtype, KIND_COMPLEX)) {
+    return 0;
+  }
+  double count = 1;
+  for (int d = 2; d < shape.rank; d++) count *= (double)shape.dims[d];
+  return (int64_t)fmin(count, INT32_MAX);
+}
+
+static void list_rows(hilo_summary *s) {
+  enum { MOST_ROWS = 100000000 };
+  size_t arrays = hilo_draws_count(s->draws);
+  s->first_rows = NEW_ARRAY(&s->memory, int, arrays + 1);
+  for (size_t i = 0; i < arrays; i++) {
+    int64_t end = s->row_count + (s->length ? count_rows(s->draws, i) : 0);
+    if (end > MOST_ROWS) fail(HILO_UNSUPPORTED, "cannot summarize over %d scalars", MOST_ROWS);
+    s->first_rows[i + 1] = s->row_count = (int)end;
+  }
+  s->rows = NEW_ARRAY(&s->memory, summary_row, s->row_count);
+  for (size_t i = 0; i < arrays; i++) {
+    for (int row = s->first_rows[i]; row < s->first_rows[i + 1]; row++) {
+      s->rows[row] = (summary_row){.array = i, .element = row - s->first_rows[i]};
+    }
+  }
+}
+
+typedef struct worker {
+  estimator *estimator;
+  double *values;
+} worker;
+
+static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scratch) {
+  hilo_summary *s = summary;
+  const worker *w = scratch;
+  end = min_i64(end * BLOCK, s->row_count);
+  for (int64_t at = begin * BLOCK; at < end;) {
+    const summary_row *first = &s->rows[at];
+    int count = (int)min_i64(BLOCK, min_i64(end, s->first_rows[first->array + 1]) - at);
+    gather_scalars(hilo_draws_array(s->draws, first->array), first->element, count, w->values);
+    for (int k = 0; k < count; k++, at++) {
+      s->rows[at].estimate =
+          estimate_scalar(w->estimator, w->values + k * s->chain_count * s->length);
+    }
+  }
+}
+
+static void destroy_pool(void *threads) { pool_destroy(threads); }
+
+static void estimate_rows(arena *a, hilo_summary *s, int threads) {
+  int64_t draws = s->chain_count * s->length, blocks = divide_up(s->row_count, BLOCK);
+  if (!blocks) return;
+  threads = (int)clamp_i64(1, s->row_count * draws / VALUES_PER_THREAD, min_i64(threads, blocks));
+  worker *workers = NEW_ARRAY(a, worker, threads);
+  for (int i = 0; i < threads; i++) {
+    workers[i] = (worker){estimator_create(a, s->chain_count, s->length),
+                          NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws)};
+  }
+  pool *team = pool_create(threads);
+  if (!team) fail_with(status_out_of_memory());
+  arena_defer(a, destroy_pool, team);
+  pool_run(team, estimate_blocks, s, blocks, (char *)workers, sizeof *workers);
+}
+
+// The health of chains
+
+static double mean_of(const double *x, int64_t count) {
+  return x ? sum_of(x, count) / (double)count : NAN;
+}
+
+static double count_from(const double *x, int64_t count, double least) {
+  double found = x ? 0 : NAN;
+  for (int64_t i = 0; x && i < count; i++) found += x[i] >= least;
+  return found;
+}
+
+// The mean square of the energy's steps over its variance (Betancourt 2016, arXiv 1604.00695).
+static double ebfmi(const double *energy, int64_t count) {
+  double mean = mean_of(energy, count), steps = 0, squares = 0;
+  for (int64_t i = 0; energy && i < count; i++) {
+    double step = i ? energy[i] - energy[i - 1] : 0;
+    steps += step * step;
+    squares += (energy[i] - mean) * (energy[i] - mean);
+  }
+  return squares > 0 ? steps / squares : NAN;
+}
+
+static void examine_chains(arena *a, hilo_summary *s) {
+  enum { ACCEPTANCE, STEP, DEPTH, DIVERGENT, ENERGY, COUNT };
+  static const char *const kNames[COUNT] = {"accept_stat__", "stepsize__", "treedepth__",
+                                            "divergent__", "energy__"};
+  const double *x[COUNT];
+  int64_t n = s->length;
+  for (int i = 0; i < COUNT; i++) x[i] = statistic_values(a, s->draws, kNames[i]);
+  double limit = DEPTH_LIMIT;  // a deeper tree shows that it was raised
+  for (int64_t i = 0; x[DEPTH] && i < s->chain_count * n; i++) limit = fmax(limit, x[DEPTH][i]);
+  s->chains = NEW_ARRAY(&s->memory, hilo_chain_health, s->chain_count);
+  for (int64_t chain = 0; chain < s->chain_count; chain++) {
+    s->chains[chain] = (hilo_chain_health){.acceptance = mean_of(x[ACCEPTANCE], n),
+                                           .step_size = mean_of(x[STEP], n),
+                                           .tree_depth = mean_of(x[DEPTH], n),
+                                           .divergences = count_from(x[DIVERGENT], n, 1),
+                                           .depth_limit_hits = count_from(x[DEPTH], n, limit),
+                                           .ebfmi = ebfmi(x[ENERGY], n)};
+    for (int i = 0; i < COUNT; i++) x[i] = x[i] ? x[i] + n : NULL;
+  }
+}
+
+// Rows, for people
+
+const char *row_name(arena *a, const hilo_summary *s, const summary_row *row) {
+  hilo_shape shape = hilo_tensor_shape(hilo_draws_array(s->draws, row->array));
+  dims strides = dims_strides(dims_from(shape.dims, shape.rank));
+  text name = {.arena = a};
+  for (const char *c = hilo_draws_name(s->draws, row->array); *c; c++) {
+    text_append(&name, iscntrl((unsigned char)*c) ? "?" : c, 1);
+  }
+  for (int d = 2; d < shape.rank; d++) {
+    text_printf(&name, "%c%" PRId64 "%s", d == 2 ? '[' : ',',
+                row->element / strides.at[d] % shape.dims[d], d == shape.rank - 1 ? "]" : "");
+  }
+  return text_string(&name);
+}
+
+double row_trouble(const summary_row *row) {
+  const hilo_estimate *e = &row->estimate;
+  if (!isfinite(e->mean)) return INFINITY;
+  if (e->sd == 0) return 0;
+  return fmax(0, fmax((e->rhat - 1) / (MOST_RHAT - 1), LEAST_ESS / fmin(e->ess_bulk, e->ess_tail)));
+}
+
+static int by_place(const void *first, const void *second) {
+  const summary_row *x = *(const summary_row *const *)first;
+  const summary_row *y = *(const summary_row *const *)second;
+  return (x > y) - (x < y);
+}
+
+static int by_trouble(const void *first, const void *second) {
+  double x = fmax(1, row_trouble(*(const summary_row *const *)first));
+  double y = fmax(1, row_trouble(*(const summary_row *const *)second));
+  return x != y ? (x < y) - (x > y) : by_place(first, second);
+}
+
+static int by_element(const void *first, const void *second) {
+  int64_t x = (*(const summary_row *const *)first)->element;
+  int64_t y = (*(const summary_row *const *)second)->element;
+  return x != y ? (x > y) - (x < y) : by_place(first, second);
+}
+
+void sort_by_trouble(row_list rows) {
+  qsort(rows.at, (size_t)rows.count, sizeof *rows.at, by_trouble);
+}
+
+row_list choose_rows(arena *a, const hilo_summary *s, int64_t most) {
+  row_list rows = {0};
+  for (int i = 0; i < s->row_count; i++) PUSH(a, rows, &s->rows[i]);
+  if (!rows.count || rows.count <= most) return rows;
+  sort_by_trouble(rows);
+  int worst = 0;
+  while (worst < most / 2 && row_trouble(rows.at[worst]) > 1) worst++;
+  qsort(rows.at + worst, (size_t)(rows.count - worst), sizeof *rows.at, by_element);
+  rows.count = (int)most;
+  qsort(rows.at, (size_t)rows.count, sizeof *rows.at, by_place);
+  return rows;
+}
+
+// The public interface
+
+typedef struct request {
+  hilo_summary *summary;
+  hilo_draws *draws;
+  int threads;
+} request;
+
+static void summarize(arena *a, void *state) {
+  const request *r = state;
+  hilo_draws *distinct = r->summary->draws = hilo_draws_retain(draws_join(a, &r->draws, NULL, 1));
+  r->summary->chain_count = hilo_draws_chains(distinct);
+  r->summary->length = hilo_draws_length(distinct);
+  list_rows(r->summary);
+  estimate_rows(a, r->summary, r->threads > 0 ? r->threads : processor_count());
+  examine_chains(a, r->summary);
+  add_warnings(r->summary);
+}
+
+hilo_status *hilo_summary_create(hilo_draws *draws, int threads, hilo_summary **out_summary) {
+  *out_summary = NULL;
+  if (!draws) return status_new(HILO_INVALID, "the draws to summarize are NULL");
+  hilo_summary *s = calloc(1, sizeof *s);
+  if (!s) return status_out_of_memory();
+  atomic_init(&s->references, 1);
+  hilo_status *status = attempt(summarize, &(request){s, draws, threads});
+  if (status) {
+    hilo_summary_release(s);
+    return status;
+  }
+  *out_summary = s;
+  return NULL;
+}
+
+hilo_summary *hilo_summary_retain(hilo_summary *summary) {
+  if (summary) atomic_fetch_add(&summary->references, 1);
+  return summary;
+}
+
+void hilo_summary_release(hilo_summary *summary) {
+  if (!summary || atomic_fetch_sub(&summary->references, 1) != 1) return;
+  hilo_draws_release(summary->draws);
+  arena_clear(&summary->memory);
+  free(summary);
+}
+
+const hilo_estimate *hilo_summary_estimate(const hilo_summary *summary, const char *name,
+                                           int64_t element) {
+  for (size_t i = 0; i < hilo_draws_count(summary->draws); i++) {
+    if (strcmp(hilo_draws_name(summary->draws, i), name) != 0) continue;
+    int first = summary->first_rows[i], count = summary->first_rows[i + 1] - first;
+    return element >= 0 && element < count ? &summary->rows[first + element].estimate : NULL;
+  }
+  return NULL;
+}
+
+const hilo_chain_health *hilo_summary_chain(const hilo_summary *summary, int64_t chain) {
+  return chain >= 0 && chain < summary->chain_count ? &summary->chains[chain] : NULL;
+}
+
+const char *hilo_summary_warning(const hilo_summary *summary, size_t index) {
+  return index < (size_t)summary->warnings.count ? summary->warnings.at[index] : NULL;
+}

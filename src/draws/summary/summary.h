@@ -1,0 +1,72 @@
+// A summary, as its warnings, tables and plots see it.
+#ifndef HILO_DRAWS_SUMMARY_SUMMARY_H
+#define HILO_DRAWS_SUMMARY_SUMMARY_H
+
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "hilo/summary.h"
+
+// The limits that Vehtari et al. 2021 and Betancourt 2017 (arXiv 1701.02434) advise.
+#define MOST_RHAT 1.01
+#define LEAST_ESS 400.0
+#define LEAST_EBFMI 0.3
+
+typedef struct summary_row {
+  size_t array;
+  int64_t element;
+  hilo_estimate estimate;
+} summary_row;
+
+typedef LIST(const summary_row *) row_list;
+
+struct hilo_summary {
+  atomic_long references;
+  arena memory;
+  hilo_draws *draws;
+  int64_t chain_count, length;
+  summary_row *rows;  // array by array
+  int row_count;
+  int *first_rows;  // of each array, and then `row_count`
+  hilo_chain_health *chains;
+  LIST(const char *) warnings;
+};
+
+// A statistic's values, with the chains end to end; NULL if the draws lack it.
+const double *statistic_values(arena *a, const hilo_draws *draws, const char *name);
+
+// Such as "theta[2,0]". Control characters in it become '?'.
+const char *row_name(arena *a, const hilo_summary *s, const summary_row *row);
+
+// All rows if there are at most `most`. Otherwise that many, in order: those that the warnings are
+// most about, and the first of each array.
+row_list choose_rows(arena *a, const hilo_summary *s, int64_t most);
+
+// Above 1 if the row earns a warning, and the larger the worse.
+double row_trouble(const summary_row *row);
+
+// Those that earn a warning come first, from the worst; the others stay in order.
+void sort_by_trouble(row_list rows);
+
+void add_warnings(hilo_summary *s);
+
+// Cells, of which the first row is the heading and the first column holds names.
+typedef struct summary_cell {
+  const char *text;
+  bool is_alarming;
+} summary_cell;
+
+typedef struct summary_table {
+  int columns;
+  LIST(summary_cell) cells;
+} summary_table;
+
+summary_table tabulate_rows(arena *a, const hilo_summary *s, row_list rows);
+
+// It has a single column if the draws have no statistics.
+summary_table tabulate_chains(arena *a, const hilo_summary *s);
+
+// Such as "4 chains of 1000 draws".
+const char *describe_run(arena *a, const hilo_summary *s);
+
+#endif
