@@ -1,33 +1,8 @@
-// From a module to machine code. compile/abi.h says how to call the result.
+// From a module to machine code. compile/target/abi.h says how to call the result.
 #ifndef HILO_COMPILE_COMPILE_H
 #define HILO_COMPILE_COMPILE_H
 
-#include "compile/abi.h"
-#include "compile/target.h"
-#include "ir/ir.h"
-
-typedef enum code_form { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } code_form;
-
-typedef struct compile_request {
-  const hilo_module *module;
-  const ir_function *entry;
-  const target *target;
-  code_form form;
-  bool profile;  // call the context's `mark` before each step
-  int threads;   // with more than one, a CODE_OBJECT may be several objects in a row
-} compile_request;
-
-typedef struct compiled_code {
-  const char *data;  // a position-independent ELF object, or zero-terminated text
-  size_t size;
-  int64_t workspace_bytes;
-  int64_t scratch_bytes;  // for each thread; a multiple of NATIVE_ALIGNMENT
-  LIST(hilo_tensor *) constants;
-  LIST(alias) aliases;               // the best first
-  LIST(const ir_op *) custom_calls;  // by site; operands and results are concrete tensors
-  LIST(const char *) steps;          // when profiling: what each does, and its source line
-  bool needs_lapack;                 // it imports routines
-} compiled_code;
+#include "compile/target/code.h"
 
 // All that the result points to is held by `owner`.
 compiled_code compile_native(arena *owner, const compile_request *request);

@@ -2,7 +2,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-#include "compile/abi.h"
+#include "compile/target/abi.h"
 #include "runtime/buffer.h"
 #include "runtime/dynamic.h"
 #include "runtime/launch.h"

@@ -5,7 +5,7 @@
 #ifndef HILO_RUNTIME_MEMORY_H
 #define HILO_RUNTIME_MEMORY_H
 
-#include "compile/abi.h"
+#include "compile/target/abi.h"
 #include "hilo/buffer.h"
 #include "runtime/blocks.h"
 

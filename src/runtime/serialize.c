@@ -11,7 +11,7 @@
 
 #define MAGIC UINT64_C(0x004558454F4C4948)  // "HILOEXE" and a zero
 
-// Goes up with any change to these fields, to what a device writes, or to compile/abi.h.
+// Goes up with any change to these fields, to what a device writes, or to compile/target/abi.h.
 // Version 2 lacks the defaults, the constants, the aliases, the key, and the attributes of custom
 // calls.
 enum { FORMAT_VERSION = 3, OLDEST_VERSION = 2, HEADER_SIZE = 3 * sizeof(uint64_t) };

@@ -1,4 +1,4 @@
-#include "compile/target.h"
+#include "compile/target/target.h"
 
 #include <stdlib.h>
 #include <string.h>

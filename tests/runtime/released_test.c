@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compile/gpu_abi.h"
+#include "compile/target/gpu_abi.h"
 #include "formats/file.h"
 #include "support/devices.h"
 

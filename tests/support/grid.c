@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "devices/cpu/loader.h"
+#include "devices/host/loader.h"
 #include "support/grid_format.h"
 
 enum {

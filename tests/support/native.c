@@ -2,7 +2,7 @@
 
 #include "base/attempt.h"
 #include "compile/llvm/llvm.h"
-#include "devices/cpu/loader.h"
+#include "devices/host/loader.h"
 
 native_program *native_begin(arena *a) {
   static const lir_type kTypes[] = {LIR_PTR, LIR_PTR, LIR_PTR, LIR_PTR};
@@ -46,9 +46,9 @@ native_entry *native_finish(native_program *p) {
   return native_load(p->l.arena, object.data, object.length);
 }
 
-static void run_backwards(native_context *context, native_kernel *kernel, void *frame,
+static void run_backwards(native_context *context, parallel_function *function, void *frame,
                           int64_t count) {
-  for (int64_t task = count; task > 0; task--) kernel(frame, task - 1, task, context->scratch);
+  for (int64_t task = count; task > 0; task--) function(frame, task - 1, task, context->scratch);
 }
 
 native_context *native_serial_context(arena *a, size_t scratch_bytes) {

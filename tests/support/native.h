@@ -2,8 +2,8 @@
 #ifndef HILO_TESTS_SUPPORT_NATIVE_H
 #define HILO_TESTS_SUPPORT_NATIVE_H
 
-#include "compile/abi.h"
 #include "compile/lir/lir.h"
+#include "compile/target/abi.h"
 
 // An entry function under construction, for the host or for the processor that HILO_CPU names.
 typedef struct native_program {

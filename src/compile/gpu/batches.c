@@ -36,11 +36,11 @@ const plan *plan_element(arena *owner, const hilo_module *module, const char *na
                        INT64_MAX);
 }
 
-crew_kind choose_crew(int64_t size, int64_t breadth, int64_t block_work) {
+group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work) {
   enum { NARROW = 64, MANY = 2048, MOST_FOR_THREADS = 1 << 20, ENOUGH_BLOCKS = 128 };
-  if (breadth <= NARROW || (size >= MANY && breadth <= MOST_FOR_THREADS)) return CREW_THREAD;
+  if (parallelism <= NARROW || (size >= MANY && parallelism <= MOST_FOR_THREADS)) return ONE_THREAD;
   // Lockstep has a cost of its own: it waits for the slowest element, and on the host.
-  return breadth / min_i64(size, ENOUGH_BLOCKS) <= 4 * block_work ? CREW_BLOCK : CREW_GRID;
+  return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * block_work ? ONE_BLOCK : WHOLE_GRID;
 }
 
 ir_value **append_batch(ir_builder *b, arena *owner, batches *all, batch added,
@@ -74,8 +74,8 @@ static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
     return false;
   }
   kept.plan = plan_element(k->arena, k->module, element->name);
-  kept.kind = choose_crew(kept.size, block_breadth(kept.plan->body), k->block_work);
-  if (kept.kind == CREW_GRID) return false;
+  kept.level = choose_level(kept.size, block_parallelism(kept.plan->body), k->block_work);
+  if (kept.level == WHOLE_GRID) return false;
 
   ir_value **results = append_batch(b, k->arena, k->found, kept, op->operands);
   for (int i = 0; i < op->result_count; i++) {
@@ -115,31 +115,31 @@ static lir_node **first_addresses(emitter *host, const plan *p, const ir_op *cal
   return addresses;
 }
 
-void emit_batch(crew *host, const batch *b, const ir_op *call) {
+void emit_batch(thread_group *host, const batch *b, const ir_op *call) {
   // The hardware interleaves the threads' local memory, but reserves it for all that it could run.
   enum { MOST_LOCAL_BYTES = 4096, MOST_THREADS = 1 << 16, MOST_BLOCKS = 1 << 10 };
   lir *l = host->e.lir;
   const plan *p = b->plan;
   lir_node **first = first_addresses(&host->e, p, call);
-  crew c = {.temporaries = host->temporaries, .stop = host->stop};
-  begin_plan(&c.e, l, p, &kKernelBackend);
-  c.e.context = host->e.context;
-  lir_node *running = begin_crews(
-      &c, b->kind, min_i64(b->size, b->kind == CREW_THREAD ? MOST_THREADS : MOST_BLOCKS));
-  bool is_local = b->kind == CREW_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
-  c.e.workspace =
-      is_local ? lir_local(l, p->workspace_bytes) : take_temporary(&c, p->workspace_bytes);
-  sweep elements = begin_sweep(l, c.number, running, index_of(l, b->size), NULL, 0);
+  thread_group g = {.temporaries = host->temporaries, .stop = host->stop};
+  begin_plan(&g.e, l, p, &kKernelBackend);
+  g.e.context = host->e.context;
+  lir_node *running = begin_thread_groups(
+      &g, b->level, min_i64(b->size, b->level == ONE_THREAD ? MOST_THREADS : MOST_BLOCKS));
+  bool is_local = b->level == ONE_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
+  g.e.workspace =
+      is_local ? lir_local(l, p->workspace_bytes) : take_temporary(&g, p->workspace_bytes);
+  strided_loop elements = begin_strided_loop(l, g.number, running, index_of(l, b->size), NULL, 0);
   for (int i = 0; i < p->buffers.count; i++) {
     const buffer *own = p->buffers.at[i];
     bool batched = own->kind == BUFFER_RESULT ||
                    (own->kind == BUFFER_ARGUMENT &&
                     type_bytes(call->operands[own->position]->type) != own->bytes);
-    c.e.addresses[i] =
+    g.e.addresses[i] =
         batched ? lir_offset(l, first[i], affine_value(l, elements.at, LIR_I64), own->bytes)
                 : first[i];
   }
-  emit_block(&c.e, p->body);
-  end_sweep(l, &elements);
-  end_crews(&c);
+  emit_block(&g.e, p->body);
+  end_strided_loop(l, &elements);
+  end_thread_groups(&g);
 }

@@ -1,9 +1,9 @@
-// From a module to code for NVIDIA GPUs. compile/gpu_abi.h says how to run the result.
+// From a module to code for NVIDIA GPUs. compile/target/gpu_abi.h says how to run the result.
 #ifndef HILO_COMPILE_GPU_GPU_H
 #define HILO_COMPILE_GPU_GPU_H
 
-#include "compile/compile.h"
-#include "compile/gpu_abi.h"
+#include "compile/target/code.h"
+#include "compile/target/gpu_abi.h"
 
 typedef struct gpu_request {
   const hilo_module *module;

@@ -1,6 +1,6 @@
 // A broad step is launched on the whole GPU, and a loop or a branch that holds one runs on the
 // host. The steps between two such are a *run*: one kernel of one block or one thread, with its
-// loops and branches inside. A tiny value that outlives its run waits in a *mailbox* in the
+// loops and branches inside. A tiny value that outlives its run waits in a *spill slot* in the
 // workspace.
 //
 // The host itself knows only its loops' counters and what follows from them. Kernels get those as
@@ -15,12 +15,12 @@
 enum { MOST_INPUTS = 1000 };  // a run ends once it has so many
 
 typedef struct host {
-  crew crew;  // first, so that the two convert
+  thread_group threads;  // first, so that the two convert
   const batches *batches;
   const gpu_request *request;
-  bool *known;         // by value id: whether the host has it
-  int64_t *mailboxes;  // by value id: an offset in the workspace
-  int64_t decision;    // the offset of what the host reads
+  bool *known;           // by value id: whether the host has it
+  int64_t *spill_slots;  // by value id: an offset in the workspace
+  int64_t decision;      // the offset of what the host reads
 
   // Of the open run.
   LIST(const ir_value *) made;
@@ -30,20 +30,20 @@ typedef struct host {
 
 static const backend kHostBackend;
 
-static bool is_broad(const host *h, const step *s) {
-  return step_breadth(s) > h->request->block_work;
+static bool needs_grid(const host *h, const step *s) {
+  return step_parallelism(s) > h->request->block_work;
 }
 
-// ---- Mailboxes.
+// ---- Spill slots.
 
-static void add_mailboxes(host *h, const block_plan *block, int64_t *end) {
+static void add_spill_slots(host *h, const block_plan *block, int64_t *end) {
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
-    for (int r = 0; s->regions && r < s->op->region_count && is_broad(h, s); r++)
-      add_mailboxes(h, s->regions[r], end);
+    for (int r = 0; s->regions && r < s->op->region_count && needs_grid(h, s); r++)
+      add_spill_slots(h, s->regions[r], end);
     for (int r = 0; (s->regions || s->kind == STEP_REGISTERS) && r < s->op->result_count; r++) {
       if (!is_tiny(s->op->results[r])) continue;
-      h->mailboxes[s->op->results[r]->id] = *end;
+      h->spill_slots[s->op->results[r]->id] = *end;
       *end += round_up(type_bytes(s->op->results[r]->type), sizeof(int64_t));
     }
   }
@@ -53,56 +53,57 @@ static lir_node *in_workspace(const emitter *e, int64_t offset) {
   return lir_offset(e->lir, e->workspace, index_of(e->lir, offset), 1);
 }
 
-static void post(emitter *e, const ir_type *type, lir_node *const *elements, int64_t mailbox) {
+static void spill(emitter *e, const ir_type *type, lir_node *const *elements, int64_t slot) {
   for (int64_t i = 0; i < type->count; i++)
-    store_elements(e->lir, type->dtype, elements[i], in_workspace(e, mailbox), affine_constant(i),
+    store_elements(e->lir, type->dtype, elements[i], in_workspace(e, slot), affine_constant(i),
                    NULL);
 }
 
 // ---- Runs.
 
-static bool is_in_run(const host *h) { return h->crew.kind != CREW_GRID; }
+static bool is_in_serial_kernel(const host *h) { return h->threads.level != WHOLE_GRID; }
 
 // A run that begins at step `s` gets a block if any of its steps has work for one.
-static void enter_run(host *h, const step *s) {
+static void enter_serial_kernel(host *h, const step *s) {
   enum { THREAD_WORK = 32 };
-  h->end = s->regions && is_broad(h, s) ? s->begin : s->end;
+  h->end = s->regions && needs_grid(h, s) ? s->begin : s->end;
   h->inputs += 1 + s->inputs.count + s->sinks.count + 2 * s->copies.count;
-  if (is_in_run(h)) return;
-  int64_t breadth = 0;
+  if (is_in_serial_kernel(h)) return;
+  int64_t parallelism = 0;
   int first = s->block->steps.count - 1 - s->order,
       end = (int)min_i64(s->block->steps.count, first + MOST_INPUTS);
-  for (int i = first; i < end && breadth <= THREAD_WORK && !is_broad(h, s->block->steps.at[i]); i++)
-    breadth = step_breadth(s->block->steps.at[i]);
-  mark_step(&h->crew.e, s);
-  h->crew.e.profile = false;
-  begin_crews(&h->crew, breadth > THREAD_WORK ? CREW_BLOCK : CREW_THREAD, 1);
+  for (int i = first;
+       i < end && parallelism <= THREAD_WORK && !needs_grid(h, s->block->steps.at[i]); i++)
+    parallelism = step_parallelism(s->block->steps.at[i]);
+  mark_step(&h->threads.e, s);
+  h->threads.e.profile = false;
+  begin_thread_groups(&h->threads, parallelism > THREAD_WORK ? ONE_BLOCK : ONE_THREAD, 1);
 }
 
-static bool outlives_run(const host *h, const value_plan *v) {
+static bool outlives_kernel(const host *h, const value_plan *v) {
   for (int i = 0; i < v->readings.count; i++) {
     if (v->readings.at[i].step->begin > h->end) return true;
   }
   return false;
 }
 
-static void leave_run(host *h) {
-  if (!is_in_run(h)) return;
-  emitter *e = &h->crew.e;
+static void leave_serial_kernel(host *h) {
+  if (!is_in_serial_kernel(h)) return;
+  emitter *e = &h->threads.e;
   for (int i = 0; i < h->made.count; i++) {
     const ir_value *value = h->made.at[i];
     const value_plan *v = plan_of(e->plan, value);
-    if (!v->stored && state_of(e, value)->chunks && outlives_run(h, v))
-      post(e, value->type, state_of(e, value)->chunks, h->mailboxes[value->id]);
+    if (!v->stored && state_of(e, value)->chunks && outlives_kernel(h, v))
+      spill(e, value->type, state_of(e, value)->chunks, h->spill_slots[value->id]);
   }
-  end_crews(&h->crew);
+  end_thread_groups(&h->threads);
   for (int i = 0; i < h->made.count; i++) {
     const ir_value *value = h->made.at[i];
     *state_of(e, value) = (value_state){0};
     if (plan_of(e->plan, value)->stored) {
       publish(e, value);
-    } else if (outlives_run(h, plan_of(e->plan, value))) {
-      state_of(e, value)->pointer = lir_freeze(e->lir, in_workspace(e, h->mailboxes[value->id]));
+    } else if (outlives_kernel(h, plan_of(e->plan, value))) {
+      state_of(e, value)->pointer = lir_freeze(e->lir, in_workspace(e, h->spill_slots[value->id]));
     }
   }
   h->made.count = h->inputs = 0;
@@ -110,13 +111,13 @@ static void leave_run(host *h) {
 }
 
 static void note_results(host *h, const ir_op *op) {
-  for (int r = 0; r < op->result_count; r++) PUSH(h->crew.e.lir->arena, h->made, op->results[r]);
+  for (int r = 0; r < op->result_count; r++) PUSH(h->threads.e.lir->arena, h->made, op->results[r]);
 }
 
-static void add_to_run(host *h, const step *s) {
-  emitter *e = &h->crew.e;
-  if (h->inputs >= MOST_INPUTS) leave_run(h);
-  enter_run(h, s);
+static void add_to_serial_kernel(host *h, const step *s) {
+  emitter *e = &h->threads.e;
+  if (h->inputs >= MOST_INPUTS) leave_serial_kernel(h);
+  enter_serial_kernel(h, s);
   e->backend = &kKernelBackend;
   emit_step(e, s);
   e->backend = &kHostBackend;
@@ -124,7 +125,7 @@ static void add_to_run(host *h, const step *s) {
   for (int i = 0; i < s->sinks.count; i++) note_results(h, s->sinks.at[i].op);
 }
 
-// ---- Control flow. A tiny value crosses through the mailbox of the result that it will become,
+// ---- Control flow. A tiny value crosses through the spill slot of the result that it will become,
 // and the chunks that stand for it on the host are dummies.
 
 static bool is_counter(const plan *p, const step *control, int i, int64_t *out_start,
@@ -136,12 +137,12 @@ static bool is_counter(const plan *p, const step *control, int i, int64_t *out_s
 }
 
 static lir_node *read_back(host *h, const ir_value *value) {
-  emitter *e = &h->crew.e;
+  emitter *e = &h->threads.e;
   lir *l = e->lir;
-  enter_run(h, e->step);
+  enter_serial_kernel(h, e->step);
   lir_node *x = scalar_element(e, value);
-  post(e, value->type, &x, h->decision);
-  leave_run(h);
+  spill(e, value->type, &x, h->decision);
+  leave_serial_kernel(h);
   lir_node *call[] = {lir_local(l, sizeof(int64_t)), in_workspace(e, h->decision),
                       index_of(l, type_bytes(value->type))};
   call_context(e, offsetof(gpu_context, read), call, COUNT_OF(call));
@@ -150,26 +151,27 @@ static lir_node *read_back(host *h, const ir_value *value) {
 
 // Gives the host a loop's condition or a branch's index.
 static nodes decide(host *h, const ir_value *value) {
-  lir_node *x = h->known[value->id] ? state_of(&h->crew.e, value)->chunks[0] : read_back(h, value);
-  leave_run(h);
-  return (nodes){COPY_ARRAY(h->crew.e.lir->arena, lir_node *, &x, 1), 1, 1};
+  lir_node *x =
+      h->known[value->id] ? state_of(&h->threads.e, value)->chunks[0] : read_back(h, value);
+  leave_serial_kernel(h);
+  return (nodes){COPY_ARRAY(h->threads.e.lir->arena, lir_node *, &x, 1), 1, 1};
 }
 
-// All are read before any is written, since they may be read from the same mailboxes.
-static void post_crossing(host *h, const step *control, ir_value *const *values) {
-  emitter *e = &h->crew.e;
+// All are read before any is written, since they may be read from the same spill_slots.
+static void spill_crossing(host *h, const step *control, ir_value *const *values) {
+  emitter *e = &h->threads.e;
   int count = control->op->result_count;
   nodes *chunks = NEW_ARRAY(e->lir->arena, nodes, count);
   for (int i = 0; i < count; i++) {
     if (!is_tiny(values[i]) || is_counter(e->plan, control, i, &(int64_t){0}, &(int64_t){0}))
       continue;
-    enter_run(h, e->step);
+    enter_serial_kernel(h, e->step);
     chunks[i] = send_chunks(e, &values[i], 1);
   }
-  if (is_in_run(h)) synchronize(&h->crew);
+  if (is_in_serial_kernel(h)) synchronize(&h->threads);
   for (int i = 0; i < count; i++) {
     if (chunks[i].count)
-      post(e, values[i]->type, chunks[i].at, h->mailboxes[control->op->results[i]->id]);
+      spill(e, values[i]->type, chunks[i].at, h->spill_slots[control->op->results[i]->id]);
   }
 }
 
@@ -196,8 +198,8 @@ static nodes send_from_host(emitter *e, ir_value *const *values, int count) {
   (void)count;
   host *h = (host *)e;
   if (e->step->kind == STEP_CASE) return decide(h, values[0]);
-  post_crossing(h, e->step, values);
-  leave_run(h);
+  spill_crossing(h, e->step, values);
+  leave_serial_kernel(h);
   return host_chunks(e, e->step, true);
 }
 
@@ -212,16 +214,15 @@ static void receive_on_host(emitter *e, const step *control, ir_value *const *va
   host *h = (host *)e;
   for (int i = 0, next = 0; i < control->op->result_count; i++) {
     const ir_value *value = values[i];
-    lir_node *mailbox = in_workspace(e, h->mailboxes[control->op->results[i]->id]);
+    lir_node *slot = in_workspace(e, h->spill_slots[control->op->results[i]->id]);
     h->known[value->id] = is_counter(e->plan, control, i, &(int64_t){0}, &(int64_t){0});
     if (h->known[value->id]) {
       set_chunks(e, value, chunks + next);
     } else if (plan_of(e->plan, value)->stored) {
-      if (is_tiny(value))
-        copy_from_host(e, value_address(e, value), mailbox, type_bytes(value->type));
+      if (is_tiny(value)) copy_from_host(e, value_address(e, value), slot, type_bytes(value->type));
       publish(e, value);
     } else {
-      state_of(e, value)->pointer = lir_freeze(e->lir, mailbox);
+      state_of(e, value)->pointer = lir_freeze(e->lir, slot);
     }
     if (is_tiny(value)) next += chunk_count(e, value);
   }
@@ -229,15 +230,15 @@ static void receive_on_host(emitter *e, const step *control, ir_value *const *va
 
 // ---- Blocks.
 
-static void emit_broad_work(emitter *e, const step *s) {
+static void emit_grid_work(emitter *e, const step *s) {
   host *h = (host *)e;
   if (s->op->code != OP_CUSTOM_CALL) {
-    emit_crew_work(e, s);
+    emit_gpu_work(e, s);
     return;
   }
   const batch *b = batch_called(h->batches, s->op);
   if (b) {
-    emit_batch(&h->crew, b, s->op);
+    emit_batch(&h->threads, b, s->op);
   } else {
     emit_custom_call(e, s->op);
   }
@@ -252,27 +253,27 @@ static bool follows_from_counters(const host *h, const step *s) {
   }
   return s->inputs.count && result->type->count == 1 &&
          dtype_is(result->type->dtype, KIND_INTEGER | KIND_BOOL) &&
-         !plan_of(h->crew.e.plan, result)->stored;
+         !plan_of(h->threads.e.plan, result)->stored;
 }
 
 static nodes finish_block(host *h, const step *end) {
-  emitter *e = &h->crew.e;
+  emitter *e = &h->threads.e;
   const step *owner = end->block->owner;
   begin_step(e, end);
   if (owner && owner->kind == STEP_WHILE && end->block == owner->regions[0])
     return decide(h, end->block->block->results[0]);
-  if (owner) post_crossing(h, owner, end->block->block->results);
-  if (is_broad(h, end)) {
-    leave_run(h);
+  if (owner) spill_crossing(h, owner, end->block->block->results);
+  if (needs_grid(h, end)) {
+    leave_serial_kernel(h);
     mark_step(e, end);
   } else if (end->copies.count) {
-    if (h->inputs + 2 * end->copies.count > MOST_INPUTS) leave_run(h);
-    if (2 * end->copies.count <= MOST_INPUTS) enter_run(h, end);
+    if (h->inputs + 2 * end->copies.count > MOST_INPUTS) leave_serial_kernel(h);
+    if (2 * end->copies.count <= MOST_INPUTS) enter_serial_kernel(h, end);
   }
-  e->backend = is_in_run(h) ? &kKernelBackend : &kHostBackend;
+  e->backend = is_in_serial_kernel(h) ? &kKernelBackend : &kHostBackend;
   emit_copies(e, end);
   e->backend = &kHostBackend;
-  leave_run(h);
+  leave_serial_kernel(h);
   return owner ? host_chunks(e, owner, false) : (nodes){0};
 }
 
@@ -288,14 +289,14 @@ static nodes emit_host_block(emitter *e, const block_plan *block) {
   for (int i = 0; i < last; i++) {
     const step *s = block->steps.at[i];
     if (s->kind == STEP_REGISTERS && h->known[s->op->results[0]->id]) continue;
-    if (s->kernel && s->kernel->stages.at[0] != s) continue;
-    h->crew.temporaries->used = 0;
-    if (!is_broad(h, s)) {
-      add_to_run(h, s);
+    if (s->group && s->group->stages.at[0] != s) continue;
+    h->threads.temporaries->used = 0;
+    if (!needs_grid(h, s)) {
+      add_to_serial_kernel(h, s);
       continue;
     }
     if (!s->regions) {
-      leave_run(h);
+      leave_serial_kernel(h);
       mark_step(e, s);
     }
     emit_step(e, s);
@@ -304,21 +305,21 @@ static nodes emit_host_block(emitter *e, const block_plan *block) {
 }
 
 static const backend kHostBackend = {emit_host_block, send_from_host, receive_on_host,
-                                     emit_broad_work, copy_from_host, .poll = poll_context};
+                                     emit_grid_work,  copy_from_host, .poll = poll_context};
 
 void emit_host(lir *l, const plan *p, const batches *kept, const gpu_request *request,
                gpu_code *code) {
   temporaries spare = {0};
-  host h = {{.kind = CREW_GRID, .temporaries = &spare},
+  host h = {{.level = WHOLE_GRID, .temporaries = &spare},
             kept,
             request,
             .known = NEW_ARRAY(l->arena, bool, p->function->value_count),
-            .mailboxes = NEW_ARRAY(l->arena, int64_t, p->function->value_count),
+            .spill_slots = NEW_ARRAY(l->arena, int64_t, p->function->value_count),
             .decision = p->workspace_bytes};
-  emitter *e = &h.crew.e;
+  emitter *e = &h.threads.e;
   begin_entry(e, l, p, &kHostBackend, &code->host);
   e->profile = request->profile;
-  h.crew.stop = context_field(e, offsetof(gpu_context, stop));
+  h.threads.stop = context_field(e, offsetof(gpu_context, stop));
   // The arrays of addresses are the host's, so no kernel may look one up for itself.
   for (int i = 0; i < p->buffers.count; i++) {
     if (p->buffers.at[i]->kind != BUFFER_WORKSPACE)
@@ -327,11 +328,11 @@ void emit_host(lir *l, const plan *p, const batches *kept, const gpu_request *re
   for (int i = 0; i < p->constants.count; i++)
     PUSH(l->arena, code->host.constants, p->constants.at[i]);
   int64_t end = h.decision + (int64_t)sizeof(int64_t);
-  add_mailboxes(&h, p->body, &end);
+  add_spill_slots(&h, p->body, &end);
   end = round_up(end, GPU_ALIGNMENT);
   spare.start = in_workspace(e, end);
   emit_host_block(e, p->body);
   lir_end_function(l);
   code->host.workspace_bytes = end + spare.most;
-  code->calls_gemm = h.crew.calls_gemm;
+  code->calls_gemm = h.threads.calls_gemm;
 }

@@ -3,17 +3,17 @@
 // the context's `gemm`, and which of the two runs is decided when the program does.
 #include <stddef.h>
 
-#include "compile/gpu/crew.h"
-#include "compile/gpu_abi.h"
+#include "compile/gpu/thread_group.h"
 #include "compile/loops/tiling.h"
 #include "compile/math/arithmetic.h"
+#include "compile/target/gpu_abi.h"
 
 enum { SIDE = 16, EACH = 4, TILE = SIDE * EACH, SLAB = 16 };  // a block is SIDE x SIDE threads
 enum { PITCH = TILE + 1 };            // of a slab's rows, so that a column is spread over the banks
 enum { BATCH, FREE, DEPTH, GROUPS };  // of an operand's axes
 
 typedef struct contraction {
-  crew *crew;
+  thread_group *threads;
   lir *lir;
   const ir_op *op;
   hilo_dtype dtype;
@@ -25,16 +25,16 @@ typedef struct contraction {
 
 static lir_node *operand_element(const contraction *m, int side, const affine *at) {
   affine position[HILO_MAX_RANK];
-  for (int g = 0; g < GROUPS; g++) {
-    dims axes = m->axes[side][g], sizes = dims_take(value_dims(m->op->operands[side]), axes);
-    const affine *parts = position_reshape(m->lir, &at[g], DIMS(m->sizes[side][g]), sizes);
+  for (int role = 0; role < GROUPS; role++) {
+    dims axes = m->axes[side][role], sizes = dims_take(value_dims(m->op->operands[side]), axes);
+    const affine *parts = position_reshape(m->lir, &at[role], DIMS(m->sizes[side][role]), sizes);
     for (int i = 0; i < axes.count; i++) position[axes.at[i]] = parts[i];
   }
-  return element(&m->crew->e, m->op->operands[side], position);
+  return element(&m->threads->e, m->op->operands[side], position);
 }
 
 static void run_epilogue(const contraction *m, const affine *at, lir_node *sum) {
-  emitter *e = &m->crew->e;
+  emitter *e = &m->threads->e;
   state_of(e, m->op->results[0])->forwarded = sum;
   e->elements = (table){0};
   store_maps(e, at, m->shape);
@@ -45,11 +45,12 @@ static void run_epilogue(const contraction *m, const affine *at, lir_node *sum) 
 static void emit_by_elements(const contraction *m, lir_node *sums, int64_t parts) {
   lir *l = m->lir;
   int64_t count = dims_product(m->shape);
-  begin_round(m->crew, count);
-  sweep items = begin_items(m->crew, count, 1);
+  begin_round(m->threads, count);
+  strided_loop items = begin_items(m->threads, count, 1);
   const affine *at = position_reshape(l, &items.at, DIMS(count), m->shape);
   lir_node *sum = lir_float(l, register_type(m->dtype), 0);
-  sweep terms = begin_share(m->crew, 1, index_of(l, sums ? parts : m->sizes[0][DEPTH]), &sum, 1);
+  strided_loop terms =
+      begin_share(m->threads, 1, index_of(l, sums ? parts : m->sizes[0][DEPTH]), &sum, 1);
   if (sums) {
     sum = plus(l, sum,
                load_elements(l, m->dtype, sums, affine_add(l, items.at, terms.at, count), NULL));
@@ -57,16 +58,16 @@ static void emit_by_elements(const contraction *m, lir_node *sums, int64_t parts
     lir_node *left = operand_element(m, 0, (affine[]){at[0], at[1], terms.at});
     sum = lir_fma(l, left, operand_element(m, 1, (affine[]){at[0], at[2], terms.at}), sum);
   }
-  end_sweep(l, &terms);
+  end_strided_loop(l, &terms);
   run_epilogue(m, at, sum);
-  end_sweep(l, &items);
-  end_round(m->crew);
+  end_strided_loop(l, &items);
+  end_round(m->threads);
 }
 
 // ---- Tiles.
 
 static affine thread_index(const contraction *m) {
-  return affine_node(m->lir, m->crew->thread, 0, BLOCK_THREADS - 1);
+  return affine_node(m->lir, m->threads->thread, 0, BLOCK_THREADS - 1);
 }
 
 // Beyond the operand, a slab holds zeros. Neighbouring threads read along the operand's last axis.
@@ -81,11 +82,11 @@ static void copy_slab(const contraction *m, int side, const affine *which, affin
     affine at[] = {which[0], affine_add(l, within[FREE], which[1 + side], TILE),
                    affine_add(l, within[DEPTH], slab, SLAB)};
     lir_node *inside = position_is_inside(l, at, dims_from(m->sizes[side], GROUPS));
-    for (int g = FREE; g < GROUPS; g++) {
-      int64_t last = m->sizes[side][g] - 1;
-      if (at[g].high > last)
-        at[g] =
-            affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, at[g], LIR_I64), last), 0, last);
+    for (int role = FREE; role < GROUPS; role++) {
+      int64_t last = m->sizes[side][role] - 1;
+      if (at[role].high > last)
+        at[role] = affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, at[role], LIR_I64), last),
+                               0, last);
     }
     lir_node *x = operand_element(m, side, at);
     store_elements(l, m->dtype, lir_select(l, inside, x, lir_float(l, x->type, 0)), to,
@@ -118,8 +119,8 @@ static void finish_tile(const contraction *m, const affine *which, lir_node *sha
   for (int i = 0; i < EACH * EACH; i++)
     store_elements(l, m->dtype, sums[i], shared,
                    affine_scale(l, first, 1, (i / EACH * TILE + i % EACH) * SIDE), NULL);
-  synchronize(m->crew);
-  sweep own = begin_share(m->crew, BLOCK_THREADS, index_of(l, TILE * TILE), NULL, 0);
+  synchronize(m->threads);
+  strided_loop own = begin_share(m->threads, BLOCK_THREADS, index_of(l, TILE * TILE), NULL, 0);
   affine row = affine_divide(l, own.at, TILE, &column);
   affine at[] = {which[0], affine_add(l, row, which[1], TILE),
                  affine_add(l, column, which[2], TILE)};
@@ -133,8 +134,8 @@ static void finish_tile(const contraction *m, const affine *which, lir_node *sha
     run_epilogue(m, at, sum);
   }
   lir_end_if(l, NULL, 0);
-  end_sweep(l, &own);
-  synchronize(m->crew);
+  end_strided_loop(l, &own);
+  synchronize(m->threads);
 }
 
 // Where there are too few tiles to fill the GPU, each part of the depth has tiles of its own.
@@ -145,28 +146,30 @@ static void emit_by_tiles(contraction *m) {
   dims grid =
       DIMS(m->shape.at[0], divide_up(m->shape.at[1], TILE), divide_up(m->shape.at[2], TILE));
   int64_t slab_count = divide_up(m->sizes[0][DEPTH], SLAB);
-  int64_t wanted = crew_appetite(m->crew) / BLOCK_THREADS / 2 / dims_product(grid);
+  int64_t wanted = saturating_threads(m->threads) / BLOCK_THREADS / 2 / dims_product(grid);
   int64_t parts = max_i64(min_i64(wanted, slab_count / LEAST_SLABS), 1);
   dims_push(&grid, parts);
-  if (parts > 1) m->partials = take_temporary(m->crew, parts * type_bytes(m->op->results[0]->type));
-  begin_round(m->crew, dims_product(grid) * BLOCK_THREADS);
+  if (parts > 1)
+    m->partials = take_temporary(m->threads, parts * type_bytes(m->op->results[0]->type));
+  begin_round(m->threads, dims_product(grid) * BLOCK_THREADS);
   lir_node *shared = lir_shared(l, size * TILE * TILE), *sums[EACH * EACH];
   lir_node *slabs[] = {shared, lir_offset(l, shared, index_of(l, SLAB * PITCH), size)};
   affine corner[2];
   corner[0] = affine_divide(l, thread_index(m), SIDE, &corner[1]);
-  sweep tiles = begin_items(m->crew, dims_product(grid), BLOCK_THREADS);
+  strided_loop tiles = begin_items(m->threads, dims_product(grid), BLOCK_THREADS);
   const affine *which = position_reshape(l, &tiles.at, DIMS(dims_product(grid)), grid);
   for (int i = 0; i < EACH * EACH; i++) sums[i] = lir_float(l, register_type(m->dtype), 0);
-  sweep depth = begin_sweep(l, lir_bound(l, affine_value(l, which[3], LIR_I64), 0, parts - 1),
-                            index_of(l, parts), index_of(l, slab_count), sums, EACH * EACH);
+  strided_loop depth =
+      begin_strided_loop(l, lir_bound(l, affine_value(l, which[3], LIR_I64), 0, parts - 1),
+                         index_of(l, parts), index_of(l, slab_count), sums, EACH * EACH);
   for (int side = 0; side < 2; side++) copy_slab(m, side, which, depth.at, slabs[side]);
-  synchronize(m->crew);
+  synchronize(m->threads);
   multiply_slabs(m, slabs, corner, sums);
-  synchronize(m->crew);
-  end_sweep(l, &depth);
+  synchronize(m->threads);
+  end_strided_loop(l, &depth);
   finish_tile(m, which, shared, corner, sums);
-  end_sweep(l, &tiles);
-  end_round(m->crew);
+  end_strided_loop(l, &tiles);
+  end_round(m->threads);
   if (m->partials) emit_by_elements(m, m->partials, parts);
 }
 
@@ -174,7 +177,7 @@ static void emit_by_tiles(contraction *m) {
 
 // An operand's address, if it lies in memory as a batch of matrices at a place that the host knows.
 static lir_node *find_matrices(const contraction *m, int side, struct gpu_matrix *out_layout) {
-  emitter *e = &m->crew->e;
+  emitter *e = &m->threads->e;
   const ir_value *operand = m->op->operands[side];
   dims strides;
   affine origin;
@@ -185,8 +188,8 @@ static lir_node *find_matrices(const contraction *m, int side, struct gpu_matrix
   lir_end_trial(m->lir);
   if (!strided) return NULL;
   int64_t stride[GROUPS];
-  for (int g = 0; g < GROUPS; g++)
-    stride[g] = joint_stride(value_dims(operand), strides, m->axes[side][g]);
+  for (int role = 0; role < GROUPS; role++)
+    stride[role] = joint_stride(value_dims(operand), strides, m->axes[side][role]);
   int along = stride[DEPTH] == 1 ? DEPTH : FREE, across = FREE + DEPTH - along;
   if (stride[along] != 1 || stride[across] < m->sizes[side][along] || stride[across] > INT32_MAX ||
       (stride[BATCH] <= 0 && m->shape.at[0] > 1)) {
@@ -200,14 +203,14 @@ static lir_node *find_matrices(const contraction *m, int side, struct gpu_matrix
 static lir_node *pack(const contraction *m, int side, struct gpu_matrix *out_layout) {
   lir *l = m->lir;
   const ir_type *type = m->op->operands[side]->type;
-  lir_node *packed = take_temporary(m->crew, type_bytes(type));
-  begin_round(m->crew, type->count);
-  sweep items = begin_items(m->crew, type->count, 1);
+  lir_node *packed = take_temporary(m->threads, type_bytes(type));
+  begin_round(m->threads, type->count);
+  strided_loop items = begin_items(m->threads, type->count, 1);
   const affine *at =
       position_reshape(l, &items.at, DIMS(type->count), dims_from(m->sizes[side], GROUPS));
   store_elements(l, m->dtype, operand_element(m, side, at), packed, items.at, NULL);
-  end_sweep(l, &items);
-  end_round(m->crew);
+  end_strided_loop(l, &items);
+  end_round(m->threads);
   *out_layout = (struct gpu_matrix){type->count / m->shape.at[0], m->sizes[side][DEPTH], side};
   return packed;
 }
@@ -215,12 +218,12 @@ static lir_node *pack(const contraction *m, int side, struct gpu_matrix *out_lay
 // An operand that must be packed first has to be used many times over, and not be huge.
 static bool suits_library(const contraction *m) {
   enum { LEAST_PRODUCTS = 1 << 22, LEAST_USES = 128, MOST_PACKED = 1 << 25 };
-  if (m->crew->kind != CREW_GRID || !dtype_is(m->dtype, KIND_FLOAT) ||
+  if (m->threads->level != WHOLE_GRID || !dtype_is(m->dtype, KIND_FLOAT) ||
       (double)dims_product(m->shape) * (double)m->sizes[0][DEPTH] < LEAST_PRODUCTS)
     return false;
   for (int side = 0; side < 2; side++) {
-    for (int g = 0; g < GROUPS; g++) {
-      if (m->sizes[side][g] > INT32_MAX) return false;
+    for (int role = 0; role < GROUPS; role++) {
+      if (m->sizes[side][role] > INT32_MAX) return false;
     }
     bool packs =
         m->sizes[!side][FREE] >= LEAST_USES && m->op->operands[side]->type->count <= MOST_PACKED;
@@ -230,7 +233,7 @@ static bool suits_library(const contraction *m) {
 }
 
 static void emit_by_library(const contraction *m, const step *s) {
-  emitter *e = &m->crew->e;
+  emitter *e = &m->threads->e;
   gpu_product product = {dtype_of(m->dtype)->size, m->shape.at[0], m->shape.at[1], m->shape.at[2],
                          .depth = m->sizes[0][DEPTH]};
   lir_node *call[4];
@@ -242,30 +245,31 @@ static void emit_by_library(const contraction *m, const step *s) {
   const ir_value *result = m->op->results[0];
   bool has_epilogue = s->sinks.count > 1 || s->sinks.at[0].op != m->op;
   call[0] = lir_data(m->lir, &product, sizeof product);
-  call[3] =
-      has_epilogue ? take_temporary(m->crew, type_bytes(result->type)) : value_address(e, result);
+  call[3] = has_epilogue ? take_temporary(m->threads, type_bytes(result->type))
+                         : value_address(e, result);
   call_context(e, offsetof(gpu_context, gemm), call, COUNT_OF(call));
   if (has_epilogue) emit_by_elements(m, call[3], 1);
-  m->crew->calls_gemm = true;
+  m->threads->calls_gemm = true;
 }
 
-void emit_crew_matmul(crew *c, const step *s) {
-  lir *l = c->e.lir;
-  contraction m = {c, l, s->op, .dtype = s->op->results[0]->type->dtype};
+void emit_gpu_matmul(thread_group *g, const step *s) {
+  lir *l = g->e.lir;
+  contraction m = {g, l, s->op, .dtype = s->op->results[0]->type->dtype};
   dot_axes axes = dot_axes_of(s->op);
   for (int side = 0; side < 2; side++) {
     const dims groups[] = {axes.batch[side], axes.free[side], axes.contracting[side]};
-    for (int g = 0; g < GROUPS; g++) {
-      m.axes[side][g] = groups[g];
-      m.sizes[side][g] = dims_product(dims_take(value_dims(s->op->operands[side]), groups[g]));
+    for (int role = 0; role < GROUPS; role++) {
+      m.axes[side][role] = groups[role];
+      m.sizes[side][role] =
+          dims_product(dims_take(value_dims(s->op->operands[side]), groups[role]));
     }
   }
   m.shape = DIMS(m.sizes[0][BATCH], m.sizes[0][FREE], m.sizes[1][FREE]);
-  if (c->kind == CREW_THREAD) {
+  if (g->level == ONE_THREAD) {
     emit_by_elements(&m, NULL, 0);
   } else if (suits_library(&m)) {
     lir_node *gemm =
-        lir_cast(l, LIR_CAST, LIR_I64, context_field(&c->e, offsetof(gpu_context, gemm)));
+        lir_cast(l, LIR_CAST, LIR_I64, context_field(&g->e, offsetof(gpu_context, gemm)));
     lir_begin_if(l, lir_with(l, LIR_NE, gemm, 0));
     emit_by_library(&m, s);
     lir_else(l, NULL, 0);

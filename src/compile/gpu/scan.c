@@ -2,14 +2,14 @@
 // Rows that are long and few are cut into parts: the parts' totals are scanned in the same way, and
 // each part then starts from the total before it. Combining the inits changes nothing, so they
 // serve as the identity. A long sum of floats keeps a compensated total.
-#include "compile/gpu/crew.h"
-#include "compile/kernels/ops.h"
+#include "compile/gpu/thread_group.h"
+#include "compile/library/ops.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
 #include "ir/builder.h"
 
 typedef struct scan {
-  crew *crew;
+  thread_group *threads;
   const ir_op *op;
   row_layout rows;
   bool reverse;
@@ -21,7 +21,7 @@ typedef struct scan {
 } scan;
 
 static lir_node **combine(const scan *s, lir_node *const *earlier, lir_node *const *later) {
-  emitter *e = &s->crew->e;
+  emitter *e = &s->threads->e;
   int count = s->op->result_count;
   lir_node **arguments = NEW_ARRAY(e->lir->arena, lir_node *, 2 * count);
   for (int i = 0; i < 2 * count; i++) arguments[i] = i < count ? earlier[i] : later[i - count];
@@ -32,7 +32,7 @@ static hilo_dtype dtype_at(const scan *s, int i) { return total_dtype(s->op, i);
 
 // Of the totals, as scalars.
 static const ir_type *const *total_types(const scan *s) {
-  return ir_types_of(s->crew->e.lir->arena, s->op->regions[0]->results, s->op->result_count);
+  return ir_types_of(s->threads->e.lir->arena, s->op->regions[0]->results, s->op->result_count);
 }
 
 static bool compensates(const scan *s) {
@@ -40,7 +40,7 @@ static bool compensates(const scan *s) {
 }
 
 static lir_node *init_at(const scan *s, int i) {
-  emitter *e = &s->crew->e;
+  emitter *e = &s->threads->e;
   const ir_value *init = s->op->operands[s->op->result_count + i];
   return element_convert(e->lir, init->type->dtype, dtype_at(s, i), scalar_element(e, init));
 }
@@ -54,7 +54,7 @@ static affine offset_in(lir *l, row_layout r, const affine *item, lir_node *inde
 
 static void store_where(const scan *s, lir_node *condition, lir_node *const *values,
                         lir_node *const *to, const ir_type *const *types, affine offset) {
-  lir *l = s->crew->e.lir;
+  lir *l = s->threads->e.lir;
   lir_begin_if(l, condition);
   for (int i = 0; i < s->op->result_count; i++) {
     hilo_dtype dtype = types[i]->dtype;
@@ -65,16 +65,16 @@ static void store_where(const scan *s, lir_node *condition, lir_node *const *val
 }
 
 static lir_node *of_last_lane(const scan *s, lir_node *x) {
-  lir *l = s->crew->e.lir;
+  lir *l = s->threads->e.lir;
   return s->width > 1 ? shuffle(l, x, lir_int(l, LIR_I32, WARP - 1)) : x;
 }
 
 // Takes one element for each lane, from `first` on, into `sums`.
 static void advance(const scan *s, const affine *item, lir_node *first, bool stores,
                     lir_node **sums) {
-  lir *l = s->crew->e.lir;
+  lir *l = s->threads->e.lir;
   int count = s->op->result_count;
-  lir_node *lane = lane_of(s->crew, s->width),
+  lir_node *lane = lane_of(s->threads, s->width),
            *index = plus(l, first, lir_cast(l, LIR_CAST, LIR_I64, lane));
   lir_node *inside = lir_with(l, LIR_LT, index, s->rows.length),
            **x = NEW_ARRAY(l->arena, lir_node *, count);
@@ -106,12 +106,12 @@ static void advance(const scan *s, const affine *item, lir_node *first, bool sto
 
 // Stores either the running results, or the totals.
 static void walk_parts(const scan *s, bool stores) {
-  lir *l = s->crew->e.lir;
+  lir *l = s->threads->e.lir;
   int count = s->op->result_count;
   row_layout parts = {s->rows.outer, s->parts, s->rows.inner};
   dims shape = DIMS(parts.outer, parts.length, parts.inner);
-  begin_round(s->crew, dims_product(shape) * s->width);
-  sweep items = begin_items(s->crew, dims_product(shape), s->width);
+  begin_round(s->threads, dims_product(shape) * s->width);
+  strided_loop items = begin_items(s->threads, dims_product(shape), s->width);
   const affine *item = position_reshape(l, &items.at, DIMS(dims_product(shape)), shape);
   lir_node *part = affine_value(l, item[1], LIR_I64),
            **sums = NEW_ARRAY(l->arena, lir_node *, count + 1);
@@ -123,34 +123,35 @@ static void walk_parts(const scan *s, bool stores) {
                          load_elements(l, dtype_at(s, i), s->totals[i], before, NULL));
   }
   if (compensates(s)) sums[count++] = lir_float(l, sums[0]->type, -0.0);
-  sweep steps =
-      begin_sweep(l, index_of(l, 0), index_of(l, s->width), index_of(l, s->stretch), sums, count);
+  strided_loop steps = begin_strided_loop(l, index_of(l, 0), index_of(l, s->width),
+                                          index_of(l, s->stretch), sums, count);
   advance(s, item, affine_value(l, affine_add(l, steps.at, item[1], s->stretch), LIR_I64), stores,
           sums);
-  end_sweep(l, &steps);
+  end_strided_loop(l, &steps);
   if (!stores)
-    store_where(s, lir_with(l, LIR_EQ, lane_of(s->crew, s->width), 0), sums, s->totals,
+    store_where(s, lir_with(l, LIR_EQ, lane_of(s->threads, s->width), 0), sums, s->totals,
                 total_types(s), items.at);
-  end_sweep(l, &items);
-  end_round(s->crew);
+  end_strided_loop(l, &items);
+  end_round(s->threads);
 }
 
 static void emit_scan(scan s) {
   enum { LONGEST_WALK = 64, LEAST_WALK = 16 };
-  arena *a = s.crew->e.lir->arena;
+  arena *a = s.threads->e.lir->arena;
   row_layout r = s.rows;
-  bool regroups = s.crew->kind != CREW_THREAD && combiner_of(s.op->regions[0]) != OP_UNKNOWN;
+  bool regroups = s.threads->level != ONE_THREAD && combiner_of(s.op->regions[0]) != OP_UNKNOWN;
   s.width = regroups && r.inner == 1 && r.length >= WARP ? WARP : 1;
-  int64_t walk = r.length / s.width, wanted = crew_appetite(s.crew) / s.width / (r.outer * r.inner);
+  int64_t walk = r.length / s.width,
+          wanted = saturating_threads(s.threads) / s.width / (r.outer * r.inner);
   int64_t parts = regroups && walk > LONGEST_WALK ? clamp_i64(1, wanted, walk / LEAST_WALK) : 1;
   s.stretch = round_up(divide_up(r.length, parts), s.width);
   s.parts = divide_up(r.length, s.stretch);
   if (s.parts > 1) {
     lir_node *totals =
-        take_temporary(s.crew, r.outer * s.parts * r.inner * dtype_of(dtype_at(&s, 0))->size);
+        take_temporary(s.threads, r.outer * s.parts * r.inner * dtype_of(dtype_at(&s, 0))->size);
     s.totals = COPY_ARRAY(a, lir_node *, &totals, 1);
     walk_parts(&s, false);
-    emit_scan((scan){s.crew,
+    emit_scan((scan){s.threads,
                      s.op,
                      {r.outer, s.parts, r.inner},
                      .from_types = total_types(&s),
@@ -161,11 +162,11 @@ static void emit_scan(scan s) {
   walk_parts(&s, true);
 }
 
-void emit_crew_scan(crew *c, const ir_op *op) {
+void emit_gpu_scan(thread_group *g, const ir_op *op) {
   int count = op->result_count;
-  emit_scan((scan){c, op, rows_of(op), attrs_int(op->attrs, "reverse", false),
-                   ir_types_of(c->e.lir->arena, op->operands, count),
-                   ir_types_of(c->e.lir->arena, op->results, count),
-                   .from = addresses_of(&c->e, op->operands, count),
-                   .to = addresses_of(&c->e, op->results, count)});
+  emit_scan((scan){g, op, rows_of(op), attrs_int(op->attrs, "reverse", false),
+                   ir_types_of(g->e.lir->arena, op->operands, count),
+                   ir_types_of(g->e.lir->arena, op->results, count),
+                   .from = addresses_of(&g->e, op->operands, count),
+                   .to = addresses_of(&g->e, op->results, count)});
 }

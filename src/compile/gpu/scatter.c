@@ -1,6 +1,6 @@
 // Scatters. Updates that cannot meet get a thread each. Where many may, they are combined with
 // atomics, or the last is found with them; any other region takes them in order.
-#include "compile/gpu/crew.h"
+#include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
 
 static const ir_value *updates_of(const ir_op *op, int i) {
@@ -33,36 +33,36 @@ static uint32_t meeting_axes(const ir_op *op, int64_t *out_length) {
 
 // One update, in a round that has a thread for each, and only if it lands within the operand.
 typedef struct landing {
-  sweep items;
+  strided_loop items;
   const affine *from;
   affine offset;
 } landing;
 
-static landing begin_landings(crew *c, const ir_op *op) {
-  lir *l = c->e.lir;
+static landing begin_landings(thread_group *g, const ir_op *op) {
+  lir *l = g->e.lir;
   const ir_value *updates = updates_of(op, 0);
-  begin_round(c, updates->type->count);
-  landing u = {.items = begin_items(c, updates->type->count, 1)};
+  begin_round(g, updates->type->count);
+  landing u = {.items = begin_items(g, updates->type->count, 1)};
   u.from = position_reshape(l, &u.items.at, DIMS(updates->type->count), value_dims(updates));
-  const affine *to = indexed_position(&c->e, op, u.from);
+  const affine *to = indexed_position(&g->e, op, u.from);
   lir_begin_if(l, position_is_inside(l, to, value_dims(op->results[0])));
   u.offset = position_offset(l, to, value_dims(op->results[0]));
   return u;
 }
 
-static void end_landings(crew *c, const landing *u) {
-  lir_end_if(c->e.lir, NULL, 0);
-  end_sweep(c->e.lir, &u->items);
-  end_round(c);
+static void end_landings(thread_group *g, const landing *u) {
+  lir_end_if(g->e.lir, NULL, 0);
+  end_strided_loop(g->e.lir, &u->items);
+  end_round(g);
 }
 
-static void combine_atomically(crew *c, const ir_op *op) {
-  lir *l = c->e.lir;
+static void combine_atomically(thread_group *g, const ir_op *op) {
+  lir *l = g->e.lir;
   hilo_dtype dtype = op->results[0]->type->dtype;
   ir_opcode code = combiner_of(op->regions[0]);
-  landing u = begin_landings(c, op);
-  lir_node *update = element(&c->e, updates_of(op, 0), u.from);
-  lir_node *address = lir_offset(l, value_address(&c->e, op->results[0]),
+  landing u = begin_landings(g, op);
+  lir_node *update = element(&g->e, updates_of(op, 0), u.from);
+  lir_node *address = lir_offset(l, value_address(&g->e, op->results[0]),
                                  affine_value(l, u.offset, LIR_I64), dtype_of(dtype)->size);
   if (code == OP_ADD) {
     lir_atomic(l, LIR_ADD, address, update, NULL);
@@ -77,7 +77,7 @@ static void combine_atomically(crew *c, const ir_op *op) {
     lir_while(l, lir_binary(l, LIR_NE, found, expected), &found);
     lir_end_loop(l, &found);
   }
-  end_landings(c, &u);
+  end_landings(g, &u);
 }
 
 static bool overwrites(const ir_block *region) {
@@ -88,12 +88,12 @@ static bool overwrites(const ir_block *region) {
 }
 
 // Each place that is written learns the number of its last update, which alone is then stored.
-static void keep_last(crew *c, const ir_op *op) {
+static void keep_last(thread_group *g, const ir_op *op) {
   enum { CLEAR, CLAIM, STORE, ROUNDS };
-  lir *l = c->e.lir;
-  lir_node *claims = take_temporary(c, op->results[0]->type->count * (int64_t)sizeof(int32_t));
+  lir *l = g->e.lir;
+  lir_node *claims = take_temporary(g, op->results[0]->type->count * (int64_t)sizeof(int32_t));
   for (int round = CLEAR; round < ROUNDS; round++) {
-    landing u = begin_landings(c, op);
+    landing u = begin_landings(g, op);
     lir_node *claim = lir_offset(l, claims, affine_value(l, u.offset, LIR_I64), sizeof(int32_t));
     lir_node *number = affine_value(l, u.items.at, LIR_I32), *here = lir_int(l, LIR_I64, 0);
     if (round == CLEAR) lir_store(l, lir_int(l, LIR_I32, 0), claim, here, NULL);
@@ -101,29 +101,29 @@ static void keep_last(crew *c, const ir_op *op) {
     if (round == STORE) {
       lir_begin_if(l, lir_binary(l, LIR_EQ, lir_load(l, LIR_I32, 1, claim, here, NULL), number));
       for (int i = 0; i < op->result_count; i++) {
-        store_elements(l, op->results[i]->type->dtype, element(&c->e, updates_of(op, i), u.from),
-                       value_address(&c->e, op->results[i]), u.offset, NULL);
+        store_elements(l, op->results[i]->type->dtype, element(&g->e, updates_of(op, i), u.from),
+                       value_address(&g->e, op->results[i]), u.offset, NULL);
       }
       lir_end_if(l, NULL, 0);
     }
-    end_landings(c, &u);
+    end_landings(g, &u);
   }
 }
 
-void emit_crew_scatter(crew *c, const step *s) {
+void emit_gpu_scatter(thread_group *g, const step *s) {
   enum { SHORT_RUN = 32 };
   const ir_op *op = s->op;
   int64_t length = 0, count = dims_product(s->domain);
   uint32_t serial = meeting_axes(op, &length);
-  bool crowded = c->kind != CREW_THREAD && length > SHORT_RUN;
+  bool crowded = g->level != ONE_THREAD && length > SHORT_RUN;
   if (crowded && combiner_of(op->regions[0]) != OP_UNKNOWN &&
       dtype_of(op->results[0]->type->dtype)->bits >= 32) {
-    combine_atomically(c, op);
+    combine_atomically(g, op);
   } else if (crowded && overwrites(op->regions[0]) && count <= INT32_MAX) {
-    keep_last(c, op);
+    keep_last(g, op);
   } else {
-    begin_round(c, count / length);
-    sweep_domain(c, serial);
-    end_round(c);
+    begin_round(g, count / length);
+    traverse_domain(g, serial);
+    end_round(g);
   }
 }

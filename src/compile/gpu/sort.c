@@ -2,15 +2,15 @@
 // form where every exchange puts the lesser item first, so a row's length need not be a power of
 // two. What is sorted is each element's index, with its key if the comparator has keys. Ties go by
 // index, which makes the sort stable; and whatever a comparator answers, each index stays once.
-#include "compile/gpu/crew.h"
-#include "compile/kernels/keys.h"
-#include "compile/kernels/ops.h"
+#include "compile/gpu/thread_group.h"
+#include "compile/library/keys.h"
+#include "compile/library/ops.h"
 #include "compile/math/arithmetic.h"
 
 enum { TILE_BITS = 11 };  // a block does all exchanges within a tile of items, between two launches
 
 typedef struct sorter {
-  crew *crew;
+  thread_group *threads;
   lir *lir;
   const ir_op *op;
   row_layout rows;
@@ -46,7 +46,7 @@ static lir_node **elements_of(const sorter *s, lir_node *item, lir_node *index) 
 static lir_node *compare(const sorter *s, lir_node *const *x, lir_node *const *y) {
   lir_node **arguments = NEW_ARRAY(s->lir->arena, lir_node *, 2 * s->op->operand_count);
   for (int i = 0; i < 2 * s->op->operand_count; i++) arguments[i] = (i % 2 ? y : x)[i / 2];
-  return apply_region(s->lir, s->op->regions[0], arguments, &s->crew->e.captures)[0];
+  return apply_region(s->lir, s->op->regions[0], arguments, &s->threads->e.captures)[0];
 }
 
 // In the merging of sorted runs of 2^`level`, the exchange of `pair` across 2^`bit` places. The
@@ -82,22 +82,22 @@ static void exchange(const sorter *s, lir_node *pair, lir_node *level, lir_node 
 // The exchanges that stay within tiles, of the levels from `first` up to `end`.
 static void merge_in_tiles(const sorter *s, lir_node *first, lir_node *end) {
   lir *l = s->lir;
-  int width = s->crew->kind == CREW_THREAD ? 1 : BLOCK_THREADS;
+  int width = s->threads->level == ONE_THREAD ? 1 : BLOCK_THREADS;
   int64_t pairs = min_i64(1LL << s->tile_bits, s->items) / 2,
           count = divide_up(s->items, 2 * pairs);
-  begin_round(s->crew, count * width);
-  sweep tiles = begin_items(s->crew, count, width);
+  begin_round(s->threads, count * width);
+  strided_loop tiles = begin_items(s->threads, count, width);
   lir_node *level = lir_begin_for(l, first, end, 1, NULL, 0),
            *top = at_most(l, level, s->tile_bits - 1);
   lir_node *bit = minus(l, top, begin_count(l, shifted(l, top, 1)));
-  sweep own = begin_share(s->crew, width, index_of(l, pairs), NULL, 0);
+  strided_loop own = begin_share(s->threads, width, index_of(l, pairs), NULL, 0);
   exchange(s, affine_value(l, affine_add(l, own.at, tiles.at, pairs), LIR_I64), level, bit);
-  end_sweep(l, &own);
-  synchronize(s->crew);
+  end_strided_loop(l, &own);
+  synchronize(s->threads);
   lir_end_for(l, NULL);
   lir_end_for(l, NULL);
-  end_sweep(l, &tiles);
-  end_round(s->crew);
+  end_strided_loop(l, &tiles);
+  end_round(s->threads);
 }
 
 static void merge_across_tiles(const sorter *s) {
@@ -105,69 +105,69 @@ static void merge_across_tiles(const sorter *s) {
   lir_node *level =
       lir_begin_for(l, index_of(l, s->tile_bits), index_of(l, s->row_bits), 1, NULL, 0);
   lir_node *bit = minus(l, level, begin_count(l, shifted(l, level, 1 - s->tile_bits)));
-  begin_round(s->crew, s->items / 2);
-  sweep pairs = begin_items(s->crew, s->items / 2, 1);
+  begin_round(s->threads, s->items / 2);
+  strided_loop pairs = begin_items(s->threads, s->items / 2, 1);
   exchange(s, affine_value(l, pairs.at, LIR_I64), level, bit);
-  end_sweep(l, &pairs);
-  end_round(s->crew);
+  end_strided_loop(l, &pairs);
+  end_round(s->threads);
   lir_end_for(l, NULL);
   merge_in_tiles(s, level, shifted(l, level, 1));
   lir_end_for(l, NULL);
 }
 
 // A round with a thread for each of the first `length` items of each row. Returns the item.
-static lir_node *begin_elements(const sorter *s, int64_t length, sweep *out_sweep) {
+static lir_node *begin_elements(const sorter *s, int64_t length, strided_loop *out_loop) {
   int64_t count = s->rows.outer * s->rows.inner * length;
-  begin_round(s->crew, count);
-  *out_sweep = begin_items(s->crew, count, 1);
-  affine index, row = affine_divide(s->lir, out_sweep->at, length, &index);
+  begin_round(s->threads, count);
+  *out_loop = begin_items(s->threads, count, 1);
+  affine index, row = affine_divide(s->lir, out_loop->at, length, &index);
   return affine_value(s->lir, affine_add(s->lir, index, row, 1LL << s->row_bits), LIR_I64);
 }
 
 static void number_items(const sorter *s) {
   lir *l = s->lir;
-  sweep all;
+  strided_loop all;
   lir_node *item = begin_elements(s, s->rows.length, &all), *index = place_in_row(s, item);
   lir_store(l, lir_cast(l, LIR_CAST, LIR_I32, index), s->indices, item, NULL);
   if (s->keys)
-    lir_store(l,
-              compute_keys(l, s->op->regions[0], elements_of(s, item, index), &s->crew->e.captures),
-              s->keys, item, NULL);
-  end_sweep(l, &all);
-  end_round(s->crew);
+    lir_store(
+        l, compute_keys(l, s->op->regions[0], elements_of(s, item, index), &s->threads->e.captures),
+        s->keys, item, NULL);
+  end_strided_loop(l, &all);
+  end_round(s->threads);
 }
 
 static void gather_results(const sorter *s) {
   lir *l = s->lir;
   int64_t length = s->op->results[0]->type->count / (s->rows.outer * s->rows.inner);
-  sweep all;
+  strided_loop all;
   lir_node *item = begin_elements(s, length, &all);
   lir_node **elements = elements_of(s, item, lir_load(l, LIR_I32, 1, s->indices, item, NULL));
   for (int i = 0; i < s->op->result_count; i++) {
     const ir_value *result = s->op->results[i];
-    store_elements(l, result->type->dtype, elements[i], value_address(&s->crew->e, result),
+    store_elements(l, result->type->dtype, elements[i], value_address(&s->threads->e, result),
                    offset_of(s, item, place_in_row(s, item), length), NULL);
   }
-  end_sweep(l, &all);
-  end_round(s->crew);
+  end_strided_loop(l, &all);
+  end_round(s->threads);
 }
 
-void emit_crew_sort(crew *c, const ir_op *op) {
-  lir *l = c->e.lir;
-  sorter s = {c,
+void emit_gpu_sort(thread_group *g, const ir_op *op) {
+  lir *l = g->e.lir;
+  sorter s = {g,
               l,
               op,
               rows_of(op),
               .key_dtype = key_dtype(op->regions[0]),
-              .operands = addresses_of(&c->e, op->operands, op->operand_count)};
+              .operands = addresses_of(&g->e, op->operands, op->operand_count)};
   if (s.rows.length > INT32_MAX)
     fail_at(op->location, HILO_UNSUPPORTED, "a GPU cannot sort rows of 2^31 elements or more");
   while (1LL << s.row_bits < s.rows.length) s.row_bits++;
   s.items = s.rows.outer * s.rows.inner << s.row_bits;
-  s.tile_bits = c->kind == CREW_THREAD ? s.row_bits : TILE_BITS;
-  s.indices = take_temporary(c, s.items * (int64_t)sizeof(int32_t));
+  s.tile_bits = g->level == ONE_THREAD ? s.row_bits : TILE_BITS;
+  s.indices = take_temporary(g, s.items * (int64_t)sizeof(int32_t));
   if (s.key_dtype != HILO_NO_DTYPE)
-    s.keys = take_temporary(c, s.items * dtype_of(s.key_dtype)->size);
+    s.keys = take_temporary(g, s.items * dtype_of(s.key_dtype)->size);
   number_items(&s);
   if (s.row_bits) merge_in_tiles(&s, index_of(l, 0), index_of(l, min_i64(s.row_bits, s.tile_bits)));
   if (s.row_bits > s.tile_bits) merge_across_tiles(&s);

@@ -1,8 +1,8 @@
 // Maps and reductions. A stage's domain is seen as outputs, each with a run of elements to go
-// through; a map's runs are one element long. A group of threads takes each run, or a part of it,
-// and the parts' results are reduced again in the same way. All that follows from the shapes alone,
-// so no result depends on the size of a launch.
-#include "compile/gpu/crew.h"
+// through; a map's runs are one element long. A subgroup of threads takes each run, or a part of
+// it, and the parts' results are reduced again in the same way. All that follows from the shapes
+// alone, so no result depends on the size of a launch.
+#include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
 #include "ir/emit.h"
@@ -13,17 +13,17 @@ typedef enum freedom {
   REORDERED,  // parts and lanes are interleaved, so that neighbours read neighbours
 } freedom;
 
-typedef struct pass {
-  crew *crew;
+typedef struct traversal {
+  thread_group *threads;
   uint32_t serial;              // the axes of the domain that make a run
   LIST(const ir_value *) sums;  // the results of the reductions
   freedom freedom;
   bool cascades;  // see trips_in_run()
-  affine first;   // of the outputs, if the crew has only some
+  affine first;   // of the outputs, if the thread group has only some
   int64_t outputs, length, parts;
   int width;
   lir_node **from, **to;  // for each sum, partial results as outputs x parts; or NULL
-} pass;
+} traversal;
 
 static ir_opcode combiner(const ir_value *sum) { return combiner_of(sum->op->regions[0]); }
 
@@ -35,14 +35,14 @@ static bool only_chooses(const ir_block *region) {
   return true;
 }
 
-static freedom freedom_of(const pass *p) {
+static freedom freedom_of(const traversal *p) {
   enum { LONG_RUN = 1024 };
-  if (!p->sums.count || p->crew->kind == CREW_THREAD) return IN_ORDER;
+  if (!p->sums.count || p->threads->level == ONE_THREAD) return IN_ORDER;
   if (combiner(p->sums.at[0]) != OP_UNKNOWN) return REORDERED;
   return p->length > LONG_RUN && only_chooses(p->sums.at[0]->op->regions[0]) ? REGROUPED : IN_ORDER;
 }
 
-static void choose_groups(pass *p, bool runs_are_rows) {
+static void choose_groups(traversal *p, bool runs_are_rows) {
   enum {
     WARP_RUN = 64,
     BLOCK_RUN = 1024,
@@ -50,14 +50,14 @@ static void choose_groups(pass *p, bool runs_are_rows) {
     LEAST_SHARE = 16,
     MOST_PARTS = 16384
   };
-  int64_t appetite = crew_appetite(p->crew);
+  int64_t saturating = saturating_threads(p->threads);
   p->width = 1;
   if (p->freedom == REORDERED && runs_are_rows && p->length >= WARP_RUN)
-    p->width = p->length >= BLOCK_RUN && 4 * WARP * p->outputs <= appetite ? BLOCK_THREADS : WARP;
+    p->width = p->length >= BLOCK_RUN && 4 * WARP * p->outputs <= saturating ? BLOCK_THREADS : WARP;
   int64_t share = p->length / p->width;
   p->parts = p->freedom == IN_ORDER || share <= LONGEST_SHARE
                  ? 1
-                 : clamp_i64(1, min_i64(appetite / p->width / p->outputs, share / LEAST_SHARE),
+                 : clamp_i64(1, min_i64(saturating / p->width / p->outputs, share / LEAST_SHARE),
                              MOST_PARTS);
 }
 
@@ -72,8 +72,8 @@ static affine *position_along(lir *l, affine index, dims sizes) {
   return position_reshape(l, &index, DIMS(dims_product(sizes)), sizes);
 }
 
-static void take_partials(const pass *p, affine offset, lir_node **sums) {
-  emitter *e = &p->crew->e;
+static void take_partials(const traversal *p, affine offset, lir_node **sums) {
+  emitter *e = &p->threads->e;
   for (int first = 0, count; first < p->sums.count; first += count) {
     const ir_op *op = p->sums.at[first]->op;
     count = op->result_count;
@@ -88,8 +88,8 @@ static void take_partials(const pass *p, affine offset, lir_node **sums) {
   }
 }
 
-static void take_element(const pass *p, affine output, affine along, lir_node **sums) {
-  emitter *e = &p->crew->e;
+static void take_element(const traversal *p, affine output, affine along, lir_node **sums) {
+  emitter *e = &p->threads->e;
   if (p->from) {
     take_partials(p, affine_add(e->lir, along, output, p->length), sums);
     return;
@@ -109,11 +109,12 @@ static lir_node *identity_for(lir *l, const ir_value *sum) {
 }
 
 // Takes every `stride`th element from `first` up to `end`, which are at most `most`.
-static void take_elements(const pass *p, affine output, lir_node *first, int64_t stride,
+static void take_elements(const traversal *p, affine output, lir_node *first, int64_t stride,
                           lir_node *end, int64_t most, lir_node **sums) {
-  lir *l = p->crew->e.lir;
+  lir *l = p->threads->e.lir;
   int64_t run = p->cascades ? trips_in_run(most, 1) : 0;
-  sweep s = begin_sweep(l, first, index_of(l, stride * max_i64(run, 1)), end, sums, p->sums.count);
+  strided_loop s =
+      begin_strided_loop(l, first, index_of(l, stride * max_i64(run, 1)), end, sums, p->sums.count);
   if (run) {
     lir_node **part = NEW_ARRAY(l->arena, lir_node *, p->sums.count);
     for (int i = 0; i < p->sums.count; i++) part[i] = identity_for(l, p->sums.at[i]);
@@ -127,14 +128,14 @@ static void take_elements(const pass *p, affine output, lir_node *first, int64_t
   } else {
     take_element(p, output, s.at, sums);
   }
-  end_sweep(l, &s);
+  end_strided_loop(l, &s);
 }
 
-static void take_part(const pass *p, affine output, affine part, lir_node **sums) {
+static void take_part(const traversal *p, affine output, affine part, lir_node **sums) {
   enum { UNROLLED_LENGTH = 32, UNROLLED_WEIGHT = 256 };
-  lir *l = p->crew->e.lir;
+  lir *l = p->threads->e.lir;
   if (p->length == 1 ||
-      (p->length <= UNROLLED_LENGTH && p->length * p->crew->e.step->weight <= UNROLLED_WEIGHT)) {
+      (p->length <= UNROLLED_LENGTH && p->length * p->threads->e.step->weight <= UNROLLED_WEIGHT)) {
     for (int64_t i = 0; i < p->length; i++) take_element(p, output, affine_constant(i), sums);
     return;
   }
@@ -142,7 +143,7 @@ static void take_part(const pass *p, affine output, affine part, lir_node **sums
   int64_t stride = 1, share = divide_up(p->length, p->parts * p->width);
   if (p->freedom == REORDERED) {
     first = plus(l, scaled(l, first, p->width),
-                 lir_cast(l, LIR_CAST, LIR_I64, lane_of(p->crew, p->width)));
+                 lir_cast(l, LIR_CAST, LIR_I64, lane_of(p->threads, p->width)));
     stride = p->parts * p->width;
   } else {
     first = scaled(l, first, share);
@@ -157,16 +158,16 @@ static lir_node *init_of(emitter *e, const ir_value *sum) {
 }
 
 // A reordered sum starts from its identity, and takes its init at the very end.
-static void store_sums(const pass *p, affine output, affine part, lir_node **sums) {
-  emitter *e = &p->crew->e;
+static void store_sums(const traversal *p, affine output, affine part, lir_node **sums) {
+  emitter *e = &p->threads->e;
   lir *l = e->lir;
   for (int i = 0; i < p->sums.count; i++) {
     const ir_value *sum = p->sums.at[i];
-    sums[i] = combine_group(p->crew, p->width, combiner(sum), sum->type->dtype, sums[i]);
+    sums[i] = combine_subgroup(p->threads, p->width, combiner(sum), sum->type->dtype, sums[i]);
     if (p->freedom == REORDERED && !p->to)
       sums[i] = element_binary(l, combiner(sum), sum->type->dtype, init_of(e, sum), sums[i]);
   }
-  if (p->width > 1) lir_begin_if(l, lir_with(l, LIR_EQ, lane_of(p->crew, p->width), 0));
+  if (p->width > 1) lir_begin_if(l, lir_with(l, LIR_EQ, lane_of(p->threads, p->width), 0));
   for (int i = 0; i < p->sums.count; i++) {
     const ir_value *sum = p->sums.at[i];
     store_elements(l, sum->type->dtype, sums[i], p->to ? p->to[i] : value_address(e, sum),
@@ -175,10 +176,10 @@ static void store_sums(const pass *p, affine output, affine part, lir_node **sum
   if (p->width > 1) lir_end_if(l, NULL, 0);
 }
 
-static void sweep_outputs(const pass *p) {
-  emitter *e = &p->crew->e;
+static void sweep_outputs(const traversal *p) {
+  emitter *e = &p->threads->e;
   lir *l = e->lir;
-  sweep items = begin_items(p->crew, p->outputs * p->parts, p->width);
+  strided_loop items = begin_items(p->threads, p->outputs * p->parts, p->width);
   affine output, part = affine_divide(l, items.at, p->outputs, &output);
   lir_node **sums = NEW_ARRAY(l->arena, lir_node *, p->sums.count);
   for (int i = 0; i < p->sums.count; i++) {
@@ -187,29 +188,29 @@ static void sweep_outputs(const pass *p) {
   }
   take_part(p, output, part, sums);
   store_sums(p, output, part, sums);
-  end_sweep(l, &items);
+  end_strided_loop(l, &items);
 }
 
 // A thread's loads cannot pass its stores, so for a light map to keep the memory busy, each thread
 // computes several elements before it stores any.
 enum { IN_FLIGHT = 4 };
 
-static bool is_light_map(const pass *p) {
+static bool is_light_map(const traversal *p) {
   enum { LIGHT = 48 };
-  const step *s = p->crew->e.step;
+  const step *s = p->threads->e.step;
   for (int i = 0; i < s->sinks.count; i++) {
     if (s->sinks.at[i].kind != SINK_MAP) return false;
   }
-  return s->weight <= LIGHT && p->crew->kind != CREW_THREAD &&
-         p->outputs >= IN_FLIGHT * crew_appetite(p->crew);
+  return s->weight <= LIGHT && p->threads->level != ONE_THREAD &&
+         p->outputs >= IN_FLIGHT * saturating_threads(p->threads);
 }
 
-static void emit_light_map(const pass *p) {
-  emitter *e = &p->crew->e;
+static void emit_light_map(const traversal *p) {
+  emitter *e = &p->threads->e;
   lir *l = e->lir;
   int64_t share = round_up(divide_up(p->outputs, IN_FLIGHT), WARP), last = p->outputs - 1;
-  begin_round(p->crew, share);
-  sweep items = begin_items(p->crew, share, 1);
+  begin_round(p->threads, share);
+  strided_loop items = begin_items(p->threads, share, 1);
   const affine *at[IN_FLIGHT];
   for (int i = 0; i < IN_FLIGHT; i++) {
     affine index = affine_scale(l, items.at, 1, i * share);
@@ -224,30 +225,30 @@ static void emit_light_map(const pass *p) {
     store_maps(e, at[i], e->step->domain);
     if (!inside->low) lir_end_if(l, NULL, 0);
   }
-  end_sweep(l, &items);
-  end_round(p->crew);
+  end_strided_loop(l, &items);
+  end_round(p->threads);
 }
 
-static pass pass_over_domain(crew *c, uint32_t serial) {
-  dims domain = c->e.step->domain;
-  return (pass){c,
-                serial,
-                .outputs = dims_product(sizes_along(domain, ~serial)),
-                .length = dims_product(sizes_along(domain, serial)),
-                .parts = 1,
-                .width = 1};
+static traversal traversal_of_domain(thread_group *g, uint32_t serial) {
+  dims domain = g->e.step->domain;
+  return (traversal){g,
+                     serial,
+                     .outputs = dims_product(sizes_along(domain, ~serial)),
+                     .length = dims_product(sizes_along(domain, serial)),
+                     .parts = 1,
+                     .width = 1};
 }
 
-void sweep_domain(crew *c, uint32_t serial) {
-  pass p = pass_over_domain(c, serial);
+void traverse_domain(thread_group *g, uint32_t serial) {
+  traversal p = traversal_of_domain(g, serial);
   sweep_outputs(&p);
 }
 
-static void emit_task(crew *c, const step *s, affine task, int64_t tasks) {
-  arena *a = c->e.lir->arena;
-  pass p = pass_over_domain(c, s->reduced);
+static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks) {
+  arena *a = g->e.lir->arena;
+  traversal p = traversal_of_domain(g, s->reduced);
   p.outputs /= tasks;
-  p.first = affine_scale(c->e.lir, task, p.outputs, 0);
+  p.first = affine_scale(g->e.lir, task, p.outputs, 0);
   if (is_light_map(&p)) {
     emit_light_map(&p);
     return;
@@ -263,39 +264,39 @@ static void emit_task(crew *c, const step *s, affine task, int64_t tasks) {
     choose_groups(&p, p.from || (s->reduced && s->reduced >> (s->domain.count - 1)));
     p.to = p.parts > 1 ? NEW_ARRAY(a, lir_node *, p.sums.count) : NULL;
     for (int i = 0; p.to && i < p.sums.count; i++)
-      p.to[i] = take_temporary(c, p.parts * type_bytes(p.sums.at[i]->type));
-    begin_round(c, p.outputs * p.parts * p.width);
+      p.to[i] = take_temporary(g, p.parts * type_bytes(p.sums.at[i]->type));
+    begin_round(g, p.outputs * p.parts * p.width);
     sweep_outputs(&p);
-    end_round(c);
+    end_round(g);
     p.from = p.to;
     p.length = p.parts;
   } while (p.from);
 }
 
-void emit_crew_stage(crew *c, const step *s) { emit_task(c, s, affine_constant(0), 1); }
+void emit_gpu_stage(thread_group *g, const step *s) { emit_task(g, s, affine_constant(0), 1); }
 
-// Each block is a crew, with the plan's scratch in its shared memory.
-void emit_crew_kernel(crew *c, const kernel *k) {
+// Each block is a thread group, with the plan's scratch in its shared memory.
+void emit_gpu_fusion_group(thread_group *g, const fusion_group *fused) {
   enum { MOST_BLOCKS = 4096 };
-  emitter *e = &c->e;
+  emitter *e = &g->e;
   lir *l = e->lir;
-  for (int i = 0; i < k->stages.count; i++) {
-    begin_step(e, k->stages.at[i]);
-    locate_sinks(e, k->stages.at[i]);
+  for (int i = 0; i < fused->stages.count; i++) {
+    begin_step(e, fused->stages.at[i]);
+    locate_sinks(e, fused->stages.at[i]);
   }
-  int64_t count = k->rows / k->block;
-  lir_node *running = begin_crews(c, CREW_BLOCK, min_i64(count, MOST_BLOCKS));
-  lir_node *scratch = lir_offset(l, lir_shared(l, COMBINING_BYTES + k->scratch_bytes),
+  int64_t count = fused->rows / fused->block;
+  lir_node *running = begin_thread_groups(g, ONE_BLOCK, min_i64(count, MOST_BLOCKS));
+  lir_node *scratch = lir_offset(l, lir_shared(l, COMBINING_BYTES + fused->scratch_bytes),
                                  index_of(l, COMBINING_BYTES), 1);
-  sweep tasks = begin_sweep(l, c->number, running, index_of(l, count), NULL, 0);
-  for (int i = 0; i < k->stages.count; i++) {
-    const step *s = e->step = k->stages.at[i];
+  strided_loop tasks = begin_strided_loop(l, g->number, running, index_of(l, count), NULL, 0);
+  for (int i = 0; i < fused->stages.count; i++) {
+    const step *s = e->step = fused->stages.at[i];
     e->elements = (table){0};
     locate_in_scratch(e, s, scratch, affine_value(l, tasks.at, LIR_I64));
-    emit_task(c, s, tasks.at, count);
+    emit_task(g, s, tasks.at, count);
     publish_sinks(e, s);
   }
-  end_sweep(l, &tasks);
-  end_crews(c);
-  for (int i = 0; i < k->stages.count; i++) publish_sinks(e, k->stages.at[i]);
+  end_strided_loop(l, &tasks);
+  end_thread_groups(g);
+  for (int i = 0; i < fused->stages.count; i++) publish_sinks(e, fused->stages.at[i]);
 }

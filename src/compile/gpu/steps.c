@@ -1,78 +1,76 @@
-// Steps inside a kernel. Control flow and tiny values are as on a CPU, and the crew shares the
-// rest.
-#include "compile/gpu/crew.h"
+// Steps inside a kernel. Control flow and tiny values are as on a CPU, and the thread group shares
+// the rest.
+#include "compile/gpu/thread_group.h"
 
-static void emit_whole(crew *c, const ir_op *op) {
+static void emit_whole(thread_group *g, const ir_op *op) {
   switch (op->code) {
     case OP_SORT:
-    case OP_SORT_PREFIX: emit_crew_sort(c, op); break;
-    case OP_CUMULATE: emit_crew_scan(c, op); break;
-    case OP_CHOLESKY: emit_crew_cholesky(c, op); break;
-    case OP_TRIANGULAR_SOLVE: emit_crew_solve(c, op); break;
+    case OP_SORT_PREFIX: emit_gpu_sort(g, op); break;
+    case OP_CUMULATE: emit_gpu_scan(g, op); break;
+    case OP_CHOLESKY: emit_gpu_cholesky(g, op); break;
+    case OP_TRIANGULAR_SOLVE: emit_gpu_solve(g, op); break;
     default: fail_at(op->location, HILO_UNSUPPORTED, "cannot compile %s for a GPU", op->name);
   }
-  for (int i = 0; i < op->result_count; i++) publish(&c->e, op->results[i]);
+  for (int i = 0; i < op->result_count; i++) publish(&g->e, op->results[i]);
 }
 
-void emit_crew_work(emitter *e, const step *s) {
-  crew *c = (crew *)e;
+void emit_gpu_work(emitter *e, const step *s) {
+  thread_group *g = (thread_group *)e;
   if (s->kind == STEP_WHOLE) {
-    emit_whole(c, s->op);
+    emit_whole(g, s->op);
     return;
   }
-  if (s->kernel && s->kernel->stages.count > 1) {
-    emit_crew_kernel(c, s->kernel);
+  if (s->group && s->group->stages.count > 1) {
+    emit_gpu_fusion_group(g, s->group);
     return;
   }
   locate_sinks(e, s);
   bool scatters = s->kind == STEP_STAGE && s->sinks.at[0].kind == SINK_SCATTER;
-  (s->kind == STEP_MATMUL ? emit_crew_matmul
-   : scatters             ? emit_crew_scatter
-                          : emit_crew_stage)(c, s);
+  (s->kind == STEP_MATMUL ? emit_gpu_matmul : scatters ? emit_gpu_scatter : emit_gpu_stage)(g, s);
   publish_sinks(e, s);
 }
 
 // An array is known only to be aligned for its elements, and the buffer does not say what they are.
 static void copy_in_kernel(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
-  crew *c = (crew *)e;
+  thread_group *g = (thread_group *)e;
   lir *l = e->lir;
   if (!bytes) return;
   lir_node *both = lir_binary(l, LIR_OR, lir_cast(l, LIR_CAST, LIR_I64, to),
                               lir_cast(l, LIR_CAST, LIR_I64, from));
-  begin_round(c, bytes);
+  begin_round(g, bytes);
   if (bytes % 4 == 0) lir_begin_if(l, lir_with(l, LIR_EQ, lir_with(l, LIR_AND, both, 3), 0));
   for (int size = bytes % 4 ? 1 : 4; size; size /= 4) {
-    sweep words = begin_items(c, bytes / size, 1);
+    strided_loop words = begin_items(g, bytes / size, 1);
     lir_node *i = affine_value(l, words.at, LIR_I64);
     lir_store(l, lir_load(l, lir_integer_type(8 * size), 1, from, i, NULL), to, i, NULL);
-    end_sweep(l, &words);
+    end_strided_loop(l, &words);
     if (size == 4) lir_else(l, NULL, 0);
   }
   if (bytes % 4 == 0) lir_end_if(l, NULL, 0);
-  end_round(c);
+  end_round(g);
 }
 
 // The threads of a block must all give up, or none.
 static void poll_in_kernel(emitter *e) {
   enum { PERIOD = 1024 };
-  crew *c = (crew *)e;
+  thread_group *g = (thread_group *)e;
   lir *l = e->lir;
-  lir_node *trips = shifted(l, lir_load(l, LIR_I32, 1, c->trips, index_of(l, 0), NULL), 1);
-  lir_store(l, trips, c->trips, index_of(l, 0), NULL);
+  lir_node *trips = shifted(l, lir_load(l, LIR_I32, 1, g->trips, index_of(l, 0), NULL), 1);
+  lir_store(l, trips, g->trips, index_of(l, 0), NULL);
   lir_begin_if(l, lir_with(l, LIR_EQ, lir_with(l, LIR_AND, trips, PERIOD - 1), 0));
-  lir_node *flag = lir_effect(l, LIR_POLL, c->stop, 0);
-  if (c->kind == CREW_BLOCK) flag = lir_call(l, LIR_I32, "llvm.nvvm.barrier0.or", &flag, 1);
+  lir_node *flag = lir_effect(l, LIR_POLL, g->stop, 0);
+  if (g->level == ONE_BLOCK) flag = lir_call(l, LIR_I32, "llvm.nvvm.barrier0.or", &flag, 1);
   lir_effect(l, LIR_FAIL, lir_with(l, LIR_NE, flag, 0), 0);
   lir_end_if(l, NULL, 0);
 }
 
 // Every thread of a block stores the same tiny values, so none has to wait for them afterwards.
-static void before_store(emitter *e) { synchronize((crew *)e); }
+static void before_store(emitter *e) { synchronize((thread_group *)e); }
 
-const backend kKernelBackend = {emit_block,     send_chunks,    receive_chunks, emit_crew_work,
+const backend kKernelBackend = {emit_block,     send_chunks,    receive_chunks, emit_gpu_work,
                                 copy_in_kernel, poll_in_kernel, before_store};
 
-static int64_t own_breadth(const step *s) {
+static int64_t own_parallelism(const step *s) {
   enum { PRODUCTS_PER_ELEMENT = 32 };  // what a tile does in the time of one element of a map
   if (s->kind == STEP_STAGE) return dims_product(s->domain);
   if (s->kind != STEP_MATMUL && s->kind != STEP_WHOLE) return 0;
@@ -88,22 +86,23 @@ static int64_t own_breadth(const step *s) {
              : max_i64(count, (int64_t)products / PRODUCTS_PER_ELEMENT);
 }
 
-int64_t step_breadth(const step *s) {
+int64_t step_parallelism(const step *s) {
   enum { WORD = 8 };
-  int64_t breadth = own_breadth(s);
+  int64_t parallelism = own_parallelism(s);
   for (int r = 0; s->regions && r < s->op->region_count; r++)
-    breadth = max_i64(breadth, block_breadth(s->regions[r]));
+    parallelism = max_i64(parallelism, block_parallelism(s->regions[r]));
   // What a loop copies just once is no reason to launch kernels on each of its trips.
   for (int i = 0; i < s->copies.count; i++) {
     int64_t words = s->copies.at[i].to->bytes / WORD;
-    breadth = max_i64(breadth, s->kind == STEP_WHILE ? min_i64(words, BLOCK_THREADS) : words);
+    parallelism =
+        max_i64(parallelism, s->kind == STEP_WHILE ? min_i64(words, BLOCK_THREADS) : words);
   }
-  return breadth;
+  return parallelism;
 }
 
-int64_t block_breadth(const block_plan *block) {
-  int64_t breadth = 0;
+int64_t block_parallelism(const block_plan *block) {
+  int64_t parallelism = 0;
   for (int i = 0; i < block->steps.count; i++)
-    breadth = max_i64(breadth, step_breadth(block->steps.at[i]));
-  return breadth;
+    parallelism = max_i64(parallelism, step_parallelism(block->steps.at[i]));
+  return parallelism;
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "compile/gpu/crew.h"
+#include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
 
 // One matrix of a batch, perhaps seen transposed or from its far corner.
@@ -15,12 +15,12 @@ typedef struct matrix {
   int64_t rows, columns, row_stride, column_stride;
 } matrix;
 
-static matrix matrix_in(crew *c, const ir_value *value, affine number, bool transposed,
+static matrix matrix_in(thread_group *g, const ir_value *value, affine number, bool transposed,
                         bool turned) {
   const ir_type *t = value->type;
   int64_t rows = t->dims[t->rank - 2], columns = t->dims[t->rank - 1], sign = turned ? -1 : 1;
-  affine start = affine_scale(c->e.lir, number, rows * columns, turned ? rows * columns - 1 : 0);
-  matrix m = {c->e.lir,       t->dtype, value_address(&c->e, value), start, rows, columns,
+  affine start = affine_scale(g->e.lir, number, rows * columns, turned ? rows * columns - 1 : 0);
+  matrix m = {g->e.lir,       t->dtype, value_address(&g->e, value), start, rows, columns,
               sign * columns, sign};
   return transposed ? (matrix){m.lir, m.dtype, m.data, start, columns, rows, sign, sign * columns}
                     : m;
@@ -46,90 +46,92 @@ static int64_t matrix_count(const ir_op *op) {
   return op->operands[0]->type->count / order_of(op) / order_of(op);
 }
 
-static sweep begin_in_order(lir *l, lir_node *end, lir_node **carries, int count) {
-  return begin_sweep(l, index_of(l, 0), index_of(l, 1), end, carries, count);
+static strided_loop begin_in_order(lir *l, lir_node *end, lir_node **carries, int count) {
+  return begin_strided_loop(l, index_of(l, 0), index_of(l, 1), end, carries, count);
 }
 
 // Each thread works out the pivot for itself, which saves a barrier.
-static void factor_column(crew *c, int width, const matrix *a, const matrix *factor, affine j) {
-  lir *l = c->e.lir;
+static void factor_column(thread_group *g, int width, const matrix *a, const matrix *factor,
+                          affine j) {
+  lir *l = g->e.lir;
   lir_node *column = affine_value(l, j, LIR_I64);
-  sweep rows = begin_share(c, width, minus(l, index_of(l, a->rows), column), NULL, 0);
+  strided_loop rows = begin_share(g, width, minus(l, index_of(l, a->rows), column), NULL, 0);
   affine i = affine_add(l, rows.at, j, 1);
   lir_node *rests[] = {entry(a, j, j), entry(a, i, j)};
-  sweep earlier = begin_in_order(l, column, rests, 2);
+  strided_loop earlier = begin_in_order(l, column, rests, 2);
   lir_node *shared = entry(factor, j, earlier.at), *negated = lir_unary(l, LIR_NEG, shared);
   rests[0] = lir_fma(l, negated, shared, rests[0]);
   rests[1] = lir_fma(l, negated, entry(factor, i, earlier.at), rests[1]);
-  end_sweep(l, &earlier);
+  end_strided_loop(l, &earlier);
   lir_type type = shared->type;
   lir_node *pivot = lir_select(l, is_less(l, lir_float(l, type, 0), rests[0]),
                                lir_unary(l, LIR_SQRT, rests[0]), lir_float(l, type, NAN));
   set_entry(factor, i, j,
             lir_select(l, affine_is_below(l, rows.at, 1), pivot,
                        lir_binary(l, LIR_DIV, rests[1], pivot)));
-  end_sweep(l, &rows);
-  synchronize(c);
+  end_strided_loop(l, &rows);
+  synchronize(g);
 }
 
 // A pivot that fails spreads to the last, and from there to the whole triangle.
-static void finish_factor(crew *c, int width, const matrix *factor) {
-  lir *l = c->e.lir;
+static void finish_factor(thread_group *g, int width, const matrix *factor) {
+  lir *l = g->e.lir;
   int64_t n = factor->rows;
   lir_node *last = entry(factor, affine_constant(n - 1), affine_constant(n - 1));
-  synchronize(c);
-  sweep all = begin_share(c, width, index_of(l, n * n), NULL, 0);
+  synchronize(g);
+  strided_loop all = begin_share(g, width, index_of(l, n * n), NULL, 0);
   affine j, i = affine_divide(l, all.at, n, &j);
   lir_node *in_triangle = affine_is_below(l, affine_add(l, i, j, -1), n);
   lir_begin_if(l,
                lir_binary(l, LIR_OR, lir_not(l, in_triangle), lir_binary(l, LIR_NE, last, last)));
   set_entry(factor, i, j, lir_select(l, in_triangle, last, lir_float(l, last->type, 0)));
   lir_end_if(l, NULL, 0);
-  end_sweep(l, &all);
+  end_strided_loop(l, &all);
 }
 
-void emit_crew_cholesky(crew *c, const ir_op *op) {
-  lir *l = c->e.lir;
-  int width = c->kind == CREW_THREAD ? 1 : BLOCK_THREADS;
+void emit_gpu_cholesky(thread_group *g, const ir_op *op) {
+  lir *l = g->e.lir;
+  int width = g->level == ONE_THREAD ? 1 : BLOCK_THREADS;
   bool upper = !attrs_int(op->attrs, "lower", false);
-  begin_round(c, matrix_count(op) * width);
-  sweep matrices = begin_items(c, matrix_count(op), width);
-  matrix a = matrix_in(c, op->operands[0], matrices.at, upper, false);
-  matrix factor = matrix_in(c, op->results[0], matrices.at, upper, false);
-  sweep columns = begin_in_order(l, index_of(l, a.rows), NULL, 0);
-  factor_column(c, width, &a, &factor, columns.at);
-  end_sweep(l, &columns);
-  finish_factor(c, width, &factor);
-  end_sweep(l, &matrices);
-  end_round(c);
+  begin_round(g, matrix_count(op) * width);
+  strided_loop matrices = begin_items(g, matrix_count(op), width);
+  matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);
+  matrix factor = matrix_in(g, op->results[0], matrices.at, upper, false);
+  strided_loop columns = begin_in_order(l, index_of(l, a.rows), NULL, 0);
+  factor_column(g, width, &a, &factor, columns.at);
+  end_strided_loop(l, &columns);
+  finish_factor(g, width, &factor);
+  end_strided_loop(l, &matrices);
+  end_round(g);
 }
 
 // Transposing x a = b puts `a` on the left, and an upper triangle turned around is a lower one.
 // Every lane of a warp stores each unknown, and so sees it without a barrier.
-void emit_crew_solve(crew *c, const ir_op *op) {
-  lir *l = c->e.lir;
+void emit_gpu_solve(thread_group *g, const ir_op *op) {
+  lir *l = g->e.lir;
   bool on_right = !attrs_int(op->attrs, "left_side", false);
   bool transposed = (strcmp(attrs_string(op->attrs, "transpose_a", "NO_TRANSPOSE"),
                             "NO_TRANSPOSE") != 0) != on_right;
   bool upper = (attrs_int(op->attrs, "lower", false) != 0) == transposed;
   int64_t n = order_of(op), count = op->results[0]->type->count / n;
-  int width = count * WARP <= crew_appetite(c) ? WARP : 1;
-  begin_round(c, count * width);
-  sweep columns = begin_items(c, count, width);
+  int width = count * WARP <= saturating_threads(g) ? WARP : 1;
+  begin_round(g, count * width);
+  strided_loop columns = begin_items(g, count, width);
   affine j, number = affine_divide(l, columns.at, count / matrix_count(op), &j);
-  matrix a = matrix_in(c, op->operands[0], number, transposed, upper);
-  matrix b = matrix_in(c, op->operands[1], number, on_right, upper),
-         x = matrix_in(c, op->results[0], number, on_right, upper);
-  sweep rows = begin_in_order(l, index_of(l, n), NULL, 0);
+  matrix a = matrix_in(g, op->operands[0], number, transposed, upper);
+  matrix b = matrix_in(g, op->operands[1], number, on_right, upper),
+         x = matrix_in(g, op->results[0], number, on_right, upper);
+  strided_loop rows = begin_in_order(l, index_of(l, n), NULL, 0);
   lir_node *sum = lir_float(l, register_type(a.dtype), 0);
-  sweep known = begin_share(c, width, affine_value(l, rows.at, LIR_I64), &sum, 1);
+  strided_loop known = begin_share(g, width, affine_value(l, rows.at, LIR_I64), &sum, 1);
   sum = lir_fma(l, entry(&a, rows.at, known.at), entry(&x, known.at, j), sum);
-  end_sweep(l, &known);
-  lir_node *rest = minus(l, entry(&b, rows.at, j), combine_group(c, width, OP_ADD, a.dtype, sum));
+  end_strided_loop(l, &known);
+  lir_node *rest =
+      minus(l, entry(&b, rows.at, j), combine_subgroup(g, width, OP_ADD, a.dtype, sum));
   if (!attrs_int(op->attrs, "unit_diagonal", false))
     rest = lir_binary(l, LIR_DIV, rest, entry(&a, rows.at, rows.at));
   set_entry(&x, rows.at, j, rest);
-  end_sweep(l, &rows);
-  end_sweep(l, &columns);
-  end_round(c);
+  end_strided_loop(l, &rows);
+  end_strided_loop(l, &columns);
+  end_round(g);
 }

@@ -203,24 +203,25 @@ static const plan *plan_one_loop(const unbatcher *u, const ir_op *loop, int64_t 
 
 // ---- Choosing loops, the outermost first.
 
-static int64_t breadth_in_loops(const block_plan *body) {
-  int64_t breadth = 0;
+static int64_t parallelism_in_loops(const block_plan *body) {
+  int64_t parallelism = 0;
   for (int i = 0; i < body->steps.count; i++) {
     const step *s = body->steps.at[i];
     for (int r = 0; s->regions && r < s->op->region_count; r++)
-      breadth = max_i64(breadth, block_breadth(s->regions[r]));
+      parallelism = max_i64(parallelism, block_parallelism(s->regions[r]));
   }
-  return breadth;
+  return parallelism;
 }
 
 // Lockstep is left alone where one block can do it, or each element has work for several.
 static bool try_size(unbatcher *u, const ir_op *loop, int64_t size) {
   if (size < LEAST_SIZE || !is_separable(loop, size)) return false;
   batch found = {plan_one_loop(u, loop, size), .size = size};
-  int64_t breadth = breadth_in_loops(found.plan->body);
-  if (breadth > u->block_work || (size < ENOUGH_FOR_THREADS && size * breadth <= u->block_work))
+  int64_t parallelism = parallelism_in_loops(found.plan->body);
+  if (parallelism > u->block_work ||
+      (size < ENOUGH_FOR_THREADS && size * parallelism <= u->block_work))
     return false;
-  found.kind = choose_crew(size, breadth, u->block_work);
+  found.level = choose_level(size, parallelism, u->block_work);
   *table_slot(u->arena, &u->chosen, (const void *)&loop, sizeof(void *)) =
       COPY_ARRAY(u->arena, batch, &found, 1);
   return true;

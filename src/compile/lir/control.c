@@ -16,7 +16,7 @@ static lir_scope *begin_scope(lir *l, lir_scope_kind kind, lir_node *owner, int 
                        .trips = 1,
                        .owner = owner,
                        .parameter_count = parameter_count};
-  scope->function = parent && kind != SCOPE_KERNEL ? parent->function : scope;
+  scope->function = parent && kind != SCOPE_PARALLEL ? parent->function : scope;
   scope->parameters = NEW_ARRAY(l->arena, lir_node *, parameter_count);
   l->scope = scope;
   return scope;
@@ -156,7 +156,7 @@ lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node 
   assert(l->scope->function->kind == SCOPE_FUNCTION && tasks > 0);
   lir_node *node = node_new(
       l, &(lir_node){.op = LIR_PARALLEL, .lanes = 1, .immediate = tasks, OPERANDS(context)});
-  node->body = begin_scope(l, SCOPE_KERNEL, node, 3);
+  node->body = begin_scope(l, SCOPE_PARALLEL, node, 3);
   lir_node *begin = set_parameter(l, 0, LIR_I64, 1), *end = set_parameter(l, 1, LIR_I64, 1);
   *out_scratch = set_parameter(l, 2, LIR_PTR, 1);
   if (tasks == 1) return lir_int(l, LIR_I64, 0);
@@ -173,7 +173,7 @@ void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads)
                                            .lanes = 1,
                                            .immediate = most_blocks,
                                            OPERANDS(context, lir_int(l, LIR_I32, threads))});
-  node->body = begin_scope(l, SCOPE_KERNEL, node, 0);
+  node->body = begin_scope(l, SCOPE_PARALLEL, node, 0);
 }
 
 void lir_end_parallel(lir *l) {

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 #include "base/table.h"
-#include "compile/target.h"
+#include "compile/target/target.h"
 
 enum { LIR_MAX_LANES = 128 };
 
@@ -101,7 +101,7 @@ typedef enum lir_op {
   LIR_LOOP,      // operands start the parameters of `body`, whose results start the next trip
   LIR_WHILE,     // unless operand 0 holds, ends the loop it stands in, with the others as results
   LIR_BRANCH,    // on operand 0, runs `body` or `otherwise`, and has its results
-  LIR_PARALLEL,  // (context): runs `body` as a native_kernel on `immediate` tasks
+  LIR_PARALLEL,  // (context): runs `body` as a parallel_function on `immediate` tasks
                  // (context, threads): as a GPU kernel, on at most `immediate` blocks
   LIR_FAIL,      // if operand 0 holds, the entry returns `immediate`, or a GPU thread ends
 } lir_op;
@@ -127,7 +127,7 @@ typedef struct lir_node {
 
 typedef enum lir_scope_kind {
   SCOPE_FUNCTION,
-  SCOPE_KERNEL,
+  SCOPE_PARALLEL,
   SCOPE_LOOP,
   SCOPE_BRANCH
 } lir_scope_kind;

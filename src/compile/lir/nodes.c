@@ -40,8 +40,8 @@ static lir_node *append_to(lir_scope *scope, lir_node *node) {
 lir_node *node_append(lir *l, lir_node *node) { return append_to(l->scope, node); }
 
 static const lir_scope *outermost(const lir_scope *scope) {
-  return scope->function->kind == SCOPE_KERNEL ? scope->function->parent->function
-                                               : scope->function;
+  return scope->function->kind == SCOPE_PARALLEL ? scope->function->parent->function
+                                                 : scope->function;
 }
 
 bool lir_is_visible(const lir *l, const lir_node *node) {

@@ -3,9 +3,9 @@
 #define HILO_COMPILE_LLVM_LLVM_H
 
 #include "base/text.h"
-#include "compile/compile.h"
-#include "compile/gpu_abi.h"
 #include "compile/lir/lir.h"
+#include "compile/target/code.h"
+#include "compile/target/gpu_abi.h"
 
 // Writes a finished program as an LLVM module, without loading LLVM. Equal kernels are written
 // once, and long scopes as several functions, so that LLVM's time grows only as the program does.

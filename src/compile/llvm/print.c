@@ -6,9 +6,9 @@
 
 #include "base/attempt.h"
 #include "base/integers.h"
-#include "compile/abi.h"
 #include "compile/llvm/instructions.h"
 #include "compile/llvm/llvm.h"
+#include "compile/target/abi.h"
 
 typedef struct printer {
   module_writer module;
@@ -275,7 +275,7 @@ static void launch_gpu_kernel(unit *u, const lir_node *node, llvm_value context)
             integer_value(m, LIR_I32, NATIVE_CALL_FAILED));
 }
 
-static void launch_kernel(unit *u, const lir_node *node, llvm_value context) {
+static void call_parallel(unit *u, const lir_node *node, llvm_value context) {
   module_writer *m = u->w.module;
   captures captured = {0};
   text definition = print_function(u->printer, node->body, &captured);
@@ -395,7 +395,7 @@ static void print_node(unit *u, const lir_node *node) {
     case LIR_LOOP: print_loop(u, node, operands); break;
     case LIR_BRANCH: print_branch(u, node, operands[0]); break;
     case LIR_PARALLEL:
-      (u->printer->kernels ? launch_gpu_kernel : launch_kernel)(u, node, operands[0]);
+      (u->printer->kernels ? launch_gpu_kernel : call_parallel)(u, node, operands[0]);
       break;
     case LIR_FAIL:
       return_if(u, operands[0], integer_value(u->w.module, LIR_I32, node->immediate));

@@ -2,10 +2,10 @@
 #ifndef HILO_COMPILE_LOOPS_EMITTER_H
 #define HILO_COMPILE_LOOPS_EMITTER_H
 
-#include "compile/compile.h"
-#include "compile/loops/affine.h"
-#include "compile/loops/region.h"
 #include "compile/plan/plan.h"
+#include "compile/target/code.h"
+#include "compile/vector/access.h"
+#include "compile/vector/region.h"
 
 typedef struct value_state {
   lir_node **chunks;    // in registers: vectors of chunk_lanes() elements, the last perhaps shorter
@@ -17,7 +17,7 @@ typedef struct value_state {
 typedef LIST(lir_node *) nodes;
 typedef struct emitter emitter;
 
-// The parts of a step that depend on where it runs: on a CPU, in a GPU's kernel, or on its host.
+// The parts of a step that depend on where it runs: on a CPU, in a GPU kernel, or on its host.
 typedef struct backend {
   nodes (*block)(emitter *e, const block_plan *block);
   // The two sides of control flow. The sender is the current step.
@@ -89,7 +89,8 @@ lir_node *buffer_address(emitter *e, buffer *b);
 lir_node *value_address(emitter *e, const ir_value *value);
 lir_node **addresses_of(emitter *e, ir_value *const *values, int count);
 
-// Makes `s` the current step. Call it outside the step's kernel, which then captures the addresses.
+// Makes `s` the current step. Call it outside the step's fusion group, which then captures the
+// addresses.
 void begin_step(emitter *e, const step *s);
 
 // Says that the value's buffer now holds it.
@@ -108,11 +109,6 @@ lir_node *constant_element(lir *l, const hilo_tensor *data, int64_t index);
 
 // Reads a value that is not inline. An offset out of range gives anything, but is safe.
 lir_node *read_stored(emitter *e, const ir_value *value, affine offset);
-
-// Plain accesses, in register form. Lanes that `mask` (or NULL) lets through are in range.
-lir_node *load_elements(lir *l, hilo_dtype dtype, lir_node *pointer, affine offset, lir_node *mask);
-void store_elements(lir *l, hilo_dtype dtype, lir_node *value, lir_node *pointer, affine offset,
-                    lir_node *mask);
 
 // ---- element.c
 
@@ -144,12 +140,12 @@ affine *indexed_position(emitter *e, const ir_op *op, const affine *at);
 // Finds the steps of the plan that can share their code.
 void find_repeats(emitter *e);
 
-// A matmul, or the kernel that a stage begins: in place, or as a call of shared code.
+// A matmul, or the fusion group that a stage begins: in place, or as a call of shared code.
 void emit_loops(emitter *e, const step *s);
 
 // ---- stage.c, matmul.c
 
-void emit_kernel(emitter *e, const kernel *k);
+void emit_fusion_group(emitter *e, const fusion_group *group);
 void emit_matmul(emitter *e, const step *s);
 
 // Does what each sink of the current stage does at a position in its domain. `sums` has a value to
@@ -160,12 +156,12 @@ void run_sinks(emitter *e, const affine *at, lir_node **sums);
 void store_maps(emitter *e, const affine *at, dims shape);
 lir_node **compute_maps(emitter *e, const affine *at, dims shape);  // only the first half
 
-// Finds the addresses of a step's sinks, outside its kernel; and publishes their results.
+// Finds the addresses of a step's sinks, outside its fusion group; and publishes their results.
 void locate_sinks(emitter *e, const step *s);
 void publish_sinks(emitter *e, const step *s);
 
-// A result that only the step's kernel reads is kept for one task's rows, at an address moved back
-// so that its usual offsets land there.
+// A result that only the step's fusion group reads is kept for one task's rows, at an address moved
+// back so that its usual offsets land there.
 void locate_in_scratch(emitter *e, const step *s, lir_node *scratch, lir_node *task);
 
 #endif

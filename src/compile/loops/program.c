@@ -3,9 +3,9 @@
 #include <stddef.h>
 
 #include "base/integers.h"
-#include "compile/abi.h"
-#include "compile/kernels/kernels.h"
+#include "compile/library/library.h"
 #include "compile/loops/emitter.h"
+#include "compile/target/abi.h"
 #include "rewrite/loops.h"
 #include "transform/linalg/fortran.h"
 
@@ -98,7 +98,7 @@ static bool needs_polling(const step *loop, int64_t trips) {
   for (int i = 0; i < body->steps.count; i++) {
     const step *s = body->steps.at[i];
     if (s->kind != STEP_REGISTERS && s->kind != STEP_RETURN &&
-        (s->kind != STEP_STAGE || s->kernel->outlined))
+        (s->kind != STEP_STAGE || s->group->outlined))
       return true;
   }
   return trips < 0 || trips > SHORT_LOOP;
@@ -219,10 +219,10 @@ static void emit_whole(emitter *e, const step *s) {
     emit_custom_call(e, op);
   } else {
     e->code->needs_lapack |= fortran_call_of(op) != NULL;
-    kernel_call call = {
+    library_call call = {
         l, e->context, op, operands, results, buffer_address(e, s->temporary), &e->captures};
     e->code->scratch_bytes =
-        max_i64(e->code->scratch_bytes, round_up(emit_op_kernel(&call), NATIVE_ALIGNMENT));
+        max_i64(e->code->scratch_bytes, round_up(emit_library_op(&call), NATIVE_ALIGNMENT));
   }
   for (int i = 0; i < op->result_count; i++) publish(e, op->results[i]);
 }
@@ -265,7 +265,7 @@ nodes emit_block(emitter *e, const block_plan *block) {
   nodes results = {0};
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
-    if (s->kernel && s->kernel->stages.at[0] != s) continue;
+    if (s->group && s->group->stages.at[0] != s) continue;
     // To the profiler, a run of steps in registers is one.
     bool goes_on = s->kind == STEP_REGISTERS && i && block->steps.at[i - 1]->kind == STEP_REGISTERS;
     if (s->kind == STEP_RETURN ? s->copies.count : !goes_on) mark_step(e, s);

@@ -5,7 +5,7 @@
 
 typedef LIST(int64_t) words;
 
-// All that shapes the code of a kernel or a matmul, except where its buffers are.
+// All that shapes the code of a fusion group or a matmul, except where its buffers are.
 typedef struct description {
   arena *arena;
   const plan *plan;
@@ -111,14 +111,14 @@ static void put_stage(description *d, const step *s) {
 }
 
 static description *describe(arena *a, const plan *p, step *const *s, bool in_loop) {
-  const kernel *k = (*s)->kernel;
+  const fusion_group *g = (*s)->group;
   description *d = NEW(a, description);
   *d = (description){.arena = a,
                      .plan = p,
-                     .stages = (const step *const *)(k ? k->stages.at : s),
-                     .stage_count = k ? k->stages.count : 1};
+                     .stages = (const step *const *)(g ? g->stages.at : s),
+                     .stage_count = g ? g->stages.count : 1};
   put(d, in_loop);
-  put_dims(d, k ? DIMS(k->rows, k->block, k->outlined, k->scratch_bytes) : NO_DIMS);
+  put_dims(d, g ? DIMS(g->rows, g->block, g->outlined, g->scratch_bytes) : NO_DIMS);
   for (int i = 0; i < d->stage_count; i++) put_stage(d, d->stages[i]);
   return d;
 }
@@ -129,8 +129,8 @@ static description *describe(arena *a, const plan *p, step *const *s, bool in_lo
 static bool may_be_called(const step *s, bool in_loop) {
   enum { LEAST_IN_LOOP = 512 };
   if (s->kind == STEP_MATMUL) return true;
-  if (s->kind != STEP_STAGE || s->kernel->stages.at[0] != s) return false;
-  return !in_loop || s->kernel->outlined || dims_product(s->domain) >= LEAST_IN_LOOP;
+  if (s->kind != STEP_STAGE || s->group->stages.at[0] != s) return false;
+  return !in_loop || s->group->outlined || dims_product(s->domain) >= LEAST_IN_LOOP;
 }
 
 static bool same_attributes(const description *x, const description *y) {
@@ -166,7 +166,7 @@ static void emit_inline(emitter *e, const step *s) {
   if (s->kind == STEP_MATMUL) {
     emit_matmul(e, s);
   } else {
-    emit_kernel(e, s->kernel);
+    emit_fusion_group(e, s->group);
   }
 }
 

@@ -1,12 +1,12 @@
-// Stages and the kernels that hold them: a nest over the domain, and what each kind of sink does in
-// it.
+// Stages and the fusion groups that hold them: a nest over the domain, and what each kind of sink
+// does in it.
 #include <assert.h>
 
 #include "base/integers.h"
 #include "compile/loops/emitter.h"
-#include "compile/loops/nest.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
+#include "compile/vector/nest.h"
 #include "ir/emit.h"
 
 typedef struct stage_state {
@@ -190,7 +190,7 @@ static void add_partials(const nest *n, const affine *at, lir_node **sums) {
 static nest begin_nest(emitter *e, stage_state *s) {
   const step *stage = s->stage;
   nest n = {.weight = stage->weight,
-            .hot = e->loop_depth || stage->kernel->outlined,
+            .hot = e->loop_depth || stage->group->outlined,
             .masked = stage->masked,
             .state = s,
             .body = stage_body,
@@ -226,13 +226,13 @@ static bool ends_in_window(const ir_op *scatter) {
 }
 
 static void emit_stage(emitter *e, const step *stage, lir_node *task) {
-  const kernel *k = stage->kernel;
+  const fusion_group *g = stage->group;
   stage_state s = {.emitter = e, .stage = stage, .task = leaves_partials(stage) ? task : NULL};
   nest n = begin_nest(e, &s);
-  int64_t rows = k->block < k->rows ? k->rows : 1;
+  int64_t rows = g->block < g->rows ? g->rows : 1;
   if (rows > 1) {
     axis *a = nest_add_axis(&n, rows);
-    axis_narrow(a, task, k->block);
+    axis_narrow(a, task, g->block);
     a->reduced = stage->reduced & 1;
   }
   for (int d = 0; d < stage->domain.count; d++) {
@@ -261,7 +261,7 @@ static void emit_join(emitter *e, const step *stage) {
   n.terms *= 2;  // there is so little to add that short runs cost nothing
   int64_t count = result_of_sum(&s, 0)->type->count;
   n.hot = count > TINY;
-  nest_add_axis(&n, divide_up(stage->kernel->rows, stage->kernel->block))->reduced = true;
+  nest_add_axis(&n, divide_up(stage->group->rows, stage->group->block))->reduced = true;
   nest_add_axis(&n, count);
   run_nest(e, &n, &s);
 }
@@ -300,29 +300,29 @@ void locate_in_scratch(emitter *e, const step *s, lir_node *scratch, lir_node *t
   }
 }
 
-void emit_kernel(emitter *e, const kernel *k) {
-  for (int i = 0; i < k->stages.count; i++) {
-    begin_step(e, k->stages.at[i]);
-    locate_sinks(e, k->stages.at[i]);
+void emit_fusion_group(emitter *e, const fusion_group *group) {
+  for (int i = 0; i < group->stages.count; i++) {
+    begin_step(e, group->stages.at[i]);
+    locate_sinks(e, group->stages.at[i]);
   }
   lir_node *scratch = NULL, *task = NULL;
-  if (k->outlined)
-    task = lir_begin_parallel(e->lir, e->context, divide_up(k->rows, k->block), &scratch);
-  for (int i = 0; i < k->stages.count; i++) {
-    const step *s = e->step = k->stages.at[i];
+  if (group->outlined)
+    task = lir_begin_parallel(e->lir, e->context, divide_up(group->rows, group->block), &scratch);
+  for (int i = 0; i < group->stages.count; i++) {
+    const step *s = e->step = group->stages.at[i];
     e->elements = (table){0};
     locate_in_scratch(e, s, scratch, task);
     emit_stage(e, s, task);
     publish_sinks(e, s);
   }
-  if (!k->outlined) return;
+  if (!group->outlined) return;
   lir_end_parallel(e->lir);
-  e->code->scratch_bytes = max_i64(e->code->scratch_bytes, k->scratch_bytes);
-  for (int i = 0; i < k->stages.count; i++) publish_sinks(e, k->stages.at[i]);
-  for (int i = 0; i < k->stages.count; i++) {
-    if (!leaves_partials(k->stages.at[i])) continue;
-    begin_step(e, k->stages.at[i]);
-    emit_join(e, k->stages.at[i]);
-    publish_sinks(e, k->stages.at[i]);
+  e->code->scratch_bytes = max_i64(e->code->scratch_bytes, group->scratch_bytes);
+  for (int i = 0; i < group->stages.count; i++) publish_sinks(e, group->stages.at[i]);
+  for (int i = 0; i < group->stages.count; i++) {
+    if (!leaves_partials(group->stages.at[i])) continue;
+    begin_step(e, group->stages.at[i]);
+    emit_join(e, group->stages.at[i]);
+    publish_sinks(e, group->stages.at[i]);
   }
 }

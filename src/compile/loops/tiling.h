@@ -4,9 +4,9 @@
 #define HILO_COMPILE_LOOPS_TILING_H
 
 #include "base/integers.h"
-#include "compile/kernels/indices.h"
-#include "compile/kernels/tile.h"
+#include "compile/lir/indices.h"
 #include "compile/loops/emitter.h"
+#include "compile/vector/tile.h"
 
 enum { SLAB_BYTES = 1536 };  // the most in a packed row of the left operand
 

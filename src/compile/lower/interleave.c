@@ -120,16 +120,16 @@ static ir_value **copies_of(const interleaver *s, ir_value *const *values, int c
   return copies;
 }
 
-static ir_value *copy_scatter(const interleaver *s, const ir_op *op, ir_value *target) {
+static ir_value *copy_scatter(const interleaver *s, const ir_op *op, ir_value *updated) {
   ir_builder *b = s->b;
   const ir_op *combiner = op->regions[0]->results[0]->op;
-  const ir_type *part = type_tensor(b->arena, target->type->dtype, NO_DIMS);
+  const ir_type *part = type_tensor(b->arena, updated->type->dtype, NO_DIMS);
   ir_value **pair = ir_begin_block(b, (const ir_type *[]){part, part}, 2)->arguments;
   ir_value *combined = combiner ? emit_binary(b, combiner->code, pair[0], pair[1]) : pair[1];
   ir_block *region = ir_end_block(b, &combined, 1);
   indexing x = indexing_of(op);
   dims_push(&x.window_axes, op->operands[2]->type->rank);
-  return emit_scatter_along(b, target, s->copies[op->operands[1]->id],
+  return emit_scatter_along(b, updated, s->copies[op->operands[1]->id],
                             copy_of(s, op->operands[2], true), &x,
                             attrs_int(op->attrs, "unique_indices", false), region);
 }
@@ -137,13 +137,13 @@ static ir_value *copy_scatter(const interleaver *s, const ir_op *op, ir_value *t
 // For an op that keeps_interleaving().
 static ir_value *copy_interleaved(const interleaver *s, const ir_op *op) {
   ir_builder *b = s->b;
-  ir_value *target = s->copies[op->operands[0]->id], *starts[HILO_MAX_RANK];
+  ir_value *updated = s->copies[op->operands[0]->id], *starts[HILO_MAX_RANK];
   dims shape = value_dims(op->results[0]);
-  if (op->code == OP_RESHAPE) return emit_reshape(b, target, dims_join(shape, DIMS(2)));
-  if (op->code == OP_SCATTER) return copy_scatter(s, op, target);
+  if (op->code == OP_RESHAPE) return emit_reshape(b, updated, dims_join(shape, DIMS(2)));
+  if (op->code == OP_SCATTER) return copy_scatter(s, op, updated);
   for (int d = 0; d < shape.count; d++) starts[d] = s->copies[op->operands[2 + d]->id];
   starts[shape.count] = emit_full(b, op->operands[2]->type, 0);
-  return emit_dynamic_update_slice(b, target, copy_of(s, op->operands[1], true), starts);
+  return emit_dynamic_update_slice(b, updated, copy_of(s, op->operands[1], true), starts);
 }
 
 static void copy_op(const interleaver *s, const ir_op *op);

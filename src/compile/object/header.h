@@ -2,7 +2,7 @@
 #ifndef HILO_COMPILE_OBJECT_HEADER_H
 #define HILO_COMPILE_OBJECT_HEADER_H
 
-#include "compile/target.h"
+#include "compile/target/target.h"
 #include "ir/ir.h"
 
 typedef struct exported_function {

@@ -10,9 +10,10 @@
 
 #include "base/integers.h"
 #include "base/options.h"
-#include "compile/abi.h"
+#include "compile/compile.h"
 #include "compile/llvm/llvm.h"
 #include "compile/object/header.h"
+#include "compile/target/abi.h"
 #include "ir/signature.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/random_ops.h"

@@ -65,7 +65,7 @@ static bool are_in_different_branches(const step *first, const step *later) {
 
 static int stage_number(const step *s) {
   int number = 0;
-  while (s->kernel && s->kernel->stages.at[number] != s) number++;
+  while (s->group && s->group->stages.at[number] != s) number++;
   return number;
 }
 
@@ -96,8 +96,8 @@ static bool clobbers(const plan *p, const result_write *w, const value_plan *arg
   if (reader == writer && only_copies(reader, argument)) return false;
   if (!w->sink || w->sink->kind != SINK_MAP) return true;
   if (reader == writer) return r->path != 0;
-  // A task takes its own rows through a kernel's stages in turn.
-  return stage_number(reader) > stage_number(writer) || r->rows % writer->kernel->rows != 0;
+  // A task takes its own rows through a fusion group's stages in turn.
+  return stage_number(reader) > stage_number(writer) || r->rows % writer->group->rows != 0;
 }
 
 static bool is_safe(const matching *m, alias pair) {

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "compile/abi.h"
-#include "compile/kernels/kernels.h"
+#include "compile/library/library.h"
 #include "compile/plan/phases.h"
+#include "compile/target/abi.h"
 
 // Above this, a loop trades two buffers after each trip rather than copy one to the other.
 enum { SWAPPED_BYTES = 1024 };
@@ -70,24 +70,24 @@ static buffer *take(plan *p, step *s, const ir_value *value) {
 
 int64_t scratch_room(int64_t bytes) { return round_up(bytes, NATIVE_ALIGNMENT) + NATIVE_ALIGNMENT; }
 
-bool stays_in_kernel(const plan *p, const ir_value *value) {
+bool stays_in_group(const plan *p, const ir_value *value) {
   const value_plan *v = plan_of(p, value);
   for (int i = 0; i < v->readings.count; i++) {
-    if (v->readings.at[i].step->kernel != v->step->kernel) return false;
+    if (v->readings.at[i].step->group != v->step->group) return false;
   }
-  return v->readings.count > 0 && v->step->kernel->outlined;
+  return v->readings.count > 0 && v->step->group->outlined;
 }
 
 static void assign_result(plan *p, step *s, const ir_value *value) {
-  kernel *k = s->kernel;
-  if (!k || !stays_in_kernel(p, value)) {
+  fusion_group *g = s->group;
+  if (!g || !stays_in_group(p, value)) {
     hold_afresh(p, s->block, value, s->begin);
     return;
   }
   buffer *b =
-      new_buffer(p, BUFFER_SCRATCH, type_bytes(value->type) / k->rows * k->block, NULL, s->begin);
-  b->position = k->scratch_bytes;
-  k->scratch_bytes += scratch_room(b->bytes);
+      new_buffer(p, BUFFER_SCRATCH, type_bytes(value->type) / g->rows * g->block, NULL, s->begin);
+  b->position = g->scratch_bytes;
+  g->scratch_bytes += scratch_room(b->bytes);
   hold(p, s->block, value, b);
 }
 
@@ -102,7 +102,7 @@ static void assign_sink(plan *p, step *s, sink *out) {
     keep_until(buffer_of(p, result), s->end);
   }
   if (out->kind == SINK_REDUCE && leaves_partials(s)) {
-    int64_t tasks = divide_up(s->kernel->rows, s->kernel->block);
+    int64_t tasks = divide_up(s->group->rows, s->group->block);
     out->partials = new_buffer(p, BUFFER_WORKSPACE, tasks * type_bytes(out->op->results[0]->type),
                                NULL, s->begin);
   }
@@ -296,7 +296,8 @@ static void assign_block(plan *p, block_plan *block) {
     if (s->kind == STEP_CASE) assign_case(p, s);
     if (s->kind == STEP_REGISTERS || s->kind == STEP_WHOLE) hold_results(p, s, NULL);
     if (s->kind == STEP_WHOLE && !p->for_gpu)
-      s->temporary = new_buffer(p, BUFFER_WORKSPACE, kernel_temporary_bytes(s->op), NULL, s->begin);
+      s->temporary =
+          new_buffer(p, BUFFER_WORKSPACE, library_temporary_bytes(s->op), NULL, s->begin);
   }
 }
 

@@ -29,10 +29,10 @@ const char *describe_step(arena *a, const step *s) {
   if (location && location->source) text_printf(&out, "line %d", location->line);
   if (file) text_printf(&out, " (%s:%d)", file->text, file->line);
   if (out.length) text_put(&out, ": ");
-  if (s->kernel) {
-    for (int i = 0; i < s->kernel->stages.count; i++) {
+  if (s->group) {
+    for (int i = 0; i < s->group->stages.count; i++) {
       if (i) text_put(&out, ", ");
-      describe_stage(&out, s->kernel->stages.at[i]);
+      describe_stage(&out, s->group->stages.at[i]);
     }
   } else if (s->kind == STEP_REGISTERS) {
     text_put(&out, "small tensors in registers");

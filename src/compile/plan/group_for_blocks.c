@@ -1,5 +1,5 @@
-// Kernels for a GPU. As in group.c, consecutive stages go through the same few rows at a time, but
-// here a block of threads takes each task, all tasks are equal, and scratch is scarce.
+// Fusion groups for a GPU. As in group.c, consecutive stages go through the same few rows at a
+// time, but here a block of threads takes each task, all tasks are equal, and scratch is scarce.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
 
@@ -24,54 +24,56 @@ static int64_t task_rows(int64_t rows, int64_t elements) {
   return block * row >= LEAST_ELEMENTS && row <= MOST_ELEMENTS ? block : 0;
 }
 
-static bool try_to_join(const plan *p, kernel *k, const step *s) {
-  if (!goes_by_rows(s) || k->stages.count == MOST_STAGES) return false;
-  int64_t rows = fitting_rows(s, gcd_i64(k->rows, dependent_rows(p, k, s))),
+static bool try_to_join(const plan *p, fusion_group *g, const step *s) {
+  if (!goes_by_rows(s) || g->stages.count == MOST_STAGES) return false;
+  int64_t rows = fitting_rows(s, gcd_i64(g->rows, dependent_rows(p, g, s))),
           elements = dims_product(s->domain);
-  for (int i = 0; i < k->stages.count; i++)
-    elements = max_i64(elements, dims_product(k->stages.at[i]->domain));
-  if (!all_fit(k, rows) || !task_rows(rows, elements)) return false;
-  k->rows = rows;
-  k->block = task_rows(rows, elements);
+  for (int i = 0; i < g->stages.count; i++)
+    elements = max_i64(elements, dims_product(g->stages.at[i]->domain));
+  if (!all_fit(g, rows) || !task_rows(rows, elements)) return false;
+  g->rows = rows;
+  g->block = task_rows(rows, elements);
   return true;
 }
 
 // What passes between the stages is kept in scratch only if all of it fits.
-static void finish_kernel(const plan *p, kernel *k) {
-  if (k->stages.count == 1) {
-    k->rows = k->block = 1;
+static void finish_group(const plan *p, fusion_group *g) {
+  if (g->stages.count == 1) {
+    g->rows = g->block = 1;
     return;
   }
-  k->outlined = true;
+  g->outlined = true;
   int64_t bytes = 0;
-  for (int i = 0; i < k->stages.count; i++) {
-    const step *s = k->stages.at[i];
+  for (int i = 0; i < g->stages.count; i++) {
+    const step *s = g->stages.at[i];
     for (int j = 0; j < s->sinks.count; j++) {
       const ir_op *op = s->sinks.at[j].op;
       for (int r = 0; r < op->result_count; r++) {
-        if (stays_in_kernel(p, op->results[r]))
-          bytes += scratch_room(type_bytes(op->results[r]->type) / k->rows * k->block);
+        if (stays_in_group(p, op->results[r]))
+          bytes += scratch_room(type_bytes(op->results[r]->type) / g->rows * g->block);
       }
     }
   }
-  k->outlined = bytes <= MOST_SCRATCH;
+  g->outlined = bytes <= MOST_SCRATCH;
 }
 
 void group_for_blocks(plan *p, block_plan *block, int64_t block_work) {
-  kernel *open = NULL;
+  fusion_group *open = NULL;
   for (int i = 0; i < block->steps.count; i++) {
     step *s = block->steps.at[i];
     for (int r = 0; s->regions && r < s->op->region_count; r++)
       group_for_blocks(p, s->regions[r], block_work);
     if (open && !try_to_join(p, open, s)) {
-      finish_kernel(p, open);
+      finish_group(p, open);
       open = NULL;
     }
     if (s->kind != STEP_STAGE) continue;
-    s->kernel = open ? open : COPY_ARRAY(p->arena, kernel, (&(kernel){.rows = 1, .block = 1}), 1);
-    PUSH(p->arena, s->kernel->stages, s);
+    s->group =
+        open ? open
+             : COPY_ARRAY(p->arena, fusion_group, (&(fusion_group){.rows = 1, .block = 1}), 1);
+    PUSH(p->arena, s->group->stages, s);
     if (open || !goes_by_rows(s) || dims_product(s->domain) <= block_work) continue;
-    open = s->kernel;
+    open = s->group;
     open->rows = fitting_rows(s, dims_product(s->domain));
   }
 }

@@ -7,7 +7,7 @@
 // In order.
 void survey(plan *p);                           // counts uses and estimates costs
 void fuse(plan *p);                             // places values and makes the steps
-void group_stages(plan *p, block_plan *block);  // makes the kernels
+void group_stages(plan *p, block_plan *block);  // makes the fusion groups
 void assign_buffers(plan *p);                   // decides what is updated in place, and what copied
 void lay_out_workspace(plan *p);
 
@@ -64,15 +64,15 @@ step *step_within(step *s, const block_plan *block);
 
 // The largest divisor of `rows` into which the stage's leading axes can be cut.
 int64_t fitting_rows(const step *s, int64_t rows);
-bool all_fit(const kernel *k, int64_t rows);
+bool all_fit(const fusion_group *g, int64_t rows);
 
-// The rows on which `s` could follow the stages of `k`; 0 if it reads nothing of theirs.
-int64_t dependent_rows(const plan *p, const kernel *k, const step *s);
+// The rows on which `s` could follow the stages of `g`; 0 if it reads nothing of theirs.
+int64_t dependent_rows(const plan *p, const fusion_group *g, const step *s);
 
 // ---- buffers.c
 
 // Whether a stage's result is kept in scratch, and how much of that so many bytes take.
-bool stays_in_kernel(const plan *p, const ir_value *value);
+bool stays_in_group(const plan *p, const ir_value *value);
 int64_t scratch_room(int64_t bytes);
 
 // ---- boxes.c

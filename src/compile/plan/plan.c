@@ -1,11 +1,11 @@
 #include "compile/plan/phases.h"
 
-// Numbers the steps in the order of the text. The stages of a kernel share one time.
+// Numbers the steps in the order of the text. The stages of a fusion group share one time.
 static int set_times(block_plan *block, int now) {
   block->begin = now++;
   for (int i = 0; i < block->steps.count; i++) {
     step *s = block->steps.at[i];
-    if (s->kernel && s->kernel->stages.at[0] != s) now--;
+    if (s->group && s->group->stages.at[0] != s) now--;
     s->begin = now++;
     for (int r = 0; s->regions && r < s->op->region_count; r++) now = set_times(s->regions[r], now);
     s->end = now - 1;

@@ -3,17 +3,15 @@
 //
 // Each block becomes a list of steps. Most are stages: one loop nest over a domain, which computes
 // everything that is fused into it and ends in its sinks. Stages that can run on the same few rows
-// at a time form a kernel, whose blocks of rows are the tasks for the threads.
+// at a time form a fusion group, whose blocks of rows are the tasks for the threads.
 #ifndef HILO_COMPILE_PLAN_PLAN_H
 #define HILO_COMPILE_PLAN_PLAN_H
 
-#include "compile/abi.h"
+#include "compile/target/abi.h"
+#include "compile/target/target.h"
 #include "ir/geometry.h"
 
-enum {
-  TINY = 16,       // a tensor of at most so many elements lives in registers
-  SHORT_AXIS = 4,  // loops over at most so many are unrolled
-};
+enum { TINY = 16 };  // a tensor of at most so many elements lives in registers
 
 typedef struct step step;
 typedef struct block_plan block_plan;
@@ -103,18 +101,18 @@ typedef struct sink {
   buffer *partials;  // of a reduction whose rows are split among tasks: a result for each
 } sink;
 
-typedef struct kernel {
+typedef struct fusion_group {
   LIST(step *) stages;
   int64_t rows, block;  // every stage's domain is cut into `rows`, and `block` of them are a task
   bool outlined;
   int64_t scratch_bytes;
-} kernel;
+} fusion_group;
 
 typedef enum step_kind {
   STEP_REGISTERS,  // computes `op`'s tiny results
   STEP_STAGE,
   STEP_MATMUL,  // `op` is a dot_general, and the sinks are its epilogue
-  STEP_WHOLE,  // `op` has a kernel of its own, or is a custom call, and works from memory to memory
+  STEP_WHOLE,   // `op` is a library op or a custom call, and works from memory to memory
   STEP_WHILE,
   STEP_CASE,
   STEP_RETURN,  // last in every block
@@ -125,7 +123,7 @@ struct step {
   block_plan *block;
   const ir_op *op;
   int order;       // while fusing, which goes backwards: a larger one runs earlier
-  int begin, end;  // times in the whole function, of the step with its regions or its kernel
+  int begin, end;  // times in the whole function, of the step with its regions or its fusion group
   LIST(const ir_value *) inputs;  // what it reads that is not inline
   transfers copies;               // done first
   block_plan **regions;
@@ -137,7 +135,7 @@ struct step {
   int weight;    // instructions for each element, roughly
   bool indexed;  // some reading depends on the domain's shape, and not just on its size
   bool masked;   // it holds a pad, a concatenate or an update
-  kernel *kernel;
+  fusion_group *group;
 };
 
 struct block_plan {
@@ -162,8 +160,8 @@ typedef struct plan {
 
 plan *make_plan(arena *a, const ir_function *function);
 
-// The steps keep their order, and none gets memory for its own use. A kernel is one task of one
-// stage; or has several stages, of which the first is over more than `block_work` elements.
+// The steps keep their order, and none gets memory for its own use. A fusion group is one task of
+// one stage; or has several stages, of which the first is over more than `block_work` elements.
 plan *make_gpu_plan(arena *a, const ir_function *function, int64_t block_work);
 
 // Lists the aliases of an entry's plan, the best first. A run may use any of them together, so long
@@ -189,7 +187,7 @@ static inline const ir_value *without_aliases(const plan *p, const ir_value *val
   return value;
 }
 
-// What a step does, or its whole kernel, and where that stands in the source.
+// What a step does, or its whole fusion group, and where that stands in the source.
 const char *describe_step(arena *a, const step *s);
 
 // Only changes the index at which its first operand is read, or needs no operand.
@@ -204,7 +202,7 @@ const ir_op *fusible_product(const plan *p, const ir_value *value);
 
 // Whether tasks split a stage along axes that it reduces, and so leave partial results.
 static inline bool leaves_partials(const step *stage) {
-  return (stage->reduced & 1) && stage->kernel->block < stage->kernel->rows;
+  return (stage->reduced & 1) && stage->group->block < stage->group->rows;
 }
 
 #endif

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "compile/abi.h"
 #include "compile/plan/phases.h"
+#include "compile/target/abi.h"
 
 // Keeps large buffers from all starting in the same cache sets.
 static int64_t padded_size(const buffer *b) {

@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "compile/compile.h"
 #include "compile/llvm/llvm.h"
-#include "devices/host_memory.h"
+#include "devices/host/memory.h"
 
 static void require_host_support(const target *t) {
   if (target_runs_here(t)) return;

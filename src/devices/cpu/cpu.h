@@ -2,8 +2,8 @@
 #ifndef HILO_DEVICES_CPU_CPU_H
 #define HILO_DEVICES_CPU_CPU_H
 
-#include "compile/target.h"
-#include "devices/host_program.h"
+#include "compile/target/target.h"
+#include "devices/host/program.h"
 
 // A run's workspace is the program's planned memory, and then each thread's scratch.
 typedef struct cpu_program {

@@ -10,16 +10,17 @@ typedef struct run_context {
   int64_t step_start;
 } run_context;
 
-static void parallel_for(native_context *native, native_kernel *kernel, void *frame,
+static void parallel_for(native_context *native, parallel_function *function, void *frame,
                          int64_t count) {
   const hilo_executable *executable = ((run_context *)native)->executable;
   const cpu_program *p = executable->program;
-  pool_run(executable->device->client->pool, kernel, frame, count, native->scratch,
+  pool_run(executable->device->client->pool, function, frame, count, native->scratch,
            p->scratch_size);
 }
 
-static void serial_for(native_context *native, native_kernel *kernel, void *frame, int64_t count) {
-  if (count > 0) kernel(frame, 0, count, native->scratch);
+static void serial_for(native_context *native, parallel_function *function, void *frame,
+                       int64_t count) {
+  if (count > 0) function(frame, 0, count, native->scratch);
 }
 
 static int32_t custom_call(native_context *native, int64_t site, void *const *operands,

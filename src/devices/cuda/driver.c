@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "compile/gpu_abi.h"
+#include "compile/target/gpu_abi.h"
 
 enum { VERSION_13 = 13000 };
 

@@ -2,9 +2,9 @@
 #ifndef HILO_DEVICES_CUDA_PROGRAM_H
 #define HILO_DEVICES_CUDA_PROGRAM_H
 
-#include "compile/gpu_abi.h"
+#include "compile/target/gpu_abi.h"
 #include "devices/cuda/gpu.h"
-#include "devices/host_program.h"
+#include "devices/host/program.h"
 
 typedef struct loaded_kernel {
   CUfunction function;

@@ -9,7 +9,7 @@
 #include <cpuid.h>
 #endif
 
-#include "devices/host_memory.h"
+#include "devices/host/memory.h"
 #include "ir/dtype.h"
 
 static void free_buffer(hilo_device *device, void *memory, size_t size) {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "devices/host_memory.h"
+#include "devices/host/memory.h"
 #include "evaluate/evaluate.h"
 #include "ir/rules.h"
 #include "runtime/custom_call.h"

@@ -114,10 +114,10 @@ ARENA_TEST(rows_are_normalized_in_one_kernel_with_no_workspace) {
                             "  %y = stablehlo.divide %e, %b : !T\n"
                             "  return %y : !T\n"
                             "}");
-  const kernel *k = first_step(p, STEP_STAGE)->kernel;
-  assert_int_equal(k->stages.count, p->body->steps.count - 1);
+  const fusion_group *group = first_step(p, STEP_STAGE)->group;
+  assert_int_equal(group->stages.count, p->body->steps.count - 1);
   assert_int_equal(p->workspace_bytes, 0);
-  assert_in_range(k->scratch_bytes, ROW_BYTES, 32 * ROW_BYTES);
+  assert_in_range(group->scratch_bytes, ROW_BYTES, 32 * ROW_BYTES);
 }
 
 ARENA_TEST(a_transposed_product_and_its_activation_are_one_step) {
@@ -164,7 +164,7 @@ static const plan *plan_scaled_rows(arena *a, const char *summed) {
                       "  return %%y : !T\n"
                       "}",
                       summed));
-  assert_int_equal(first_step(p, STEP_STAGE)->kernel->stages.count, 2);
+  assert_int_equal(first_step(p, STEP_STAGE)->group->stages.count, 2);
   find_aliases(p);
   return p;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "compile/gpu_abi.h"
+#include "compile/target/gpu_abi.h"
 #include "devices/cuda/stand_in/stand_in.h"
 #include "support/grid.h"
 

@@ -1,0 +1,116 @@
+// The threads that do a step together. Each kind of step is written once, as rounds in which the
+// thread group shares out items of work, and so serves a whole GPU, one block, or one thread.
+#ifndef HILO_COMPILE_GPU_THREAD_GROUP_H
+#define HILO_COMPILE_GPU_THREAD_GROUP_H
+
+#include "base/integers.h"
+#include "compile/lir/indices.h"
+#include "compile/loops/emitter.h"
+
+enum { WARP = 32, BLOCK_THREADS = 256 };
+enum { COMBINING_BYTES = 64 };  // at the start of shared memory, which combine_subgroup() uses
+
+typedef enum group_level {
+  ONE_THREAD,  // nothing stands between its rounds
+  ONE_BLOCK,   // a barrier does; all its threads hold the same tiny values, and take the same path
+  WHOLE_GRID,  // each round is a launch
+} group_level;
+
+// The end of the workspace, which each step of the host function may use for itself.
+typedef struct temporaries {
+  lir_node *start;
+  int64_t used, most;
+} temporaries;
+
+typedef struct thread_group {
+  emitter e;  // first, so that the two convert
+  group_level level;
+  temporaries *temporaries;
+  lir_node *stop;  // the context's
+  bool calls_gemm;
+
+  // Inside a kernel. The numbers are i32s.
+  lir_node *thread, *block, *blocks;
+  lir_node *number;  // among the `count` thread groups that work side by side
+  int64_t count;
+  lir_node *trips;    // the address of a count of all that the thread's loops have made
+  lir_node *barrier;  // the latest
+} thread_group;
+
+// ---- thread group.c
+
+// Begins a kernel that at most `count` threads or blocks run, as thread groups of that kind.
+// Returns how many there are.
+lir_node *begin_thread_groups(thread_group *g, group_level level, int64_t count);
+void end_thread_groups(thread_group *g);
+
+// All that one round writes can be read in the next. It has work for at most `threads`.
+void begin_round(thread_group *g, int64_t threads);
+void end_round(thread_group *g);
+
+// Waits for the rest of the block, unless the thread group is one thread.
+void synchronize(thread_group *g);
+
+// The threads that it takes to keep the thread group's share of the GPU busy.
+int64_t saturating_threads(const thread_group *g);
+
+// Memory that is the thread group's own until the step ends, aligned for any element.
+lir_node *take_temporary(thread_group *g, int64_t bytes);
+
+// A loop that may have no trips. `carries` are as for lir_begin_loop().
+typedef struct strided_loop {
+  affine at;
+  lir_node *next, **carries;
+  int count;
+} strided_loop;
+
+// Counts from `first` in steps of `stride`, while below `end`. They are integers that are not
+// negative.
+strided_loop begin_strided_loop(lir *l, lir_node *first, lir_node *stride, lir_node *end,
+                                lir_node **carries, int count);
+void end_strided_loop(lir *l, const strided_loop *s);
+
+// A *subgroup* is `width` threads: 1, WARP or BLOCK_THREADS, and always 1 for ONE_THREAD.
+
+// Gives each of `count` items to one subgroup.
+strided_loop begin_items(thread_group *g, int64_t count, int width);
+
+// The thread's number in its subgroup; and a sweep in which the subgroup shares the indices below
+// `count`.
+lir_node *lane_of(const thread_group *g, int width);
+strided_loop begin_share(thread_group *g, int width, lir_node *count, lir_node **carries,
+                         int carry_count);
+
+// What another lane of the warp has for `x`. The whole warp must ask.
+lir_node *shuffle(lir *l, lir_node *x, lir_node *lane);
+
+// Combines the subgroup's `x`, in a fixed order, and gives all its threads the result.
+lir_node *combine_subgroup(thread_group *g, int width, ir_opcode code, hilo_dtype dtype,
+                           lir_node *x);
+
+// ---- Steps, each in its own file.
+
+// For all steps inside a kernel.
+extern const backend kKernelBackend;
+
+// A stage, a matmul or a whole op, which is the current step.
+void emit_gpu_work(emitter *e, const step *s);
+
+void emit_gpu_stage(thread_group *g, const step *s);
+void emit_gpu_fusion_group(thread_group *g,
+                           const fusion_group *group);  // of several stages, for the whole grid
+void emit_gpu_scatter(thread_group *g, const step *s);
+void emit_gpu_matmul(thread_group *g, const step *s);
+void emit_gpu_sort(thread_group *g, const ir_op *op);
+void emit_gpu_scan(thread_group *g, const ir_op *op);
+void emit_gpu_cholesky(thread_group *g, const ir_op *op);
+void emit_gpu_solve(thread_group *g, const ir_op *op);
+
+// The sinks of the current stage, inside a round. One thread takes the axes in `serial` in order.
+void traverse_domain(thread_group *g, uint32_t serial);
+
+// About how many elements a step works on at once: for control flow, the most of any step in it.
+int64_t step_parallelism(const step *s);
+int64_t block_parallelism(const block_plan *block);
+
+#endif

@@ -1,0 +1,32 @@
+// What the compilers for the CPU and the GPU are asked for, and what they give.
+#ifndef HILO_COMPILE_TARGET_CODE_H
+#define HILO_COMPILE_TARGET_CODE_H
+
+#include "compile/target/abi.h"
+#include "compile/target/target.h"
+#include "ir/ir.h"
+
+typedef enum code_form { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } code_form;
+
+typedef struct compile_request {
+  const hilo_module *module;
+  const ir_function *entry;
+  const target *target;
+  code_form form;
+  bool profile;  // call the context's `mark` before each step
+  int threads;   // with more than one, a CODE_OBJECT may be several objects in a row
+} compile_request;
+
+typedef struct compiled_code {
+  const char *data;  // a position-independent ELF object, or zero-terminated text
+  size_t size;
+  int64_t workspace_bytes;
+  int64_t scratch_bytes;  // for each thread; a multiple of NATIVE_ALIGNMENT
+  LIST(hilo_tensor *) constants;
+  LIST(alias) aliases;               // the best first
+  LIST(const ir_op *) custom_calls;  // by site; operands and results are concrete tensors
+  LIST(const char *) steps;          // when profiling: what each does, and its source line
+  bool needs_lapack;                 // it imports routines
+} compiled_code;
+
+#endif

@@ -1,0 +1,72 @@
+// The contract between a program compiled for a GPU and whatever runs it.
+//
+// Such a program is a host function, which is a native_entry, and the PTX of its kernels. All data
+// lives on the device: the arguments, the results, the constants and the workspace are device
+// addresses, in arrays that are the host's. The host function never reads through one. It only
+// runs loops and branches, and calls its context, which queues the work in order on one stream.
+// Work may still be queued when it returns.
+#ifndef HILO_COMPILE_TARGET_GPU_ABI_H
+#define HILO_COMPILE_TARGET_GPU_ABI_H
+
+#include "compile/target/abi.h"
+
+enum {
+  GPU_OLDEST_CAPABILITY = 70,  // one PTX serves this compute capability, 7.0, and all later ones
+  GPU_OLDEST_DRIVER = 12010,   // as cuDriverGetVersion() counts; the first to read PTX 8.1
+  GPU_ALIGNMENT = 256,  // of the workspace; an array needs that of the widest type it is read as
+  GPU_PARAMETER_BYTES = 32760,  // the most that a kernel takes
+};
+
+// A kernel has one parameter: an array of `parameter_bytes`, aligned to 8. Its grid and its blocks
+// have one dimension.
+typedef struct gpu_kernel {
+  const char *name;
+  int32_t threads;       // of each block, exactly; never too many for the kernel's registers
+  int32_t shared_bytes;  // dynamic shared memory of each block; at most 48 KiB
+  int32_t parameter_bytes;
+} gpu_kernel;
+
+// For each batch, c = a b. `c` is dense, with a row's elements together; it overlaps neither
+// operand, and is not read. Sizes and strides count elements, and all but the batch strides fit
+// an int.
+typedef struct gpu_product {
+  int64_t element_bytes;  // 4 or 8: floats, which are multiplied and summed in full precision
+  int64_t batches, rows, columns, depth;
+  struct gpu_matrix {
+    int64_t batch_stride;
+    int64_t leading;     // from one stored row to the next; at least a stored row's length
+    int64_t transposed;  // 0: `a` is stored as rows x depth, and `b` as depth x columns
+  } a, b;
+} gpu_product;
+
+typedef struct gpu_context gpu_context;
+
+// Each function returns 0 for success. After any other value the entry returns NATIVE_CALL_FAILED
+// at once. What a function is lent in the host's memory lasts only for the call.
+struct gpu_context {
+  // The entry is given its address. `scratch` and `parallel_for` are not used, and a custom call's
+  // operands and results are device addresses.
+  native_context native;
+
+  // The device address of an i32 that is 0 until the run is cancelled. Long loops in kernels read
+  // it now and then, and give up. The results are then garbage, though the entry may return
+  // NATIVE_DONE.
+  const void *stop;
+
+  // Queues a kernel on any number of blocks from 1 to `most_blocks`, which is below 2^31. The
+  // results do not depend on that number.
+  int32_t (*launch)(gpu_context *context, int64_t kernel, const void *parameters,
+                    int64_t most_blocks);
+
+  // Queues a copy on the device. The two do not overlap, and `bytes` is positive.
+  int32_t (*copy)(gpu_context *context, void *to, const void *from, int64_t bytes);
+
+  // Waits for all that is queued, and brings at most 8 bytes to the host.
+  int32_t (*read)(gpu_context *context, void *to_host, const void *from, int64_t bytes);
+
+  // Queues a product. NULL where there is no library for it: the program's own kernel then runs.
+  int32_t (*gemm)(gpu_context *context, const gpu_product *product, const void *a, const void *b,
+                  void *c);
+};
+
+#endif
