@@ -14,9 +14,13 @@ CLIENTS = {
     "draws": HOST_ARRAYS,
     "bayes": HOST_ARRAYS
     | {"draws/draws.h"}
-    | {"transform/condense/condense.h", "transform/indices/indices.h", "compile/fold_scalars.h"},
+    | {"transform/condense/condense.h", "check/indices/indices.h", "compile/fold_scalars.h"},
     "plugin": {"ir/attribute.h", "ir/custom_call.h"}
-    | {"transform/collectives/partition.h", "transform/cost.h", "transform/token_arrays.h"},
+    | {
+        "transform/collectives/partition.h",
+        "transform/cost.h",
+        "transform/legalize/token_arrays.h",
+    },
     "cli": HOST_ARRAYS
     | {"draws/files/files.h", "draws/draws.h", "bayes/run/run.h", "bayes/sampler/identity.h"},
 }

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "builder/builder.h"
+#include "rewrite/captures.h"
+#include "rewrite/edit.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 #include "transform/differentiate/differentiate.h"
@@ -46,8 +48,8 @@ static void build_derivative(hilo_builder *b, arena *scratch, void *state) {
   wanted.kept_results = r->out_results ? result_count : 0;
   value_list captured;
   hilo_module *lifted =
-      lift_region(scratch, ir, expand_batched_calls_in_region(ir, scratch, region),
-                  builder_fresh_name(b, "lifted"), &captured);
+      outline_region(scratch, ir, expand_batched_calls_in_region(ir, scratch, region),
+                     builder_fresh_name(b, "lifted"), &captured);
   bool is_static = module_is_static(lifted);
   hilo_module *derived = (is_static ? differentiate : defer_derivative)(
       scratch, lifted, lifted->functions.at[0], wanted);

@@ -14,8 +14,6 @@ typedef struct value_record {
   const char *name;  // as a result, or NULL
 } value_record;
 
-typedef LIST(ir_value *) value_list;
-
 struct hilo_builder {
   uint64_t identity;  // never 0
   hilo_status *status;

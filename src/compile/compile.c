@@ -5,6 +5,7 @@
 #include "compile/lower/lower.h"
 #include "transform/decompose/fma.h"
 #include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 static replacement *choose_without_fma(const ir_op *op) {
   return op->code == OP_FMA ? expand_fma : NULL;

@@ -18,7 +18,6 @@
 #include "ir/tensor.h"
 #include "rewrite/rewrite.h"
 #include "transform/condense/condense.h"
-#include "transform/passes.h"
 
 enum {
   STEP_COST = 10000,   // of the sampler's own work for each gradient, in units of element_cost()

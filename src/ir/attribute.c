@@ -134,10 +134,15 @@ ir_attrs attrs_without(arena *a, ir_attrs attrs, const char *name) {
   return (ir_attrs){kept.at, kept.count};
 }
 
+ir_attrs changed_attrs(arena *a, ir_attrs attrs, ir_attrs changes) {
+  LIST(ir_attr) all = {0};
+  for (int i = 0; i < attrs.count; i++) {
+    if (!attrs_find(changes, attrs.at[i].name)) PUSH(a, all, attrs.at[i]);
+  }
+  for (int i = 0; i < changes.count; i++) PUSH(a, all, changes.at[i]);
+  return (ir_attrs){all.at, all.count};
+}
+
 ir_attrs attrs_with(arena *a, ir_attrs attrs, ir_attr added) {
-  attrs = attrs_without(a, attrs, added.name);
-  ir_attr *all = NEW_ARRAY(a, ir_attr, attrs.count + 1);
-  for (int i = 0; i < attrs.count; i++) all[i] = attrs.at[i];
-  all[attrs.count] = added;
-  return (ir_attrs){all, attrs.count + 1};
+  return changed_attrs(a, attrs, (ir_attrs){&added, 1});
 }

@@ -70,9 +70,10 @@ const char *attrs_string(ir_attrs attrs, const char *name, const char *absent); 
 dims attrs_dims(ir_attrs attrs, const char *name);
 ir_attrs attrs_dictionary(ir_attrs attrs, const char *name);
 
-// Copies, without the attribute of a name, and with one that is added or replaced.
+// Copies, without the attribute of a name, and with one or several added or replaced.
 ir_attrs attrs_without(arena *a, ir_attrs attrs, const char *name);
 ir_attrs attrs_with(arena *a, ir_attrs attrs, ir_attr added);
+ir_attrs changed_attrs(arena *a, ir_attrs attrs, ir_attrs changes);
 
 // The same attributes in the same order, bit for bit; equal ones hash alike.
 bool attrs_equal(ir_attrs a, ir_attrs b);

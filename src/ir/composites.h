@@ -15,6 +15,11 @@
 // Among the composite_attributes of a custom rule that could not be had: a string that says why.
 #define REFUSAL "refusal"
 
+bool is_composite_named(const ir_op *op, const char *name);
+
+// Whether it is one of those three, which tell differentiation something and so must stay whole.
+bool is_derivative_mark(const ir_op *op);
+
 // The call of the rule in a decomposition, or NULL if it has none.
 const ir_op *find_rule_call(const ir_block *decomposition);
 

@@ -7,6 +7,11 @@ const char *const kTranspositionNotes[] = {"hilo.operand_axes", "hilo.result_axe
 
 const char *call_target(const ir_op *op) { return attrs_string(op->attrs, "call_target_name", ""); }
 
+void require_of_call(const ir_op *call, bool holds, const char *what) {
+  if (holds) return;
+  fail_at(call->location, HILO_INVALID, "custom call @%s needs %s", call_target(call), what);
+}
+
 ir_attr call_layouts(arena *a, const char *name, const ir_type *const *types, int count,
                      int batch_rank) {
   ir_attr *layouts = NEW_ARRAY(a, ir_attr, count);

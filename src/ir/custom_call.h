@@ -7,6 +7,9 @@
 // "" if the op names none.
 const char *call_target(const ir_op *op);
 
+// Fails, saying that the custom call needs `what`, unless `holds`.
+void require_of_call(const ir_op *call, bool holds, const char *what);
+
 // What `resolve` notes on a call as it leaves only row-major arrays, for callees that see the op as
 // it was written. Each pair names the attribute of the operands, and that of the results.
 // - Where tokens stood: a list of positions.

@@ -245,3 +245,38 @@ ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes
                        attr_dims(b->arena, "rhs_contracting_dimensions", axes->contracting[1])),
                  NULL);
 }
+
+const ir_type *type_of_rows(arena *a, const ir_type *row, int64_t count) {
+  return type_with_shape(a, row, dims_join(DIMS(count), type_dims(row)));
+}
+
+// Fills in the corner of a row, and returns its shape as a slice.
+static dims locate_row(ir_builder *b, const ir_value *rows, ir_value *index,
+                       ir_value **out_corner) {
+  out_corner[0] = index;
+  for (int d = 1; d < rows->type->rank; d++) out_corner[d] = emit_index(b, 0);
+  dims sizes = value_dims(rows);
+  sizes.at[0] = 1;
+  return sizes;
+}
+
+ir_value *emit_read_row(ir_builder *b, ir_value *rows, ir_value *index) {
+  ir_value *corner[HILO_MAX_RANK];
+  dims sizes = locate_row(b, rows, index, corner);
+  return emit_reshape(b, emit_dynamic_slice(b, rows, corner, sizes),
+                      dims_from(sizes.at + 1, sizes.count - 1));
+}
+
+ir_value *emit_write_row(ir_builder *b, ir_value *rows, ir_value *index, ir_value *row) {
+  ir_value *corner[HILO_MAX_RANK];
+  dims sizes = locate_row(b, rows, index, corner);
+  return emit_dynamic_update_slice(b, rows, emit_reshape(b, row, sizes), corner);
+}
+
+ir_value *emit_scalar_like(ir_builder *b, const ir_value *like, double number) {
+  return emit_full(b, type_with_shape(b->arena, like->type, NO_DIMS), number);
+}
+
+ir_value *emit_sum_of(ir_builder *b, ir_value *x, ir_value *y) {
+  return !x ? y : !y ? x : emit_binary(b, OP_ADD, x, y);
+}

@@ -68,4 +68,19 @@ ir_attrs running_window(arena *a, dims shape, int axis, bool reverse);
 // The free axes are ignored.
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes);
 
+// A tensor of `count` rows of this type, and one of its rows.
+const ir_type *type_of_rows(arena *a, const ir_type *row, int64_t count);
+ir_value *emit_read_row(ir_builder *b, ir_value *rows, ir_value *index);
+ir_value *emit_write_row(ir_builder *b, ir_value *rows, ir_value *index, ir_value *row);
+
+static inline ir_value *emit_zeros(ir_builder *b, const ir_type *type) {
+  return emit_full(b, type, 0);
+}
+
+// A scalar with the elements of `like`.
+ir_value *emit_scalar_like(ir_builder *b, const ir_value *like, double number);
+
+// x + y, where NULL is zero.
+ir_value *emit_sum_of(ir_builder *b, ir_value *x, ir_value *y);
+
 #endif

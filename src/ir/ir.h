@@ -46,6 +46,9 @@ typedef struct ir_value {
   const ir_location *location;
 } ir_value;
 
+typedef LIST(ir_value *) value_list;
+typedef LIST(const ir_type *) type_list;
+
 struct ir_op {
   ir_opcode code;
   const char *name;  // as in the op table, or an unknown op's own

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/plugin.h"
-#include "transform/token_arrays.h"
+#include "transform/legalize/token_arrays.h"
 
 // A larger program is mostly constants, which the executable already holds once.
 enum { LARGEST_KEPT_PROGRAM = 16 << 20 };

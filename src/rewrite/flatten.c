@@ -3,9 +3,6 @@
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
 
-typedef LIST(ir_value *) value_list;
-typedef LIST(const ir_type *) type_list;
-
 static bool is_compound(const ir_type *type, compound kind) {
   return kind == COMPOUND_TUPLE ? type->kind == TYPE_TUPLE || type->kind == TYPE_TOKEN
                                 : dtype_is(type->dtype, KIND_COMPLEX);

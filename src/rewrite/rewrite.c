@@ -103,3 +103,11 @@ hilo_module *rewrite_module(arena *owner, const hilo_module *module, ir_rewrite 
   }
   return derived;
 }
+
+ir_value *emit_again(ir_builder *b, const ir_op *op, ir_value *const *operands) {
+  ir_draft draft = ir_draft_of(b->arena, op);
+  ir_block *region = op->region_count ? copy_region(b, op->regions[0]) : NULL;
+  draft.operands = operands;
+  draft.regions = &region;
+  return ir_append(b, &draft)[0];
+}

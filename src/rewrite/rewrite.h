@@ -12,6 +12,9 @@ ir_value **inline_block(ir_builder *b, const ir_block *block, ir_value *const *a
 // A copy of `block`, as a region for an op of the current block.
 ir_block *copy_region(ir_builder *b, const ir_block *block);
 
+// The op again, on other operands of the same types.
+ir_value *emit_again(ir_builder *b, const ir_op *op, ir_value *const *operands);
+
 // Opens a function in `module` with the name, arguments and attributes of `function`.
 ir_builder begin_function_like(hilo_module *module, const ir_function *function);
 

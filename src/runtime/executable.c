@@ -12,8 +12,8 @@
 #include "runtime/cache.h"
 #include "runtime/dynamic.h"
 #include "transform/collectives/collectives.h"
-#include "transform/decompose/random_ops.h"
-#include "transform/passes.h"
+#include "transform/legalize/random_ops.h"
+#include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
 
 hilo_executable *hilo_executable_retain(hilo_executable *executable) {

@@ -3,16 +3,18 @@
 
 #include "ir/rules.h"
 #include "transform/collectives/collectives.h"
+#include "transform/legalize/legalize.h"
 #include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
 
 static const struct {
   const char *name;
   hilo_module *(*run)(arena *owner, const hilo_module *module);  // NULL for inline_calls()
 } kPasses[] = {
-    {"resolve", resolve_custom_calls}, {"inline", NULL},         {"collectives", lower_collectives},
-    {"widen", widen_totals},           {"normalize", normalize}, {"expand", expand},
-    {"complex", split_complex},        {"simplify", simplify},
+    {"resolve", resolve},       {"inline", NULL},         {"collectives", lower_collectives},
+    {"widen", widen_totals},    {"normalize", normalize}, {"expand", expand},
+    {"complex", split_complex}, {"simplify", simplify},
 };
 
 static int find_pass(arena *scratch, const char *name) {

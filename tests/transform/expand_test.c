@@ -4,9 +4,10 @@
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
+#include "transform/linalg/linalg.h"
 
-static hilo_module *pooling_gradient(arena *a, const char *direction, const char *window,
+static hilo_module *pooling_gradient(arena *a, const char *direction, const char *window_attrs,
                                      const char *source_shape) {
   return parse_program(
       a, arena_printf(a,
@@ -25,7 +26,7 @@ static hilo_module *pooling_gradient(arena *a, const char *direction, const char
                       "  }) {%s} : (!x, !source, !s) -> !x\n"
                       "  return %%y : !x\n"
                       "}\n",
-                      source_shape, direction, window));
+                      source_shape, direction, window_attrs));
 }
 
 ARENA_TEST(select_and_scatter_keeps_its_order_among_ties_and_nans) {

@@ -4,7 +4,7 @@
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
 
 // Checks the promises of normalize() about the ops that it leaves.
 static void require_normal(const ir_block *block) {

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 #include "ir/geometry.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 #include "support/outline.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 // @main calls @f1 twice, which calls @f2 twice, and so on; the last one takes a sine.
 static hilo_module *call_tree(arena *a, int depth) {

@@ -5,7 +5,7 @@
 #include "support/outline.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 // In `source`, `$` stands for "stablehlo." and `T` for `type`.
 static hilo_module *parse_typed(arena *a, const char *type, const char *source) {

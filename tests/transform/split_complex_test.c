@@ -1,7 +1,7 @@
 #include "support/agreement.h"
 #include "support/programs.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
 
 static bool is_complex(const ir_value *value) { return dtype_is(value->type->dtype, KIND_COMPLEX); }
 

@@ -5,9 +5,9 @@
 #include "base/release.h"
 #include "bayes/splitmix.h"
 #include "bayes/target/preparation.h"
+#include "check/indices/indices.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
-#include "transform/indices/indices.h"
 
 // The check ends once the density has been finite at TRIALS positions.
 enum { TRIALS = 4, MOST_TRIALS = 100 };

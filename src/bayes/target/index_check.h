@@ -1,4 +1,4 @@
-// Refusing a model with an index that is out of range: see transform/indices/indices.h. All of
+// Refusing a model with an index that is out of range: see check/indices/indices.h. All of
 // these may fail(), and do so too if the check cannot be made.
 #ifndef HILO_BAYES_TARGET_INDEX_CHECK_H
 #define HILO_BAYES_TARGET_INDEX_CHECK_H

@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 #include "compile/math/arithmetic.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 
 enum { MOST_INPUTS = 1000 };  // a run ends once it has so many
 

@@ -2,7 +2,8 @@
 // on every trip. If some length `size` is that of at most one axis of each value, and no op mixes
 // the indices on those axes, then the loop is `size` copies of itself with that length set to 1.
 #include "compile/gpu/batches.h"
-#include "rewrite/edit.h"
+#include "ir/emit.h"
+#include "rewrite/captures.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
 

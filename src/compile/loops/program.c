@@ -6,7 +6,7 @@
 #include "compile/library/library.h"
 #include "compile/loops/emitter.h"
 #include "compile/target/abi.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 #include "transform/linalg/fortran.h"
 
 static void copy_bytes(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {

@@ -4,9 +4,10 @@
 #include "base/integers.h"
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
-#include "rewrite/edit.h"
+#include "ir/emit.h"
 #include "rewrite/rewrite.h"
-#include "transform/passes.h"
+#include "rewrite/while.h"
+#include "transform/simplify/simplify.h"
 
 enum { LEAST_ROWS = 32, MOST_CARRIED = 16, MOST_COLUMNS = 64, MOST_OPS = 1200 };
 
@@ -247,11 +248,11 @@ static bool split_loop(ir_builder *outer, const ir_op *op, ir_value **out_result
   ir_builder inner = *outer, *b = &inner;
   inner.rewrite = split_op;
   inner.state = &s;
-  open_loop loop = {.initial = take_apart(&s, b, op, op->operands)};
-  ir_value *continues = split_region(&s, b, op, 0, begin_condition(b, &loop))[0];
-  ir_value **results = split_region(&s, b, op, 1, begin_body(b, &loop, continues));
-  value_list next = take_apart(&s, b, op, results);
-  results = put_together(&s, b, op, end_loop(b, &loop, ir_end_block(b, next.at, next.count)));
+  value_list initial = take_apart(&s, b, op, op->operands);
+  while_loop loop = begin_while(b, initial.at, initial.count);
+  begin_body(b, &loop, split_region(&s, b, op, 0, loop.carries)[0]);
+  value_list next = take_apart(&s, b, op, split_region(&s, b, op, 1, loop.carries));
+  ir_value **results = put_together(&s, b, op, end_while(b, &loop, next.at));
   for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
   arena_clear(s.scratch);
   return *(bool *)outer->state = true;

@@ -6,11 +6,12 @@
 #include "compile/lower/lower.h"
 #include "compile/math/arithmetic.h"
 #include "compile/plan/plan.h"
+#include "rewrite/captures.h"
 #include "rewrite/edit.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 enum {
   LEAST_TRIPS = 16,

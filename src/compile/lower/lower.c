@@ -6,8 +6,9 @@
 #include "evaluate/evaluate.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/regroup.h"
+#include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 typedef struct lowering {
   const int *uses;   // of the values being copied

@@ -9,11 +9,11 @@
 // that may as well start as the first, and the same then applies.
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
-#include "rewrite/edit.h"
-#include "rewrite/loops.h"
+#include "ir/emit.h"
+#include "rewrite/induction.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 // ---- Finding them.
 

@@ -16,7 +16,7 @@
 #include "compile/target/abi.h"
 #include "ir/signature.h"
 #include "transform/collectives/collectives.h"
-#include "transform/decompose/random_ops.h"
+#include "transform/legalize/random_ops.h"
 #include "transform/specialize/specialize.h"
 
 #define CONSTANTS_SECTION ".rodata.hilo"

@@ -11,8 +11,9 @@
 #include "ir/signature.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
+#include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 static const char *const kCommunicatingOps[] = {"infeed", "outfeed", "recv", "send"};
 
@@ -126,7 +127,7 @@ static replacement *choose_to_mend(const ir_op *op) {
 
 const char *export_program(arena *scratch, hilo_executable *executable, const hilo_module *module,
                            const ir_function *entry) {
-  const hilo_module *flat = resolve_custom_calls(scratch, inline_calls(scratch, module, entry));
+  const hilo_module *flat = resolve(scratch, inline_calls(scratch, module, entry));
   if (executable->replica_count == 1) flat = lower_collectives(scratch, flat);
   if (!makes_custom_calls(executable->device)) flat = avoid_lapack(scratch, flat);
   flat =

@@ -2,7 +2,7 @@
 // it miscounts the leading zeros of a negative number.
 #include "devices/pjrt/mend.h"
 #include "rewrite/formula.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 
 enum { XLA_EXPONENTS = 64 };
 

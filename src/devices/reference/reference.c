@@ -8,8 +8,8 @@
 #include "runtime/custom_call.h"
 #include "runtime/executable.h"
 #include "transform/collectives/collectives.h"
+#include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
-#include "transform/passes.h"
 
 typedef struct reference_program {
   const hilo_module *resolved, *module;  // what is saved, and what runs
@@ -44,7 +44,7 @@ static void compile(arena *scratch, hilo_executable *executable, const hilo_modu
   (void)profile;
   check_runnable(scratch, module, entry);
   reference_program *p = executable->program = NEW(&executable->arena, reference_program);
-  p->resolved = resolve_custom_calls(&executable->arena, module);
+  p->resolved = resolve(&executable->arena, module);
   p->module = widen_totals(&executable->arena, lower_collectives(&executable->arena, p->resolved));
   p->module = bind_lapack(&executable->arena, p->module);
   p->entry = module_entry(p->module, entry->name);

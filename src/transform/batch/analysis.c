@@ -1,9 +1,6 @@
 // What is known about a body before it is batched.
-#include <string.h>
-
 #include "transform/batch/batcher.h"
-#include "transform/differentiate/differentiate.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
 
 typedef struct callee {
   const ir_block *body;  // with the custom calls resolved that have a meaning in StableHLO
@@ -26,7 +23,7 @@ static callee *callee_of(batch_job *job, const ir_function *function) {
   module_add_function(alone, (ir_function *)function);
   c = NEW(job->scratch, callee);
   // The batched ops will share types and attributes with this copy.
-  c->body = resolve_custom_calls(&job->module->arena, alone)->functions.at[0]->body;
+  c->body = resolve(&job->module->arena, alone)->functions.at[0]->body;
   c->needs_mask = needs_mask(job, c->body);
   *table_slot(job->scratch, &job->callees, (const void *)&function, sizeof(void *)) = c;
   return c;
@@ -44,15 +41,6 @@ bool needs_mask(batch_job *job, const ir_block *block) {
     leave_level(job);
   }
   return needs;
-}
-
-bool is_composite_named(const ir_op *op, const char *name) {
-  return op->code == OP_COMPOSITE && !strcmp(attrs_string(op->attrs, "name", ""), name);
-}
-
-bool is_derivative_mark(const ir_op *op) {
-  return is_composite_named(op, STOP_GRADIENT) || is_composite_named(op, CUSTOM_JVP) ||
-         is_composite_named(op, CUSTOM_VJP);
 }
 
 // Dependence on the batch. Marks are only ever added, so loops settle. An op has a mark too.

@@ -2,8 +2,10 @@
 #ifndef HILO_TRANSFORM_BATCH_BATCHER_H
 #define HILO_TRANSFORM_BATCH_BATCHER_H
 
+#include "ir/composites.h"
 #include "ir/emit.h"
-#include "rewrite/edit.h"
+#include "rewrite/captures.h"
+#include "rewrite/functions.h"
 #include "transform/batch/batch.h"
 
 #define BATCHED_CALL "hilo.vmap"
@@ -65,11 +67,6 @@ bool is_shared(const analysis *a, const ir_op *op);
 // Whether running the block for an element that should not get there could hang, fail or be seen.
 bool needs_mask(batch_job *job, const ir_block *block);
 
-// A composite of Hilo's that tells differentiation something, and so must stay one.
-bool is_derivative_mark(const ir_op *op);
-
-bool is_composite_named(const ir_op *op, const char *name);
-
 // Count `depth`, and fail past MAX_NESTING.
 void enter_level(batch_job *job, const ir_op *op);
 void leave_level(batch_job *job);
@@ -91,9 +88,8 @@ ir_value *set_element(const batching *s, ir_value *batch, ir_value *index, ir_va
 // The batch, with the first active element in the place of each idle one.
 ir_value *mimic_active(const batching *s, ir_value *batch);
 
-// These take only tensors.
+// For tensors only.
 dims axes_after_batch(dims axes);
-ir_attrs changed_attrs(arena *a, ir_attrs attrs, ir_attrs changes);
 
 // blocks.c
 
@@ -133,19 +129,7 @@ ir_value *update_active_elements(batching *s, const ir_op *update, ir_value *ope
 
 // calls.c
 
-// A name that no function of the module has.
-const char *unused_name(hilo_module *module, const char *stem);
-
 // Appends the analysed body with no mask, and returns what stands for its results.
 ir_value **emit_lockstep(ir_builder *b, const analysis *a, ir_value *const *arguments);
-
-// needed.c
-
-// A derived module with the same functions, to which more may be added.
-hilo_module *module_to_extend(arena *owner, const hilo_module *module);
-
-// A derived module with only `entry`, as a public function called `name`, and those that it needs.
-hilo_module *keep_needed(arena *owner, const hilo_module *module, const ir_function *entry,
-                         const char *name);
 
 #endif

@@ -3,13 +3,6 @@
 #include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
 
-const char *unused_name(hilo_module *module, const char *stem) {
-  for (int n = module->functions.count;; n++) {
-    const char *name = arena_printf(&module->arena, "%s_%d", stem, n);
-    if (!module_find_function(module, name)) return name;
-  }
-}
-
 ir_value **emit_lockstep(ir_builder *b, const analysis *a, ir_value *const *arguments) {
   batching s = {.b = b, .job = a->job, .analysis = a};
   batch_block(&s, a->body, arguments);

@@ -1,5 +1,6 @@
 // Batching loops and branches, and running an op for one element after another.
 #include "rewrite/flatten.h"
+#include "rewrite/while.h"
 #include "transform/batch/batcher.h"
 
 static bool flatten_control(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -8,23 +9,23 @@ static bool flatten_control(ir_builder *b, const ir_op *op, ir_value **out_resul
   return true;
 }
 
-// A custom call may give a tuple, but XLA lets none through a loop or a branch.
-static ir_value **append_control(ir_builder *b, ir_opcode code, value_list operands,
-                                 ir_block *const *regions, int region_count) {
-  ir_rewrite *own = b->rewrite;
-  b->rewrite = flatten_control;
-  ir_value **results = ir_append(b, &(ir_draft){.code = code,
-                                                .operands = operands.at,
-                                                .operand_count = operands.count,
-                                                .regions = regions,
-                                                .region_count = region_count});
-  b->rewrite = own;
-  return results;
+// A custom call may give a tuple, but XLA lets none through a branch or a loop.
+static ir_value **append_branches(ir_builder *b, ir_opcode code, ir_value *selector,
+                                  ir_block *const *regions, int region_count) {
+  ir_builder flat = *b;
+  flat.rewrite = flatten_control;
+  return ir_append(&flat, &(ir_draft){.code = code,
+                                      .operands = &selector,
+                                      .operand_count = 1,
+                                      .regions = regions,
+                                      .region_count = region_count});
 }
 
-static ir_block *begin_block_like(const batching *s, value_list carries) {
-  const ir_type **types = ir_types_of(s->job->scratch, carries.at, carries.count);
-  return ir_begin_block(s->b, types, carries.count);
+static ir_value **end_flat_while(ir_builder *b, while_loop *loop, ir_value *const *next) {
+  end_body(b, loop, next);
+  ir_builder flat = *b;
+  flat.rewrite = flatten_control;
+  return append_while(&flat, loop);
 }
 
 // What stands for each value, batched wherever the one in `like` is.
@@ -48,7 +49,7 @@ static ir_value **end_conditional(batching *s, ir_value *predicate, value_list v
     values.at[i] = others ? others[i] : emit_placeholder(s->b, values.at[i]->type);
   }
   ir_end_block(s->b, values.at, values.count);
-  return append_control(s->b, OP_IF, (value_list){.at = &predicate, .count = 1}, branches, 2);
+  return append_branches(s->b, OP_IF, predicate, branches, 2);
 }
 
 static ir_value *any_of(const batching *s, ir_value *mask) {
@@ -102,14 +103,12 @@ static void batch_for_active(batching *s, const ir_block *region, ir_value *cons
 
 static void batch_uniform_loop(batching *s, const ir_op *loop, value_list carries) {
   const ir_block *condition = loop->regions[0], *body = loop->regions[1];
-  ir_block *regions[2] = {begin_block_like(s, carries)};
-  batch_block(s, condition, regions[0]->arguments);
-  ir_end_block(s->b, counterparts(s, condition->results, 1), 1);
-  regions[1] = begin_block_like(s, carries);
-  batch_block(s, body, regions[1]->arguments);
-  ir_end_block(s->b, counterparts_like(s, body->results, body->arguments, carries.count).at,
-               carries.count);
-  set_counterparts(s, loop, append_control(s->b, OP_WHILE, carries, regions, 2));
+  while_loop copy = begin_while(s->b, carries.at, carries.count);
+  batch_block(s, condition, copy.carries);
+  begin_body(s->b, &copy, counterpart(s, condition->results[0]));
+  batch_block(s, body, copy.carries);
+  value_list next = counterparts_like(s, body->results, body->arguments, carries.count);
+  set_counterparts(s, loop, end_flat_while(s->b, &copy, next.at));
 }
 
 // The active elements for which the loop goes on.
@@ -148,11 +147,9 @@ static void batch_lockstep_loop(batching *s, const ir_op *loop, value_list carri
   PUSH(scratch, carries, running);
   int mask = carries.count - 1;
 
-  ir_block *regions[2] = {begin_block_like(s, carries)};
-  ir_end_block(s->b, (ir_value *[]){any_of(s, regions[0]->arguments[mask])}, 1);
-
-  regions[1] = begin_block_like(s, carries);
-  ir_value *const *before = regions[1]->arguments;
+  while_loop copy = begin_while(s->b, carries.at, carries.count);
+  begin_body(s->b, &copy, any_of(s, copy.carries[mask]));
+  ir_value *const *before = copy.carries;
   ir_value **next = NEW_ARRAY(scratch, ir_value *, carries.count);
   s->active = before[mask];
   batch_for_active(s, body, before);
@@ -161,10 +158,9 @@ static void batch_lockstep_loop(batching *s, const ir_op *loop, value_list carri
     next[kept_in[i]] = hold_idle(s, body, i, before[kept_in[i]]);
   }
   next[mask] = test_condition(s, loop, next);
-  ir_end_block(s->b, next, carries.count);
   s->active = outer;
 
-  ir_value **results = append_control(s->b, OP_WHILE, carries, regions, 2);
+  ir_value **results = end_flat_while(s->b, &copy, next);
   for (int i = 0; i < count; i++) set_counterpart(s, loop->results[i], results[kept_in[i]]);
 }
 
@@ -186,8 +182,8 @@ static void batch_uniform_branches(batching *s, const ir_op *op) {
         counterparts_like(s, op->regions[r]->results, op->results, op->result_count);
     ir_end_block(s->b, results.at, results.count);
   }
-  value_list selector = {.at = counterparts(s, op->operands, 1), .count = 1};
-  set_counterparts(s, op, append_control(s->b, op->code, selector, regions, op->region_count));
+  ir_value *selector = counterpart(s, op->operands[0]);
+  set_counterparts(s, op, append_branches(s->b, op->code, selector, regions, op->region_count));
 }
 
 // The elements that choose a branch. The last branch of a case also takes any index out of range,
@@ -257,21 +253,11 @@ void batch_in_loop(batching *s, const ir_op *op) {
   for (int i = 0; i < count; i++) {
     PUSH(scratch, carries, emit_placeholder(b, batched_type(s, op->results[i]->type)));
   }
-  PUSH(scratch, carries, emit_index(b, 0));
 
-  ir_block *regions[2] = {begin_block_like(s, carries)};
-  ir_value *size = emit_index(b, s->job->size);
-  ir_end_block(b, (ir_value *[]){emit_compare(b, COMPARE_LT, regions[0]->arguments[count], size)},
-               1);
-
-  regions[1] = begin_block_like(s, carries);
-  ir_value *const *batches = regions[1]->arguments, *index = batches[count];
-  ir_value *is_active = s->active ? get_element(s, s->active, index) : NULL;
+  while_loop loop = begin_counted_loop(b, s->job->size, carries.at, count);
+  ir_value *is_active = s->active ? get_element(s, s->active, loop.index) : NULL;
   if (is_active) ir_begin_block(b, NULL, 0);
-  value_list updated = run_element(s, op, index, batches), next = {0};
-  ir_value **results = is_active ? end_conditional(s, is_active, updated, batches) : updated.at;
-  for (int i = 0; i < count; i++) PUSH(scratch, next, results[i]);
-  PUSH(scratch, next, emit_binary(b, OP_ADD, index, emit_index(b, 1)));
-  ir_end_block(b, next.at, next.count);
-  set_counterparts(s, op, append_control(b, OP_WHILE, carries, regions, 2));
+  value_list updated = run_element(s, op, loop.index, loop.carries);
+  ir_value **next = is_active ? end_conditional(s, is_active, updated, loop.carries) : updated.at;
+  set_counterparts(s, op, end_flat_while(b, &loop, next));
 }

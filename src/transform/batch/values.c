@@ -98,12 +98,3 @@ dims axes_after_batch(dims axes) {
   for (int i = 0; i < axes.count; i++) axes.at[i]++;
   return axes;
 }
-
-ir_attrs changed_attrs(arena *a, ir_attrs attrs, ir_attrs changes) {
-  LIST(ir_attr) all = {0};
-  for (int i = 0; i < attrs.count; i++) {
-    if (!attrs_find(changes, attrs.at[i].name)) PUSH(a, all, attrs.at[i]);
-  }
-  for (int i = 0; i < changes.count; i++) PUSH(a, all, changes.at[i]);
-  return (ir_attrs){all.at, all.count};
-}

@@ -23,4 +23,21 @@ int mapped_axis(arena *a, const axis_list *list, int index, const ir_type *type,
 ir_value **map_body(ir_builder *b, arena *scratch, const ir_block *body, ir_value *const *arguments,
                     int64_t size, const axis_list *axes);
 
+// How to batch a whole function.
+typedef struct mapping {
+  int64_t size;
+  axis_list arguments, results;
+} mapping;
+
+// Fails unless the size and the lengths of the lists fit `entry`. Gives the lists its signature.
+void check_mapping(arena *a, const ir_function *entry, mapping *m);
+
+// A module that `owner` holds, whose first function is the batched `entry`. All sizes are static.
+hilo_module *map_module(arena *owner, const hilo_module *module, const ir_function *entry,
+                        const mapping *m);
+
+// The attributes of a batched function's results: only their names, since layouts, shardings and
+// aliases are those of other shapes.
+const ir_attrs *result_names(arena *a, const ir_function *entry);
+
 #endif

@@ -7,7 +7,6 @@
 #include "ir/custom_call.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/shorthand.h"
-#include "transform/linalg/routines.h"
 
 // The op's attributes are in a JSON object, under these keys.
 static const struct async_op {

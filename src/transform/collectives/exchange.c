@@ -5,8 +5,8 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "ir/emit.h"
 #include "ir/geometry.h"
-#include "rewrite/edit.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/map.h"

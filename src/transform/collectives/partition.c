@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "ir/custom_call.h"
-#include "rewrite/edit.h"
+#include "ir/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/collectives/propagate.h"
 #include "transform/collectives/sharding.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 typedef struct shard {
   ir_value *value;

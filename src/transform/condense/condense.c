@@ -5,7 +5,7 @@
 #include "ir/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/condense/survey.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 typedef struct condenser {
   arena *scratch;

@@ -1,8 +1,8 @@
 #include "transform/decompose/map.h"
 
 #include "ir/emit.h"
-#include "rewrite/edit.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/while.h"
 
 static bool is_scalar(const ir_value *value) {
   return value->type->kind == TYPE_TENSOR && value->type->rank == 0;
@@ -69,27 +69,22 @@ static void apply_in_loop(ir_builder *b, const ir_block *body, ir_value *const *
                           ir_value **out_results) {
   dims shape = value_dims(arguments[0]);
   int64_t count = dims_product(shape);
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
+  ir_value **rows = NEW_ARRAY(b->arena, ir_value *, body->result_count);
   for (int i = 0; i < body->result_count; i++) {
-    PUSH(b->arena, loop.initial,
-         emit_zeros(b, type_of_rows(b->arena, body->results[i]->type, count)));
+    rows[i] = emit_zeros(b, type_of_rows(b->arena, body->results[i]->type, count));
   }
-  ir_value **last = loop.initial.at;
   if (count) {
-    ir_value **carries = begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, count));
+    while_loop loop = begin_counted_loop(b, count, rows, body->result_count);
     ir_value **elements = NEW_ARRAY(b->arena, ir_value *, body->argument_count);
     for (int i = 0; i < body->argument_count; i++) {
-      elements[i] = emit_read_row(b, emit_reshape(b, arguments[i], DIMS(count)), carries[0]);
+      elements[i] = emit_read_row(b, emit_reshape(b, arguments[i], DIMS(count)), loop.index);
     }
     ir_value **results = inline_block(b, body, elements);
-    ir_value **next = NEW_ARRAY(b->arena, ir_value *, loop.initial.count);
-    next[0] = emit_binary(b, OP_ADD, carries[0], emit_index(b, 1));
     for (int i = 0; i < body->result_count; i++)
-      next[1 + i] = emit_write_row(b, carries[1 + i], carries[0], results[i]);
-    last = end_loop(b, &loop, ir_end_block(b, next, loop.initial.count));
+      rows[i] = emit_write_row(b, loop.carries[i], loop.index, results[i]);
+    rows = end_while(b, &loop, rows);
   }
-  for (int i = 0; i < body->result_count; i++) out_results[i] = emit_reshape(b, last[1 + i], shape);
+  for (int i = 0; i < body->result_count; i++) out_results[i] = emit_reshape(b, rows[i], shape);
 }
 
 void apply_to_elements(ir_builder *b, const ir_block *body, ir_value *const *arguments,

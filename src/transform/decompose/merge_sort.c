@@ -1,9 +1,8 @@
 #include "transform/decompose/merge_sort.h"
 
-#include "rewrite/counted_loop.h"
-#include "rewrite/edit.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/while.h"
 
 static term smaller(term x, term y) { return term_binary(OP_MINIMUM, x, y); }
 
@@ -20,24 +19,22 @@ static term precedes(ir_builder *b, const ir_op *sort, ir_value *const *flat,
 // on how many the left run has given.
 static ir_value *merge_runs(ir_builder *b, const ir_op *sort, ir_value *const *flat,
                             ir_value *order, term width, int64_t row_length) {
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
-  PUSH(b->arena, loop.initial, emit_zeros(b, order->type));
-  ir_value **carries = begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, order->type->count));
-  term at = term_of(b, carries[0]), length = term_full(at, (double)row_length);
+  enum { GIVEN, MERGED };
+  ir_value *zero = emit_index(b, 0), *initial[] = {zero, emit_zeros(b, order->type)};
+  while_loop loop = begin_counted_loop(b, order->type->count, initial, COUNT_OF(initial));
+  term at = term_of(b, loop.index), length = term_full(at, (double)row_length);
   term column = term_binary(OP_REMAINDER, at, length);
   term placed = term_binary(OP_REMAINDER, column, MUL(width, 2)), start = SUB(at, placed);
   term row_end = ADD(SUB(at, column), length);
   term middle = smaller(ADD(start, width), row_end), end = smaller(ADD(middle, width), row_end);
-  term given = SELECT(EQ(placed, 0), 0, term_of(b, carries[1]));
+  term given = SELECT(EQ(placed, 0), 0, term_of(b, loop.carries[GIVEN]));
   term left = ADD(start, given), right = ADD(middle, SUB(placed, given));
   ir_value *heads[] = {emit_read_row(b, order, right.value), emit_read_row(b, order, left.value)};
   term takes_right = OR(GE(left, middle), AND(LT(right, end), precedes(b, sort, flat, heads)));
   ir_value *taken = emit_select(b, takes_right.value, heads[0], heads[1]);
-  ir_value *next[] = {ADD(at, 1).value, SELECT(takes_right, given, ADD(given, 1)).value,
-                      emit_write_row(b, carries[2], at.value, taken)};
-  return end_loop(b, &loop, ir_end_block(b, next, COUNT_OF(next)))[2];
+  ir_value *next[] = {SELECT(takes_right, given, ADD(given, 1)).value,
+                      emit_write_row(b, loop.carries[MERGED], at.value, taken)};
+  return end_while(b, &loop, next)[MERGED];
 }
 
 void sort_in_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -50,10 +47,11 @@ void sort_in_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
     out_results[i] = emit_reshape(b, emit_transpose(b, op->operands[i], axes), DIMS(type->count));
   }
   while ((int64_t)1 << passes < type->dims[axis]) passes++;
-  counted_loop loop = begin_counted_loop(b, passes, emit_iota(b, HILO_I64, DIMS(type->count), 0));
+  ir_value *order = emit_iota(b, HILO_I64, DIMS(type->count), 0);
+  while_loop loop = begin_counted_loop(b, passes, &order, 1);
   term width = SHIFT_LEFT(1, term_of(b, loop.index));
-  ir_value *order = end_counted_loop(
-      b, &loop, merge_runs(b, op, out_results, loop.carry, width, type->dims[axis]));
+  order = merge_runs(b, op, out_results, loop.carries[0], width, type->dims[axis]);
+  order = end_while(b, &loop, &order)[0];
 
   order = emit_reshape(b, order, dims_take(type_dims(type), axes));
   order = emit_transpose(b, order, dims_inverse(axes));

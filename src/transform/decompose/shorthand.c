@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "rewrite/edit.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/while.h"
 #include "transform/decompose/random_bits.h"
 
 static void expand_broadcast(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -82,7 +82,7 @@ static dims with_axis_first(int axis, int rank) {
   return dims_join(DIMS(axis), dims_others(DIMS(axis), rank));
 }
 
-// The loop carries the trip's number, then the outputs so far and the scan's own carries.
+// The loop carries the outputs so far, and then the scan's own carries.
 static void expand_scan(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int axis = (int)attrs_int(op->attrs, "dimension", 0);
   int inputs = (int)attrs_dims(op->attrs, "operandSegmentSizes").at[0];
@@ -92,34 +92,28 @@ static void expand_scan(ir_builder *b, const ir_op *op, ir_value **out_results) 
   for (int i = 0; i < inputs; i++) {
     arguments[i] = emit_transpose(b, arguments[i], with_axis_first(axis, arguments[i]->type->rank));
   }
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
-  for (int i = 0; i < outputs; i++) {
-    PUSH(b->arena, loop.initial,
-         emit_zeros(b, type_of_rows(b->arena, op->regions[0]->results[i]->type, length)));
+  ir_value **carries = NEW_ARRAY(b->arena, ir_value *, op->result_count);
+  for (int i = 0; i < op->result_count; i++) {
+    const ir_type *type = op->regions[0]->results[i]->type;
+    carries[i] = i < outputs ? emit_zeros(b, type_of_rows(b->arena, type, length))
+                             : op->operands[inputs + i - outputs];
   }
-  for (int i = inputs; i < op->operand_count; i++) PUSH(b->arena, loop.initial, op->operands[i]);
 
-  ir_value **last = loop.initial.at;
   if (length) {
-    ir_value **carries = begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, length));
-    term trip = term_of(b, carries[0]);
+    while_loop loop = begin_counted_loop(b, length, carries, op->result_count);
+    term trip = term_of(b, loop.index);
     ir_value *row =
         (attrs_int(op->attrs, "is_reverse", 0) ? SUB((double)(length - 1), trip) : trip).value;
     for (int i = 0; i < op->operand_count; i++) {
       arguments[i] =
-          i < inputs ? emit_read_row(b, arguments[i], row) : carries[1 + outputs + i - inputs];
+          i < inputs ? emit_read_row(b, arguments[i], row) : loop.carries[outputs + i - inputs];
     }
-    ir_value **results = inline_block(b, op->regions[0], arguments);
-    ir_value **next = NEW_ARRAY(b->arena, ir_value *, loop.initial.count);
-    next[0] = ADD(trip, 1).value;
-    for (int i = 0; i < op->result_count; i++) {
-      next[1 + i] = i < outputs ? emit_write_row(b, carries[1 + i], row, results[i]) : results[i];
-    }
-    last = end_loop(b, &loop, ir_end_block(b, next, loop.initial.count));
+    ir_value **next = inline_block(b, op->regions[0], arguments);
+    for (int i = 0; i < outputs; i++) next[i] = emit_write_row(b, loop.carries[i], row, next[i]);
+    carries = end_while(b, &loop, next);
   }
   for (int i = 0; i < op->result_count; i++) {
-    ir_value *y = last[1 + i];
+    ir_value *y = carries[i];
     out_results[i] =
         i < outputs ? emit_transpose(b, y, dims_inverse(with_axis_first(axis, y->type->rank))) : y;
   }

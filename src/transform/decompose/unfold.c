@@ -1,14 +1,10 @@
-// Ops that take a region may compute anything with it. Those that have no rule are written out in
-// ops that do, and differentiated as that. So are a soft maximum and some absolute values, whose
-// kinks are not real.
 #include "transform/decompose/unfold.h"
 
-#include <assert.h>
-
+#include "rewrite/formula.h"
+#include "rewrite/pairing.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/while.h"
 #include "transform/decompose/map.h"
-#include "transform/differentiate/differentiator.h"
-#include "transform/linalg/linalg.h"
 
 // Combines two lists of tensors, element by element, with the op's region.
 static void combine(ir_builder *b, const ir_op *op, ir_value *const *first, ir_value *const *second,
@@ -30,13 +26,13 @@ static ir_value **initial_values(ir_builder *b, const ir_op *op, dims shape) {
   return values;
 }
 
-static bool starts_from_identity(const ir_op *op, ir_opcode combiner) {
+bool starts_from_identity(const ir_op *op, ir_opcode combiner) {
   scalar start, identity = identity_of(combiner, op->results[0]->type->dtype);
   return value_is_splat(op->operands[1], &start) && start.re == identity.re &&
          (!is_complex(op->results[0]) || start.im == identity.im);
 }
 
-static bool reduction_has_rule(ir_opcode combiner) {
+bool is_sum_or_extreme(ir_opcode combiner) {
   return combiner == OP_ADD || combiner == OP_MAXIMUM || combiner == OP_MINIMUM;
 }
 
@@ -71,17 +67,11 @@ static void reduce_rows(ir_builder *b, const ir_op *op, ir_value **rows) {
 // Combines the totals with each row in turn.
 static void fold_rows(ir_builder *b, const ir_op *op, ir_value *const *totals, ir_value **rows) {
   int count = op->result_count;
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
-  for (int i = 0; i < count; i++) PUSH(b->arena, loop.initial, totals[i]);
-  ir_value **carries =
-      begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, rows[0]->type->dims[0]));
-  ir_value **next = NEW_ARRAY(b->arena, ir_value *, 1 + count);
-  for (int i = 0; i < count; i++) rows[i] = emit_read_row(b, rows[i], carries[0]);
-  combine(b, op, carries + 1, rows, next + 1);
-  next[0] = ADD(term_of(b, carries[0]), 1).value;
-  ir_value **last = end_loop(b, &loop, ir_end_block(b, next, 1 + count));
-  for (int i = 0; i < count; i++) rows[i] = last[1 + i];
+  while_loop loop = begin_counted_loop(b, rows[0]->type->dims[0], totals, count);
+  for (int i = 0; i < count; i++) rows[i] = emit_read_row(b, rows[i], loop.index);
+  combine(b, op, loop.carries, rows, rows);
+  ir_value **last = end_while(b, &loop, rows);
+  for (int i = 0; i < count; i++) rows[i] = last[i];
 }
 
 // Reduces `inputs` with the region and the initial values of `op`.
@@ -95,7 +85,7 @@ static void reduce_like(ir_builder *b, const ir_op *op, ir_value *const *inputs,
     for (int i = 0; i < op->result_count; i++) out_results[i] = initial[i];
     return;
   }
-  if (reduction_has_rule(combiner)) {
+  if (is_sum_or_extreme(combiner)) {
     out_results[0] = emit_reduce(b, combiner, inputs[0], axes);
     if (starts_from_identity(op, combiner)) return;
   } else {
@@ -175,7 +165,7 @@ void unfold_windows(ir_builder *b, const ir_op *op, ir_value **out_results) {
 }
 
 // A running reduction is a loop over the rows, which carries the totals and the results so far.
-static void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
+void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int count = op->result_count, axis = 0;
   bool reversed = false;
   is_cumulative(op, &axis, &reversed);
@@ -184,24 +174,20 @@ static void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_result
   dims flipped = reversed ? DIMS(0) : NO_DIMS;
   ir_value **inputs = NEW_ARRAY(b->arena, ir_value *, 2 * count), **rows = inputs + count;
   ir_value **initial = initial_values(b, op, dims_take(value_dims(op->results[0]), rest));
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
+  ir_value **carries = NEW_ARRAY(b->arena, ir_value *, 2 * count), **so_far = carries + count;
   for (int i = 0; i < count; i++) {
     inputs[i] = emit_reverse(b, emit_transpose(b, op->operands[i], order), flipped);
-    PUSH(b->arena, loop.initial, initial[i]);
+    carries[i] = initial[i];
+    so_far[i] = emit_zeros(b, inputs[i]->type);
   }
-  for (int i = 0; i < count; i++) PUSH(b->arena, loop.initial, emit_zeros(b, inputs[i]->type));
 
-  ir_value **carries =
-      begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, inputs[0]->type->dims[0]));
-  ir_value **next = NEW_ARRAY(b->arena, ir_value *, loop.initial.count);
-  for (int i = 0; i < count; i++) rows[i] = emit_read_row(b, inputs[i], carries[0]);
-  combine(b, op, carries + 1, rows, next + 1);
+  while_loop loop = begin_counted_loop(b, inputs[0]->type->dims[0], carries, 2 * count);
+  for (int i = 0; i < count; i++) rows[i] = emit_read_row(b, inputs[i], loop.index);
+  combine(b, op, loop.carries, rows, carries);
   for (int i = 0; i < count; i++) {
-    next[1 + count + i] = emit_write_row(b, carries[1 + count + i], carries[0], next[1 + i]);
+    so_far[i] = emit_write_row(b, loop.carries[count + i], loop.index, carries[i]);
   }
-  next[0] = ADD(term_of(b, carries[0]), 1).value;
-  ir_value **results = end_loop(b, &loop, ir_end_block(b, next, loop.initial.count)) + 1 + count;
+  ir_value **results = end_while(b, &loop, carries) + count;
   for (int i = 0; i < count; i++) {
     out_results[i] = emit_transpose(b, emit_reverse(b, results[i], flipped), dims_inverse(order));
   }
@@ -221,157 +207,26 @@ void unfold_scatter(ir_builder *b, const ir_op *op, ir_value **out_results) {
   }
   ir_value *positions = emit_convert(b, flattened(b, scattered_positions(b, op)), HILO_I64);
   ir_value **updates = NEW_ARRAY(b->arena, ir_value *, count);
-  open_loop loop = {0};
-  PUSH(b->arena, loop.initial, emit_index(b, 0));
   for (int i = 0; i < count; i++) {
-    PUSH(b->arena, loop.initial, flattened(b, op->operands[i]));
+    out_results[i] = flattened(b, op->operands[i]);
     updates[i] = flattened(b, op->operands[count + 1 + i]);
   }
 
-  ir_value **carries = begin_loop_until(b, &loop, COMPARE_LT, emit_index(b, trips));
-  ir_value **next = NEW_ARRAY(b->arena, ir_value *, 1 + count);
+  while_loop loop = begin_counted_loop(b, trips, out_results, count);
   ir_value **pairs = NEW_ARRAY(b->arena, ir_value *, 2 * count);
-  ir_value *position = emit_read_row(b, positions, carries[0]);
+  ir_value *position = emit_read_row(b, positions, loop.index);
   for (int i = 0; i < count; i++) {
-    pairs[i] = emit_read_row(b, carries[1 + i], position);
-    pairs[count + i] = emit_read_row(b, updates[i], carries[0]);
+    pairs[i] = emit_read_row(b, loop.carries[i], position);
+    pairs[count + i] = emit_read_row(b, updates[i], loop.index);
   }
-  ir_value **combined = inline_block(b, op->regions[0], pairs);
+  ir_value **next = inline_block(b, op->regions[0], pairs);
   ir_value *lands = GE(term_of(b, position), 0).value;
   for (int i = 0; i < count; i++) {
-    ir_value *element = emit_select(b, lands, combined[i], pairs[i]);
-    next[1 + i] = emit_write_row(b, carries[1 + i], position, element);
+    ir_value *element = emit_select(b, lands, next[i], pairs[i]);
+    next[i] = emit_write_row(b, loop.carries[i], position, element);
   }
-  next[0] = ADD(term_of(b, carries[0]), 1).value;
-  ir_value **results = end_loop(b, &loop, ir_end_block(b, next, 1 + count));
+  ir_value **results = end_while(b, &loop, next);
   for (int i = 0; i < count; i++) {
-    out_results[i] = emit_reshape(b, results[1 + i], value_dims(op->results[i]));
+    out_results[i] = emit_reshape(b, results[i], value_dims(op->results[i]));
   }
-}
-
-// Sorts the positions too, and gathers the floats from them.
-static void unfold_sort(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  int count = op->operand_count;
-  ir_value **operands = NEW_ARRAY(b->arena, ir_value *, count + 1);
-  for (int i = 0; i < count; i++) operands[i] = op->operands[i];
-  operands[count] = emit_positions(b, value_dims(operands[0]));
-  ir_block *order = copy_region(b, op->regions[0]);
-  for (int i = 0; i < 2; i++) {
-    add_argument(b, order, type_with_shape(b->arena, operands[count]->type, NO_DIMS));
-  }
-  ir_value **sorted = ir_append(b, &(ir_draft){.code = OP_SORT,
-                                               .operands = operands,
-                                               .operand_count = count + 1,
-                                               .regions = &order,
-                                               .region_count = 1,
-                                               .attrs = op->attrs});
-  for (int i = 0; i < count; i++) {
-    out_results[i] = sorted[i];
-    if (!dtype_is(operands[i]->type->dtype, KIND_INEXACT)) continue;
-    out_results[i] = emit_take(b, flattened(b, operands[i]), sorted[count]);
-  }
-}
-
-// If `sum` is max(x, y) + log1p(exp(-|x - y|)), with the maximum on this side: the difference.
-static ir_value *softened_difference(const ir_op *sum, int side) {
-  static const ir_opcode kChain[] = {OP_LOG_PLUS_ONE, OP_EXPONENTIAL, OP_NEGATE, OP_ABS};
-  const ir_op *larger = defined_by(sum->operands[side], OP_MAXIMUM);
-  ir_value *inner = sum->operands[!side];
-  for (int i = 0; i < COUNT_OF(kChain); i++) {
-    if (!larger || !defined_by(inner, kChain[i])) return NULL;
-    inner = inner->op->operands[0];
-  }
-  ir_value *const *xy = larger->operands;
-  if (inner == xy[0] && is_splat_zero(xy[1])) return inner;
-  const ir_op *difference = defined_by(inner, OP_SUBTRACT);
-  for (int i = 0; difference && i < 2; i++) {
-    if (difference->operands[0] == xy[i] && difference->operands[1] == xy[!i]) return inner;
-  }
-  return NULL;
-}
-
-bool is_soft_maximum(const ir_op *op) {
-  return op->code == OP_ADD && (softened_difference(op, 0) || softened_difference(op, 1));
-}
-
-// The kinks of its maximum and of its absolute value cancel. Splitting both evenly gives the right
-// slope at a tie, but no curvature; taking the same side in both gives every derivative.
-static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  int side = !softened_difference(op, 0);
-  term difference = term_of(b, softened_difference(op, side));
-  assert(difference.value);
-  ir_value *const *xy = op->operands[side]->op->operands;
-  if (difference.value != xy[0]) xy = difference.value->op->operands;
-  term first_wins = GE(difference, 0);
-  term rest = LOG1P(EXP(SELECT(first_wins, NEG(difference), difference)));
-  out_results[0] = ADD(SELECT(first_wins, term_of(b, xy[0]), term_of(b, xy[1])), rest).value;
-}
-
-// abs, with 0 among the negative numbers or among the positive. Either zero still gives +0.
-static void unfold_abs_from_below(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  term x = term_of(b, op->operands[0]);
-  out_results[0] = SELECT(GT(x, 0), x, ADD(NEG(x), 0)).value;
-}
-
-static void unfold_abs_from_above(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  term x = term_of(b, op->operands[0]);
-  out_results[0] = SELECT(LT(x, 0), NEG(x), ADD(x, 0)).value;
-}
-
-static replacement *choose_for_windows(differentiator *d, const ir_op *op) {
-  ir_opcode combiner = combiner_of(op->regions[0]);
-  if (combiner == OP_ADD && !is_active(d, op->operands[1])) return NULL;
-  int axis;
-  bool reversed;
-  bool counts_padding =
-      (combiner == OP_ADD || combiner == OP_MULTIPLY) && !starts_from_identity(op, combiner);
-  return is_cumulative(op, &axis, &reversed) && !counts_padding ? unfold_running : unfold_windows;
-}
-
-static replacement *choose(differentiator *d, const ir_op *op) {
-  switch (op->code) {
-    case OP_REDUCE: {
-      ir_opcode combiner = combiner_of(op->regions[0]);
-      return reduction_has_rule(combiner) && starts_from_identity(op, combiner) ? NULL
-                                                                                : unfold_reduce;
-    }
-    case OP_REDUCE_WINDOW: return choose_for_windows(d, op);
-    case OP_SCATTER: return scatter_has_rule(op) ? NULL : unfold_scatter;
-    case OP_ADD: return is_soft_maximum(op) ? unfold_soft_maximum : NULL;
-    case OP_ABS: {
-      int side = facts_of(d, op->results[0])->side;
-      return !side ? NULL : side < 0 ? unfold_abs_from_below : unfold_abs_from_above;
-    }
-    case OP_SORT: return unfold_sort;
-    case OP_CUSTOM_CALL: return unfolds_to_reflections(op) ? expand_reflection : NULL;
-    case OP_OPTIMIZATION_BARRIER: return forward_operands;
-    default: return NULL;
-  }
-}
-
-bool unfold_ops(differentiator *d, ir_block *block) {
-  ir_builder *b = d->b;
-  ir_block *outer = b->block;
-  bool changed = false;
-  for (ir_op *op = take_ops(b, block); op;) {
-    substitute_values(d, op->operands, op->operand_count);
-    for (int r = 0; r < op->region_count; r++) changed |= unfold_ops(d, op->regions[r]);
-    replacement *replace = has_active_result(d, op) ? choose(d, op) : NULL;
-    if (!replace) {
-      op = put_back(b, op);
-      continue;
-    }
-    ir_value **results = NEW_ARRAY(d->scratch, ir_value *, op->result_count);
-    b->location = op->location;
-    replace(b, op, results);
-    for (int i = 0; i < op->result_count; i++) {
-      facts_of(d, op->results[i])->substitute = results[i];
-      facts_of(d, results[i])->flags |= facts_of(d, op->results[i])->flags;
-    }
-    changed = true;
-    op = op->next;
-  }
-  substitute_values(d, block->results, block->result_count);
-  b->block = outer;
-  return changed;
 }

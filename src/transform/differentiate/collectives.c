@@ -1,6 +1,7 @@
 // The transposes of collectives, as linear maps of all the replicas' operands together.
 #include "transform/collectives/collectives.h"
 
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
 
 static ir_attrs with_axis_as(ir_builder *b, const ir_op *op, const char *from, const char *to) {

@@ -4,7 +4,7 @@
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 
 // A sealed composite is a custom call to this target, with the composite's attributes after its
 // own.
@@ -61,12 +61,7 @@ static void unseal(ir_builder *b, const ir_op *op, ir_value **out_results) {
   append_as(b, op, OP_COMPOSITE, own, out_results);
 }
 
-static replacement *choose_to_seal(const ir_op *op) {
-  const char *name = op->code == OP_COMPOSITE ? name_of(op) : "";
-  bool ours =
-      !strcmp(name, STOP_GRADIENT) || !strcmp(name, CUSTOM_JVP) || !strcmp(name, CUSTOM_VJP);
-  return ours ? seal : NULL;
-}
+static replacement *choose_to_seal(const ir_op *op) { return is_derivative_mark(op) ? seal : NULL; }
 
 static replacement *choose_to_unseal(const ir_op *op) {
   return is_sealed(op, NULL) ? unseal : NULL;

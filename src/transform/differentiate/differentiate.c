@@ -1,10 +1,12 @@
 // From a function to its derivative.
 #include "ir/rules.h"
 #include "ir/signature.h"
+#include "rewrite/functions.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 #include "transform/differentiate/differentiator.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
+#include "transform/simplify/simplify.h"
 
 static int differentiated_results(const ir_block *body, derivation wanted) {
   return wanted.forward || wanted.takes_cotangents ? body->result_count : 1;
@@ -76,52 +78,6 @@ hilo_module *derive_function(arena *owner, const hilo_module *source, const ir_f
   return simplify(owner, module);
 }
 
-// Adds the functions of `source` that the block needs, as private ones.
-static void add_callees(hilo_module *module, const hilo_module *source, const ir_block *block) {
-  LIST(const ir_block *) pending = {0};
-  PUSH(&module->arena, pending, block);
-  while (pending.count) {
-    block = pending.at[--pending.count];
-    FOR_EACH_OP (op, block) {
-      for (int r = 0; r < op->region_count; r++) PUSH(&module->arena, pending, op->regions[r]);
-      const ir_function *callee = module_callee(source, op);
-      if (!callee) callee = module_called_computation(source, op);
-      if (!callee || module_find_function(module, callee->name)) continue;
-      ir_function *copy = COPY_ARRAY(&module->arena, ir_function, callee, 1);
-      copy->is_public = false;
-      module_add_function(module, copy);
-      PUSH(&module->arena, pending, copy->body);
-    }
-  }
-}
-
-hilo_module *lift_region(arena *owner, const ir_builder *b, const ir_block *region,
-                         const char *name, value_list *out_captured) {
-  value_list outside = captured_by(owner, (ir_block *const *)&region, 1), bound = {0};
-  for (int i = 0; i < region->argument_count; i++) PUSH(owner, bound, region->arguments[i]);
-  *out_captured = (value_list){0};
-  for (int i = 0; i < outside.count; i++) {
-    if (defined_by(outside.at[i], OP_CONSTANT)) continue;
-    PUSH(owner, bound, outside.at[i]);
-    PUSH(owner, *out_captured, outside.at[i]);
-  }
-  hilo_module *module = module_new(owner, NULL);
-  ir_builder lifted =
-      ir_begin_function(module, name, true, ir_types_of(owner, bound.at, bound.count), bound.count);
-  value_list given = {lifted.block->arguments, bound.count, bound.count};
-  for (int i = 0; i < outside.count; i++) {
-    if (!defined_by(outside.at[i], OP_CONSTANT)) continue;
-    PUSH(owner, bound, outside.at[i]);
-    PUSH(owner, given, emit_again(&lifted, outside.at[i]->op, NULL));
-  }
-  ir_block closed = *region;
-  closed.arguments = bound.at;
-  closed.argument_count = bound.count;
-  ir_end_block(&lifted, inline_block(&lifted, &closed, given.at), region->result_count);
-  add_callees(module, b->module, lifted.function->body);
-  return module;
-}
-
 void check_derivation(arena *a, const ir_function *entry, derivation wanted) {
   const ir_block *body = entry->body;
   const hilo_signature *signature = signature_of(a, entry);
@@ -151,7 +107,7 @@ hilo_module *differentiate(arena *owner, const hilo_module *module, const ir_fun
   check_derivation(owner, entry, wanted);
   check_runnable(owner, module, entry);
   module = expand_batched_calls(owner, module, entry);
-  const hilo_module *source = seal_composites(owner, resolve_custom_calls(owner, module));
+  const hilo_module *source = seal_composites(owner, resolve(owner, module));
   hilo_module *derived = unseal_composites(
       owner, derive_function(owner, source, module_find_function(source, entry->name), wanted));
   add_callees(derived, module, derived->functions.at[0]->body);

@@ -4,7 +4,7 @@
 
 #include "hilo/grad.h"
 #include "ir/composites.h"
-#include "rewrite/edit.h"
+#include "ir/emit.h"
 
 // Which derivative to take. With neither `forward` nor `takes_cotangents`, it is the gradient of
 // the first result. The derived function returns the first `kept_results` of the original's, and
@@ -24,11 +24,5 @@ void check_derivation(arena *a, const ir_function *entry, derivation wanted);
 // others are those of `module` that its composites need.
 hilo_module *differentiate(arena *owner, const hilo_module *module, const ir_function *entry,
                            derivation wanted);
-
-// A module that `owner` holds, with one public function that does the work of a region. It takes
-// the region's arguments and then `*out_captured`, the values from outside that are not constants.
-// It borrows from the builder's module, which must outlive it.
-hilo_module *lift_region(arena *owner, const ir_builder *b, const ir_block *region,
-                         const char *name, value_list *out_captured);
 
 #endif

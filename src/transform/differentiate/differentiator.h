@@ -110,8 +110,6 @@ ir_value *transpose_window_sum(ir_builder *b, const ir_op *op, ir_value *cotange
 
 // indexing.c
 bool scatter_has_rule(const ir_op *scatter);
-ir_value *scattered_positions(ir_builder *b, const ir_op *scatter);  // row-major; -1 if dropped
-ir_value *emit_positions(ir_builder *b, dims shape);                 // 0, 1, ... in that shape
 
 // forward.c
 void push_forward(differentiator *d, ir_block *block);

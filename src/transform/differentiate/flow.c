@@ -1,4 +1,5 @@
 // What is known of each value, and how it spreads along the paths that derivatives take.
+#include "rewrite/captures.h"
 #include "transform/differentiate/differentiator.h"
 
 typedef struct flow {

@@ -1,4 +1,5 @@
 // Reverse mode, for straight-line code and for branches.
+#include "rewrite/captures.h"
 #include "transform/differentiate/differentiator.h"
 
 void add_derivative(differentiator *d, const ir_value *value, ir_value *cotangent) {

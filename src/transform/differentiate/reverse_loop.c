@@ -1,7 +1,8 @@
 // Reverse mode for loops: from a tape if the trips can be counted beforehand, else from
 // checkpoints.
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/while.h"
 #include "transform/differentiate/differentiator.h"
 
 enum {
@@ -87,56 +88,59 @@ static int checkpoint_count(const ir_op *loop) {
   return state_bytes(loop) > LARGE_STATE ? LARGE_CHECKPOINTS : CHECKPOINTS;
 }
 
+// Opens a body that runs while the first carry, an i64, compares so with `limit`.
+static while_loop begin_loop_while(ir_builder *b, value_list initial, comparison direction,
+                                   ir_value *limit) {
+  while_loop loop = begin_while(b, initial.at, initial.count);
+  begin_body(b, &loop, emit_compare(b, direction, loop.carries[0], limit));
+  return loop;
+}
+
 // Returns the final sums; or NULL, if the tape would be too large.
 static ir_value **reverse_from_tape(differentiator *d, const reversal *r, int64_t trips) {
   ir_builder *b = d->b;
   const ir_block *body = r->loop->regions[1];
   double room = LARGEST_TAPE + state_bytes(r->loop) * checkpoint_count(r->loop);
-  open_loop back = {0};
-  PUSH(d->scratch, back.initial, emit_index(b, trips - 1));
-  push_all(d->scratch, &back.initial, r->sums.at, r->sums.count);
+  value_list initial = {0};
+  PUSH(d->scratch, initial, emit_index(b, trips - 1));
+  push_all(d->scratch, &initial, r->sums.at, r->sums.count);
   survey_region(d, r->loop, body);
 
-  ir_value **carries = begin_loop_until(b, &back, COMPARE_GE, emit_index(b, 0));
+  while_loop back = begin_loop_while(b, initial, COMPARE_GE, emit_index(b, 0));
+  ir_value **carries = back.carries;
   value_list next = {0};
   PUSH(d->scratch, next, SUB(term_of(b, carries[0]), 1).value);
   reverse_trip(d, r, body, carries + 1, &next);
   keep_stacked_cotangents(d, r, trips, carries + 1, next.at + 1);
-  ir_block *mirror = ir_end_block(b, next.at, next.count);
+  end_body(b, &back, next.at);
 
-  if (plan_recall(d, body, mirror) * (double)trips > room) return NULL;
-  recall_trips(d, r->loop, trips, mirror);
-  return end_loop(b, &back, mirror) + 1;
+  if (plan_recall(d, body, back.body) * (double)trips > room) return NULL;
+  recall_trips(d, r->loop, trips, back.body);
+  return append_while(b, &back) + 1;
 }
 
 // With s free slots, and no trip repeated more than r times, C(s + r, r) trips can be reversed. For
 // the least r that is enough, the next checkpoint is C(s + r - 1, r - 1) trips on (Griewank, 1992,
 // "Achieving logarithmic growth of temporal and spatial complexity in reverse automatic
 // differentiation").
-static term distance_to_checkpoint(arena *a, term trips, term free_slots) {
-  enum { REACH, EARLIER_REACH, REPEATS, CARRY_COUNT };
+static term distance_to_checkpoint(term trips, term free_slots) {
+  enum { REACH, EARLIER_REACH, REPEATS };
   ir_builder *b = trips.builder;
-  open_loop search = {0};
-  ir_value *one = emit_index(b, 1);
-  push_all(a, &search.initial, (ir_value *[]){one, one, emit_index(b, 0)}, CARRY_COUNT);
-  ir_value **carries = begin_loop_until(b, &search, COMPARE_LT, trips.value);
+  ir_value *one = emit_index(b, 1), *initial[] = {one, one, emit_index(b, 0)};
+  while_loop search = begin_while(b, initial, COUNT_OF(initial));
+  begin_body(b, &search, LT(term_of(b, search.carries[REACH]), trips).value);
+  ir_value **carries = search.carries;
   term repeats = ADD(term_of(b, carries[REPEATS]), 1);
   term reach = DIV(MUL(term_of(b, carries[REACH]), ADD(free_slots, repeats)), repeats);
   ir_value *next[] = {reach.value, carries[REACH], repeats.value};
-  return term_of(b, end_loop(b, &search, ir_end_block(b, next, CARRY_COUNT))[EARLIER_REACH]);
+  return term_of(b, end_while(b, &search, next)[EARLIER_REACH]);
 }
 
 // The carries, `trips` trips later.
-static ir_value **advance(arena *a, const ir_op *loop, ir_value *const *state, term trips) {
+static ir_value **advance(const ir_op *loop, ir_value *const *state, term trips) {
   ir_builder *b = trips.builder;
-  open_loop run = {0};
-  PUSH(a, run.initial, emit_index(b, 0));
-  push_all(a, &run.initial, state, loop->operand_count);
-  ir_value **carries = begin_loop_until(b, &run, COMPARE_LT, trips.value);
-  value_list next = {0};
-  PUSH(a, next, ADD(term_of(b, carries[0]), 1).value);
-  push_all(a, &next, inline_block(b, loop->regions[1], carries + 1), loop->operand_count);
-  return end_loop(b, &run, ir_end_block(b, next.at, next.count)) + 1;
+  while_loop run = begin_range_loop(b, emit_index(b, 0), trips.value, state, loop->operand_count);
+  return end_while(b, &run, inline_block(b, loop->regions[1], run.carries));
 }
 
 // A stack of checkpoints is a list of values: the top's slot, the trip in each slot, and then the
@@ -183,16 +187,15 @@ static value_list first_checkpoint(differentiator *d, const ir_op *loop) {
 static ir_value **climb_to(differentiator *d, const ir_op *loop, ir_value *const *stack,
                            term wanted) {
   ir_builder *b = d->b;
-  open_loop climb = {0};
-  push_all(d->scratch, &climb.initial, stack, FIRST_CARRY + loop->operand_count);
-  stack = begin_condition(b, &climb);
-  stack = begin_body(b, &climb, LT(top_trip(b, stack), wanted).value);
+  while_loop climb = begin_while(b, stack, FIRST_CARRY + loop->operand_count);
+  begin_body(b, &climb, LT(top_trip(b, climb.carries), wanted).value);
+  stack = climb.carries;
   term trip = top_trip(b, stack);
   term free_slots = SUB(checkpoint_count(loop) - 1, term_of(b, stack[TOP]));
-  term distance = distance_to_checkpoint(d->scratch, ADD(SUB(wanted, trip), 1), free_slots);
-  ir_value **state = advance(d->scratch, loop, top_state(d, loop, stack), distance);
+  term distance = distance_to_checkpoint(ADD(SUB(wanted, trip), 1), free_slots);
+  ir_value **state = advance(loop, top_state(d, loop, stack), distance);
   value_list next = pushed(d, loop, stack, ADD(trip, distance), state);
-  return end_loop(b, &climb, ir_end_block(b, next.at, next.count));
+  return end_while(b, &climb, next.at);
 }
 
 // Runs the body once more, in the current block, and returns that run as if it were a block.
@@ -218,12 +221,13 @@ static ir_value **reverse_from_checkpoints(differentiator *d, const reversal *r)
   int counter = add_counter(b, r->loop);  // its checkpoints are dead code
   const ir_op *loop = r->loop;
   value_list stack = first_checkpoint(d, loop);
-  open_loop back = {0};
-  PUSH(d->scratch, back.initial, r->loop->results[counter]);
-  push_all(d->scratch, &back.initial, stack.at, stack.count);
-  push_all(d->scratch, &back.initial, r->sums.at, r->sums.count);
+  value_list initial = {0};
+  PUSH(d->scratch, initial, r->loop->results[counter]);
+  push_all(d->scratch, &initial, stack.at, stack.count);
+  push_all(d->scratch, &initial, r->sums.at, r->sums.count);
 
-  ir_value **carries = begin_loop_until(b, &back, COMPARE_GT, emit_index(b, 0));
+  while_loop back = begin_loop_while(b, initial, COMPARE_GT, emit_index(b, 0));
+  ir_value **carries = back.carries;
   term wanted = SUB(term_of(b, carries[0]), 1);
   ir_value **reached = climb_to(d, loop, carries + 1, wanted);
   value_list next = {0};
@@ -232,7 +236,7 @@ static ir_value **reverse_from_checkpoints(differentiator *d, const reversal *r)
   push_all(d->scratch, &next, reached + 1, stack.count - 1);
   ir_block trip = repeat_trip(d, loop->regions[1], top_state(d, loop, reached));
   reverse_trip(d, r, &trip, carries + 1 + stack.count, &next);
-  return end_loop(b, &back, ir_end_block(b, next.at, next.count)) + 1 + stack.count;
+  return end_while(b, &back, next.at) + 1 + stack.count;
 }
 
 void reverse_loop(differentiator *d, ir_op *loop) {

@@ -1,6 +1,7 @@
 // Choosing an op's forward rule; and the rules of linear and bilinear ops, and of reductions.
 #include "ir/custom_call.h"
 #include "rewrite/replace.h"
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
 
 void fail_without_derivative(const ir_op *op) {

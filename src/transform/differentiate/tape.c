@@ -3,7 +3,9 @@
 // Only what that code uses is brought. What is cheap is computed again; the rest is stored, as a
 // row of a tensor that the loop carries or as one more result of the branches.
 #include "base/integers.h"
-#include "rewrite/loops.h"
+#include "rewrite/captures.h"
+#include "rewrite/induction.h"
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
 
 enum {

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "rewrite/replace.h"
+#include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
 
 static dims negated(dims d) {

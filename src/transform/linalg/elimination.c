@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/integers.h"
-#include "rewrite/counted_loop.h"
+#include "rewrite/while.h"
 #include "transform/linalg/linalg.h"
 
 // Up to this many rows and columns, each element is a value of its own.
@@ -104,7 +104,7 @@ static factors factor_in_loop(term matrix, int64_t steps) {
   dims one_row = resized(matrix, ROWS, 1);
   one_row.at[axis_of(matrix, COLUMNS)] = steps;
   ir_value *initial[] = {matrix.value, zero_indices(matrix, one_row).value};
-  counted_loop loop = begin_counted_loop_of(b, steps, initial, 2);
+  while_loop loop = begin_counted_loop(b, steps, initial, 2);
   ir_value *j = loop.index;
   term a = term_of(b, loop.carries[0]), from = pivot_row(line(a, COLUMNS, j), j);
   term chosen = position_is(a, ROWS, COMPARE_EQ, from.value);
@@ -119,7 +119,7 @@ static factors factor_in_loop(term matrix, int64_t steps) {
   a = SELECT(position_is(a, ROWS, COMPARE_GT, j), below, a);
   ir_value *next[2] = {with_line(a, ROWS, j, row).value};
   next[1] = with_line(term_of(b, loop.carries[1]), COLUMNS, j, from).value;
-  ir_value **last = end_counted_loop_of(b, &loop, next);
+  ir_value **last = end_while(b, &loop, next);
   return (factors){term_of(b, last[0]), term_of(b, last[1])};
 }
 
@@ -139,13 +139,14 @@ term permutation_of(term pivots, int64_t size) {
   int64_t count = size_of(pivots, COLUMNS);
   term order = positions(zero_indices(pivots, resized(pivots, COLUMNS, size)), COLUMNS);
   if (!count) return order;
-  counted_loop loop = begin_counted_loop(b, count, order.value);
+  while_loop loop = begin_counted_loop(b, count, &order.value, 1);
   term back = SUB((double)(count - 1), term_of(b, loop.index));
-  order = term_of(b, loop.carry);
+  order = term_of(b, loop.carries[0]);
   term one = spread(term_convert(back, HILO_I32), order);
   term other = spread(line(pivots, COLUMNS, back.value), order);
   term swapped = SELECT(EQ(order, other), one, order);
-  return term_of(b, end_counted_loop(b, &loop, SELECT(EQ(order, one), other, swapped).value));
+  swapped = SELECT(EQ(order, one), other, swapped);
+  return term_of(b, end_while(b, &loop, &swapped.value)[0]);
 }
 
 // ---- Tridiagonal systems. A row holds the factors of three unknowns in a row, then its right
@@ -168,7 +169,7 @@ static term eliminate_band(term rows) {
   ir_builder *b = rows.builder;
   int64_t last = size_of(rows, ROWS) - 1;
   ir_value *initial[] = {rows.value, advanced(part(rows, ROWS, 0, 1)).value};
-  counted_loop loop = begin_counted_loop_of(b, last, initial, 2);
+  while_loop loop = begin_counted_loop(b, last, initial, 2);
   term upper = term_of(b, loop.carries[1]);
   term lower = line(rows, ROWS, ADD(term_of(b, loop.index), 1).value);
   term size = magnitude(factor_at(upper, 0));
@@ -178,7 +179,7 @@ static term eliminate_band(term rows) {
   term ratio = spread(DIV(factor_at(other, 0), divisor), pivot);
   ir_value *next[2] = {with_line(term_of(b, loop.carries[0]), ROWS, loop.index, pivot).value};
   next[1] = advanced(SUB(other, MUL(ratio, pivot))).value;
-  ir_value **ends = end_counted_loop_of(b, &loop, next);
+  ir_value **ends = end_while(b, &loop, next);
   return with_line(term_of(b, ends[0]), ROWS, emit_index(b, last), term_of(b, ends[1]));
 }
 
@@ -197,8 +198,8 @@ static term substitute_band(term rows, term nudge) {
   ir_builder *b = rows.builder;
   int64_t count = size_of(rows, ROWS);
   term unknowns = term_full(right_side(rows), 0), beyond = part(unknowns, ROWS, 0, 1);
-  counted_loop loop = begin_counted_loop_of(
-      b, count, (ir_value *[]){unknowns.value, beyond.value, beyond.value}, 3);
+  while_loop loop =
+      begin_counted_loop(b, count, (ir_value *[]){unknowns.value, beyond.value, beyond.value}, 3);
   ir_value *i = SUB((double)(count - 1), term_of(b, loop.index)).value;
   term row = line(rows, ROWS, i), x = right_side(row);
   for (int k = BAND - 1; k > 0; k--) {
@@ -208,7 +209,7 @@ static term substitute_band(term rows, term nudge) {
   x = DIV(x, spread(nudge.value ? perturbed(pivot, x, nudge) : pivot, x));
   ir_value *next[] = {with_line(term_of(b, loop.carries[0]), ROWS, i, x).value, x.value,
                       loop.carries[1]};
-  return term_of(b, end_counted_loop_of(b, &loop, next)[0]);
+  return term_of(b, end_while(b, &loop, next)[0]);
 }
 
 // The operands are the three diagonals and the right sides.

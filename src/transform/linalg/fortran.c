@@ -7,7 +7,6 @@
 
 #include "base/integers.h"
 #include "transform/linalg/linalg.h"
-#include "transform/passes.h"
 
 // Compared by address, so that no custom call in a program can pass for one.
 static const char kTarget[] = FORTRAN_TARGET;

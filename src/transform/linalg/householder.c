@@ -1,6 +1,6 @@
 // QR by Householder's reflections, in plain ops and in LAPACK's form: reflection j is I - t v v^H,
 // where v is zero above row j, one in that row, and is stored below the diagonal of column j.
-#include "rewrite/counted_loop.h"
+#include "rewrite/while.h"
 #include "transform/linalg/linalg.h"
 
 // The Euclidean length of a column, which neither overflows nor underflows on the way.
@@ -33,8 +33,8 @@ static reflector reflector_for(term column, ir_value *j) {
 
 void expand_qr(ir_builder *b, const ir_op *op, ir_value **out_results) {
   term scales = as_matrix(term_of(b, emit_full(b, op->results[1]->type, 0)), COLUMNS);
-  counted_loop loop = begin_counted_loop_of(b, size_of(scales, COLUMNS),
-                                            (ir_value *[]){op->operands[0], scales.value}, 2);
+  while_loop loop = begin_counted_loop(b, size_of(scales, COLUMNS),
+                                       (ir_value *[]){op->operands[0], scales.value}, 2);
   ir_value *j = loop.index;
   term a = term_of(b, loop.carries[0]), column = line(a, COLUMNS, j);
   reflector r = reflector_for(column, j);
@@ -46,7 +46,7 @@ void expand_qr(ir_builder *b, const ir_op *op, ir_value **out_results) {
   a = SELECT(position_is(a, COLUMNS, COMPARE_GT, j), reflected, a);
   ir_value *next[2] = {with_line(a, COLUMNS, j, column).value};
   next[1] = with_line(term_of(b, loop.carries[1]), COLUMNS, j, r.t).value;
-  ir_value **last = end_counted_loop_of(b, &loop, next);
+  ir_value **last = end_while(b, &loop, next);
   out_results[0] = last[0];
   out_results[1] = as_vectors(term_of(b, last[1])).value;
 }

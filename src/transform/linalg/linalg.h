@@ -10,13 +10,17 @@
 // platforms' names for a factorization become those of routines.h.
 replacement_choice choose_to_resolve_linalg;
 
+// A matrix with no side longer than this is factored by plain ops, which fuse and batch.
+enum { SMALL_MATRIX = 16 };
+
 // The calls that need no library become plain ops: every tridiagonal solve, and LU and QR with no
 // side longer than SMALL_MATRIX.
 replacement_choice choose_to_expand_linalg;
 
 // These work at any size.
-replacement expand_lu, expand_tridiagonal_solve;  // elimination.c
-replacement expand_qr, expand_reflection;         // householder.c: GEQRF; ORGQR and ORMQR
+replacement expand_cholesky, expand_triangular_solve;  // triangular.c
+replacement expand_lu, expand_tridiagonal_solve;       // elimination.c
+replacement expand_qr, expand_reflection;              // householder.c: GEQRF; ORGQR and ORMQR
 
 // elimination.c: a tridiagonal solve whose result is finite even if the matrix is singular.
 replacement expand_perturbed_solve;

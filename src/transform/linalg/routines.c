@@ -58,11 +58,6 @@ static const char kPrefix[] = "lapack_", kSuffix[] = "_ffi";
 static const char kTypeLetters[] = "sdcz";
 static const hilo_dtype kTypes[] = {HILO_F32, HILO_F64, HILO_C64, HILO_C128};
 
-void require_of_call(const ir_op *call, bool holds, const char *what) {
-  if (holds) return;
-  fail_at(call->location, HILO_INVALID, "custom call @%s needs %s", call_target(call), what);
-}
-
 static const char *name_of(routine r, hilo_dtype dtype) {
   return dtype_is(dtype, KIND_COMPLEX) ? kRoutines[r].complex_name : kRoutines[r].real_name;
 }

@@ -46,7 +46,4 @@ ir_value **emit_lapack_call(ir_builder *b, lapack_call call, ir_value *const *op
 // A member of the dictionary that configures a custom call, or NULL.
 const ir_attr *call_setting(const ir_op *call, const char *name);
 
-// Fails, saying that the custom call needs `what`, unless `holds`.
-void require_of_call(const ir_op *call, bool holds, const char *what);
-
 #endif

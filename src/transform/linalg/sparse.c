@@ -1,6 +1,7 @@
 // JAX's product of a matrix in compressed sparse rows with a dense vector or matrix, as a gather
 // and a scatter. Its operands are the entries, where each row's entries start, their columns, and
 // x.
+#include "ir/custom_call.h"
 #include "transform/linalg/linalg.h"
 
 static bool is_vector(const ir_type *t, unsigned kinds) {

@@ -157,14 +157,10 @@ ir_value **simplify_loop(simplifier *s, const ir_op *original) {
   for (int i = 0; i < original->operand_count; i++) loop.kept_count += loop.firsts[i] == i;
   ir_block *condition = copy_loop_region(s, &loop, false);
   ir_block *body = copy_loop_region(s, &loop, true);
-  ir_draft draft = {
-      .code = OP_WHILE,
-      .operand_count = loop.kept_count,
-      .operands = keep(s, &loop, loop.starts),
-      .region_count = 2,
-      .regions = (ir_block *[]){condition, body},
-      .attrs = original->attrs,
-      .result_count = loop.kept_count,
-      .result_types = ir_types_of(s->scratch, keep(s, &loop, original->results), loop.kept_count)};
+  ir_draft draft = ir_draft_of(s->scratch, original);
+  draft.operand_count = draft.result_count = loop.kept_count;
+  draft.operands = keep(s, &loop, loop.starts);
+  draft.regions = (ir_block *[]){condition, body};
+  draft.result_types = ir_types_of(s->scratch, keep(s, &loop, original->results), loop.kept_count);
   return restore(s, &loop, ir_append(&s->builder, &draft));
 }

@@ -8,7 +8,8 @@
 #define HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 
 #include "ir/emit.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
+#include "transform/simplify/simplify.h"
 
 typedef enum scope_kind {
   SCOPE_CLOSED,  // a function's body, or a region on elements: nothing leaves it
@@ -50,9 +51,6 @@ const ir_op *share_or_place(simplifier *s, ir_op *op);
 
 // constants.c
 bool fold_constants(simplifier *s, const ir_op *op, ir_value **out_results);
-
-// Evaluates an op that evaluate_op() can run, if its operands are constants and all is small.
-bool fold_small_op(ir_builder *b, arena *scratch, const ir_op *op, ir_value **out_results);
 
 // intervals.c
 void note_counter(simplifier *s, const ir_value *counter, interval values);

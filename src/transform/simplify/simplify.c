@@ -1,6 +1,6 @@
 // The simplifier's walk, and the order of its rewrites.
+#include "transform/simplify/simplify.h"
 #include "rewrite/rewrite.h"
-#include "transform/passes.h"
 #include "transform/simplify/simplifier.h"
 
 enum {

@@ -1,11 +1,9 @@
 #include "transform/specialize/deferred.h"
 
-#include "hilo/vmap.h"
 #include "ir/signature.h"
-#include "transform/batch/batcher.h"
+#include "rewrite/functions.h"
+#include "transform/batch/vmap.h"
 #include "transform/specialize/refiner.h"
-
-typedef LIST(const ir_type *) type_list;
 
 static ir_attr attr_list_of(arena *a, const char *name, const int *items, int count) {
   int64_t *wide = NEW_ARRAY(a, int64_t, count);
@@ -180,9 +178,13 @@ ir_value **take_deferred_vmap(frame *f, const ir_op *op, ir_value **operands) {
     facts.types[i] = type_with_shape(f->b->arena, type, element);
     facts.constants[i] = NULL;
   }
-  hilo_module *batched = NULL;
-  fail_if(hilo_module_vmap(isolate(f, &facts), NULL, size, axes, (size_t)count, result_axes,
-                           (size_t)result_count, &batched));
-  arena_adopt_module(f->refiner->scratch, batched);
-  return call_transformed(f, op, operands, batched);
+  require_form(op, size != HILO_DYNAMIC, "a size, or an operand that is mapped");
+  mapping m = {.size = size,
+               .arguments = {.noun = "argument", .at = axes, .count = (size_t)count},
+               .results = {.noun = "result", .at = result_axes, .count = (size_t)result_count}};
+  arena *scratch = f->refiner->scratch;
+  const hilo_module *module = isolate(f, &facts);
+  check_mapping(scratch, module->functions.at[0], &m);
+  return call_transformed(f, op, operands,
+                          map_module(scratch, module, module->functions.at[0], &m));
 }

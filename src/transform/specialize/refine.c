@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "ir/signature.h"
-#include "transform/batch/batcher.h"
-#include "transform/passes.h"
+#include "rewrite/functions.h"
+#include "transform/simplify/simplify.h"
 #include "transform/specialize/refiner.h"
 
 static ir_value **refine_op(frame *f, const ir_op *op);

@@ -1,6 +1,6 @@
 // Sizes: folding what computes them, reading them, and telling why one cannot be read.
 #include "ir/custom_call.h"
-#include "transform/simplify/simplifier.h"
+#include "transform/simplify/simplify.h"
 #include "transform/specialize/refiner.h"
 
 const char *name_of(const ir_op *op) {

@@ -5,9 +5,9 @@
 
 #include "base/options.h"
 #include "ir/signature.h"
+#include "rewrite/functions.h"
 #include "rewrite/replace.h"
-#include "transform/batch/batcher.h"
-#include "transform/passes.h"
+#include "transform/simplify/simplify.h"
 #include "transform/specialize/refiner.h"
 
 // JAX knows cpu, cuda, rocm and tpu, and a plugin's besides.

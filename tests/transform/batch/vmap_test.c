@@ -4,7 +4,7 @@
 
 #include "base/release.h"
 #include "hilo/hilo.h"
-#include "rewrite/loops.h"
+#include "rewrite/induction.h"
 #include "support/agreement.h"
 #include "support/batches.h"
 #include "support/outline.h"

@@ -6,7 +6,7 @@
 
 #include "support/agreement.h"
 #include "support/test.h"
-#include "transform/passes.h"
+#include "transform/legalize/legalize.h"
 
 typedef LIST(scalar) points;
 

@@ -5,8 +5,8 @@
 #include "support/derivatives.h"
 #include "support/programs.h"
 #include "support/test.h"
+#include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
-#include "transform/passes.h"
 
 static const tolerance kClose = {.ulps = 1e5, .floor = 1};
 
@@ -26,7 +26,7 @@ static hilo_module *factorizations(arena *a, int rows, int columns, const char *
       "  return %%lu#0, %%r, %%t, %%q : !a, !a, !t, !q\n"
       "}\n",
       rows, columns, element, rows, k, element, k, element, k, rows, rows, k);
-  return resolve_custom_calls(a, parse_program(a, source));
+  return resolve(a, parse_program(a, source));
 }
 
 static void require_same(arena *a, const hilo_module *plain, const hilo_module *whole) {

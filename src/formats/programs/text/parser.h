@@ -15,8 +15,6 @@ typedef struct raw_constant {
   hilo_tensor *tensor;
 } raw_constant;
 
-typedef LIST(const ir_type *) type_list;
-
 typedef struct parser {
   const char *at;
   const ir_source *source;

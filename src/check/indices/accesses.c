@@ -1,0 +1,247 @@
+// Where taint arises: the ops that read or write at an index.
+#include "check/indices/tracker.h"
+
+// An op's start indices, each of which has a component for some axes of the operand.
+typedef struct starts {
+  ir_value *taint;  // of each start: that of its components, or else what they give if they are bad
+  ir_value *is_bad;                  // NULL if there are no components
+  ir_value *clamped[HILO_MAX_RANK];  // each component, as an i64
+  int count;
+} starts;
+
+static ir_value *clamp(ir_builder *b, ir_value *x, int64_t least, int64_t most) {
+  x = emit_binary(b, OP_MAXIMUM, x, emit_splat(b, x->type, (scalar){.i = least}));
+  return emit_binary(b, OP_MINIMUM, x, emit_splat(b, x->type, (scalar){.i = most}));
+}
+
+// The taint that names each of a site's indices. `own` is the taint that they came with.
+static ir_value *name_indices(tracker *t, index_site site, ir_value *indices, ir_value *own) {
+  ir_builder *b = t->b;
+  dims shape = value_dims(indices);
+  site.first = t->sites->index_count;
+  site.count = indices->type->count;
+  if ((t->sites->index_count += site.count) >= LAST_INDEX_NUMBER) {
+    fail(HILO_UNSUPPORTED, "there are more than 2^31 indices");
+  }
+  PUSH(b->arena, t->sites->list, site);
+  ir_value *row = emit_reshape(b, emit_iota(b, HILO_U64, DIMS(site.count), 0), shape);
+  ir_value *first = uniform_taint(b, shape, (uint64_t)(LAST_INDEX_NUMBER - site.first));
+  ir_value *name = emit_binary(b, OP_SHIFT_LEFT, emit_binary(b, OP_SUBTRACT, first, row),
+                               uniform_taint(b, shape, INDEX_BITS));
+  ir_value *low = emit_convert(b, clamp(b, indices, INT32_MIN, INT32_MAX), HILO_I32);
+  name = emit_binary(b, OP_OR, name, emit_convert(b, emit_bitcast(b, low, HILO_U32), HILO_U64));
+  ir_value *of_data = uniform_taint(b, shape, TAINT_OF_DATA);
+  if (own) {
+    ir_value *none = uniform_taint(b, shape, TAINT_NONE);
+    of_data = taint_where(b, emit_compare(b, COMPARE_EQ, own, none), of_data);
+  }
+  return emit_binary(b, OP_OR, name, of_data);
+}
+
+// select(mask, i, constant) is how a program drops writes on purpose, by sending them to a constant
+// that is out of range. This keeps `is_bad` only where the mask chooses `i`.
+static ir_value *without_sentinels(const tracker *t, const ir_value *indices, ir_value *is_bad) {
+  const ir_op *select = defined_by(before_counting(indices), OP_SELECT);
+  if (!select || select->results[0]->type->count != is_bad->type->count) return is_bad;
+  scalar sentinel;
+  bool is_first = value_is_splat(before_views(select->operands[1]), &sentinel);
+  if (is_first == value_is_splat(before_views(select->operands[2]), &sentinel)) return is_bad;
+  ir_value *mask = emit_reshape(t->b, copy_of(t, select->operands[0]), value_dims(is_bad));
+  return emit_binary(t->b, OP_AND, is_bad, is_first ? emit_unary(t->b, OP_NOT, mask) : mask);
+}
+
+static void add_component(tracker *t, starts *s, index_site site, ir_value *indices,
+                          ir_value *taint) {
+  ir_builder *b = t->b;
+  int64_t last = site.size - site.width;
+  indices = emit_convert(b, indices, HILO_I64);
+  scalar most = {.i = last + lead_of(t->sites, site.op, s->count)};
+  ir_value *is_bad = emit_compare(b, COMPARE_GT, indices, emit_splat(b, indices->type, most));
+  if (!drops_negative_indices(site.op)) {
+    is_bad = emit_binary(b, OP_OR, is_bad,
+                         emit_compare(b, COMPARE_LT, indices, emit_full(b, indices->type, 0)));
+  }
+  if (site.op->code == OP_SCATTER) is_bad = without_sentinels(t, site.indices, is_bad);
+  s->is_bad = s->is_bad ? emit_binary(b, OP_OR, s->is_bad, is_bad) : is_bad;
+  s->clamped[s->count++] = clamp(b, indices, 0, last);
+  if (is_checked(site.op) && t->question == ANY_BAD_INDEX) {
+    dims axes = dims_range(0, is_bad->type->rank);
+    if (axes.count) is_bad = emit_reduce(b, OP_OR, is_bad, axes);
+    t->found = emit_binary(b, OP_OR, t->found, is_bad);
+  } else if (is_checked(site.op)) {
+    ir_value *names = taint_where(b, is_bad, name_indices(t, site, indices, taint));
+    t->found = worse_taint(b, t->found, worst_taint(b, names));
+    taint = worse_taint(b, taint, names);
+  }
+  s->taint = worse_taint(b, s->taint, taint);
+}
+
+// Of a dynamic slice or update, whose operands from `first` on are the components.
+static starts scalar_starts(tracker *t, const ir_op *op, int first, const ir_value *part) {
+  starts s = {0};
+  for (int d = 0; d < part->type->rank; d++) {
+    const ir_value *index = op->operands[first + d];
+    index_site site = {op, index, .size = op->operands[0]->type->dims[d],
+                       .width = part->type->dims[d]};
+    add_component(t, &s, site, copy_of(t, index), taint_of(t, index));
+  }
+  return s;
+}
+
+static ir_value *component_of(ir_builder *b, ir_value *indices, int axis, int k) {
+  if (!indices || axis == indices->type->rank) return indices;
+  dims shape = dims_take(value_dims(indices), dims_others(DIMS(axis), indices->type->rank));
+  return emit_reshape(b, emit_slice_axis(b, indices, axis, k, k + 1), shape);
+}
+
+// Of a gather or a scatter. The taint and `is_bad` get the shape of `slices`.
+static starts vector_starts(tracker *t, const ir_op *op, const ir_value *indices,
+                            const ir_value *slices) {
+  ir_builder *b = t->b;
+  indexing g = indexing_of(op);
+  dims sizes = value_dims(op->operands[0]), shape = value_dims(slices);
+  dims windowed = dims_others(dims_join(g.collapsed_axes, g.operand_batching), sizes.count);
+  starts s = {0};
+  for (int k = 0; k < g.index_map.count; k++) {
+    int place = dims_find(windowed, g.index_map.at[k]);
+    index_site site = {op, indices, .size = sizes.at[g.index_map.at[k]],
+                       .width = place < 0 ? 1 : shape.at[g.window_axes.at[place]]};
+    add_component(t, &s, site, component_of(b, copy_of(t, indices), g.index_vector_axis, k),
+                  component_of(b, taint_of(t, indices), g.index_vector_axis, k));
+  }
+  dims batch_axes = dims_others(g.window_axes, shape.count);
+  if (s.taint) s.taint = emit_broadcast(b, s.taint, shape, batch_axes);
+  if (s.is_bad) s.is_bad = emit_broadcast(b, s.is_bad, shape, batch_axes);
+  return s;
+}
+
+// The taint of the elements that a gather or a dynamic slice reads.
+static ir_value *read_taint(const tracker *t, const ir_op *op) {
+  if (!taint_of(t, op->operands[0])) return NULL;
+  ir_value *operands[1 + HILO_MAX_RANK] = {taint_of(t, op->operands[0])};
+  for (int i = 1; i < op->operand_count; i++) operands[i] = copy_of(t, op->operands[i]);
+  return emit_like(t->b, op, operands, NULL);
+}
+
+// An update at a bad start is harmless where it writes back what is there.
+static ir_value *update_taint(tracker *t, const ir_op *op) {
+  ir_builder *b = t->b;
+  const ir_value *x = op->operands[0], *update = op->operands[1];
+  starts s = scalar_starts(t, op, 2, update);
+  if (t->question == ANY_BAD_INDEX) return NULL;
+  dims shape = value_dims(update);
+  ir_value *taint = worse_taint(b, whole_taint(t, update), spread_taint(b, s.taint, shape));
+  if (s.is_bad) {
+    if (update->op && is_range_guard(update->op)) update = update->op->operands[1];
+    ir_value *old = emit_dynamic_slice(b, copy_of(t, x), s.clamped, shape);
+    ir_value *is_harmless = emit_binary(b, OP_AND, spread_taint(b, s.is_bad, shape),
+                                        emit_compare(b, COMPARE_EQ, old, copy_of(t, update)));
+    taint = emit_select(b, is_harmless, emit_dynamic_slice(b, whole_taint(t, x), s.clamped, shape),
+                        taint);
+  }
+  return emit_dynamic_update_slice(b, whole_taint(t, x), taint, s.clamped);
+}
+
+// The scatter's indices again, clamped.
+static ir_value *clamped_indices(ir_builder *b, starts *s, const ir_value *indices, int axis) {
+  if (axis == indices->type->rank) return s->clamped[0];
+  dims shape = value_dims(indices);
+  shape.at[axis] = 1;
+  for (int k = 0; k < s->count; k++) s->clamped[k] = emit_reshape(b, s->clamped[k], shape);
+  return emit_concatenate(b, s->clamped, s->count, axis);
+}
+
+// What a scatter's updates would meet in `x`, at indices that are in range.
+static ir_value *gather_targets(ir_builder *b, const ir_op *scatter, ir_value *x,
+                                ir_value *indices) {
+  indexing g = indexing_of(scatter);
+  dims shape = value_dims(scatter->operands[scatter->operand_count - 1]);
+  dims sizes = dims_repeat(1, x->type->rank);
+  dims windowed = dims_others(dims_join(g.collapsed_axes, g.operand_batching), sizes.count);
+  for (int k = 0; k < windowed.count; k++) sizes.at[windowed.at[k]] = shape.at[g.window_axes.at[k]];
+  const indexing_names *names = indexing_names_of(OP_GATHER);
+  arena *a = b->arena;
+  ir_attrs attrs =
+      ATTRS(attr_dims(a, names->window_axes, g.window_axes),
+            attr_dims(a, names->collapsed_axes, g.collapsed_axes),
+            attr_dims(a, names->operand_batching, g.operand_batching),
+            attr_dims(a, names->indices_batching, g.indices_batching),
+            attr_dims(a, names->index_map, g.index_map),
+            attr_int("index_vector_dim", g.index_vector_axis), attr_dims(a, "slice_sizes", sizes));
+  return emit_op(b, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL);
+}
+
+// A write that is dropped is harmless where it would have changed nothing: it adds zero, say, or
+// writes back what it read at the same index. NaN is what a masked zero becomes in a gradient.
+static ir_value *would_change(const tracker *t, const ir_op *op, int result, ir_value *clamped) {
+  ir_builder *b = t->b;
+  ir_value *update = copy_of(t, op->operands[op->result_count + 1 + result]);
+  ir_opcode combiner = combiner_of(op->regions[0]);
+  if (defined_by(op->regions[0]->results[result], OP_SUBTRACT)) combiner = OP_ADD;
+  ir_value *neutral = combiner == OP_UNKNOWN
+                          ? gather_targets(b, op, copy_of(t, op->operands[result]), clamped)
+                          : emit_splat(b, update->type, identity_of(combiner, update->type->dtype));
+  return emit_binary(b, OP_AND, emit_compare(b, COMPARE_NE, update, neutral),
+                     emit_compare(b, COMPARE_EQ, update, update));
+}
+
+static ir_block *emit_overwrite(ir_builder *b) {
+  const ir_type *element = type_tensor(b->arena, HILO_U64, NO_DIMS);
+  ir_block *region = ir_begin_block(b, (const ir_type *[]){element, element}, 2);
+  return ir_end_block(b, &region->arguments[1], 1);
+}
+
+// A write that is dropped taints the nearest element. A loop's later trips may overwrite that one,
+// so there it taints the first too, which groups that count from 1 never write.
+static void track_scatter(tracker *t, const ir_op *op) {
+  ir_builder *b = t->b;
+  int count = op->result_count;
+  const ir_value *indices = op->operands[count];
+  ir_value *const *updates = op->operands + count + 1;
+  starts s = vector_starts(t, op, indices, updates[0]);
+  if (t->question == ANY_BAD_INDEX || !op->results[0]->type->count) return;
+  indexing g = indexing_of(op);
+  ir_value *written = NULL, *taint = NULL;
+  for (int i = 0; i < count; i++) {
+    taint = worse_taint(b, taint, whole_taint(t, op->operands[i]));
+    written = worse_taint(b, written, whole_taint(t, updates[i]));
+  }
+  const ir_block *region = op->regions[0];
+  bool overwrites = count == 1 && region->results[0] == region->arguments[1];
+  taint =
+      emit_scatter_along(b, taint, copy_of(t, indices), written, &g, false,
+                         overwrites ? emit_overwrite(b) : emit_combiner(b, OP_MAXIMUM, HILO_U64));
+  if (s.taint) {
+    ir_value *clamped = clamped_indices(b, &s, indices, g.index_vector_axis), *changes = NULL;
+    for (int i = 0; i < count; i++) {
+      ir_value *one = would_change(t, op, i, clamped);
+      changes = changes ? emit_binary(b, OP_OR, changes, one) : one;
+    }
+    ir_value *moved = taint_where(b, changes, s.taint);
+    taint = emit_scatter_along(b, taint, clamped, moved, &g, false,
+                               emit_combiner(b, OP_MAXIMUM, HILO_U64));
+    if (overwrites && op->results[0]->block->depth) {
+      taint = emit_scatter_along(b, taint, emit_full(b, clamped->type, 0),
+                                 taint_where(b, s.is_bad, moved), &g, false,
+                                 emit_combiner(b, OP_MAXIMUM, HILO_U64));
+    }
+  }
+  for (int i = 0; i < count; i++) t->taints[op->results[i]->id] = taint;
+}
+
+bool track_access(tracker *t, const ir_op *op) {
+  if (op->code == OP_SCATTER) {
+    track_scatter(t, op);
+  } else if (op->code == OP_DYNAMIC_UPDATE_SLICE) {
+    t->taints[op->results[0]->id] = update_taint(t, op);
+  } else if (op->code == OP_GATHER || op->code == OP_DYNAMIC_SLICE) {
+    const ir_value *result = op->results[0];
+    starts s = op->code == OP_GATHER ? vector_starts(t, op, op->operands[1], result)
+                                     : scalar_starts(t, op, 1, result);
+    t->taints[result->id] =
+        worse_taint(t->b, read_taint(t, op), spread_taint(t->b, s.taint, value_dims(result)));
+  } else {
+    return false;
+  }
+  return true;
+}

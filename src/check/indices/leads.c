@@ -1,0 +1,119 @@
+// Writes that run ahead of a loop's counter.
+//
+//   for t in range(n): x = x.at[t + 1].set(step(x[t]))
+//
+// If `x` has n elements, the last write falls off the end, and the program counts on that. So it is
+// `t` that must be in range. The loop may have been unrolled.
+#include "check/indices/sites.h"
+#include "evaluate/elements.h"
+#include "ir/geometry.h"
+#include "rewrite/induction.h"
+
+static bool counts_by_ones(const hilo_tensor *x) {
+  if (!dtype_is(x->shape.dtype, KIND_INTEGER)) return x->count == 1;
+  for (int64_t i = 1; i < x->count; i++) {
+    if (tensor_get(x, i).u != tensor_get(x, i - 1).u + 1) return false;
+  }
+  return true;
+}
+
+// Whether an op is among those that make a counter, or take it from a range such as arange(n).
+// Those that repeat values, as in arange(n) % k or tile(arange(k), m), make groups instead.
+static bool may_count(const ir_op *op) {
+  switch (op->code) {
+    case OP_CONSTANT: return counts_by_ones(value_constant(op->results[0]));
+    case OP_IOTA: return op->results[0]->type->rank == 1;
+    case OP_BROADCAST_IN_DIM: return op->operands[0]->type->count == 1;
+    case OP_SELECT: return before_wrapping(op->results[0]) != op->results[0];
+    case OP_ADD:
+    case OP_SUBTRACT:
+    case OP_NEGATE:
+    case OP_MULTIPLY:
+    case OP_COMPARE:
+    case OP_CONVERT:
+    case OP_RESHAPE:
+    case OP_REVERSE:
+    case OP_SLICE:
+    case OP_DYNAMIC_SLICE:
+    case OP_WHILE: return true;
+    default: return false;
+  }
+}
+
+static bool sources_count(const ir_block *block, const bool *is_source) {
+  FOR_EACH_OP (op, block) {
+    for (int i = 0; i < op->result_count; i++) {
+      if (is_source[op->results[i]->id] && !may_count(op)) return false;
+    }
+    for (int r = 0; r < op->region_count; r++) {
+      if (!sources_count(op->regions[r], is_source)) return false;
+    }
+  }
+  return true;
+}
+
+// Whether `x` is one number that counts, and owes nothing to data, be they arguments or constants.
+static bool is_counter(arena *owner, const ir_function *function, const ir_value *x) {
+  if (before_views(x)->type->count != 1) return false;
+  arena *scratch = arena_child(owner);
+  const bool *is_source = find_sources(scratch, function, x);
+  bool counts = sources_count(function->body, is_source);
+  for (int i = 0; i < function->body->argument_count; i++) {
+    counts &= !is_source[function->body->arguments[i]->id];
+  }
+  arena_clear(scratch);
+  return counts;
+}
+
+// The constant that a component of a scatter's indices adds to a counter; or 0.
+static int64_t find_lead(arena *a, const ir_function *function, const ir_op *op, int component) {
+  const ir_value *index = before_views(op->operands[op->result_count]);
+  int count = indexing_of(op).index_map.count;
+  if (count > 1) {
+    if (!defined_by(index, OP_CONCATENATE) || index->op->operand_count != count) return 0;
+    index = index->op->operands[component];
+  }
+  const ir_op *sum = defined_by(before_wrapping(index), OP_ADD);
+  for (int k = 0; sum && k < 2; k++) {
+    wide_int lead;
+    if (value_is_integer(before_views(sum->operands[k]), &lead) && lead > 0 && lead < INT32_MAX &&
+        is_counter(a, function, sum->operands[1 - k])) {
+      return (int64_t)lead;
+    }
+  }
+  return 0;
+}
+
+static void find_in_block(arena *a, index_sites *sites, const ir_block *block) {
+  FOR_EACH_OP (op, block) {
+    bool is_write = op->code == OP_SCATTER && is_checked(op);
+    for (int k = 0; is_write && k < indexing_of(op).index_map.count; k++) {
+      int64_t lead = find_lead(a, sites->function, op, k);
+      if (lead) PUSH(a, sites->leads, ((index_lead){op, k, lead}));
+    }
+    for (int r = 0; r < op->region_count; r++) {
+      find_in_block(a, sites, op->regions[r]);
+    }
+  }
+}
+
+void find_leads(arena *a, index_sites *sites) { find_in_block(a, sites, sites->function->body); }
+
+// The calls that led to an op, without the names that JAX's transformations give it; or NULL.
+static const ir_origin *traceback_of(const ir_op *op) {
+  const ir_origin *origin = op->location ? op->location->origin : NULL;
+  while (origin && origin->kind == ORIGIN_NAME && origin->child_count) origin = origin->children[0];
+  return origin && (origin->kind == ORIGIN_FILE || origin->kind == ORIGIN_CALL_SITE) ? origin
+                                                                                     : NULL;
+}
+
+// A write's derivatives get its indices from a stored array, so they are known by their traceback.
+int64_t lead_of(const index_sites *sites, const ir_op *op, int component) {
+  const ir_origin *traceback = op->code == OP_SCATTER ? traceback_of(op) : NULL;
+  for (int i = 0; i < sites->leads.count; i++) {
+    index_lead write = sites->leads.at[i];
+    bool matches = write.op == op || (traceback && traceback == traceback_of(write.op));
+    if (matches && write.component == component) return write.lead;
+  }
+  return 0;
+}

@@ -1,0 +1,273 @@
+// Copying a program so that it tracks taint, through its loops and branches.
+#include <math.h>
+
+#include "check/indices/tracker.h"
+#include "rewrite/induction.h"
+#include "rewrite/while.h"
+#include "transform/simplify/simplify.h"
+#include "transform/specialize/specialize.h"
+
+// A loop in a branch that is not taken may never end, so it is cut short.
+enum { MOST_UNTAKEN_TRIPS = 10000 };
+
+// What enters or leaves a region: values, then their taints if there are any, then `found`.
+
+static value_list pack(const tracker *t, ir_value *const *originals, int count) {
+  arena *a = t->b->arena;
+  value_list all = {0};
+  for (int i = 0; i < count; i++) PUSH(a, all, copy_of(t, originals[i]));
+  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+    PUSH(a, all, whole_taint(t, originals[i]));
+  }
+  PUSH(a, all, t->found);
+  return all;
+}
+
+static void unpack(tracker *t, ir_value *const *all, ir_value *const *originals, int count) {
+  for (int i = 0; i < count; i++) t->copies[originals[i]->id] = *all++;
+  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+    t->taints[originals[i]->id] = *all++;
+  }
+  t->found = *all;
+}
+
+static ir_block *begin_block_like(ir_builder *b, ir_value *const *values, int count) {
+  return ir_begin_block(b, ir_types_of(b->arena, values, count), count);
+}
+
+static ir_value **copies_of(const tracker *t, ir_value *const *originals, int count) {
+  ir_value **copies = NEW_ARRAY(t->b->arena, ir_value *, count);
+  for (int i = 0; i < count; i++) copies[i] = copy_of(t, originals[i]);
+  return copies;
+}
+
+// A custom call loses its side effects, so that it runs only if the check needs its results.
+static void copy_op(tracker *t, const ir_op *op) {
+  ir_builder *b = t->b;
+  ir_block **regions = NEW_ARRAY(b->arena, ir_block *, op->region_count);
+  for (int r = 0; r < op->region_count; r++) {
+    const ir_block *region = op->regions[r];
+    regions[r] = begin_block_like(b, region->arguments, region->argument_count);
+    for (int i = 0; i < region->argument_count; i++) {
+      t->copies[region->arguments[i]->id] = regions[r]->arguments[i];
+    }
+    FOR_EACH_OP (inner, region) copy_op(t, inner);
+    ir_end_block(b, copies_of(t, region->results, region->result_count), region->result_count);
+  }
+  ir_draft draft = ir_draft_of(b->arena, op);
+  draft.operands = copies_of(t, op->operands, op->operand_count);
+  draft.regions = regions;
+  draft.attrs = attrs_without(b->arena, op->attrs, "has_side_effect");
+  b->location = op->location;
+  ir_value **results = ir_append(b, &draft);
+  for (int i = 0; i < op->result_count; i++) t->copies[op->results[i]->id] = results[i];
+}
+
+static void track_block(tracker *t, const ir_block *block);
+
+// Tracks a loop's condition on these carries, and returns its taint.
+static ir_value *track_condition(tracker *t, const ir_op *loop, ir_value *const *carries) {
+  const ir_block *condition = loop->regions[0];
+  unpack(t, carries, condition->arguments, loop->operand_count);
+  track_block(t, condition);
+  return taint_of(t, condition->results[0]);
+}
+
+// A region cannot hand on more than the loop's own test, so the condition is tracked in the body
+// and after the loop. Its taint decides the number of trips, and so joins that of each result.
+static void track_loop(tracker *t, const ir_op *op) {
+  ir_builder *b = t->b;
+  int count = op->operand_count;
+  value_list initial = pack(t, op->operands, count);
+  int found = initial.count - 1, trips = found + 1, decided = found + 2;
+  PUSH(b->arena, initial, emit_index(b, 0));
+  PUSH(b->arena, initial, uniform_taint(b, NO_DIMS, TAINT_NONE));
+
+  while_loop loop = begin_while(b, initial.at, initial.count);
+  ir_value **carries = loop.carries;
+  track_condition(t, op, carries);
+  ir_value *goes_on = copy_of(t, op->regions[0]->results[0]);
+  if (t->is_taken && loop_trip_count(op) < 0) {
+    ir_value *is_early =
+        emit_compare(b, COMPARE_LT, carries[trips], emit_index(b, MOST_UNTAKEN_TRIPS));
+    goes_on = emit_binary(b, OP_AND, goes_on, emit_binary(b, OP_OR, t->is_taken, is_early));
+  }
+
+  begin_body(b, &loop, goes_on);
+  carries = loop.carries;
+  ir_value *decision = worse_taint(b, carries[decided], track_condition(t, op, carries));
+  ir_value *found_so_far = t->found;
+  unpack(t, carries, op->regions[1]->arguments, count);
+  t->found = found_so_far;
+  track_block(t, op->regions[1]);
+  value_list next = pack(t, op->regions[1]->results, count);
+  PUSH(b->arena, next, emit_binary(b, OP_ADD, carries[trips], emit_index(b, 1)));
+  PUSH(b->arena, next, decision);
+
+  carries = end_while(b, &loop, next.at);
+  unpack(t, carries, op->results, count);
+  if (loop_trip_count(op) >= 0) return;
+  decision = worse_taint(b, carries[decided], track_condition(t, op, carries));
+  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+    ir_value **taint = &t->taints[op->results[i]->id];
+    *taint = worse_taint(b, *taint, spread_taint(b, decision, value_dims(*taint)));
+  }
+}
+
+// Runs a branch if `runs` holds. Otherwise its results are zeros.
+static ir_value **track_branch(tracker *t, const ir_block *branch, ir_value *runs,
+                               ir_value *is_taken) {
+  ir_builder *b = t->b;
+  ir_value *outer = t->is_taken, *found = t->found;
+  t->is_taken = outer ? emit_binary(b, OP_AND, outer, is_taken) : is_taken;
+  ir_begin_block(b, NULL, 0);
+  track_block(t, branch);
+  value_list results = pack(t, branch->results, branch->result_count);
+  ir_block *running = ir_end_block(b, results.at, results.count);
+  t->is_taken = outer;
+  ir_begin_block(b, NULL, 0);
+  for (int i = 0; i < results.count - 1; i++) results.at[i] = emit_full(b, results.at[i]->type, 0);
+  results.at[results.count - 1] = found;
+  ir_block *skipping = ir_end_block(b, results.at, results.count);
+  ir_value *index = emit_convert(b, runs, HILO_I32);
+  return ir_append(b, &(ir_draft){.code = OP_CASE,
+                                  .operands = &index,
+                                  .operand_count = 1,
+                                  .regions = (ir_block *[]){skipping, running},
+                                  .region_count = 2});
+}
+
+// Every branch runs, unless the choice is known to come from data alone. The results are selected.
+static void track_branches(tracker *t, const ir_op *op) {
+  ir_builder *b = t->b;
+  int count = op->result_count, last = op->region_count - 1;
+  bool has_taints = t->question == WHICH_BAD_INDEX;
+  ir_value *index = emit_convert(b, copy_of(t, op->operands[0]), HILO_U32);
+  index = emit_binary(b, OP_MINIMUM, index, emit_full(b, index->type, last));
+  ir_value *choice = whole_taint(t, op->operands[0]);
+  ir_value *may_change = emit_compare(b, has_taints ? COMPARE_NE : COMPARE_EQ, choice,
+                                      uniform_taint(b, NO_DIMS, TAINT_NONE));
+  for (int r = 0; r <= last; r++) {
+    ir_value *is_taken = emit_compare(b, COMPARE_EQ, index, emit_full(b, index->type, r));
+    ir_value **results =
+        track_branch(t, op->regions[r], emit_binary(b, OP_OR, is_taken, may_change), is_taken);
+    t->found = results[has_taints ? 2 * count : count];
+    for (int i = 0; i < count; i++) {
+      int id = op->results[i]->id;
+      dims shape = value_dims(op->results[i]);
+      ir_value *takes = emit_broadcast(b, is_taken, shape, NO_DIMS);
+      t->copies[id] = r ? emit_select(b, takes, results[i], t->copies[id]) : results[i];
+      if (!has_taints) continue;
+      ir_value *taint = results[count + i];
+      taint = worse_taint(b, taint_where(b, takes, taint),
+                          masked_taint(b, taint, spread_taint(b, choice, shape)));
+      t->taints[id] = worse_taint(b, r ? t->taints[id] : NULL, taint);
+    }
+  }
+}
+
+static void track_block(tracker *t, const ir_block *block) {
+  FOR_EACH_OP (op, block) {
+    if (op->code == OP_WHILE) {
+      track_loop(t, op);
+    } else if (op->code == OP_CASE) {
+      track_branches(t, op);
+    } else {
+      copy_op(t, op);
+      if (track_access(t, op)) continue;
+      for (int i = 0; i < op->result_count; i++) {
+        t->taints[op->results[i]->id] = result_taint(t, op, i);
+      }
+    }
+  }
+}
+
+static void return_taints(tracker *t, const ir_block *body) {
+  ir_builder *b = t->b;
+  ir_value *results[TAINT_RESULT_COUNT] = {
+      [REACHING_TAINT] = uniform_taint(b, NO_DIMS, TAINT_NONE),
+      [ANY_TAINT] = t->found,
+      [FIRST_IS_FINITE] = emit_full(b, type_tensor(b->arena, HILO_BOOL, NO_DIMS), 1),
+  };
+  for (int i = 0; i < body->result_count; i++) {
+    ir_value *worst = worst_taint(b, taint_of(t, body->results[i]));
+    results[REACHING_TAINT] = worse_taint(b, results[REACHING_TAINT], worst);
+  }
+  ir_value *first = body->result_count ? copy_of(t, body->results[0]) : NULL;
+  if (first && !first->type->rank && dtype_is(first->type->dtype, KIND_FLOAT)) {
+    results[FIRST_IS_FINITE] = emit_unary(b, OP_IS_FINITE, first);
+  }
+  ir_end_block(b, results, TAINT_RESULT_COUNT);
+}
+
+static void track_function(hilo_module *module, index_sites *sites, index_question question) {
+  const ir_block *body = sites->function->body;
+  arena *a = &module->arena;
+  ir_builder b =
+      ir_begin_function(module, "main", true, ir_types_of(a, body->arguments, body->argument_count),
+                        body->argument_count);
+  int value_count = sites->function->value_count;
+  bool has_taints = question != ANY_BAD_INDEX;
+  tracker t = {&b, sites, has_taints ? WHICH_BAD_INDEX : ANY_BAD_INDEX,
+               NEW_ARRAY(a, ir_value *, value_count),
+               .taints = NEW_ARRAY(a, ir_value *, value_count)};
+  t.found = emit_full(&b, type_tensor(a, has_taints ? HILO_U64 : HILO_BOOL, NO_DIMS), 0);
+  for (int i = 0; i < body->argument_count; i++) {
+    const ir_value *x = body->arguments[i];
+    t.copies[x->id] = b.block->arguments[i];
+    if (has_taints && i < sites->varying_count) {
+      t.taints[x->id] = uniform_taint(&b, value_dims(x), TAINT_VARIES);
+    }
+  }
+  track_block(&t, body);
+  if (question == WHICH_BAD_INDEX_OF_MODEL && body->result_count > 1) clear_masked_records(&t);
+  if (has_taints) {
+    return_taints(&t, body);
+  } else {
+    ir_end_block(&b, &t.found, 1);
+  }
+}
+
+// For the evaluator, which spends on an op what it would on some elements, and which visits each
+// element of each window.
+static double work_of(const ir_block *block) {
+  enum { OVERHEAD = 4 };
+  double work = 0;
+  FOR_EACH_OP (op, block) {
+    double elements = OVERHEAD + (op->result_count ? (double)op->results[0]->type->count : 0);
+    double read = op->operand_count ? (double)op->operands[0]->type->count : 0;
+    bool rereads = op->code == OP_REDUCE_WINDOW || op->code == OP_DOT_GENERAL ||
+                   op->code == OP_CONVOLUTION || op->code == OP_FFT;
+    work += rereads ? elements * read : op->code == OP_REDUCE ? read : elements;
+    int64_t trips = op->code == OP_WHILE ? loop_trip_count(op) : 1;
+    if (trips < 0) return INFINITY;
+    for (int r = 0; trips && r < op->region_count; r++)
+      work += (double)trips * work_of(op->regions[r]);
+  }
+  return work;
+}
+
+index_program build_index_program(arena *owner, const hilo_module *module, const char *entry,
+                                  int varying_count, index_question question) {
+  const ir_function *function = module_entry(module, entry);
+  module = static_module(owner, module, &function);
+  const hilo_module *marked = mark_sites(owner, module, function);
+  if (!marked) return (index_program){0};
+  hilo_module *tracking = module_new(owner, marked);
+  index_sites *sites = NEW(owner, index_sites);
+  *sites = (index_sites){module_entry(marked, function->name), .varying_count = varying_count};
+  find_leads(owner, sites);
+  track_function(tracking, sites, question);
+  index_program program = {simplify(owner, remove_dead_code(owner, tracking)), .sites = sites};
+  function = module_entry(program.module, NULL);
+  scalar answer;
+  if (question == ANY_BAD_INDEX && value_is_splat(function->body->results[0], &answer) &&
+      !answer.u) {
+    return (index_program){0};
+  }
+  program.work = work_of(function->body);
+  const int *uses = count_uses(owner, function);
+  for (int i = 0; i < varying_count; i++)
+    program.varies |= uses[function->body->arguments[i]->id] > 0;
+  return program;
+}

@@ -1,0 +1,109 @@
+#include "rewrite/pairing.h"
+
+#include "rewrite/formula.h"
+
+pairing pairing_of(const ir_op *op) {
+  const ir_value *slices =
+      op->code == OP_GATHER ? op->results[0] : op->operands[op->operand_count - 1];
+  pairing p = {.axes = indexing_of(op),
+               .indices = op->operands[op->result_count],
+               .whole = value_dims(op->operands[0]),
+               .slices = value_dims(slices),
+               .sizes = dims_repeat(1, op->operands[0]->type->rank)};
+  dims spanned =
+      dims_others(dims_join(p.axes.collapsed_axes, p.axes.operand_batching), p.whole.count);
+  for (int i = 0; i < spanned.count; i++) {
+    p.sizes.at[spanned.at[i]] = p.slices.at[p.axes.window_axes.at[i]];
+  }
+  return p;
+}
+
+static ir_attrs attrs_of(ir_builder *b, const pairing *p, ir_opcode code) {
+  const indexing_names *names = indexing_names_of(code);
+  ir_attr all[] = {attr_dims(b->arena, names->window_axes, p->axes.window_axes),
+                   attr_dims(b->arena, names->collapsed_axes, p->axes.collapsed_axes),
+                   attr_dims(b->arena, names->operand_batching, p->axes.operand_batching),
+                   attr_dims(b->arena, names->indices_batching, p->axes.indices_batching),
+                   attr_dims(b->arena, names->index_map, p->axes.index_map),
+                   attr_int("index_vector_dim", p->axes.index_vector_axis),
+                   attr_dims(b->arena, "slice_sizes", p->sizes)};
+  return (ir_attrs){COPY_ARRAY(b->arena, ir_attr, all, COUNT_OF(all)),
+                    COUNT_OF(all) - (code == OP_SCATTER)};
+}
+
+// A tensor like the indices, in which each component of a vector is the number for its axis.
+static ir_value *for_each_component(ir_builder *b, const pairing *p, dims numbers) {
+  ir_value *parts[HILO_MAX_RANK];
+  dims shape = value_dims(p->indices);
+  int axis = p->axes.index_vector_axis, count = p->axes.index_map.count;
+  if (!count) return p->indices;
+  for (int i = 0; i < count; i++) {
+    parts[i] = emit_full(b, type_with_shape(b->arena, p->indices->type, DIMS(1)),
+                         (double)numbers.at[p->axes.index_map.at[i]]);
+  }
+  if (count == 1) return emit_broadcast(b, emit_reshape(b, parts[0], NO_DIMS), shape, NO_DIMS);
+  return emit_broadcast(b, emit_concatenate(b, parts, count, 0), shape, DIMS(axis));
+}
+
+ir_value *clamped_indices(ir_builder *b, const pairing *p) {
+  dims room = p->whole;
+  for (int i = 0; i < room.count; i++) room.at[i] -= p->sizes.at[i];
+  term raised = LARGER(term_of(b, p->indices), 0);
+  return emit_binary(b, OP_MINIMUM, raised.value, for_each_component(b, p, room));
+}
+
+static ir_value *emit_gather(ir_builder *b, const pairing *p, ir_value *x) {
+  return emit_op(b, OP_GATHER, (ir_value *[]){x, p->indices}, 2, attrs_of(b, p, OP_GATHER), NULL);
+}
+
+// A slice may lie partly outside. The gather is given a margin to clamp into.
+static ir_value *gather_from_margin(ir_builder *b, pairing p, ir_value *x, double fill) {
+  dims none = dims_repeat(0, p.whole.count), margin = none;
+  for (int i = 0; i < p.axes.index_map.count; i++) {
+    margin.at[p.axes.index_map.at[i]] = p.sizes.at[p.axes.index_map.at[i]];
+  }
+  p.indices = emit_convert(b, p.indices, HILO_I64);
+  p.indices = emit_binary(b, OP_ADD, p.indices, for_each_component(b, &p, margin));
+  return emit_gather(b, &p, emit_pad(b, x, emit_scalar_like(b, x, fill), margin, margin, none));
+}
+
+ir_value *gather_or_fill(ir_builder *b, const pairing *p, ir_value *x, double fill) {
+  if (dims_product(dims_take(p->sizes, p->axes.index_map)) > 1) {
+    return gather_from_margin(b, *p, x, fill);
+  }
+  ir_value *fits = emit_compare(b, COMPARE_EQ, p->indices, clamped_indices(b, p));
+  if (p->axes.index_vector_axis < fits->type->rank) {
+    fits = emit_reduce(b, OP_AND, fits, DIMS(p->axes.index_vector_axis));
+  }
+  fits = emit_broadcast(b, fits, p->slices, dims_others(p->axes.window_axes, p->slices.count));
+  return SELECT(term_of(b, fits), term_of(b, emit_gather(b, p, x)), fill).value;
+}
+
+ir_value *scatter_paired(ir_builder *b, const pairing *p, ir_opcode combiner, ir_value *x,
+                         ir_value *updates) {
+  const ir_type *element = type_with_shape(b->arena, x->type, NO_DIMS);
+  ir_block *region = NULL;
+  if (combiner == OP_UNKNOWN) {
+    region = ir_begin_block(b, (const ir_type *[]){element, element}, 2);
+    ir_end_block(b, &region->arguments[1], 1);
+  } else {
+    region = emit_combiner(b, combiner, element->dtype);
+  }
+  return ir_append(b, &(ir_draft){.code = OP_SCATTER,
+                                  .operands = (ir_value *[]){x, p->indices, updates},
+                                  .operand_count = 3,
+                                  .regions = &region,
+                                  .region_count = 1,
+                                  .attrs = attrs_of(b, p, OP_SCATTER)})[0];
+}
+
+ir_value *emit_positions(ir_builder *b, dims shape) {
+  int64_t count = dims_product(shape);
+  return emit_reshape(b, emit_iota(b, count > INT32_MAX ? HILO_I64 : HILO_I32, DIMS(count), 0),
+                      shape);
+}
+
+ir_value *scattered_positions(ir_builder *b, const ir_op *scatter) {
+  pairing p = pairing_of(scatter);
+  return gather_or_fill(b, &p, emit_positions(b, p.whole), -1);
+}

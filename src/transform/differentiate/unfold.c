@@ -1,0 +1,139 @@
+// Ops that take a region may compute anything with it. Those that have no rule are written out in
+// ops that do, and differentiated as that. So are a soft maximum and some absolute values, whose
+// kinks are not real.
+#include "transform/decompose/unfold.h"
+
+#include <assert.h>
+
+#include "rewrite/pairing.h"
+#include "rewrite/rewrite.h"
+#include "transform/differentiate/differentiator.h"
+#include "transform/linalg/linalg.h"
+
+// Sorts the positions too, and gathers the floats from them.
+static void unfold_sort(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  int count = op->operand_count;
+  ir_value **operands = NEW_ARRAY(b->arena, ir_value *, count + 1);
+  for (int i = 0; i < count; i++) operands[i] = op->operands[i];
+  operands[count] = emit_positions(b, value_dims(operands[0]));
+  ir_block *order = copy_region(b, op->regions[0]);
+  for (int i = 0; i < 2; i++) {
+    add_argument(b, order, type_with_shape(b->arena, operands[count]->type, NO_DIMS));
+  }
+  ir_value **sorted = ir_append(b, &(ir_draft){.code = OP_SORT,
+                                               .operands = operands,
+                                               .operand_count = count + 1,
+                                               .regions = &order,
+                                               .region_count = 1,
+                                               .attrs = op->attrs});
+  for (int i = 0; i < count; i++) {
+    out_results[i] = sorted[i];
+    if (!dtype_is(operands[i]->type->dtype, KIND_INEXACT)) continue;
+    out_results[i] =
+        emit_take(b, emit_reshape(b, operands[i], DIMS(operands[i]->type->count)), sorted[count]);
+  }
+}
+
+// If `sum` is max(x, y) + log1p(exp(-|x - y|)), with the maximum on this side: the difference.
+static ir_value *softened_difference(const ir_op *sum, int side) {
+  static const ir_opcode kChain[] = {OP_LOG_PLUS_ONE, OP_EXPONENTIAL, OP_NEGATE, OP_ABS};
+  const ir_op *larger = defined_by(sum->operands[side], OP_MAXIMUM);
+  ir_value *inner = sum->operands[!side];
+  for (int i = 0; i < COUNT_OF(kChain); i++) {
+    if (!larger || !defined_by(inner, kChain[i])) return NULL;
+    inner = inner->op->operands[0];
+  }
+  ir_value *const *xy = larger->operands;
+  if (inner == xy[0] && is_splat_zero(xy[1])) return inner;
+  const ir_op *difference = defined_by(inner, OP_SUBTRACT);
+  for (int i = 0; difference && i < 2; i++) {
+    if (difference->operands[0] == xy[i] && difference->operands[1] == xy[!i]) return inner;
+  }
+  return NULL;
+}
+
+bool is_soft_maximum(const ir_op *op) {
+  return op->code == OP_ADD && (softened_difference(op, 0) || softened_difference(op, 1));
+}
+
+// The kinks of its maximum and of its absolute value cancel. Splitting both evenly gives the right
+// slope at a tie, but no curvature; taking the same side in both gives every derivative.
+static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  int side = !softened_difference(op, 0);
+  term difference = term_of(b, softened_difference(op, side));
+  assert(difference.value);
+  ir_value *const *xy = op->operands[side]->op->operands;
+  if (difference.value != xy[0]) xy = difference.value->op->operands;
+  term first_wins = GE(difference, 0);
+  term rest = LOG1P(EXP(SELECT(first_wins, NEG(difference), difference)));
+  out_results[0] = ADD(SELECT(first_wins, term_of(b, xy[0]), term_of(b, xy[1])), rest).value;
+}
+
+// abs, with 0 among the negative numbers or among the positive. Either zero still gives +0.
+static void unfold_abs_from_below(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term x = term_of(b, op->operands[0]);
+  out_results[0] = SELECT(GT(x, 0), x, ADD(NEG(x), 0)).value;
+}
+
+static void unfold_abs_from_above(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  term x = term_of(b, op->operands[0]);
+  out_results[0] = SELECT(LT(x, 0), NEG(x), ADD(x, 0)).value;
+}
+
+static replacement *choose_for_windows(differentiator *d, const ir_op *op) {
+  ir_opcode combiner = combiner_of(op->regions[0]);
+  if (combiner == OP_ADD && !is_active(d, op->operands[1])) return NULL;
+  int axis;
+  bool reversed;
+  bool counts_padding =
+      (combiner == OP_ADD || combiner == OP_MULTIPLY) && !starts_from_identity(op, combiner);
+  return is_cumulative(op, &axis, &reversed) && !counts_padding ? unfold_running : unfold_windows;
+}
+
+static replacement *choose(differentiator *d, const ir_op *op) {
+  switch (op->code) {
+    case OP_REDUCE: {
+      ir_opcode combiner = combiner_of(op->regions[0]);
+      return is_sum_or_extreme(combiner) && starts_from_identity(op, combiner) ? NULL
+                                                                               : unfold_reduce;
+    }
+    case OP_REDUCE_WINDOW: return choose_for_windows(d, op);
+    case OP_SCATTER: return scatter_has_rule(op) ? NULL : unfold_scatter;
+    case OP_ADD: return is_soft_maximum(op) ? unfold_soft_maximum : NULL;
+    case OP_ABS: {
+      int side = facts_of(d, op->results[0])->side;
+      return !side ? NULL : side < 0 ? unfold_abs_from_below : unfold_abs_from_above;
+    }
+    case OP_SORT: return unfold_sort;
+    case OP_CUSTOM_CALL: return unfolds_to_reflections(op) ? expand_reflection : NULL;
+    case OP_OPTIMIZATION_BARRIER: return forward_operands;
+    default: return NULL;
+  }
+}
+
+bool unfold_ops(differentiator *d, ir_block *block) {
+  ir_builder *b = d->b;
+  ir_block *outer = b->block;
+  bool changed = false;
+  for (ir_op *op = take_ops(b, block); op;) {
+    substitute_values(d, op->operands, op->operand_count);
+    for (int r = 0; r < op->region_count; r++) changed |= unfold_ops(d, op->regions[r]);
+    replacement *replace = has_active_result(d, op) ? choose(d, op) : NULL;
+    if (!replace) {
+      op = put_back(b, op);
+      continue;
+    }
+    ir_value **results = NEW_ARRAY(d->scratch, ir_value *, op->result_count);
+    b->location = op->location;
+    replace(b, op, results);
+    for (int i = 0; i < op->result_count; i++) {
+      facts_of(d, op->results[i])->substitute = results[i];
+      facts_of(d, results[i])->flags |= facts_of(d, op->results[i])->flags;
+    }
+    changed = true;
+    op = op->next;
+  }
+  substitute_values(d, block->results, block->result_count);
+  b->block = outer;
+  return changed;
+}

@@ -1,0 +1,15 @@
+#include "transform/collectives/collectives.h"
+#include "transform/decompose/shorthand.h"
+#include "transform/legalize/legalize.h"
+#include "transform/legalize/random_ops.h"
+#include "transform/linalg/linalg.h"
+
+static replacement *choose(const ir_op *op) {
+  replacement *of_collective = choose_to_resolve_collective(op);
+  return of_collective || op->code != OP_CUSTOM_CALL ? of_collective : choose_to_resolve_linalg(op);
+}
+
+hilo_module *resolve(arena *owner, const hilo_module *module) {
+  module = mark_random_composites(owner, module);
+  return expand_shorthand(owner, replace_ops(owner, module, choose));
+}
