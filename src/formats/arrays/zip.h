@@ -1,4 +1,12 @@
 // Zip archives, as PKWARE's APPNOTE.TXT defines them: stored and deflated members, and zip64.
+// Inflating and CRCs are zlib's; only the container is written here.
+//
+// Hilo must write an archive to a pipe (`-o /dev/stdout`) without a second copy of the arrays, and
+// must read and write the archive's comment, which holds the version and warnings of draws. No
+// library that Debian 12 packages does both:
+// - libzip and zlib's minizip seek back to complete each member's header, so they fail on a pipe.
+// - libarchive has no way to get or set the comment.
+// minizip-ng does both, and could replace this file once the supported systems package it.
 #ifndef HILO_FORMATS_ARRAYS_ZIP_H
 #define HILO_FORMATS_ARRAYS_ZIP_H
 
