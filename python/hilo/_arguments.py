@@ -46,7 +46,7 @@ class Leaf:
 
     @property
     def is_small_parameter(self) -> bool:
-        """Whether it is a whole parameter and one number that JAX can hold, as a size is."""
+        """Whether it is a parameter whose value is one number that JAX can hold, like `n=10`."""
         return (
             self.name.isidentifier()
             and self.is_scalar
@@ -63,7 +63,7 @@ class Leaf:
         return self.is_scalar and is_number(self.value)
 
     def argument_type(self) -> Any:
-        """As a model's argument. A float that Python may compute with keeps its precision."""
+        """Its type as a model's argument. A float that Python may compute with keeps 64 bits."""
         exact = np.asarray(self.value)
         if exact.dtype.kind == "f" and (self._is_number or self._is_short_list):
             return jax.ShapeDtypeStruct(exact.shape, exact.dtype)
@@ -79,7 +79,7 @@ class Leaf:
         return Number(argument, self.value) if self._is_number else argument
 
     def as_default(self) -> Array:
-        """In JAX's precision, unless it is a single float, or integers that would not fit."""
+        """The value in JAX's precision; but a scalar float, or large integers, stay exact."""
         exact = np.asarray(self.value)
         exact = exact.astype(float) if exact.dtype == object else exact  # beyond 64 bits
         narrow = exact.astype(jax.dtypes.canonicalize_dtype(exact.dtype))
@@ -118,7 +118,7 @@ class Arguments:
             self._trees[name] = structure, leaves
 
     def leaves(self, names: Collection[str] | None = None) -> list[Leaf]:
-        """Those of the arguments `names`, in that order, or else of all."""
+        """The leaves of the arguments in `names`, in that order; by default of all arguments."""
         return [
             leaf
             for name in (self._trees if names is None else names)
@@ -147,7 +147,7 @@ def _groups(leaves: Sequence[Leaf]) -> list[list[Leaf]]:
 
 
 def _halves(groups: list[list[Leaf]]) -> list[list[list[Leaf]]]:
-    """They part between parameters if they can, so that a large one does not hold up another."""
+    """Splits the groups in two for bisection, at a boundary between parameters if there is one."""
     roots = [re.split(r"[.[]", group[0].name)[0] for group in groups]
     cuts = [i for i in range(1, len(roots)) if roots[i] != roots[i - 1]]
     cut = cuts[len(cuts) // 2] if cuts else len(groups) // 2
@@ -155,10 +155,10 @@ def _halves(groups: list[list[Leaf]]) -> list[list[list[Leaf]]]:
 
 
 def most_that_work(leaves: Sequence[Leaf], attempt: Callable[[list[Leaf]], object]) -> list[Leaf]:
-    """As many of the leaves as `attempt` takes without raising, in their order.
+    """As many of the leaves as `attempt` accepts without raising, in their order.
 
-    Their groups are bisected, and what is undecided after MOST_ATTEMPTS is left out. If it raises
-    even for none of them, the fault is not theirs, and that is raised.
+    It tries all of them, and bisects any set that fails. Leaves still undecided after MOST_ATTEMPTS
+    are left out. If `attempt([])` raises too, the leaves are not the cause, and that is raised.
     """
     chosen: set[Leaf] = set()
     pending = collections.deque([_groups(leaves)])

@@ -34,9 +34,11 @@ source_info_util.register_exclusion(__file__)
 
 
 class Data(DynamicJaxprTracer):  # type: ignore[misc]
-    """To JAX it is `tracer`. The model would have had `own`, and the program will have `narrow`.
+    """A tracer that also carries two concrete values of what it stands for.
 
-    It was computed from `sources`, which are added to `changed` if those two are not close.
+    `own` is the value computed with the user's objects, and `narrow` the value that the compiled
+    program will compute, in JAX's types. If they differ, the data arrays that it was computed from
+    (`sources`) are added to `changed`.
     """
 
     __slots__ = ("changed", "narrow", "own", "sources", "tracer")
@@ -60,7 +62,7 @@ class Data(DynamicJaxprTracer):  # type: ignore[misc]
 
 
 def watch(tracer: Any, value: Any, source: Hashable, changed: set[Any]) -> Any:
-    """What a model gets for `value`. If that makes a difference, `source` is added to `changed`."""
+    """Wraps the tracer of `value`. If tracing changes a result, `source` is added to `changed`."""
     if (
         isinstance(value, jax.Array)
         or value.dtype.kind == "V"
@@ -106,7 +108,7 @@ def _apply(function: Callable[..., Any], *operands: Any, promotes: bool = False)
     data = [x for x in jax.tree.leaves(operands) if type(x) is Data]
     sources, changed = set().union(*(x.sources for x in data)), data[0].changed
 
-    # What only JAX can do, such as series[:, None], has no other meaning.
+    # An op that only JAX can do, such as series[:, None], raises here, and needs no comparison.
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         with np.errstate(all="ignore"):
             own = function(*each(lambda x: x.own if type(x) is Data else x))
@@ -127,7 +129,7 @@ def _apply(function: Callable[..., Any], *operands: Any, promotes: bool = False)
 
 
 def _spread(values: Array) -> float:
-    """The scale for a reduction, whose result may be nothing but rounding, as a centred mean is."""
+    """The scale for judging a reduction. The mean of centred data is only rounding error."""
     return float(np.nan_to_num(values[np.isfinite(values)].real.std(dtype=float)))
 
 

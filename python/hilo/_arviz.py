@@ -39,7 +39,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 class Converter:
-    """Settles every name and rehearses the conversion as it is made, which is before sampling."""
+    """Chooses all names and tries the conversion when it is created, to fail before sampling."""
 
     def __init__(self, model: Program, observed: Mapping[str, Array], plates: Plates) -> None:
         import arviz

@@ -130,7 +130,7 @@ def _lower(context: Any, *given: Any, call: Call) -> Sequence[Any]:
     return list(composite.results)
 
 
-# It can only be traced and lowered, so it is bound after all of JAX's transformations.
+# This primitive has no batching or derivative rules, so it is bound after JAX's transformations.
 call_p = core.Primitive("hilo_call")
 call_p.multiple_results = True
 call_p.def_abstract_eval(lambda *_, call: call.avals_out)

@@ -1,7 +1,7 @@
-"""The values within a call's arguments that no argument of its program stands for.
+"""Digests of the values that an export turns into constants, and not into arguments.
 
-A file gets only their digests, since they may hold what the model never reads and its author would
-not publish, such as the names in a data frame.
+They let Hilo refuse a data file with other values. The values themselves are not stored, since they
+may hold what the model never reads and its author would not publish, such as names in a data frame.
 """
 
 import contextlib
@@ -20,8 +20,10 @@ import numpy as np
 DEEPEST = 8  # objects within objects, which may form a cycle
 REAL = numbers.Real | np.bool_
 
-# The words of is_missing_value() in src/formats/values/categories.c, and Python's own.
-MISSING = re.compile(r"(?i:NA|N/A|n\.a\.|-?NaN|NaT|null|<NA>|#N/?A|#NV|\\N)|[.?]?|--?|#.*[!?]|None")
+# The digests are compared with those that the C library makes of data files, so this must match the
+# same words as its is_missing_value(), and None. tests/cli/constants_test.py checks that it does.
+MISSING_WORDS = r"NA N/A n.a. NaN -NaN NaT null <NA> #N/A #NA #NV \N . ? - --"
+MISSING = re.compile(rf"(?i:{'|'.join(map(re.escape, MISSING_WORDS.split()))})||#.*[!?]|None")
 
 
 def _is_data(value: Any) -> bool:
@@ -35,7 +37,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def _members(value: Any) -> dict[str, Any]:
-    """By what follows in their paths. Of an object of any other class, only its plain data."""
+    """Its members by path suffix, like ['x'] or .x. An ordinary object gives only its data."""
     if isinstance(value, Mapping):
         return {f"[{key!r}]": x for key, x in value.items()}
     if hasattr(value, "columns") and hasattr(value, "__array__"):  # a data frame
@@ -71,7 +73,7 @@ def _dates_digest(dates: np.ndarray) -> str:
 
 
 def _objects_digest(array: np.ndarray, kind: str | None, is_column: bool) -> str:
-    """Of an array of Python's objects, as pandas makes of a column with gaps."""
+    """The digest of an array of objects, which pandas makes of a column with missing values."""
     cells = [None if MISSING.fullmatch(str(x)) else x for x in array.flat]
     types = {type(x) for x in cells if x is not None}
     if types and all(issubclass(t, REAL) for t in types):
@@ -85,9 +87,9 @@ def _objects_digest(array: np.ndarray, kind: str | None, is_column: bool) -> str
 
 
 def _needs_rounding(column: np.ndarray) -> bool:
-    """pandas may misread a fraction's last digits, which rounding to f32 hides.
+    """Whether to compare a column in f32, since pandas may misread a fraction's last digits.
 
-    That would also hide real changes in values far from zero, such as timestamps.
+    Values far from zero, such as timestamps, are not rounded: that would hide real changes.
     """
     values = column[np.isfinite(column)]
     has_fractions = (values != np.trunc(values)).any()

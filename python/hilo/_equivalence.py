@@ -41,7 +41,7 @@ class Numbering:
         return self._numbers.setdefault(key, len(self._numbers))
 
     def _of_block(self, block: Any, values: dict[Any, Hashable], depth: int) -> int:
-        """The number of its last op, which returns. So the order of the others does not count."""
+        """The value number of the block's return, which does not depend on the order of ops."""
         values.update((x, ("argument", depth, i)) for i, x in enumerate(block.arguments))
         for view in block.operations:
             op = view.operation

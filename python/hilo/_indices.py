@@ -38,7 +38,7 @@ _DROP_BY_DEFAULT = {"jax._src.numpy.lax_numpy", "jax._src.numpy.setops"}
 
 _SPARSE = "jax.experimental.sparse"
 
-# It is part of the key of JAX's caches, so no function comes from them without its notes.
+# Part of the key of JAX's caches, so that a trace made without the notes is not reused.
 _is_noting = jax.make_user_context(False)
 _lock = threading.RLock()
 
@@ -88,7 +88,7 @@ def _noting_switch(switch: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def noting_modes() -> Iterator[None]:
-    """What this thread traces meanwhile has the notes."""
+    """Within this block, indexing ops that this thread traces record their mode."""
     with _lock, _is_noting(True), contextlib.ExitStack() as undo:
         for holder, names in [*_TAKE_MODES, (jax.lax, _UPDATES)]:
             default = "promise_in_bounds" if names is _UPDATES else None

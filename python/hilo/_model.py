@@ -27,7 +27,7 @@ NO_POSITION = "the function has no NumPyro variable to sample, and no position= 
 
 
 def _jit(function: AnyFunction, examples: Sequence[Any]) -> tuple[Any, Any]:
-    """The jitted function, and its trace."""
+    """Jits and traces the function, and returns both. Host callbacks are refused."""
     jitted = jax.jit(function, keep_unused=True)
     traced = jitted.trace(*examples)
     _jax.refuse_callbacks(_jax.equations_in(traced.jaxpr))
@@ -36,7 +36,7 @@ def _jit(function: AnyFunction, examples: Sequence[Any]) -> tuple[Any, Any]:
 
 @_indices.noting_modes()
 def function_text(function: AnyFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    """Every leaf but a string is an argument, unless an integer's value is needed."""
+    """The function as StableHLO. Each leaf is an argument, except strings and static integers."""
     try:
         bound = inspect.signature(function).bind(*args, **kwargs)
     except ValueError:  # it has no signature
@@ -171,7 +171,7 @@ def _sites(model: AnyFunction, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def _plates_of(site: dict[str, Any]) -> list[str | None]:
-    """For each axis. A deterministic site does not say how many are those of its events."""
+    """The plate of each batch axis. Empty if a deterministic site leaves those axes unclear."""
     shape = getattr(site["value"], "shape", ())
     batch = shape[: len(shape) - (site["fn"].event_dim if "fn" in site else 0)]
     plates = {p.dim % len(batch): p for p in site["cond_indep_stack"] if -p.dim <= len(batch)}
@@ -184,9 +184,9 @@ def _plates_of(site: dict[str, Any]) -> list[str | None]:
 
 
 def is_numpyro_model(function: AnyFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Whether it gets as far as a latent variable for which it has neither a value nor a key.
+    """Whether calling it reaches a `numpyro.sample` that has neither a value nor a random key.
 
-    Any failure comes again when it is traced.
+    Errors are ignored here, since tracing the function will raise them again.
     """
     if "numpyro" not in sys.modules:
         return False
@@ -310,7 +310,7 @@ class _Model:
         return main
 
     def _trace(self, main: AnyFunction, leaves: Sequence[Leaf]) -> Any:
-        """Its arguments may have 64 bits, whatever precision JAX gives the model."""
+        """Traces with 64-bit arguments allowed, while the model runs in the user's precision."""
         has_x64 = jax.enable_x64.value
 
         @functools.wraps(main)
@@ -334,7 +334,7 @@ class _Model:
         return _rules.has_rules(self.traced(*leaves).jaxpr)
 
     def _hides_from_rule(self, leaves: Sequence[Leaf]) -> bool:
-        """Whether a rule in a loop or a branch closes over one, which JAX cannot differentiate."""
+        """Whether JAX's gradient fails because a custom rule in a loop or branch uses a leaf."""
         try:
             if self._has_rules(leaves):
                 self.gradient(*leaves)
@@ -343,7 +343,7 @@ class _Model:
         return False
 
     def _choose_arrays(self) -> list[Leaf]:
-        """Those that can be traced, and with which the model then computes the same values."""
+        """The data arrays that can be traced without changing what the model computes."""
         arrays = most_that_work(self.arrays, lambda chosen: self.traced(*chosen))
         while changed := [leaf.name for leaf in arrays if leaf in self.changed]:
             rest = [leaf for leaf in arrays if leaf not in self.changed]
@@ -360,11 +360,11 @@ class _Model:
     def choose_arguments(self) -> list[Leaf]:
         """The leaves that can be traced without changing the model.
 
-        Python code may treat a tracer otherwise than a number and yet raise nothing, as in
-        `type(x) is float` or `f"x_{i}"`. So with the examples for its arguments, the program must
-        be the very one that tracing the numbers themselves gives. That cannot show what another
-        value would do to a test such as `flag is True`, so a boolean is always a constant, and so
-        is a number that the program does not read.
+        Python code can treat a tracer differently from a number without raising, as in
+        `type(x) is float` or `f"x_{i}"`. So a number is traced only if putting its example value
+        back into the traced program gives the same program as not tracing it. That check cannot
+        see a test such as `flag is True`, so booleans stay constants, and so do numbers that the
+        traced program never reads.
         """
         arrays = self._choose_arrays()
         numbering = Numbering()
@@ -384,7 +384,7 @@ class _Model:
             leaves = arrays + chosen
 
         def read_among(chosen: list[Leaf]) -> list[Leaf]:
-            """Notes the others, so that later attempts leave them out from the start."""
+            """The leaves that the program reads. Later attempts skip the others."""
             while chosen := [leaf for leaf in chosen if leaf not in self.unread]:
                 reads = _jax.reads(self.traced(*arrays, *chosen).jaxpr)[-len(chosen) :]
                 if all(reads):
@@ -401,7 +401,7 @@ class _Model:
         return leaves
 
     def text(self, leaves: Sequence[Leaf], is_file: bool) -> str:
-        """Only a file has defaults and fixed arguments, or rules that sampling does not need."""
+        """The StableHLO. For a file it also has defaults, fixed arguments and deeper rules."""
         # A fixed argument shows its value, so every other constant gets only a digest.
         shown = [x for x in self.settings if x.is_small_parameter and x not in self.unread]
         fixed = [leaf for leaf in shown if is_file and leaf not in leaves]
@@ -431,7 +431,7 @@ class _Model:
 def model_text(density: Density, is_file: bool = False) -> tuple[str, list[Any]]:
     """A model's module, and its data in order.
 
-    Arrays and numbers become its arguments, but for those whose values it needs as it is traced.
+    Arrays and numbers become arguments, unless tracing needs their concrete values.
     """
     with _jax.without_callers():
         model = _Model(density)

@@ -31,7 +31,7 @@ def is_number(value: Any) -> bool:
 
 
 class Number(DynamicJaxprTracer):  # type: ignore[misc]
-    """To JAX it is `value`, rounded as JAX would round `example`. Its operators do not round."""
+    """A tracer whose operators keep 64 bits. JAX sees it rounded as it would round `example`."""
 
     __slots__ = ("example", "growth", "value")
     __hash__ = None  # type: ignore[assignment]
@@ -48,7 +48,7 @@ class Number(DynamicJaxprTracer):  # type: ignore[misc]
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """isinstance() asks this. To all but JAX, it is of its example's class too."""
+        """Makes `isinstance(x, float)` true in a model, while JAX still sees a tracer."""
         frame: Any = sys._getframe(1)
         while (package := frame.f_globals.get("__name__", "").partition(".")[0]) in (
             "abc",

@@ -322,13 +322,13 @@ class Program:
         )
 
     def _simplify(self) -> "Program":
-        """After all of the compiler's passes."""
+        """The program as the passes leave it, before any device lowers it."""
         return Program(
             Handle("module", "module_transform", self._module, self._entry, None), self.name
         )
 
     def _find(self, choice: int | str) -> list[int]:
-        """A name also chooses all the paths that begin with it."""
+        """The positions of the chosen arguments. "params" chooses "params.w" and "params.b"."""
         found = [
             index
             for index, argument in enumerate(self.arguments)

@@ -74,7 +74,7 @@ def _is_differentiable(equation: Any) -> bool:
 
 
 def _forms_of(equation: Any) -> tuple[str, ...]:
-    """Empty for an equation that Hilo differentiates by its ops."""
+    """The forms (JVP, VJP) to try its rule in. Empty if Hilo can differentiate its ops."""
     primitive = equation.primitive
     forms = FORMS.get(primitive.name) or (EITHER if _is_foreign(primitive) else ())
     if not forms or ("_prim" in equation.params and _name_of(equation) in PLAIN_HIGH_PRIMITIVES):
@@ -160,7 +160,7 @@ def _scope_within(primitive: Any, parameters: dict[str, Any]) -> Iterator[None]:
 
 
 def _reset(functions: Sequence[Any]) -> None:
-    """JAX notes what a function returned, and takes it for a fault if a rule has also run."""
+    """Clears JAX's record of their results, since it raises if a function and its rule both ran."""
     for function in functions:
         for store in function.stores:
             if store:
@@ -225,7 +225,7 @@ class _Marker:
             return call_p.bind(*operands, *closed_over, call=call)
 
     def _mark(self, value: Any) -> Any:
-        """A jaxpr, or any parameter of an equation. It is the same object if nothing changes."""
+        """Marks the rules within a jaxpr or an equation's parameter. Copies only what changes."""
         if type(value) is tuple:
             items = tuple(map(self._mark, value))
             return value if all(map(operator.is_, items, value)) else items
@@ -261,7 +261,7 @@ class _Marker:
         return [equation.replace(primitive=call_p, params={"call": call})]
 
     def _call(self, equation: Any, forms: tuple[str, ...]) -> tuple[Call, list[Any]]:
-        """What stands for an equation, and the tracers that its rule takes as more operands."""
+        """The Call that replaces an equation, and the tracers that its rule closes over."""
         count, inner = len(equation.invars), _equations_within(equation.params)
         _jax.refuse_callbacks(inner)
         body = _binder(self._body_marker._mark_within(equation) if forms == (JVP,) else equation)
@@ -309,7 +309,7 @@ class _Marker:
         try:
             closed = trace_by([i for i in inexact if i not in refused])
         except Exception:
-            # It may serve for some operands, as that of betainc does.
+            # The rule may still work for some operands: betainc's covers x, but not a or b.
             for i in [i for i in inexact if i not in refused] if len(inexact) > 1 else []:
                 try:
                     trace_by([i])

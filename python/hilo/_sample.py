@@ -78,7 +78,7 @@ def _find_kernel(name: str, accept: float | None) -> Any:
 
 
 class _Watcher:
-    """Hears from the sampler on its thread, and speaks for it on the caller's."""
+    """Collects progress and warnings on the sampler's thread, and shows them on the caller's."""
 
     def __init__(self, is_shown: bool) -> None:
         self.is_shown, self.is_interrupted = is_shown, False
@@ -195,7 +195,7 @@ def sample(
     )
 
     def run(rescued: Handle) -> Handle:
-        """It holds the tensors itself, since a second interrupt leaves it running alone."""
+        """Owns the tensors, since after a second Ctrl-C it runs on without its caller."""
         options.start = start and start._as_parameter_
         options.out_rescued = c.pointer(rescued._as_parameter_)
         return Handle("draws", "sampler_run", sampler, c.byref(options), *_as_array(tensors))

@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/thread.h"
 #include "cli/inputs.h"
 #include "cli/program.h"
 #include "cli/results.h"
@@ -27,11 +27,7 @@ typedef struct measurement {
   LIST(hilo_step) steps;  // for one run, slowest first
 } measurement;
 
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
+static double now(void) { return 1e-9 * (double)clock_now(); }
 
 static void release_buffers(void *state) {
   buffers *b = state;
@@ -59,16 +55,6 @@ static buffers *place_inputs(arena *a, hilo_tensor *const *tensors, hilo_device 
     fail_if(hilo_buffer_await(inputs->at[i], HILO_FOREVER));
   }
   return inputs;
-}
-
-static hilo_tensor **download_results(arena *a, const hilo_signature *signature,
-                                      const buffers *results) {
-  hilo_tensor **tensors = allocate_results(a, signature);
-  for (size_t i = 0; i < results->count; i++) {
-    fail_if(hilo_buffer_download(results->at[i], hilo_tensor_data(tensors[i]),
-                                 hilo_tensor_size(tensors[i])));
-  }
-  return tensors;
 }
 
 // A whole call: dropping the last results, launching, and waiting for fresh ones.
@@ -172,7 +158,7 @@ static int bench(arena *a, const command *c) {
   const buffers *inputs = place_inputs(a, tensors, device, signature);
   buffers *results = new_buffers(a, hilo_signature_result_count(signature));
   time_runs(a, &m, executable, inputs, results);
-  if (out) store_results(a, out, signature, download_results(a, signature, results));
+  if (out) store_results(a, out, signature, download_results(a, signature, results->at));
   if (option_value(c, OPTION_JSON)) {
     print_json(a, &m, option_value(c, OPTION_PROFILE) != NULL);
   } else {

@@ -33,7 +33,7 @@ static operand *open_operand(arena *a, const char *word, const wanted_keys *want
   operand *o = NEW(a, operand);
   o->holder = (array_holder){.name = word, .count = 1};
   if (is_literal(word)) return o;
-  array_file *file = array_file_open_for(a, input_path(word), &wanted->columns);
+  array_file *file = array_file_open(a, input_path(word), &wanted->columns);
   array_file_add_items(a, file, &wanted->leaves, &wanted->branches);
   o->file = file;
   o->holder = (array_holder){
@@ -47,7 +47,8 @@ static operand *open_operand(arena *a, const char *word, const wanted_keys *want
   return o;
 }
 
-// Text binds by name alone, and a model takes no archive that it has no use for.
+// Fails for a CSV or JSON file none of whose keys was used, since those bind only by name. For a
+// model, any other unused archive is an error too, unless its arrays can bind in order.
 static void refuse_if_unused(const binder *b, const operand *o) {
   if (!o->holder.is_archive) return;
   for (int i = 0; i < b->argument_count; i++) {
@@ -71,7 +72,7 @@ static _Noreturn void fail_count(const binder *b, operand_list operands, int giv
   text_printf(&out, "@%s takes %d argument%s%s, but got %d", hilo_signature_name(b->signature),
               wanted, wanted == 1 ? "" : "s", b->first_argument ? " after the position" : "",
               given);
-  // An input in order fills the place of an absent key, so the last places need not be at fault.
+  // An input bound by order may have taken the place of a misspelt key, so list those too.
   for (int i = b->first_argument, listed = 0; given < wanted && i < b->argument_count; i++) {
     const array_holder *holder = b->choices[i].holder;
     const char *argument = describe_argument(b->arena, b->signature, i);
@@ -104,8 +105,8 @@ static _Noreturn void fail_count(const binder *b, operand_list operands, int giv
   fail(HILO_INVALID, "%s", text_string(&out));
 }
 
-// Keys that somebody chose, unlike NumPy's arr_0, were probably meant to match: misspelt ones could
-// swap two arguments unseen. One note for each archive is enough to show that.
+// Notes that an archive binds in order although its keys are not NumPy's automatic `arr_0`. Such
+// keys were probably meant to match, and misspelt ones could swap two arguments unnoticed.
 static void note_unmatched_keys(const binder *b, const array_holder *holder) {
   if (holder->by_name || holder->count < 2) return;
   for (int i = 0; i < b->argument_count; i++) {
@@ -145,7 +146,7 @@ static table wanted_names(const binder *b, const word_list *rules) {
   return names;
 }
 
-// Adds a path, and that path less its first part.
+// Adds "params.h.w" and its short form "h.w" as leaves, and their prefixes as branches.
 static void want_path(arena *a, wanted_keys *keys, const char *full) {
   const char *dot = full ? strchr(full, '.') : NULL, *paths[] = {full, dot ? dot + 1 : NULL};
   for (int i = 0; i < COUNT_OF(paths) && paths[i]; i++) {

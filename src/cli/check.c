@@ -45,12 +45,7 @@ static hilo_tensor **run_replicas(arena *a, const checker *c, const hilo_module 
   fail_if(hilo_executable_launch_replicas(executable, devices, count, NULL, 0, results, each));
   for (size_t i = 0; i < count * each; i++) arena_defer(a, release_buffer, results[i]);
   fail_if(hilo_buffer_await_all(results, count * each, HILO_FOREVER));
-  hilo_tensor **values = allocate_results(a, signature);
-  for (size_t i = 0; i < each; i++) {
-    fail_if(
-        hilo_buffer_download(results[i], hilo_tensor_data(values[i]), hilo_tensor_size(values[i])));
-  }
-  return values;
+  return download_results(a, signature, results);
 }
 
 static void run_case(arena *a, void *state) {

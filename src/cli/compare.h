@@ -1,4 +1,4 @@
-// Holding a result to the value that a check expects.
+// Compares a result with the value that a check expects.
 #ifndef HILO_CLI_COMPARE_H
 #define HILO_CLI_COMPARE_H
 

@@ -16,8 +16,8 @@ static void write_whole(output_file *out, const void *data, size_t size) {
   output_commit(out);
 }
 
-// The header's name is not the user's own choice, so it replaces only an earlier one of Hilo's,
-// which starts with the same sentence.
+// The user did not choose the header's name, so an existing file is replaced only if Hilo wrote it.
+// Hilo's headers all start with the same sentence.
 static void check_header_is_ours(arena *a, const char *path, const char *header) {
   if (access(path, F_OK)) return;
   text earlier = input_read_all(a, input_open(a, path));

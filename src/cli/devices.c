@@ -3,8 +3,8 @@
 
 #include "cli/program.h"
 
-// Opening a driver's or a plugin's device adds it to the client's list. One that is not installed
-// is no news.
+// Opening a driver's or a plugin's device adds it to the client's list. Those that are not
+// installed are skipped silently.
 static void open_installed_plugins(hilo_client *client) {
   static const char *const kPlugins[] = {"cuda", "pjrt:cpu", "pjrt:cuda"};
   for (int i = 0; i < COUNT_OF(kPlugins); i++) {

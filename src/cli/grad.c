@@ -1,17 +1,11 @@
 // hilo grad
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/program.h"
 #include "cli/shapes.h"
+#include "formats/names.h"
 
 typedef LIST(size_t) position_list;
-
-static bool starts_path(const char *start, const char *path) {
-  size_t length = strlen(start);
-  return path && !strncmp(path, start, length) && (!path[length] || path[length] == '.');
-}
 
 // Adds the arguments that `word` stands for: a position, a name, or the start of a path.
 static void choose(arena *a, const hilo_signature *signature, const char *word,
@@ -19,7 +13,7 @@ static void choose(arena *a, const hilo_signature *signature, const char *word,
   int before = chosen->count;
   for (size_t i = 0; i < hilo_signature_argument_count(signature); i++) {
     if (!strcmp(word, arena_printf(a, "%zu", i)) ||
-        starts_path(word, hilo_signature_argument(signature, i)->name)) {
+        is_within_path(hilo_signature_argument(signature, i)->name, word)) {
       PUSH(a, *chosen, i);
     }
   }
@@ -42,10 +36,7 @@ static int grad(arena *a, const command *c) {
   }
   fail_if(hilo_module_differentiate(module, entry, HILO_VALUE_AND_GRAD, chosen.at,
                                     (size_t)chosen.count, &gradient));
-  char *listing = NULL;
-  fail_if(hilo_module_print(adopt_module(a, gradient), &listing));
-  fputs(listing, stdout);
-  free(listing);
+  print_module(adopt_module(a, gradient));
   return EXIT_DONE;
 }
 

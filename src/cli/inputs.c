@@ -69,14 +69,15 @@ static hilo_tensor *read_source(arena *a, const char *name, const array_choice *
 // `scratch` holds the array as it was saved, and nothing that is returned.
 static hilo_tensor *read_input(reader *r, arena *scratch, int index, const array_choice *source) {
   const hilo_parameter *argument = hilo_signature_argument(r->signature, (size_t)index);
-  if (!source->holder) return adopt_tensor(r->owner, hilo_tensor_retain(argument->default_value));
+  if (!source->holder)
+    return arena_adopt_tensor(r->owner, hilo_tensor_retain(argument->default_value));
   const char *name = describe_argument(scratch, r->signature, index);
   const char *origin = describe_source(scratch, source);
   hilo_tensor *tensor = read_source(scratch, name, source, argument->shape, &r->coder);
   hilo_shape shape = hilo_tensor_shape(tensor);
   check_dimensions(scratch, r->signature, index, origin, shape);
   if (shape.dtype == argument->shape.dtype)
-    return adopt_tensor(r->owner, hilo_tensor_retain(tensor));
+    return arena_adopt_tensor(r->owner, hilo_tensor_retain(tensor));
   return convert_input(r, arena_printf(scratch, "%s, from %s", name, origin), tensor,
                        argument->shape.dtype);
 }

@@ -38,8 +38,9 @@ void handle_interrupts(void) {
   signal(SIGXFSZ, SIG_IGN);  // so that passing a limit on file size is an ordinary write error
 }
 
-// `timeout` and some shells deliver one Ctrl-C twice, so only a later one counts as a second. A
-// terminal that closes afterwards does not.
+// Notes the first signal, and stops the process at a second. `timeout` and some shells deliver one
+// Ctrl-C twice, so a signal right after the first is ignored. So is the SIGHUP of a closing
+// terminal.
 static void note(int number) {
   enum { ECHO_NANOSECONDS = 200000000 };
   // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it is clock_gettime()

@@ -49,7 +49,8 @@ static const char *last_part(const char *path) {
   return slash ? slash + 1 : path;
 }
 
-// A file goes by its stem; or by its folder, where only that tells it from another input.
+// The name by which a file is matched: `x` for `data/x.npy`. If another input has the same base
+// name, as in `x/train.npy y/train.npy`, it is the folder's name instead.
 static const char *file_name(const binder *b, const char *path) {
   const char *base = last_part(path);
   for (int i = 0; base > path && i < b->holders.count; i++) {
@@ -61,7 +62,7 @@ static const char *file_name(const binder *b, const char *path) {
   return arena_string(b->arena, base, strlen(base) - (is_numpys ? strlen(".npy") : 0));
 }
 
-// NumPy and Hilo number the arrays that nobody named.
+// Whether the key is automatic, as NumPy's `arr_0` and Hilo's `result.1` are.
 static bool is_numbered(const char *key) {
   size_t length = strcspn(key, "0123456789");
   return !strcmp(key, "result") ||
@@ -69,7 +70,8 @@ static bool is_numbered(const char *key) {
           (!length || strchr("._", key[length - 1])));
 }
 
-// A name of a letter or two stands in many words by chance, so it needs a usual word beside it.
+// Scores a `whole` name that contains `name` without a separator, as `ytrain` contains `y`. One or
+// two letters occur in many words by chance, so those count fully only beside a usual word.
 static int find_joined_name(const char *whole, const char *name) {
   static const char *const kUsual[] = {"train", "test", "val", "data", "obs", "new", "true"};
   size_t length = strlen(name);
@@ -123,7 +125,7 @@ static bool resembles_an_argument(const ordering *o, const input *in) {
   return false;
 }
 
-// The only array of a file goes by the file's name, unless its key says more.
+// A file with one array is matched by the file's name, unless its key resembles an argument's.
 static void add_inputs(ordering *o, const array_holder *holder) {
   arena *a = o->binder->arena;
   for (int i = 0; i < holder->count; i++) {
@@ -152,8 +154,8 @@ static int find_named_argument(const ordering *o, const input *in) {
 
 // Places
 
-// Gives the inputs that have no argument those that are free, and returns the input of each
-// argument. One with a default takes only what the others can spare.
+// Assigns the unassigned inputs to the free arguments in order, and returns each argument's input.
+// An argument with a default gets one only if there are more inputs than required arguments.
 static input **fill_in_order(ordering *o) {
   const binder *b = o->binder;
   input **filled = NEW_ARRAY(b->arena, input *, b->argument_count);
@@ -175,7 +177,7 @@ static input **fill_in_order(ordering *o) {
   return filled;
 }
 
-// Between arguments that cannot have the same shape, a mix-up shows when the arrays are read.
+// Whether two arguments can have the same shape. If not, the check of shapes catches a mix-up.
 static bool could_be_confused(const ordering *o, int first, int second) {
   hilo_shape x = argument_at(o, first)->shape, y = argument_at(o, second)->shape;
   bool fits = x.rank == y.rank;
@@ -207,7 +209,8 @@ static _Noreturn void fail_misplaced(const binder *b, const input *in, int sugge
        suggest_rule(b, in->argument, in));
 }
 
-// Of two inputs with one name, the one that stands in its argument's place keeps it.
+// Sets `by_name` for each input that has an argument's name. If two inputs have the same name, the
+// one already in that argument's position wins.
 static void claim_named_arguments(ordering *o, input *const *in_order) {
   const binder *b = o->binder;
   bool *is_claimed = NEW_ARRAY(b->arena, bool, b->argument_count);
@@ -221,7 +224,8 @@ static void claim_named_arguments(ordering *o, input *const *in_order) {
   }
 }
 
-// Names may move the inputs that have them, but not one that has only its place to go by.
+// Reorders the inputs by their names, unless that would displace an input without a matching name.
+// In that case all keep their order.
 static input **assign_arguments(ordering *o) {
   input **in_order = fill_in_order(o), *end = o->inputs.at + o->inputs.count;
   claim_named_arguments(o, in_order);
@@ -238,7 +242,7 @@ static input **assign_arguments(ordering *o) {
   return in_order;
 }
 
-// The names must not fit better if the input changed places with that of another argument.
+// Fails if the names would fit better with this input swapped for that of another argument.
 static void check_place(const ordering *o, const input *in, input *const *filled) {
   const binder *b = o->binder;
   int own = likeness(o, in, in->argument);

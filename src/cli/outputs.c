@@ -48,7 +48,7 @@ typedef struct output {
   file_identity identity;
 } output;
 
-static void check_spares(arena *a, const output *out, const char *role, const char *path) {
+static void refuse_overwriting(arena *a, const output *out, const char *role, const char *path) {
   file_identity x = out->identity, y = identify(a, path);
   if (!y.is_file || x.device != y.device || x.inode != y.inode || strcmp(x.name, y.name) != 0) {
     return;
@@ -57,14 +57,15 @@ static void check_spares(arena *a, const output *out, const char *role, const ch
        role, path);
 }
 
-static void check_spares_input(arena *a, const output *out, const char *role, const char *word) {
+static void refuse_overwriting_input(arena *a, const output *out, const char *role,
+                                     const char *word) {
   const char *path = input_path(word);
-  check_spares(a, out, role, path);
+  refuse_overwriting(a, out, role, path);
   if (*out->identity.name || !safetensors_is_index(path) || !identify(a, path).is_file) return;
   arena *reading = arena_child(a);
   safetensors_file index = safetensors_open_index(reading, input_open(reading, path));
   for (int i = 0; i < index.entries.count; i++) {
-    check_spares(reading, out, "shard", index.entries.at[i].in->name);
+    refuse_overwriting(reading, out, "shard", index.entries.at[i].in->name);
   }
   arena_clear(reading);
 }
@@ -73,23 +74,24 @@ static const char *operand_role(const command *c, int index) {
   return c->verb == &kSummaryVerb ? "draws" : index ? "data" : "program";
 }
 
-// Against the inputs, and the first `rivals` of kOutputs.
+// Fails if `path` is one of the inputs, or one of the first `output_count` of kOutputs.
 static void check_output(arena *a, const command *c, const char *role, const char *path,
-                         int rivals) {
+                         int output_count) {
   output out = {role, path, identify(a, path)};
   if (!out.identity.is_file) return;
   for (int i = 0; i < c->operands.count; i++) {
-    check_spares_input(a, &out, operand_role(c, i), c->operands.at[i]);
+    refuse_overwriting_input(a, &out, operand_role(c, i), c->operands.at[i]);
   }
   const char *start = option_value(c, OPTION_INIT);
-  if (start) check_spares_input(a, &out, "start", start);
-  for (int i = 0; i < rivals; i++) {
+  if (start) refuse_overwriting_input(a, &out, "start", start);
+  for (int i = 0; i < output_count; i++) {
     const char *other = option_value(c, kOutputs[i].option);
-    if (other) check_spares(a, &out, kOutputs[i].role, other);
+    if (other) refuse_overwriting(a, &out, kOutputs[i].role, other);
   }
 }
 
-// Pipes. Nothing tells from which file a pipe's bytes came, or whether they passed a filter.
+// Pipes. In `cat a.npz | hilo ... -o a.npz` the output would replace the input, but a pipe does not
+// say which file it was read from.
 
 // A shell passes a long here-string as a deleted file, which hides its source as a pipe does.
 static bool is_pipe(const char *path) {
@@ -161,7 +163,8 @@ static bool may_replace(arena *a, const command *c, option_id option, const char
          !have_same_bytes(input_open(a, pipe), input_open(a, path));
 }
 
-static void check_spares_pipe(arena *a, const command *c, const char *role, const char *word) {
+static void refuse_overwriting_pipe_source(arena *a, const command *c, const char *role,
+                                           const char *word) {
   const char *pipe = input_path(word);
   for (int i = 0; is_pipe(pipe) && i < COUNT_OF(kOutputs); i++) {
     if (may_replace(a, c, kOutputs[i].option, pipe)) continue;
@@ -178,10 +181,10 @@ void check_outputs(arena *a, const command *c) {
     if (path) check_output(a, c, kOutputs[i].role, path, i);
   }
   for (int i = 0; i < c->operands.count; i++) {
-    check_spares_pipe(a, c, operand_role(c, i), c->operands.at[i]);
+    refuse_overwriting_pipe_source(a, c, operand_role(c, i), c->operands.at[i]);
   }
   const char *start = option_value(c, OPTION_INIT);
-  if (start) check_spares_pipe(a, c, "start", start);
+  if (start) refuse_overwriting_pipe_source(a, c, "start", start);
 }
 
 void check_other_output(arena *a, const command *c, const char *role, const char *path) {

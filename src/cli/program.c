@@ -1,10 +1,13 @@
 #include "cli/program.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/integers.h"
 #include "base/release.h"
 #include "formats/values/display.h"
+#include "ir/tensor.h"
 
 hilo_client *open_client(arena *a, const command *c) {
   hilo_client_options options = {.size = sizeof options,
@@ -30,9 +33,11 @@ hilo_module *adopt_module(arena *a, hilo_module *module) {
   return module;
 }
 
-hilo_tensor *adopt_tensor(arena *a, hilo_tensor *tensor) {
-  arena_defer(a, release_tensor, tensor);
-  return tensor;
+void print_module(const hilo_module *module) {
+  char *listing = NULL;
+  fail_if(hilo_module_print(module, &listing));
+  fputs(listing, stdout);
+  free(listing);
 }
 
 hilo_module *load_module(arena *a, const command *c) {
@@ -64,14 +69,25 @@ hilo_executable *compile_module(arena *a, const command *c, hilo_device *device,
   return executable;
 }
 
-hilo_tensor **allocate_results(arena *a, const hilo_signature *signature) {
+// A tensor of zeros for each result.
+static hilo_tensor **allocate_results(arena *a, const hilo_signature *signature) {
   size_t count = hilo_signature_result_count(signature);
   hilo_tensor **results = NEW_ARRAY(a, hilo_tensor *, count);
   for (size_t i = 0; i < count; i++) {
     const hilo_parameter *result = hilo_signature_result(signature, i);
     fail_if(status_prefix(hilo_tensor_create(result->shape, NULL, &results[i]), "result %zu, a %s",
                           i, result->type));
-    adopt_tensor(a, results[i]);
+    arena_adopt_tensor(a, results[i]);
+  }
+  return results;
+}
+
+hilo_tensor **download_results(arena *a, const hilo_signature *signature,
+                               hilo_buffer *const *buffers) {
+  hilo_tensor **results = allocate_results(a, signature);
+  for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
+    fail_if(hilo_buffer_download(buffers[i], hilo_tensor_data(results[i]),
+                                 hilo_tensor_size(results[i])));
   }
   return results;
 }

@@ -11,9 +11,11 @@ hilo_client *open_client(arena *a, const command *c);
 // `name` may be NULL, for the default.
 hilo_device *open_device(arena *a, hilo_client *client, const char *name);
 
-// These hand one reference to the arena, and return the handle.
+// Hands one reference to the arena, and returns the module.
 hilo_module *adopt_module(arena *a, hilo_module *module);
-hilo_tensor *adopt_tensor(arena *a, hilo_tensor *tensor);
+
+// Writes its text to stdout.
+void print_module(const hilo_module *module);
 
 // Reads the first operand.
 hilo_module *load_module(arena *a, const command *c);
@@ -24,8 +26,9 @@ hilo_compile_options compile_options(const command *c);
 hilo_executable *compile_module(arena *a, const command *c, hilo_device *device,
                                 const hilo_module *module);
 
-// A tensor of zeros for each result.
-hilo_tensor **allocate_results(arena *a, const hilo_signature *signature);
+// Copies the results of one run to the host.
+hilo_tensor **download_results(arena *a, const hilo_signature *signature,
+                               hilo_buffer *const *buffers);
 
 // Runs the program once, on the tensors themselves if the device shares the host's memory.
 hilo_tensor **call_executable(arena *a, hilo_executable *executable, hilo_tensor *const *arguments);

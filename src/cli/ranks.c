@@ -17,6 +17,7 @@
 #include "cli/shares.h"
 #include "cli/standby.h"
 #include "draws/draws.h"
+#include "ir/tensor.h"
 #include "mpi/mpi.h"
 
 struct ranks {
@@ -140,7 +141,7 @@ static hilo_tensor *new_array(arena *a, hilo_shape like, int64_t rows, int64_t c
   sizes[1] = columns;
   hilo_tensor *array = NULL;
   fail_if(hilo_tensor_create((hilo_shape){like.dtype, like.rank, sizes}, data, &array));
-  return adopt_tensor(a, array);
+  return arena_adopt_tensor(a, array);
 }
 
 static hilo_tensor *own_start(arena *a, const hilo_sample_options *whole,

@@ -80,7 +80,7 @@ static void open_devices(arena *a, const command *c, hilo_sample_options *o) {
 }
 
 static hilo_tensor *read_start(arena *a, const char *path) {
-  const array_file *file = array_file_open(a, input_path(path));
+  const array_file *file = array_file_open(a, input_path(path), NULL);
   int index = file->keys.count == 1 ? 0 : -1;
   for (int i = 0; index < 0 && i < file->keys.count; i++) {
     if (!strcmp(file->keys.at[i], "position")) index = i;
@@ -94,10 +94,7 @@ static int print_step(arena *a, const hilo_module *model, const hilo_kernel *ker
   hilo_module *init = NULL, *step = NULL;
   fail_if(hilo_kernel_modules(kernel, model, &init, &step));
   hilo_module_release(init);
-  char *program = NULL;
-  fail_if(hilo_module_print(adopt_module(a, step), &program));
-  fputs(program, stdout);
-  free(program);
+  print_module(adopt_module(a, step));
   return EXIT_DONE;
 }
 
@@ -147,9 +144,7 @@ static int sample(arena *a, const command *c) {
   model = specialize_model(a, c, model, options.start, &data);
   if (option_value(c, OPTION_STEP)) return print_step(a, model, &kernel);
 
-  hilo_signature *signature = NULL;
-  fail_if(hilo_module_signature(model, NULL, &signature));
-  arena_defer(a, release_signature, signature);
+  const hilo_signature *signature = module_signature(a, model, NULL);
   if (out) draws_check_format(out, signature);
   open_devices(a, c, &options);
   if (!data && has_scalar_data(signature)) data = read_data(a, c, signature);
@@ -182,7 +177,7 @@ static int sample(arena *a, const command *c) {
   if (!is_reporter(job)) return EXIT_DONE;
   arena_defer(a, release_draws, draws);
 
-  // A run that was stopped in warm-up has nothing to set beside an earlier file.
+  // A run that was stopped in warm-up has no draws, so it writes nothing beside an existing file.
   if (out && !hilo_draws_length(draws) && !access(out->path, F_OK)) out = NULL;
   if (out) store_draws(out, draws);
   note_draws_stored(job);
@@ -192,7 +187,7 @@ static int sample(arena *a, const command *c) {
   handle_interrupts();
   show_draws(a, c, draws, !as_json, report);
   const char *cause = hilo_draws_warning(draws, 0);
-  if (cause && !as_json) {  // It may have scrolled away above its symptoms.
+  if (cause && !as_json) {  // Repeat the likely cause, which may have scrolled out of view.
     fprintf(stderr, "hilo: warning: above all, %s\n", cause);
   }
   return EXIT_DONE;

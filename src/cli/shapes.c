@@ -45,7 +45,8 @@ static dims read_sizes(const command *c, const char *option) {
   usage_error(c->verb, "--shape takes ARG=SIZES, such as x=8x3, not '%s'", option);
 }
 
-// The sizes are the shape of an argument that has a `?`, and the value of one that holds integers.
+// Applies one --shape. For a `tensor<?x3xf32>`, the sizes are its shape. For a static tensor of
+// integers, such as a count that other shapes depend on, they are its value.
 static void obey_option(arena *a, const command *c, const hilo_signature *signature,
                         const char *option, call_shapes *call) {
   dims sizes = read_sizes(c, option);

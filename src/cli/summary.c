@@ -58,9 +58,9 @@ void show_draws(arena *a, const command *c, hilo_draws *draws, bool with_table,
                 output_file *report) {
   const hilo_summary *summary = summarize(a, c, draws);
   if (with_table) print_tables(summary, SHORT_TABLE);
-  size_t told = 0;
-  while (hilo_draws_warning(draws, told)) told++;
-  print_warnings(summary, told);
+  size_t already_shown = 0;
+  while (hilo_draws_warning(draws, already_shown)) already_shown++;
+  print_warnings(summary, already_shown);
   if (report) write_report(a, c, summary, report);
 }
 

@@ -1,4 +1,4 @@
-// Telling the user what a set of draws says.
+// Prints the summary and warnings of a set of draws, and writes their report.
 #ifndef HILO_CLI_SUMMARY_H
 #define HILO_CLI_SUMMARY_H
 

@@ -35,6 +35,11 @@ bool is_misspelling(const char *x, const char *y) {
          differs_by_a_letter(x, y);
 }
 
+bool is_within_path(const char *path, const char *branch) {
+  size_t length = strlen(branch);
+  return path && !strncmp(path, branch, length) && (!path[length] || path[length] == '.');
+}
+
 name_words name_words_of(arena *a, const char *name) {
   name_words split = {.written = name, .folded = fold_name(a, name)};
   for (const char *at = name; *(at += strspn(at, SEPARATORS));) {

@@ -14,6 +14,9 @@ const char *fold_name(arena *a, const char *name);
 // added, replaced or swapped with the next. A digit is no misspelling: `sigma2` is not `sigma`.
 bool is_misspelling(const char *x, const char *y);
 
+// Whether a dotted path is `branch` or lies under it, as "params.w" lies under "params".
+bool is_within_path(const char *path, const char *branch);
+
 typedef struct name_words {
   const char *written, *folded;
   LIST(const char *) words;  // in lower case, less those that are only digits

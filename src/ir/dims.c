@@ -61,6 +61,11 @@ dims dims_strides(dims shape) {
   return shape;
 }
 
+transposed_walk transposed_begin(dims shape, dims permutation) {
+  return (transposed_walk){.sizes = dims_take(shape, permutation),
+                           .strides = dims_take(dims_strides(shape), permutation)};
+}
+
 int dims_find(dims d, int64_t item) {
   for (int i = 0; i < d.count; i++) {
     if (d.at[i] == item) return i;

@@ -36,6 +36,26 @@ dims dims_inverse(dims permutation);
 // Row-major strides, in elements.
 dims dims_strides(dims shape);
 
+// Visits the elements of a row-major array in the order of its transpose. For the shape (2, 3) and
+// the permutation (1, 0), transposed_next() gives the offsets 0, 3, 1, 4, 2, 5.
+typedef struct transposed_walk {
+  dims sizes, strides, index;  // along the axes of the transpose
+  int64_t offset;
+} transposed_walk;
+
+transposed_walk transposed_begin(dims shape, dims permutation);
+
+static inline int64_t transposed_next(transposed_walk *walk) {
+  int64_t current = walk->offset;
+  for (int d = walk->sizes.count - 1; d >= 0; d--) {
+    walk->offset += walk->strides.at[d];
+    if (++walk->index.at[d] < walk->sizes.at[d]) break;
+    walk->offset -= walk->strides.at[d] * walk->sizes.at[d];
+    walk->index.at[d] = 0;
+  }
+  return current;
+}
+
 // The position of `item`, or -1.
 int dims_find(dims d, int64_t item);
 bool dims_equal(dims a, dims b);

@@ -124,7 +124,7 @@ typedef struct transfer {
 
 static void load(arena *scratch, void *state) {
   const transfer *t = state;
-  const array_file *file = array_file_open(scratch, t->path);
+  const array_file *file = array_file_open(scratch, t->path, NULL);
   if (!file->is_archive) fail(HILO_INVALID, "%s: the array of a .npy file has no name", t->path);
   for (int i = 0; i < file->keys.count; i++)
     put(t->bundle, file->keys.at[i], array_file_map(scratch, file, i, HILO_NO_DTYPE, NULL));

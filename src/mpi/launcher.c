@@ -10,8 +10,9 @@ typedef struct launcher {
   const char *count, *rank;  // variables; some launchers have none for the count
 } launcher;
 
-// The first that has left a variable decides. One launcher often starts its helpers with another,
-// whose variables the process then has too, so the inner come before the outer.
+// The first row with a variable that is set identifies the launcher. Launchers nest, as when mpirun
+// starts its daemons with srun, and the process then has the variables of both; so inner ones come
+// first.
 static const launcher kLaunchers[] = {
     {"Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
     {"a launcher with PMI, such as MPICH's mpiexec", "PMI_SIZE", "PMI_RANK"},

@@ -11,7 +11,7 @@
 // each would then do the whole job, write the same files, and leave the others out of its sums.
 hilo_status *find_launch(bool *out_is_parallel);
 
-// That error, for a launch that turns out not to be joined after all.
+// The same error, for when Open MPI starts but finds this process alone in its job.
 hilo_status *refuse_launch(void);
 
 #endif

@@ -25,8 +25,8 @@ void mpi_leave(mpi_job *job);
 int mpi_rank(const mpi_job *job);
 int mpi_rank_count(const mpi_job *job);
 
-// Which request of a message is pending: none yet, its header's, none for now, or that of a piece
-// of its data.
+// Which MPI request of a message is pending: none yet, the header's, none while it waits for the
+// other rank, or that of a piece of the data.
 typedef enum mpi_stage { STAGE_NEW, STAGE_HEADER, STAGE_PAUSE, STAGE_PIECE } mpi_stage;
 
 typedef struct mpi_message {
@@ -50,9 +50,9 @@ typedef struct mpi_message {
 hilo_status *mpi_transfer(mpi_job *job, mpi_message *messages, size_t count,
                           const atomic_int *cancelled);
 
-// A rank's part in work that all ranks begin in one order, such as a launch. Its members are
-// threads. If on every rank each of them has ended or waits for another, the job fails rather than
-// hangs.
+// One rank's part of a task that all ranks begin in the same order, such as a launch. Its members
+// are the threads that take part. If every member on every rank has ended or is waiting for
+// another, that is a deadlock, and the job fails instead of hanging.
 typedef struct mpi_work {
   mpi_job *job;
   uint64_t first_tag;  // of those that no other recent work has

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import runpy
 import unittest
 from pathlib import Path
@@ -86,6 +87,31 @@ class ConstantsTest(CommandTest):
             changed = (df["at"] + step).dt.date if name == "day" else df[name] + step
             df.assign(**{name: changed}).to_csv("d.csv", index=False)
             self.refused(f"another value for df.{name}", "d.csv")
+
+    def test_python_and_the_library_agree_on_missing_values(self):
+        python = runpy.run_path(ROOT / "python/hilo/_constants.py")
+        source = (ROOT / "src/formats/values/categories.c").read_text()
+        body = re.search(r"bool is_missing_value.*?\n}", source, re.DOTALL)[0]
+        words = [*map(json.loads, re.findall(r'"[^"]*"', body)), *python["MISSING_WORDS"].split()]
+        words += ["", "#DIV/0!", "#NAME?", "#1", "None", "none", "---", "NAs", " NA ", "a\nNA \nb"]
+        words += [word.swapcase() for word in words]
+        self.export(note=python["digest_of"](np.array(words)))
+        Path("d.json").write_text(json.dumps({"y": [1, 1, 1], "note": words}))
+        self.assert_same(self.results("d.json"), [np.ones(3)])
+
+    def test_strings_in_an_archive_are_compared_in_row_major_order(self):
+        self.export(site=digest("text[]", b"a\nb\nc\nd\n\nf"))
+        site = np.array([["a", "b", "c"], ["d", "NA", "f"]])
+        np.savez("d.npz", y=np.ones(3), site=np.asfortranarray(site))
+        self.assert_same(self.results("d.npz"), [np.ones(3)])
+        for other in site.T, np.ones(6):
+            np.savez("d.npz", y=np.ones(3), site=other)
+            self.refused("another value for df.site", "d.npz")
+
+    def test_a_column_of_one_empty_cell_is_a_missing_value(self):
+        self.export(age=digest("f64[]", np.array([np.nan]).tobytes()))
+        Path("d.csv").write_text("age,site\n,a\n")
+        self.assert_same(self.results("d.csv", "[1, 1, 1]"), [np.ones(3)])
 
     def test_a_file_may_hold_only_constants(self):
         Path("d.csv").write_text("age,site\n30,a\nNA,NA\n41,b\n")

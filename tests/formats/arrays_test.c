@@ -21,7 +21,7 @@ typedef struct sample {
 
 static void read_back(arena *a, void *state) {
   const sample *s = state;
-  array_file *file = array_file_open(a, s->path);
+  array_file *file = array_file_open(a, s->path, NULL);
   for (int i = 0; i < file->keys.count; i++) {
     hilo_tensor *tensor = array_file_read(a, file, i);
     assert_string_equal(display_type(a, tensor->shape), display_type(a, s->original->shape));

@@ -367,16 +367,12 @@ static hilo_tensor *with_leading_axes(arena *owner, hilo_tensor *array, dims lea
   if (dims_equal(leading, DIMS(0, 1))) return array;
   hilo_shape shape = array->shape;
   dims order = dims_join(leading, dims_others(leading, shape.rank));
-  dims sizes = dims_from(shape.dims, shape.rank), strides = dims_take(dims_strides(sizes), order);
-  sizes = dims_take(sizes, order);
-  hilo_tensor *moved = arena_tensor(owner, (hilo_shape){shape.dtype, shape.rank, sizes.at});
+  transposed_walk walk = transposed_begin(dims_from(shape.dims, shape.rank), order);
+  hilo_tensor *moved = arena_tensor(owner, (hilo_shape){shape.dtype, shape.rank, walk.sizes.at});
   size_t size = hilo_dtype_size(shape.dtype);
-  for (int64_t i = 0; i < moved->count; i++) {
-    int64_t from = 0;
-    for (int64_t d = shape.rank, rest = i; d--; rest /= sizes.at[d]) {
-      from += rest % sizes.at[d] * strides.at[d];
-    }
-    memcpy((char *)moved->data + (size_t)i * size, (char *)array->data + (size_t)from * size, size);
+  for (size_t i = 0; i < (size_t)moved->count; i++) {
+    size_t from = (size_t)transposed_next(&walk);
+    memcpy((char *)moved->data + i * size, (char *)array->data + from * size, size);
   }
   return moved;
 }

@@ -93,11 +93,7 @@ static bool looks_like_text(const char *start, size_t size) {
   return true;
 }
 
-array_file *array_file_open(arena *owner, const char *path) {
-  return array_file_open_for(owner, path, NULL);
-}
-
-array_file *array_file_open_for(arena *owner, const char *path, const table *wanted) {
+array_file *array_file_open(arena *owner, const char *path, const table *wanted) {
   array_file *file = NEW(owner, array_file);
   file->in = input_open(owner, path);
   if (safetensors_is_index(path))
@@ -153,14 +149,23 @@ hilo_tensor *array_file_read(arena *owner, const array_file *file, int index) {
   return read_array(owner, file, index, HILO_F64, NULL);
 }
 
-const char *array_file_text(arena *owner, const array_file *file, int index) {
-  text lines = {.arena = owner};
-  for (int row = 0; file->csv && row < file->csv->rows.count; row++)
-    text_printf(&lines, "%s%s", row ? "\n" : "", csv_cell(file->csv, row, index));
-  if (file->csv) return text_string(&lines);
-  category_coder coder = {owner, .only_joins = true};
-  read_array(owner, file, index, HILO_I32, &coder);
-  return coder.joined;
+const char **array_file_strings(arena *owner, const array_file *file, int index,
+                                int64_t *out_count) {
+  if (file->csv) {
+    *out_count = file->csv->rows.count;
+    const char **cells = NEW_ARRAY(owner, const char *, *out_count);
+    for (int row = 0; row < *out_count; row++) cells[row] = csv_cell(file->csv, row, index);
+    return cells;
+  }
+  if (file->json) {
+    dims shape;
+    const char **words = json_file_strings(owner, file->json, index, &shape);
+    *out_count = dims_product(shape);
+    return words;
+  }
+  if (file->safetensors.in) return NULL;
+  const zip_archive *zip = &file->archive;
+  return npy_read_strings(owner, zip_open_member(owner, zip, &zip->members.at[index]), out_count);
 }
 
 hilo_tensor *array_file_map(arena *owner, const array_file *file, int index, hilo_dtype dtype,

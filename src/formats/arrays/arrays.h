@@ -23,8 +23,7 @@ typedef struct array_file {
 
 // Tells the format by content, unless the name says that it is a table or JSON. Reads no array yet:
 // those that nobody wants may be of any kind. `wanted` is as for csv_parse().
-array_file *array_file_open(arena *owner, const char *path);
-array_file *array_file_open_for(arena *owner, const char *path, const table *wanted);
+array_file *array_file_open(arena *owner, const char *path, const table *wanted);
 
 // Adds the keys that json_add_items() gives, if the file is JSON.
 void array_file_add_items(arena *owner, array_file *file, const table *leaves,
@@ -34,9 +33,10 @@ void array_file_add_items(arena *owner, array_file *file, const table *leaves,
 // Text is read as f64.
 hilo_tensor *array_file_read(arena *owner, const array_file *file, int index);
 
-// The strings of that array, or its numbers as they are written, with a line for each. NULL for
+// The elements of an archive's array as they are written, in row-major order. NULL if they are
 // numbers in binary.
-const char *array_file_text(arena *owner, const array_file *file, int index);
+const char **array_file_strings(arena *owner, const array_file *file, int index,
+                                int64_t *out_count);
 
 // An array for the argument of a run. Text and raw bytes are read as `dtype`. A large array of
 // safetensors that has the type `dtype`, or any type if that is HILO_NO_DTYPE, stays in the file:

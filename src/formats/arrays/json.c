@@ -10,7 +10,6 @@
 #include "formats/values/display.h"
 #include "formats/values/literal.h"
 #include "formats/values/rounding.h"
-#include "ir/dims.h"
 #include "ir/tensor.h"
 
 enum { LONGEST_KEY = 1000 };
@@ -197,10 +196,13 @@ static void read_numbers(arena *a, const char *name, const char *const *words,
   check_rounding(a, name, &(rounding){tensor, .written = written});
 }
 
-hilo_tensor *json_file_read(arena *owner, const json_file *file, int index, hilo_dtype dtype,
-                            category_coder *coder) {
+static const char *member_name(arena *a, const json_file *file, int index) {
+  return arena_printf(a, "%s: '%s'", file->name, file->members.at[index].key);
+}
+
+const char **json_file_strings(arena *owner, const json_file *file, int index, dims *out_shape) {
   const json_member *member = &file->members.at[index];
-  const char *name = arena_printf(owner, "%s: '%s'", file->name, member->key);
+  const char *name = member_name(owner, file, index);
   const json_t *value =
       member->column ? gather_column(owner, member->value, member->column) : member->value;
   dims shape = {0};
@@ -213,10 +215,19 @@ hilo_tensor *json_file_read(arena *owner, const json_file *file, int index, hilo
   if (!has_shape(value, &shape, 0)) {
     fail(HILO_INVALID, "%s has rows that differ in length or depth", name);
   }
-  hilo_tensor *tensor = arena_tensor(owner, (hilo_shape){dtype, shape.count, shape.at});
-  arena *scratch = arena_child(owner);
-  const char **words = NEW_ARRAY(scratch, const char *, tensor->count);
+  const char **words = NEW_ARRAY(owner, const char *, dims_product(shape));
   flatten(value, words);
+  *out_shape = shape;
+  return words;
+}
+
+hilo_tensor *json_file_read(arena *owner, const json_file *file, int index, hilo_dtype dtype,
+                            category_coder *coder) {
+  arena *scratch = arena_child(owner);
+  dims shape;
+  const char **words = json_file_strings(scratch, file, index, &shape);
+  const char *name = member_name(scratch, file, index);
+  hilo_tensor *tensor = arena_tensor(owner, (hilo_shape){dtype, shape.count, shape.at});
   if (!add_if_categories(coder, name, words, tensor)) read_numbers(scratch, name, words, tensor);
   arena_clear(scratch);
   return tensor;

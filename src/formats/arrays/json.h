@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "formats/values/categories.h"
 #include "hilo/tensor.h"
+#include "ir/dims.h"
 
 typedef struct json_member {
   const char *key;  // a dotted path, where objects nest
@@ -22,10 +23,14 @@ typedef struct json_file {
 // Reads no number yet: members that nobody wants may hold anything.
 json_file *json_parse(arena *owner, const char *name, const char *content);
 
-// Makes members of the items of each list that a program takes apart, as it does `b` if it has the
-// arguments `b.0` and `b.1`. The keys of `leaves` are the program's paths, and those of `branches`
-// the paths above them. Fails if such a list has more items than the program.
+// Splits a list into one member for each item, where the program takes the items as separate
+// arguments: `"b": [1, 2]` gives `b.0` and `b.1`. The keys of `leaves` are the paths of the
+// program's arguments, and those of `branches` their prefixes. Fails if the list has more items
+// than the program takes.
 void json_add_items(arena *owner, json_file *file, const table *leaves, const table *branches);
+
+// A member's elements as they are written, in row-major order.
+const char **json_file_strings(arena *owner, const json_file *file, int index, dims *out_shape);
 
 // Floats round, and integers must fit exactly. An array of labels goes to `coder`, unless that is
 // NULL. `owner` holds the tensor.

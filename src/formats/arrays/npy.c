@@ -35,6 +35,8 @@ typedef struct header {
   bool takes_labels;
   int label_length, letter_size;  // of strings, which are read as codes of `dtype`
   dims shape;
+  int64_t count;  // of the elements
+  size_t size;    // of the data, in bytes
 } header;
 
 static _Noreturn void fail_damaged(const header *h) {
@@ -168,26 +170,35 @@ static header read_header(arena *a, input_stream *in, hilo_dtype expected, bool 
   input_read(in, dictionary, length);
   h.at = dictionary;
   parse_dictionary(&h);
+  hilo_shape shape = {h.dtype, h.shape.count, h.shape.at};
+  fail_if(status_prefix(shape_count(shape, &h.count), "%s", in->name));
+  h.size = (size_t)h.count * (h.label_length ? (size_t)h.label_length * (size_t)h.letter_size
+                                             : hilo_dtype_size(h.dtype));
+  if (in->left != UNKNOWN_SIZE && in->left != h.size) {
+    fail(HILO_INVALID, "%s: the header describes %zu bytes of data, but %" PRIu64 " follow it",
+         in->name, h.size, in->left);
+  }
   return h;
 }
 
+// Gives the row-major offset of each element in the order of the file.
+static transposed_walk file_order(const header *h) {
+  dims axes = NO_DIMS;
+  for (int d = 0; d < h->shape.count; d++)
+    dims_push(&axes, h->column_major ? h->shape.count - 1 - d : d);
+  return transposed_begin(h->shape, axes);
+}
+
 // Puts each element in its row-major place as it arrives, so that there is no second copy.
-static void read_column_major(input_stream *in, dims shape, hilo_tensor *tensor) {
+static void read_column_major(const header *h, input_stream *in, char *to) {
   char block[1 << 14];
-  int64_t size = dtype_of(tensor->shape.dtype)->size, place = 0;
-  dims strides = dims_strides(shape), index = dims_repeat(0, shape.count);
-  for (int64_t left = tensor->count * size, length; left; left -= length) {
+  int64_t size = dtype_of(h->dtype)->size;
+  transposed_walk walk = file_order(h);
+  for (int64_t left = (int64_t)h->size, length; left; left -= length) {
     length = min_i64(left, sizeof block);
     input_read(in, block, (size_t)length);
-    for (int64_t at = 0; at < length; at += size) {
-      memcpy((char *)tensor->data + place * size, block + at, (size_t)size);
-      for (int d = 0; d < shape.count; d++) {
-        place += strides.at[d];
-        if (++index.at[d] < shape.at[d]) break;
-        place -= strides.at[d] * shape.at[d];
-        index.at[d] = 0;
-      }
-    }
+    for (int64_t at = 0; at < length; at += size)
+      memcpy(to + transposed_next(&walk) * size, block + at, (size_t)size);
   }
 }
 
@@ -202,29 +213,36 @@ static void swap_bytes(uint8_t *bytes, size_t size, size_t width) {
 }
 
 // Each string is padded with zeros to the same number of letters, which are bytes or UTF-32.
-static void read_labels(const header *h, input_stream *in, size_t size, hilo_tensor *codes,
-                        category_coder *coder) {
-  arena *a = arena_child(h->arena);
-  char *bytes = NEW_ARRAY(a, char, size);
-  input_read(in, bytes, size);
+static const char **read_strings(arena *a, const header *h, input_stream *in) {
+  char *bytes = NEW_ARRAY(a, char, h->size);
+  input_read(in, bytes, h->size);
   const char *at = bytes;
   if (h->letter_size > 1)
-    at = recode(a, h->big_endian ? "UTF-32BE" : "UTF-32LE", "UTF-8", bytes, size).data;
+    at = recode(a, h->big_endian ? "UTF-32BE" : "UTF-32LE", "UTF-8", bytes, h->size).data;
   if (!at) fail(HILO_INVALID, "%s: the strings are not valid Unicode", in->name);
-  const char **labels = NEW_ARRAY(a, const char *, codes->count);
-  dims strides = dims_strides(h->shape);
-  for (int64_t i = 0; i < codes->count; i++) {
+  const char **strings = NEW_ARRAY(a, const char *, h->count);
+  transposed_walk walk = file_order(h);
+  for (int64_t i = 0; i < h->count; i++) {
     const char *start = at;
     for (int k = 0; k < h->label_length; k++) {
       at++;
       while (h->letter_size > 1 && (*at & 0xc0) == 0x80) at++;
     }
-    int64_t place = h->column_major ? 0 : i, rest = i;
-    for (int d = 0; h->column_major && d < h->shape.count; rest /= h->shape.at[d++])
-      place += rest % h->shape.at[d] * strides.at[d];
-    labels[place] = arena_string(a, start, (size_t)(at - start));
+    strings[transposed_next(&walk)] = arena_string(a, start, (size_t)(at - start));
   }
-  if (!add_if_categories(coder, in->name, labels, codes)) {
+  return strings;
+}
+
+const char **npy_read_strings(arena *owner, input_stream *in, int64_t *out_count) {
+  header h = read_header(owner, in, HILO_I32, true);
+  *out_count = h.count;
+  return h.label_length ? read_strings(owner, &h, in) : NULL;
+}
+
+static void read_labels(const header *h, input_stream *in, hilo_tensor *codes,
+                        category_coder *coder) {
+  arena *a = arena_child(h->arena);
+  if (!add_if_categories(coder, in->name, read_strings(a, h, in), codes)) {
     fail(HILO_INVALID, "%s: the strings are no categories; if they are numbers, save them as such",
          in->name);
   }
@@ -233,27 +251,17 @@ static void read_labels(const header *h, input_stream *in, size_t size, hilo_ten
 
 hilo_tensor *npy_read(arena *owner, input_stream *in, hilo_dtype expected, category_coder *coder) {
   header h = read_header(owner, in, expected, coder && dtype_is(expected, KIND_BITS));
-  hilo_shape shape = {h.dtype, h.shape.count, h.shape.at};
-  int64_t count = 0;
-  fail_if(status_prefix(shape_count(shape, &count), "%s", in->name));
-  size_t size = (size_t)count * (h.label_length ? (size_t)h.label_length * (size_t)h.letter_size
-                                                : hilo_dtype_size(h.dtype));
-  if (in->left != UNKNOWN_SIZE && in->left != size) {
-    fail(HILO_INVALID, "%s: the header describes %zu bytes of data, but %" PRIu64 " follow it",
-         in->name, size, in->left);
-  }
-  hilo_tensor *tensor = arena_tensor(owner, shape);
+  hilo_tensor *tensor = arena_tensor(owner, (hilo_shape){h.dtype, h.shape.count, h.shape.at});
   if (h.label_length) {
-    read_labels(&h, in, size, tensor, coder);
+    read_labels(&h, in, tensor, coder);
     return tensor;
   }
-  uint8_t *bytes = tensor->data;
   if (h.column_major) {
-    read_column_major(in, h.shape, tensor);
+    read_column_major(&h, in, tensor->data);
   } else {
-    input_read(in, bytes, size);
+    input_read(in, tensor->data, h.size);
   }
-  if (h.big_endian) swap_bytes(bytes, size, hilo_dtype_size(dtype_of(h.dtype)->part));
+  if (h.big_endian) swap_bytes(tensor->data, h.size, hilo_dtype_size(dtype_of(h.dtype)->part));
   tensor_clear_spare_bits(tensor);
   return tensor;
 }

@@ -14,6 +14,9 @@ enum { NPY_FIRST_BYTE = 0x93 };
 // unless that is NULL.
 hilo_tensor *npy_read(arena *owner, input_stream *in, hilo_dtype expected, category_coder *coder);
 
+// The elements of an array of strings, in row-major order and in UTF-8; NULL if it holds numbers.
+const char **npy_read_strings(arena *owner, input_stream *in, int64_t *out_count);
+
 // All that precedes the elements of a row-major array.
 text npy_header(arena *a, hilo_shape shape);
 

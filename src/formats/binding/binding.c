@@ -14,7 +14,7 @@
 enum { MOST_KEYS_LISTED = 20 };
 
 typedef struct archive_key {
-  array_holder *archive, *rival;  // where it is, and another place that has it too
+  array_holder *archive, *duplicate;  // the archive that has it, and any second one
   int index;
   const char *taken_by;  // the name of the argument that it has bound to
   bool is_full_name;     // of some argument, and so not the short name of another
@@ -68,7 +68,7 @@ void binder_add(binder *b, array_holder *holder) {
     const char *name = with_dots(b->arena, holder->keys[i]);
     archive_key *key = table_find(&b->keys, name, strlen(name));
     if (key) {
-      key->rival = holder;
+      key->duplicate = holder;
     } else {
       key = COPY_ARRAY(b->arena, archive_key, &((archive_key){.archive = holder, .index = i}), 1);
       *table_slot(b->arena, &b->keys, name, strlen(name)) = key;
@@ -88,12 +88,12 @@ static archive_key *match_key(binder *b, const char *name) {
 
 static void bind_key(binder *b, int argument, const archive_key *key) {
   const array_holder *archive = key->archive;
-  if (key->rival == archive) {
+  if (key->duplicate == archive) {
     text_printf(&b->problems, "\n  key '%s' is in %s twice", archive->keys[key->index],
                 archive->name);
-  } else if (key->rival) {
+  } else if (key->duplicate) {
     text_printf(&b->problems, "\n  key '%s' is in both %s and %s", archive->keys[key->index],
-                archive->name, key->rival->name);
+                archive->name, key->duplicate->name);
   }
   b->choices[argument] = (array_choice){.holder = archive, .index = key->index};
 }
@@ -133,7 +133,7 @@ static void bind_columns(binder *b, int argument, char *names) {
 
 bool is_in_branch(const hilo_signature *signature, int index, const char *branch) {
   const char *name = argument_name(signature, index, false);
-  return name && !strncmp(name, branch, strlen(branch)) && name[strlen(branch)] == '.';
+  return is_within_path(name, branch) && name[strlen(branch)];
 }
 
 // Binds each argument under the path `branch` that has a key under `prefix`. Returns false if the
@@ -206,7 +206,7 @@ static void bind_paths(binder *b, bool shortened) {
 
 // A key that may fit an argument but for case and separators.
 typedef struct folded_key {
-  const char *written, *rival;  // the second is another key that folds to the same
+  const char *written, *duplicate;  // the second is another key that folds to the same
   bool keeps_case;
 } folded_key;
 
@@ -223,7 +223,7 @@ static table fold_unused_keys(const binder *b) {
       if (!*name || find_key(b, key)->is_used) continue;
       folded_key **slot = (folded_key **)table_slot(b->arena, &folded, name, strlen(name));
       if (*slot) {
-        (*slot)->rival = key;
+        (*slot)->duplicate = key;
       } else {
         *slot = COPY_ARRAY(b->arena, folded_key, &((folded_key){key, NULL, has_match}), 1);
       }
@@ -241,9 +241,9 @@ static void bind_folded_paths(binder *b, const table *keys, bool shortened) {
     if (!found || (!name[1] && (found->keeps_case || !lacks_value(b, i)))) continue;
     archive_key *key = match_key(b, found->written);
     const char *argument = describe_argument(b->arena, b->signature, i);
-    if (found->rival) {
+    if (found->duplicate) {
       text_printf(&b->problems, "\n  both '%s' and '%s' fit %s; choose with %s", found->written,
-                  found->rival, argument, b->option);
+                  found->duplicate, argument, b->option);
     }
     take_key(b, i, key);
     PUSH(b->arena, b->notes,
@@ -265,14 +265,16 @@ bool lacks_value(const binder *b, int argument) {
          !hilo_signature_argument(b->signature, (size_t)argument)->default_value;
 }
 
-// `sigma_y` is another quantity than `sigma` or `sigma_x`. The name is folded.
+// Whether the key ends in a one-letter subscript that the folded `name` lacks. `sigma_y` is then no
+// misspelling of `sigma` or `sigma_x`.
 static bool has_other_subscript(const char *key, const char *name) {
   const char *last = strrchr(key, '_');
   return last && strlen(last) == 2 && *name &&
          tolower((unsigned char)last[1]) != name[strlen(name) - 1];
 }
 
-// A column cannot have been meant for a scalar, unless it has the scalar's very name.
+// Fails if an unused key of the archive looks like a misspelling of the argument's name. For a
+// scalar argument, a table's column counts only if the folded names are equal.
 static void refuse_near_key(const binder *b, int argument, const char *name,
                             const array_holder *archive) {
   bool could_fit =
@@ -321,8 +323,9 @@ void check_defaults(const binder *b) {
   }
 }
 
-// Checkpoints often have a level more or less than the function's pytree. That shows in a key that
-// is all of an argument's path but its start, or in one that ends as all but its first part.
+// Suggests a --bind rule when a checkpoint is nested one level more or less than the arguments. For
+// the argument `params.h.w`, the key `model.h.w` suggests `params=model`, and the key `w` suggests
+// `params.h=`.
 static void suggest_branch(text *out, const binder *b, const array_holder *archive) {
   for (int i = b->first_argument; i < b->argument_count; i++) {
     const char *path = argument_name(b->signature, i, false);

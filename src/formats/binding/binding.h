@@ -70,7 +70,8 @@ int find_argument(const hilo_signature *signature, const char *option, const cha
 // Whether an argument's path goes on from `branch`, as "params.h.0" does from "params".
 bool is_in_branch(const hilo_signature *signature, int index, const char *branch);
 
-// An argument's path, or that path less its first part; NULL if it has none.
+// An argument's path, such as "params.w", or if `shortened` the path without its first part, "w".
+// NULL if there is no such name.
 const char *argument_name(const hilo_signature *signature, int index, bool shortened);
 
 // A rule to suggest, such as `--bind 2=w`, in quotes if a shell would act on the key.

@@ -9,21 +9,16 @@
 
 #include "base/attempt.h"
 #include "base/text.h"
+#include "formats/names.h"
 #include "formats/values/literal.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
-
-// A path also names what is under it, as "priors" does "priors.scale".
-static bool names(const char *path, const char *key) {
-  size_t length = strlen(path);
-  return !strncmp(path, key, length) && (!key[length] || key[length] == '.');
-}
 
 const hilo_named_constant *find_constant(const hilo_signature *signature, const char *key,
                                          bool is_column) {
   const hilo_named_constant *c = NULL, *by_short_name = NULL;
   for (size_t i = 0; (c = hilo_signature_constant(signature, i)); i++) {
-    if (is_column ? !strcmp(c->name, key) : names(c->name, key)) return c;
+    if (is_column ? !strcmp(c->name, key) : is_within_path(key, c->name)) return c;
     const char *dot = strchr(c->name, '.');
     bool is_array = strstr(c->digest, "[]");
     if (dot && !strcmp(dot + 1, key) && (is_array || !is_column)) by_short_name = c;
@@ -44,49 +39,52 @@ static bool has_hash(const hilo_named_constant *constant, struct sha256_ctx *has
   return colon && !strcmp(colon + 1, digits);
 }
 
-static bool has_text(const hilo_named_constant *constant, const char *lines) {
-  if (!lines) return false;
+// The elements of a file's array, as they are written.
+typedef struct cell_list {
+  const char **at;  // NULL if the array is binary numbers
+  int64_t count;
+} cell_list;
+
+// The text without the spaces around it, or "" if it stands for a missing value. Python's `None`
+// does too, since pandas reads it so.
+static const char *normalize(arena *a, const char *start, size_t length) {
+  static const char kSpaces[] = " \t\r";
+  while (length && strchr(kSpaces, start[length - 1])) length--;
+  const char *cell = arena_string(a, start, length);
+  cell += strspn(cell, kSpaces);
+  return is_missing_value(cell) || !strcmp(cell, "None") ? "" : cell;
+}
+
+static void hash_text(struct sha256_ctx *hash, const char *string) {
+  sha256_update(hash, strlen(string), (const uint8_t *)string);
+}
+
+// In an array, each line of a cell is normalized by itself.
+static bool has_text(arena *a, const hilo_named_constant *constant, cell_list cells) {
+  bool is_array = is_of_kind(constant, "text[]");
   struct sha256_ctx hash;
   sha256_init(&hash);
-  sha256_update(&hash, strlen(lines), (const uint8_t *)lines);
+  for (int64_t i = 0; i < cells.count; i++) {
+    if (i) hash_text(&hash, "\n");
+    const char *line = cells.at[i];
+    for (const char *end; is_array && (end = strchr(line, '\n')); line = end + 1) {
+      hash_text(&hash, normalize(a, line, (size_t)(end - line)));
+      hash_text(&hash, "\n");
+    }
+    hash_text(&hash, is_array ? normalize(a, line, strlen(line)) : line);
+  }
   return has_hash(constant, &hash);
 }
 
-// Python's `None` too, which pandas reads as a missing value.
-static bool is_gap(const char *cell) { return is_missing_value(cell) || !strcmp(cell, "None"); }
-
-typedef LIST(const char *) cell_list;
-
-// The lines without the spaces around them, and with "" for each missing value.
-static cell_list split_cells(arena *a, const char *lines) {
-  static const char kSpaces[] = " \t\r";
-  cell_list cells = {0};
-  for (char *rest = arena_string(a, lines, strlen(lines)), *cell; (cell = strsep(&rest, "\n"));) {
-    cell += strspn(cell, kSpaces);
-    for (char *end = cell + strlen(cell); end > cell && strchr(kSpaces, end[-1]);) *--end = 0;
-    PUSH(a, cells, is_gap(cell) ? "" : cell);
-  }
-  return cells;
-}
-
-static const char *join_cells(arena *a, cell_list cells) {
-  text lines = {.arena = a};
-  for (int i = 0; i < cells.count; i++) text_printf(&lines, "%s%s", i ? "\n" : "", cells.at[i]);
-  return text_string(&lines);
-}
-
-// As array_file_read(), but a missing value in a table or in JSON is NaN.
-static const hilo_tensor *read_with_gaps(arena *a, const array_file *file, int index) {
-  const char *lines = file->csv || file->json ? array_file_text(a, file, index) : "";
-  if (!*lines) return array_file_read(a, file, index);
-  cell_list cells = split_cells(a, lines);
-  if (file->csv && cells.count != file->csv->rows.count) return array_file_read(a, file, index);
-  hilo_tensor *numbers = arena_tensor(a, (hilo_shape){HILO_F64, 1, (int64_t[]){cells.count}});
-  for (int i = 0; i < cells.count; i++) {
+// The numbers of a table's column or a member of JSON, with NaN for each missing value.
+static const hilo_tensor *parse_numbers(arena *a, const array_file *file, int index,
+                                        cell_list cells) {
+  hilo_tensor *numbers = arena_tensor(a, (hilo_shape){HILO_F64, 1, &cells.count});
+  for (int64_t i = 0; i < cells.count; i++) {
     const char *cell = cells.at[i];
     scalar x = {.re = NAN};
     if (*cell && file->csv) {
-      x = csv_number(file->csv, i, index, HILO_F64);
+      x = csv_number(file->csv, (int)i, index, HILO_F64);
     } else if (*cell && !(literal_is_scalar(cell) && literal_read(cell, HILO_F64, &x))) {
       fail(HILO_INVALID, "not a number");
     }
@@ -132,10 +130,10 @@ static double read_date(const char *cell, const char *format) {
 static bool has_dates(arena *a, const hilo_named_constant *constant, cell_list cells) {
   static const char *const kFormats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y%m%d",  "%d/%m/%Y",
                                          "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y"};
-  hilo_tensor *times = arena_tensor(a, (hilo_shape){HILO_F64, 1, (int64_t[]){cells.count}});
+  hilo_tensor *times = arena_tensor(a, (hilo_shape){HILO_F64, 1, &cells.count});
   double *x = times->data;
   for (int k = 0; k < COUNT_OF(kFormats); k++) {
-    for (int i = 0; i < cells.count; i++)
+    for (int64_t i = 0; i < cells.count; i++)
       x[i] = *cells.at[i] ? read_date(cells.at[i], kFormats[k]) : NAN;
     if (has_numbers(constant, times)) return true;
   }
@@ -163,18 +161,20 @@ typedef struct file_check {
 
 static void compare_with_file(arena *a, void *state) {
   file_check *c = state;
-  // A date that is not text may be the number of milliseconds, as in pandas' JSON.
-  const char *dates =
-      is_of_kind(c->constant, "date") ? array_file_text(a, c->file, c->index) : NULL;
-  c->is_same = dates && has_dates(a, c->constant, split_cells(a, dates));
-  if (c->is_same) return;
-  if (!is_of_kind(c->constant, "text")) {
-    c->is_same = has_numbers(c->constant, read_with_gaps(a, c->file, c->index));
-    return;
+  cell_list cells = {0};
+  cells.at = array_file_strings(a, c->file, c->index, &cells.count);
+  if (is_of_kind(c->constant, "text")) {
+    c->is_same = cells.at && has_text(a, c->constant, cells);
+  } else if (!cells.at) {
+    c->is_same = has_numbers(c->constant, array_file_read(a, c->file, c->index));
+  } else {
+    for (int64_t i = 0; i < cells.count; i++)
+      cells.at[i] = normalize(a, cells.at[i], strlen(cells.at[i]));
+    // A date may also be written as its number of milliseconds, as in pandas' JSON.
+    c->is_same = (is_of_kind(c->constant, "date") && has_dates(a, c->constant, cells)) ||
+                 ((c->file->csv || c->file->json) &&
+                  has_numbers(c->constant, parse_numbers(a, c->file, c->index, cells)));
   }
-  const char *lines = array_file_text(a, c->file, c->index);
-  if (lines && is_of_kind(c->constant, "text[]")) lines = join_cells(a, split_cells(a, lines));
-  c->is_same = has_text(c->constant, lines);
 }
 
 void check_constant_in_file(arena *a, const hilo_named_constant *constant, const array_file *file,

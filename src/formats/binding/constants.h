@@ -1,12 +1,13 @@
-// Holding a data file to the constants that a program was exported with. Every error is a fail().
+// Checks a data file against the constants that a program was exported with, of which the program
+// keeps only digests. Every error is a fail().
 #ifndef HILO_FORMATS_BINDING_CONSTANTS_H
 #define HILO_FORMATS_BINDING_CONSTANTS_H
 
 #include "formats/arrays/arrays.h"
 #include "hilo/module.h"
 
-// The constant that a key names: by its path, or by that less its first part; or NULL. A column
-// cannot have been meant for a scalar, unless it has the scalar's full name.
+// The constant that a key names, or NULL. Both `prior.sd` and `sd` name the constant `prior.sd`. A
+// table's column names a scalar only by its full path.
 const hilo_named_constant *find_constant(const hilo_signature *signature, const char *key,
                                          bool is_column);
 

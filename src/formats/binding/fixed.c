@@ -1,4 +1,4 @@
-// Arguments that a program was specialized to.
+// Checks the value given for a fixed argument: one whose value the program was specialized to.
 #include <math.h>
 
 #include "base/attempt.h"
@@ -8,11 +8,11 @@
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
-typedef struct request {
+typedef struct fixed_check {
   const hilo_signature *signature;
   int index;
   const hilo_tensor *value;
-} request;
+} fixed_check;
 
 static bool are_same_floats(double x, double y) { return x == y || (isnan(x) && isnan(y)); }
 
@@ -32,7 +32,7 @@ static bool is_same_element(const hilo_tensor *given, const hilo_tensor *fixed, 
 }
 
 static void compare(arena *a, void *state) {
-  const request *r = state;
+  const fixed_check *r = state;
   const hilo_tensor *fixed = hilo_signature_argument(r->signature, (size_t)r->index)->default_value;
   check_dimensions(a, r->signature, r->index, "its value", r->value->shape);
   for (int64_t i = 0; i < fixed->count; i++) {
@@ -54,5 +54,5 @@ hilo_status *hilo_signature_check_fixed(const hilo_signature *signature, size_t 
     return status_new(HILO_INVALID, "@%s has no argument %zu", hilo_signature_name(signature),
                       index);
   }
-  return argument->is_fixed ? attempt(compare, &(request){signature, (int)index, value}) : NULL;
+  return argument->is_fixed ? attempt(compare, &(fixed_check){signature, (int)index, value}) : NULL;
 }

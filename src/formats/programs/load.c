@@ -6,13 +6,13 @@
 #include "formats/encoding.h"
 #include "formats/programs/bytecode/bytecode.h"
 
-typedef struct request {
+typedef struct load_call {
   const char *name;
   const char *data;  // NULL to read the file `name`
   size_t size;
   int first_line;
   hilo_module **out_module;
-} request;
+} load_call;
 
 // A pipe has no size, and is read until it ends or shows that it is not a program.
 static span read_file(arena *scratch, arena *a, const char *path) {
@@ -32,7 +32,7 @@ static span read_file(arena *scratch, arena *a, const char *path) {
 
 // A module keeps its text, so a file is read straight into one.
 static void read_module(arena *scratch, void *state) {
-  const request *r = state;
+  const load_call *r = state;
   hilo_module *module = module_new(scratch, NULL);
   span all = r->data ? (span){r->data, r->size} : read_file(scratch, &module->arena, r->name);
   if (is_bytecode(all)) {
@@ -55,7 +55,7 @@ hilo_status *module_parse_section(const char *name, const void *data, size_t siz
                                   hilo_module **out_module) {
   *out_module = NULL;
   if (!data && size) return status_new(HILO_INVALID, "the program's text is NULL");
-  request r = {name ? name : "<text>", data ? data : "", size, first_line, out_module};
+  load_call r = {name ? name : "<text>", data ? data : "", size, first_line, out_module};
   return attempt(read_module, &r);
 }
 
@@ -67,5 +67,5 @@ hilo_status *hilo_module_parse(const char *name, const void *data, size_t size,
 hilo_status *hilo_module_load(const char *path, hilo_module **out_module) {
   *out_module = NULL;
   if (!path) return status_new(HILO_INVALID, "the program's path is NULL");
-  return attempt(read_module, &(request){path, NULL, 0, 1, out_module});
+  return attempt(read_module, &(load_call){path, NULL, 0, 1, out_module});
 }

@@ -75,7 +75,8 @@ bool could_be_categories(const category_coder *coder, hilo_dtype dtype, const ch
   return coder && dtype_is(dtype, KIND_BITS) && !literal_is_scalar(first);
 }
 
-// A few amounts may be labels beside others, as doses are beside `placebo`.
+// A column such as `placebo`, `5 mg`, `10 mg` is categories: amounts count as labels if there are
+// only a few distinct ones beside a true label.
 bool are_categories(const char *const *words, int64_t count) {
   static const char *const kNoAmount[] = {"unknown", "missing", NULL};
   const char *distinct[MOST_AMOUNTS + 2] = {0};
@@ -122,7 +123,7 @@ static wchar_t plain_form(wchar_t c) {
   return c == 0x2018 || c == 0x2019 ? '\'' : c >= 0x2010 && c <= 0x2014 ? '-' : c;
 }
 
-// In `AA`, `Aa` and `aaBb`, the case is the meaning.
+// Labels such as `AA`, `Aa` and `aaBb` differ in meaning by case, and so are not folded.
 static bool is_genotype(const char *at) {
   while (isalpha((unsigned char)*at) && !strncasecmp(at, at + 1, 1)) at += 2;
   return !*at;
@@ -202,12 +203,6 @@ void add_categories(category_coder *coder, const char *name, const char *const *
 
 bool add_if_categories(category_coder *coder, const char *name, const char *const *words,
                        hilo_tensor *codes) {
-  if (coder && coder->only_joins) {
-    text lines = {.arena = coder->arena};
-    for (int64_t i = 0; i < codes->count; i++) text_printf(&lines, "%s%s", i ? "\n" : "", words[i]);
-    coder->joined = text_string(&lines);
-    return true;
-  }
   if (!codes->shape.rank || !codes->count ||
       !could_be_categories(coder, codes->shape.dtype, words[0]) ||
       !are_categories(words, codes->count))
@@ -294,8 +289,9 @@ static bool repeats_labels(const label_array *array) {
   return array->count >= OFTEN * (int64_t)array->levels.count;
 }
 
-// Whether `x`, whose labels `y` has too, would give one of them another code if each were coded
-// alone. But `no` and `yes` together are 0 and 1, even beside a column that also has `maybe`.
+// Whether coding the arrays separately would give one of `x`'s labels two different codes. All of
+// `x`'s labels are in `y`. An array with both `no` and `yes` always gets 0 and 1, even if `y` also
+// has `maybe`, and does not count.
 static bool has_other_codes(const label_array *x, const label_array *y) {
   const char *truth = find_word_for_true(x->levels);
   if (!truth) return !sorts_first(x, y);
@@ -308,8 +304,10 @@ static bool has_other_codes(const label_array *x, const label_array *y) {
   return code != !strcmp(only->folded, truth);
 }
 
-// Home and away teams are one set of categories, whichever of them each column lacks. Hair and eyes
-// are not, just because both can be brown: long columns over one set would share more than that.
+// Whether two arrays draw on one set of categories, and so must share their codes. `home` and
+// `away` columns do, even if some club appears in only one of them. `hair` and `eyes` do not just
+// because both have `brown`: long columns over one set would share more labels. Fails if the
+// overlap leaves it unclear.
 static bool share_labels(arena *a, const label_array *x, const label_array *y) {
   if (x->levels.count > y->levels.count) return share_labels(a, y, x);
   int shared = 0;

@@ -14,8 +14,6 @@ typedef struct category_coder {
   arena *arena;
   LIST(struct label_array *) arrays;
   LIST(const char *) notes;  // which code is which, once they are assigned
-  bool only_joins;           // if set, add_if_categories() stores the words and gives no codes
-  const char *joined;        // those words, a line for each
 } category_coder;
 
 // Whether a word stands for a missing value, as "", `NA` and `#N/A` do.
@@ -33,8 +31,8 @@ bool are_categories(const char *const *words, int64_t count);
 void add_categories(category_coder *coder, const char *name, const char *const *labels,
                     int64_t count, hilo_tensor *codes, int64_t first, int64_t stride);
 
-// The same for a label for each element. Returns false, and adds nothing, if they are not
-// categories.
+// add_categories() with one word for each element of `codes`. Returns false, and adds nothing, if
+// the words are not categories.
 bool add_if_categories(category_coder *coder, const char *name, const char *const *words,
                        hilo_tensor *codes);
 

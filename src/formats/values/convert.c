@@ -82,14 +82,14 @@ hilo_tensor *convert_argument(arena *owner, const char *name, const hilo_tensor 
   return result;
 }
 
-typedef struct request {
+typedef struct convert_call {
   const hilo_tensor *tensor;
   hilo_dtype to;
   hilo_tensor **out_tensor;
-} request;
+} convert_call;
 
-static void serve(arena *scratch, void *state) {
-  const request *r = state;
+static void convert_for_caller(arena *scratch, void *state) {
+  const convert_call *r = state;
   *r->out_tensor = hilo_tensor_retain(convert_argument(scratch, "the array", r->tensor, r->to));
 }
 
@@ -97,5 +97,5 @@ hilo_status *hilo_tensor_convert(const hilo_tensor *tensor, hilo_dtype dtype,
                                  hilo_tensor **out_tensor) {
   *out_tensor = NULL;
   REQUIRE_ARGUMENT(tensor);
-  return attempt(serve, &(request){tensor, dtype, out_tensor});
+  return attempt(convert_for_caller, &(convert_call){tensor, dtype, out_tensor});
 }

@@ -93,7 +93,8 @@ typedef struct layout {
   int shown;
 } layout;
 
-// Shows the part of the tensor that has `axis` and the axes after it, the `part`th of its kind.
+// Writes the subarray that spans `axis` and the later axes. `part` is its row-major position among
+// the earlier axes.
 static void lay_out(layout *l, int axis, int64_t part) {
   hilo_shape shape = l->tensor->shape;
   if (axis == shape.rank) {

@@ -79,8 +79,8 @@ bool literal_is_scalar(const char *word) {
   return end && !*end;
 }
 
-// False if a finite number is out of range. A double is as good as the digits, unless it has lost
-// the units of a large number, or all of a small one.
+// Returns false if a finite number is out of range. The number before rounding is kept as a double,
+// unless that would lose the units digit of a large number or turn a tiny one into zero.
 static bool read_float(const char *digits, hilo_dtype dtype, double *out_value,
                        long double *out_written) {
   errno = 0;

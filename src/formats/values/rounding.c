@@ -23,7 +23,7 @@ enum { OFFSET_RANGES = 4, FEW_ROWS = 8, SMALL_NUMBER = 2, FEW_STEPS = 8, CLEAR_G
 // A column, a row or all of an array.
 typedef struct line {
   int64_t first, stride, count;
-  double least_error;  // a smaller one is ordinary, whatever the range
+  double least_error;  // a smaller error is always accepted
 } line;
 
 static double load_float(const hilo_tensor *tensor, int64_t i) {
@@ -39,7 +39,7 @@ static long double before(const rounding *r, int64_t i) {
 
 static double after(const rounding *r, int64_t i) { return load_float(r->rounded, i); }
 
-// Of the finite values in a line.
+// The range and the rounding error of the finite values in a line.
 typedef struct extent {
   long double lowest, highest;
   double error;                // the largest
@@ -118,8 +118,9 @@ static const char *wider_type(hilo_dtype dtype) {
                            : "a wider type, such as f64 (jax_enable_x64) or an integer";
 }
 
-// Whether the values differ only by an earlier rounding. That of f64 can be anywhere. That of f32
-// counts only in small numbers, such as sums of probabilities: in large ones it looks like
+// Whether the values were meant to be equal, and differ only by an earlier rounding, as sums of
+// probabilities such as 0.9999999 and 1 do. Differences at the precision of f64 always count as
+// such noise. Those at the precision of f32 count only in small numbers, since large ones may be
 // timestamps.
 static bool is_noise(hilo_dtype dtype, long double range, long double size) {
   if (range < kNoise * size) return true;
@@ -127,12 +128,12 @@ static bool is_noise(hilo_dtype dtype, long double range, long double size) {
          (dtype == HILO_F32 || range < FEW_STEPS * FLT_EPSILON * size);
 }
 
-// The error alone decides if it is a good part of the range. A smaller one erases too if it merges
-// many values that were meant to differ, unlike the neighbours in a dense sample: readings far from
-// zero, or values so close that even f32 has few steps between them. Whole numbers may be ids or
-// dates, so it is enough that it blurs the gaps between those that it moves, unless they are
-// spread as widely as a large sample of amounts.
-// Returns what is lost, or NULL.
+// Describes what the rounding loses, or returns NULL if it is harmless. It does harm if:
+// - the error is a large part of the line's range (kErasingError);
+// - the error is coarse, and makes many distinct values equal (kMostMerged). Coarse means at least
+//   1 in whole numbers or in values far from zero, or else over kCoarseError of the range;
+// - the values are whole numbers, which may be ids or dates, and the error is comparable to many of
+//   the gaps between them. Amounts in a large sample are exempt, as their spread dwarfs the error.
 static const char *find_erasure(arena *a, const rounding *r, line l, extent e) {
   hilo_dtype dtype = r->rounded->shape.dtype;
   long double range = e.highest - e.lowest, size = fmaxl(fabsl(e.lowest), fabsl(e.highest));
@@ -173,7 +174,8 @@ static extent check_quantity(arena *a, const char *name, const rounding *r, line
   return e;
 }
 
-// Clears most lines by their first few values, given a bound on their error.
+// A quick test that spares most lines a full scan: whether the first few values already lie so far
+// apart that an error of this size is harmless.
 static bool is_spread_out(const rounding *r, line l, double error) {
   for (int64_t k = 1; error < 1 && k < l.count && k < FEW_ROWS; k++) {
     long double gap = fabsl(before(r, l.first + k * l.stride) - before(r, l.first));
@@ -182,8 +184,9 @@ static bool is_spread_out(const rounding *r, line l, double error) {
   return false;
 }
 
-// One column of a design matrix may hold timestamps. But in a matrix of weights or probabilities,
-// some columns are nearly constant by chance, so small numbers and short columns are let be.
+// Checks each column or row of a matrix, since one column of a design matrix may hold timestamps.
+// In a matrix of weights or probabilities some columns are nearly constant by chance, so errors in
+// small numbers and in short columns are ignored.
 static void check_lines(arena *a, const char *name, const rounding *r, const char *kind, line l,
                         int64_t count, int64_t step, double largest_error) {
   hilo_dtype dtype = r->rounded->shape.dtype;
@@ -203,7 +206,7 @@ void check_rounding(arena *scratch, const char *name, const rounding *r) {
   int64_t count = r->rounded->count;
   if (!dtype_is(shape.dtype, KIND_FLOAT) || !dtype_is(from, KIND_FLOAT) || !count) return;
   int64_t columns = shape.rank > 1 ? shape.dims[shape.rank - 1] : 1, rows = count / columns;
-  // Narrowing f32 further, or to 8 bits, is how weights are quantized: only units must survive it.
+  // Narrowing f32 further, or anything to 8 bits, is deliberate quantization: errors below 1 pass.
   double least = from != HILO_F64 || is_tiny_float(shape.dtype);
   for (int64_t i = 0; r->column_names && i < columns; i++) {
     check_quantity(scratch, r->column_names[i], r, (line){i, columns, rows, least});

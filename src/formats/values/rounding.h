@@ -1,5 +1,6 @@
-// Telling ordinary rounding from rounding that erases what an array says, as f32 does to
-// timestamps. docs/command.md gives the rules.
+// Detects rounding that destroys data. In f32, the timestamps 1700000001 and 1700000002 become the
+// same number, and that is an error; 0.1 losing its last digits is not. docs/command.md gives the
+// rules.
 #ifndef HILO_FORMATS_VALUES_ROUNDING_H
 #define HILO_FORMATS_VALUES_ROUNDING_H
 

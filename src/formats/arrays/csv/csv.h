@@ -27,8 +27,9 @@ typedef struct csv_file {
   LIST(const char *) comments;  // lines that start with '#', less that
   // The caller may set these two before it reads a number.
   bool allows_nan;  // otherwise NaN is a missing value
-  bool *is_used;    // by column; if none is, all are. Only these show what `1,234` means.
-  uint8_t *marks;   // what each column shows of that, once it is needed; then the used, then all
+  bool *is_used;    // by column; none means all. Used columns decide whether `1,234` is a fraction.
+  // A cache of the decimal marks seen: in each column, then in the used ones, then in the file.
+  uint8_t *marks;
 } csv_file;
 
 // What the caller knows of a column that it looks for.

@@ -7,7 +7,7 @@
 #include "formats/encoding.h"
 #include "formats/names.h"
 
-// The earlier wins a tie. So the comma, which may be a decimal mark, loses it.
+// In order of preference. The comma comes late, since it may be a decimal mark instead.
 #define DELIMITERS "\t;|, "
 
 enum { SAMPLE_LINES = 40, SAMPLE_BYTES = 1 << 16, FEWEST_SAMPLE_LINES = 4 };
@@ -16,8 +16,9 @@ typedef struct layout {
   arena *arena;
   csv_file *file;
   const table *wanted;
-  int matches;     // how many of the header's names are wanted
-  int rival_line;  // of another comment that would do as the header, with those names elsewhere
+  int matches;            // how many of the header's names are wanted
+  int other_header_line;  // of another comment that would do as the header, with those names
+                          // elsewhere
 } layout;
 
 static int count_numbers(const csv_row *row) {
@@ -54,8 +55,9 @@ static bool is_below_data(const csv_file *file, int header) {
   return false;
 }
 
-// The row with the most wanted names, of which one without numbers is the likelier. If there is
-// none, it is the first row, unless rows of one cell stand as a title above a wider row of words.
+// Returns the index of the header: the row with the most wanted names, preferring one without
+// numbers. If no row has a wanted name it is the first row, after any title lines of one cell that
+// stand above a wider row of words.
 static int find_header(layout *l) {
   const csv_row *rows = l->file->rows.at;
   int count = l->file->rows.count, best = 0;
@@ -111,11 +113,11 @@ static void take_header(layout *l, csv_row_list comments) {
     if (!names.count) names = split_comment(l, &comments.at[i], file->rows.at->count);
     int matches = count_wanted(l, &names);
     if (!taken && matches == l->matches && !agree_on_wanted(l, &names, &file->header))
-      l->rival_line = names.line;
+      l->other_header_line = names.line;
     if (!names.count || (matches <= l->matches && !is_data)) continue;
     file->header = names;
     l->matches = matches;
-    l->rival_line = taken = 0;
+    l->other_header_line = taken = 0;
     is_data = false;
   }
   file->rows.at += taken;
@@ -158,10 +160,12 @@ static bool may_count_rows(arena *a, const char *name) {
   return false;
 }
 
-// R's write.table() gives its first column no name. A last column without a name looks the same,
-// and so does a cell that holds the delimiter. So the first cells must be distinct, and either be
-// quoted like the header, or be something that the header's first name does not stand for: R's
-// default of 1, 2, 3 under `dose`, but not under `id`; or words, where numbers are needed.
+// Whether the first column holds row names. R's write.table() leaves that column out of the header,
+// so each row has one cell more than the header. An unnamed last column, or a stray delimiter,
+// looks the same. So the first cells must also be distinct, and one of these must hold:
+// - they are quoted, as the header is;
+// - they are R's default names 1, 2, 3, and the header starts with a name like `dose`, not `id`;
+// - they are words, and the header starts with a column that must be numbers.
 static bool has_row_names(arena *a, const csv_file *file, const table *wanted) {
   if (!is_one_name_short(file)) return false;
   bool is_quoted = file->header.starts_with_quote;
@@ -190,7 +194,9 @@ typedef struct fit {
   bool has_wanted, has_decimal_comma;
 } fit;
 
-// Among semicolons, a comma may cut `dose, mg` and `1,5` so that it seems to find a wanted name.
+// Whether a less preferred delimiter wins a tie. Finding a wanted name is not enough if the
+// preferred one shows decimal commas: in a file of semicolons, cutting `dose, mg` and `1,5` at the
+// commas also finds `dose`.
 static bool breaks_tie(fit later, fit earlier) {
   if (later.has_wanted == earlier.has_wanted) return later.numbers > earlier.numbers;
   return later.has_wanted && !earlier.has_decimal_comma;
@@ -322,10 +328,10 @@ csv_file *csv_parse(arena *owner, const char *name, char *content, const table *
   if (!file->rows.count) fail(HILO_INVALID, "%s: the file has no rows", name);
   layout l = {owner, file, .wanted = wanted};
   take_header(&l, comments);
-  if (l.rival_line) {
+  if (l.other_header_line) {
     fail(HILO_INVALID,
          "%s:%d: either this comment or that on line %d could name the columns; delete the other",
-         name, l.rival_line, file->header.line);
+         name, l.other_header_line, file->header.line);
   }
   if (count_numbers(&file->header) == file->header.count) {
     fail(HILO_INVALID, "%s:%d: the first row holds numbers, but must name the columns", name,

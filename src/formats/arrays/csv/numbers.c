@@ -14,7 +14,7 @@
 
 enum { LONGEST_NUMBER = 400 };
 
-// What the cells of a column show.
+// The decimal marks and thousands separators that a column's unambiguous cells use.
 enum {
   DECIMAL_POINT = 1,
   DECIMAL_COMMA = 2,
@@ -135,7 +135,8 @@ static bool has_decimal_commas(const csv_file *file) {
   return *marks & DECIMAL_COMMA;
 }
 
-// Settles an ambiguous number, if the marks that other cells show allow only one reading.
+// Decides whether a number such as `1,234` is a fraction or a thousand, from the `marks` that other
+// cells use. Returns false if they allow both readings, or neither.
 static bool settle(notation *n, unsigned marks) {
   bool is_point = n->decimal == '.';
   marks &= ~(unsigned)SURVEYED;
@@ -148,8 +149,9 @@ static bool settle(notation *n, unsigned marks) {
   return true;
 }
 
-// The cell's own column decides, and then those that are in use. If they show nothing, a point is
-// a decimal mark, except among semicolons or where another column has decimal commas.
+// Resolves an ambiguous number by the other cells of its column, or failing that by the other used
+// columns. If those say nothing, a point is taken as a decimal mark, unless the delimiter is a
+// semicolon or another column has decimal commas. Returns false if it stays ambiguous.
 static bool is_certain(const csv_file *file, int column, notation *n) {
   if (!n->is_ambiguous || settle(n, marks_of_column(file, column))) return true;
   unsigned marks = marks_of_used_columns(file) | marks_of_column(file, column);

@@ -9,7 +9,7 @@
 
 enum { FOOTER_ROWS = 6, FEWEST_TERMS = 2 };
 
-// As parts of the terms' absolute sum.
+// Tolerances, relative to the sum of the terms' absolute values.
 static const double kSummingError = 1e-12, kNearly = 0.01;
 
 static const char *const kTotals[] = {
@@ -59,7 +59,7 @@ typedef struct column_sum {
   int count;
 } column_sum;
 
-// Of the rows from `first` to before `end`, less those that `skips` marks, unless that is NULL.
+// Sums a column over the rows in [first, end), leaving out those marked in `skips` (optional).
 static column_sum add_up(const csv_file *file, int column, int first, int end, const bool *skips) {
   column_sum s = {0};
   for (int i = first; i < end; i++) {
@@ -75,9 +75,9 @@ static column_sum add_up(const csv_file *file, int column, int first, int end, c
 
 typedef enum sums { NO_SUMS, SOME_SUMS, ALL_SUMS } sums;
 
-// Compares a row with the sums of the rows from `first` to before `end`. It has ALL_SUMS if each of
-// its used numbers is one, as far as the printed digits can show. It has SOME_SUMS if any number is
-// nearly one, or is exactly half of one, as a total is below its subtotals.
+// Compares a row with the column sums of the rows in [first, end). ALL_SUMS: each used column of
+// the row equals its sum, to the printed digits. SOME_SUMS: some column is near its sum, or is
+// exactly half of it, as a grand total is when the rows above include subtotals.
 static sums compare_sums(const csv_file *file, int row, int first, int end) {
   bool has_sum = false, has_all = true, has_some = false;
   int terms = end - first;
@@ -96,8 +96,8 @@ static sums compare_sums(const csv_file *file, int row, int first, int end) {
   return has_sum && has_all ? ALL_SUMS : has_some ? SOME_SUMS : NO_SUMS;
 }
 
-// If each used number of the row is the sum or the mean of those rows, and one is not zero, returns
-// how many terms they have; and otherwise 0.
+// If each used column of the row is the sum or the mean of the rows in [first, end), and not all
+// are zero, returns the number of terms. Otherwise returns 0.
 static int count_summarized(const csv_file *file, int row, int first, int end, const bool *skips) {
   int terms = 0;
   for (int column = 0; column < file->rows.at[row].count; column++) {
@@ -144,9 +144,10 @@ static void refuse_other_totals(const csv_file *file) {
   }
 }
 
-// Fails if rows whose labels could mark summaries do sum up the other rows. One at either end of
-// the table may sum up all of them. Subtotals sum up the run above them or that below; but where a
-// label such as `ALL` is frequent, some rows do that by chance, so most must.
+// Fails if rows with labels such as `North Total` or `Mean` really do summarize other rows. The
+// first or last row may summarize the whole table. A subtotal summarizes the run of rows just above
+// or below it. If a label such as `ALL` is ordinary data, some of its rows match by chance, so at
+// least half of the labelled rows must.
 static void refuse_summaries(arena *a, const csv_file *file) {
   static const char kReason[] = "holds the sums or means of other rows";
   int count = file->rows.count, labelled = 0, matches[2] = {0}, example[2] = {-1, -1};

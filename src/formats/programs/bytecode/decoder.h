@@ -75,7 +75,7 @@ struct decoder {
   LIST(blob) blobs;
 
   text out, trailer;  // the ops; and the locations and resources, which follow them
-  size_t room;        // for more text, so that a short file cannot stand for a vast one
+  size_t room;        // bytes of text still allowed, which stops decompression bombs
   int depth;          // of the entries that are open
   LIST(span) constants;
   LIST(slot) slots;
@@ -103,7 +103,7 @@ cursor cursor_section(cursor *c, int *out_id);
 
 static inline span span_of(cursor c) { return (span){(const char *)c.at, (size_t)(c.end - c.at)}; }
 
-// These spend the decoder's room.
+// These count their output against the decoder's `room`, and fail when it runs out.
 void decoder_spend(decoder *d, size_t size);
 void put_span(decoder *d, text *out, span piece);
 void put_text(decoder *d, text *out, const char *piece);

@@ -124,7 +124,7 @@ static const char *read_member(cursor *c, entry *e) {
   return out.data;
 }
 
-// VHLO has strings for symbols. A nested one is the attribute for it.
+// VHLO writes a symbol as a string, but a nested symbol as a symbol attribute.
 static const char *read_symbol(cursor *c, entry *e) {
   decoder *d = c->decoder;
   entry *item = read_item(c, e, cursor_varint(c));
@@ -294,7 +294,7 @@ static void fill_form(decoder *d, entry *e, const spelling *s, const char *const
   if (bar_count) e->plain = arena_string(d->arena, e->text + bars[0], bars[1] - bars[0]);
 }
 
-// What is empty has "" for its plain value, and an array of equal items has theirs.
+// The plain value of an empty attribute is "", and that of an array of equal items is the item's.
 static void simplify_plain(entry *e) {
   if (!strcmp(e->text, "\"\"") || !strcmp(e->text, "[]") || !strcmp(e->text, "{}")) e->plain = "";
   if (*e->text != '[' || !e->items.count || !*e->items.at[0]->plain) return;

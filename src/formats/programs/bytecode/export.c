@@ -98,9 +98,9 @@ static ir_value **emit_call(ir_builder *b, const ir_function *callee, ir_value *
                      .result_count = body->result_count});
 }
 
-// How the arguments of a function and of its VJP meet. The VJP takes the Python function's
-// arguments and then a cotangent for each result, and returns a cotangent for each argument. Either
-// may have dropped arguments that it does not use, so the new @main takes those that one of them
+// Maps the arguments of a function and of its VJP onto those of the new @main. The VJP takes the
+// Python function's arguments and then a cotangent for each result, and returns a cotangent for
+// each argument. JAX drops unused arguments from each of the two, so @main takes the union of those
 // kept.
 typedef struct joining {
   exported primal, vjp;

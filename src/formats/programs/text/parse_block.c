@@ -266,7 +266,7 @@ static bool parse_op(parser *p) {
   if (!returns) {
     if (is_foreign_tensor_constant(&op)) op.code = OP_CONSTANT;
     append_op(p, &op, names, start);
-    // Digits that are elsewhere belong to an alias, which may be read again.
+    // Only digits within this op are discarded. Others belong to an alias, which may be read again.
     if (op.code == OP_CONSTANT && p->last_hex.start > start && p->last_hex.start < p->at)
       discard_text(p->last_hex);
     return false;

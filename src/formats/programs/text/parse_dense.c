@@ -130,7 +130,7 @@ static void decode_hex(parser *p, span digits, uint8_t *out) {
   }
 }
 
-// Room for all of a type's elements, or for one that stands for them all.
+// Room for all of a type's elements, or for the single element of a splat.
 static hilo_tensor *new_constant(parser *p, const ir_type *type, bool splat) {
   return arena_tensor(p->arena, splat ? (hilo_shape){.dtype = type->dtype} : type_shape(type));
 }

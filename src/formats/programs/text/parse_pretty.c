@@ -134,7 +134,7 @@ static ir_block *applied_region(parser *p, const op_text *op, span name) {
 }
 
 // reducer ::= `reducer` (`(` block-argument `,` block-argument `)`)+ region
-// The first of each pair come first among the region's arguments.
+// `reducer(%a0, %b0) (%a1, %b1)` gives the region the arguments %a0, %a1, %b0, %b1.
 static ir_block *parse_reducer(parser *p) {
   argument_list firsts = {0}, seconds = {0};
   scan_expect(p, "reducer");

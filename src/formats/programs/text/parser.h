@@ -88,7 +88,8 @@ void scan_leave(parser *p);
 const char *scan_enter_alias(parser *p);
 void scan_leave_alias(parser *p, const char *resume);
 
-// Accounts for text that is read once more, so that a short file cannot stand for a vast one.
+// Counts text that is read again, such as an alias's definition, against `expansion_left`. The
+// limit stops a short file from expanding exponentially.
 void scan_charge(parser *p, size_t size);
 
 // parse_type.c

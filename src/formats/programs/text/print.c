@@ -150,13 +150,13 @@ static void print_function(printer *p, const ir_function *function) {
   print_location(p, function->location);
 }
 
-typedef struct request {
+typedef struct print_call {
   const hilo_module *module;
   char **out_text;
-} request;
+} print_call;
 
 static void print_module(arena *scratch, void *state) {
-  const request *r = state;
+  const print_call *r = state;
   const hilo_module *module = r->module;
   printer p = {
       .arena = scratch, .out = {.arena = scratch}, .aliases = {.arena = scratch}, .indent = 1};
@@ -188,5 +188,5 @@ static void print_module(arena *scratch, void *state) {
 hilo_status *hilo_module_print(const hilo_module *module, char **out_text) {
   *out_text = NULL;
   if (!module) return status_new(HILO_INVALID, "the module is NULL");
-  return attempt(print_module, &(request){module, out_text});
+  return attempt(print_module, &(print_call){module, out_text});
 }
