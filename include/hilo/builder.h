@@ -68,6 +68,55 @@ HILO_API hilo_dtype hilo_value_dtype(hilo_builder *b, hilo_value x);
 HILO_API hilo_dims hilo_value_dims(hilo_builder *b, hilo_value x);
 HILO_API int64_t hilo_value_dim(hilo_builder *b, hilo_value x, int axis);
 
+// Variables, loops and branches
+//
+//   hilo_variable total = hilo_declare(b, "total", hilo_scalar(b, 0));
+//   hilo_value i = hilo_begin_for(b, hilo_integer(b, 0), hilo_integer(b, 10));
+//   hilo_set(b, total, hilo_add(b, hilo_get(b, total), hilo_take(b, x, i, 0)));
+//   hilo_end_loop(b);
+//
+// What lies between a begin and its end is a block. The values and variables that are made in a
+// block end with it, so its results leave through variables that were declared before it.
+
+// A place that holds an array while the program runs. A loop carries just the variables that are
+// set inside it. Like a value, it needs no releasing, and its members are private.
+typedef struct hilo_variable {
+  uint64_t builder, index;
+} hilo_variable;
+
+// The variable keeps the element type and the shape of `initial`. `name` is for error messages, and
+// need not be unique.
+HILO_API hilo_variable hilo_declare(hilo_builder *b, const char *name, hilo_value initial);
+
+// What the variable holds at this point. A later hilo_set() does not change the value returned.
+HILO_API hilo_value hilo_get(hilo_builder *b, hilo_variable v);
+
+// `x` has the variable's type, or is a weak scalar, which fills it. Of callbacks, only those of
+// loops and branches may set a variable that was declared outside them.
+HILO_API void hilo_set(hilo_builder *b, hilo_variable v, hilo_value x);
+
+// Begins a loop over the integers from `start` up to but without `limit`, and returns its index.
+HILO_API hilo_value hilo_begin_for(hilo_builder *b, hilo_value start, hilo_value limit);
+
+// Begins a loop with two blocks. The first computes a boolean scalar before each trip, and ends by
+// giving it to hilo_do(). The second is the body, which runs for as long as that is true.
+HILO_API void hilo_begin_while(hilo_builder *b);
+HILO_API void hilo_do(hilo_builder *b, hilo_value condition);
+
+// Ends either kind of loop.
+HILO_API void hilo_end_loop(hilo_builder *b);
+
+// As in C, for the innermost loop. They cannot leave a callback.
+HILO_API void hilo_break(hilo_builder *b);
+HILO_API void hilo_continue(hilo_builder *b);
+
+// Begins a block that runs only if a boolean scalar is true. hilo_else() is optional.
+HILO_API void hilo_begin_if(hilo_builder *b, hilo_value condition);
+HILO_API void hilo_else(hilo_builder *b);
+HILO_API void hilo_end_if(hilo_builder *b);
+
+// Callbacks
+
 // Builds a part of the program: it computes `results` from `arguments`. Whoever takes a callback
 // says how many there are of each, and calls it before returning. It may use the values around it,
 // but those that it makes end with it, except as results. It must return: no longjmp or exception.

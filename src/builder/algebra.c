@@ -82,7 +82,7 @@ static void read_output(contraction *c, const char *at, int count) {
   }
 }
 
-static contraction *read_contraction(hilo_builder *b, const request *r, const char *at) {
+static contraction *read_contraction(hilo_builder *b, const op_request *r, const char *at) {
   contraction *c = NEW(b->scratch, contraction);
   ir_value **operands = unwrap_alike(b, r->operands, r->count);
   c->terms = NEW_ARRAY(b->scratch, term, r->count);
@@ -160,7 +160,7 @@ static term contract_pair(ir_builder *ir, const contraction *c, term x, term y, 
                                    dims_take(y.labels, axes.free[1]))};
 }
 
-static hilo_value contract(hilo_builder *b, const request *r, const char *subscripts) {
+static hilo_value contract(hilo_builder *b, const op_request *r, const char *subscripts) {
   require_kind(b, r->operands[0], KIND_NUMBER, "numbers");
   const contraction *c = read_contraction(b, r, subscripts);
   term t = with_distinct_labels(&b->ir, c, c->terms[0]);
@@ -174,7 +174,7 @@ static hilo_value contract(hilo_builder *b, const request *r, const char *subscr
   return builder_wrap(b, emit_transpose(&b->ir, t.value, permutation));
 }
 
-static hilo_value einsum(hilo_builder *b, const request *r) {
+static hilo_value einsum(hilo_builder *b, const op_request *r) {
   if (!r->details || !r->count) fail(HILO_INVALID, "it needs subscripts and at least one operand");
   return contract(b, r, r->details);
 }
@@ -184,7 +184,7 @@ hilo_value hilo_einsum(hilo_builder *b, const char *subscripts, const hilo_value
   return BUILD_ANY_SIZE(b, einsum, .operands = operands, .count = count, .details = subscripts);
 }
 
-static hilo_value matmul(hilo_builder *b, const request *r) {
+static hilo_value matmul(hilo_builder *b, const op_request *r) {
   static const char *const kSubscripts[2][2] = {{"j,j", "j,...jk"}, {"...ij,j", "...ij,...jk"}};
   const ir_type *x = builder_type(b, r->operands[0]), *y = builder_type(b, r->operands[1]);
   if (!x->rank || !y->rank) fail(HILO_INVALID, "an operand is a scalar; use hilo_multiply()");
@@ -206,7 +206,7 @@ static void require_square(hilo_builder *b, hilo_value a) {
   fail(HILO_INVALID, "it needs square matrices");
 }
 
-static hilo_value cholesky(hilo_builder *b, const request *r) {
+static hilo_value cholesky(hilo_builder *b, const op_request *r) {
   hilo_value a = r->operands[0];
   require_square(b, a);
   int rank = builder_type(b, a)->rank;
@@ -223,7 +223,7 @@ hilo_value hilo_cholesky(hilo_builder *b, hilo_value a) {
   return BUILD_ANY_SIZE(b, cholesky, OPERANDS(a));
 }
 
-static hilo_value triangular_solve(hilo_builder *b, const request *r) {
+static hilo_value triangular_solve(hilo_builder *b, const op_request *r) {
   unsigned flags = *(const unsigned *)r->details;
   if (flags & ~(unsigned)(HILO_UPPER | HILO_TRANSPOSED | HILO_UNIT_DIAGONAL)) {
     fail(HILO_INVALID, "%u holds unknown flags", flags);

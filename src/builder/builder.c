@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "builder/state.h"
+#include "builder/scopes.h"
 #include "ir/rules.h"
 
 typedef struct task {
@@ -74,6 +74,7 @@ static void open_main(hilo_builder *b, arena *scratch, void *state) {
   (void)scratch, (void)state;
   b->ir = ir_begin_function(module_new(&b->arena, NULL), "main", true, NULL, 0);
   b->main = b->ir.function;
+  b->outermost = push_scope(b, SCOPE_SEALED);
 }
 
 hilo_builder *hilo_builder_create(void) {
@@ -108,6 +109,7 @@ typedef struct result_list {
 
 static void close_main(hilo_builder *b, arena *scratch, void *state) {
   const result_list *given = state;
+  require_all_ended(b, b->outermost);
   int count = builder_count(given->at, given->count);
   ir_value **results = NEW_ARRAY(scratch, ir_value *, count);
   ir_attrs *attrs = NEW_ARRAY(b->ir.arena, ir_attrs, count);

@@ -21,17 +21,17 @@ void hilo_builder_set_replicas(hilo_builder *b, int count) {
   builder_attempt(b, __func__, set_replicas, &count);
 }
 
-static hilo_value replica_id(hilo_builder *b, const request *r) {
+static hilo_value replica_id(hilo_builder *b, const op_request *r) {
   return builder_wrap(b, emit_op(&b->ir, r->code, NULL, 0, (ir_attrs){0}, NULL));
 }
 
 hilo_value hilo_replica_id(hilo_builder *b) { return BUILD(b, replica_id, .code = OP_REPLICA_ID); }
 
-static ir_attr axis_attr(const char *name, const request *r, int index, const ir_value *x) {
+static ir_attr axis_attr(const char *name, const op_request *r, int index, const ir_value *x) {
   return attr_int(name, axes_from(HILO_DIMS(r->axes.at[index]), x->type->rank).at[0]);
 }
 
-static hilo_value among_all(hilo_builder *b, const request *r) {
+static hilo_value among_all(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   ir_attr all = groups_attr(b->ir.arena, "replica_groups", NULL, 1, replica_count(b));
   ir_attr attrs[] = {all, all, all, all};
@@ -66,7 +66,7 @@ hilo_value hilo_all_to_all(hilo_builder *b, hilo_value x, int split_axis, int jo
                .axes = HILO_DIMS(split_axis, join_axis));
 }
 
-static hilo_value permute(hilo_builder *b, const request *r) {
+static hilo_value permute(hilo_builder *b, const op_request *r) {
   const int *sources = r->details;
   int replicas = builder_count(sources, (size_t)replica_count(b)), count = 0;
   int64_t *pairs = NEW_ARRAY(b->ir.arena, int64_t, 2 * replicas);

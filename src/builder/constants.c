@@ -2,7 +2,7 @@
 #include "builder/dynamic.h"
 #include "builder/request.h"
 
-static hilo_value literal(hilo_builder *b, const request *r) {
+static hilo_value literal(hilo_builder *b, const op_request *r) {
   const scalar *number = r->details;
   return builder_wrap_record(b,
                              (value_record){.dtype = r->dtype, .number = *number, .is_weak = true});
@@ -16,7 +16,7 @@ hilo_value hilo_integer(hilo_builder *b, int64_t number) {
   return BUILD(b, literal, .dtype = HILO_I64, .details = &(scalar){.i = number});
 }
 
-static hilo_value constant(hilo_builder *b, const request *r) {
+static hilo_value constant(hilo_builder *b, const op_request *r) {
   const ir_type *type = builder_tensor_type(b, r->dtype, r->shape);
   hilo_tensor *tensor = tensor_from(b->scratch, r->dtype, r->shape, r->details, (size_t)r->size);
   return builder_wrap(b, emit_constant(&b->ir, type, tensor));
@@ -28,7 +28,7 @@ hilo_value hilo_constant(hilo_builder *b, hilo_dtype dtype, hilo_dims shape, con
 }
 
 // With an operand, the result has its type.
-static hilo_value full(hilo_builder *b, const request *r) {
+static hilo_value full(hilo_builder *b, const op_request *r) {
   const double *number = r->details;
   const ir_type *type =
       r->count ? builder_type(b, r->operands[0]) : builder_tensor_type(b, r->dtype, r->shape);
@@ -47,7 +47,7 @@ hilo_value hilo_full_like(hilo_builder *b, hilo_value x, double number) {
   return BUILD_ANY_SIZE(b, full, OPERANDS(x), .details = &number);
 }
 
-static hilo_value iota(hilo_builder *b, const request *r) {
+static hilo_value iota(hilo_builder *b, const op_request *r) {
   const ir_type *type = builder_tensor_type(b, r->dtype, r->shape);
   return builder_wrap(b,
                       emit_iota(&b->ir, r->dtype, type_dims(type), axis_from(r->axis, type->rank)));
@@ -57,7 +57,7 @@ hilo_value hilo_iota(hilo_builder *b, hilo_dtype dtype, hilo_dims shape, int axi
   return BUILD(b, iota, .dtype = dtype, .shape = shape, .axis = axis);
 }
 
-static hilo_value size(hilo_builder *b, const request *r) {
+static hilo_value size(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int axis = axis_from(r->axis, x->type->rank);
   if (x->type->dims[axis] != HILO_DYNAMIC) return hilo_integer(b, x->type->dims[axis]);

@@ -1,7 +1,8 @@
-// Loops, branches and calls.
+// The callback forms of loops and branches, written with the begin and end forms; and calls.
 #include <inttypes.h>
 
 #include "builder/request.h"
+#include "builder/scopes.h"
 
 // The arguments of any of these functions.
 typedef struct control {
@@ -15,84 +16,46 @@ typedef struct control {
   int64_t length;           // of hilo_scan()
 } control;
 
-// A `while` whose body is open, and may still gain carries.
-typedef struct open_loop {
-  value_list initial, carries, next;
-  ir_block *body;
-} open_loop;
-
-static ir_value *add_carry(hilo_builder *b, open_loop *loop, ir_value *initial) {
-  PUSH(b->scratch, loop->initial, initial);
-  return append_block_argument(b->ir.function, b->ir.arena, loop->body, &loop->carries,
-                               initial->type);
-}
-
-// Leaves room in `*out_arguments` for `extra` more.
-static open_loop begin_loop(hilo_builder *b, const control *c, int extra,
-                            hilo_value **out_arguments) {
+// A variable for each carry.
+static variable **declare_carries(hilo_builder *b, const control *c) {
   ir_value **initial = builder_unwrap_all(b, c->arguments, c->carry_count);
-  open_loop loop = {.body = ir_begin_block(&b->ir, NULL, 0)};
-  *out_arguments = NEW_ARRAY(b->scratch, hilo_value, c->carry_count + (size_t)extra);
+  variable **carries = NEW_ARRAY(b->scratch, variable *, c->carry_count);
   for (size_t i = 0; i < c->carry_count; i++) {
-    (*out_arguments)[i] = builder_wrap(b, add_carry(b, &loop, initial[i]));
+    carries[i] = declare_variable(b, b->scope, arena_printf(&b->arena, "carry %zu", i), initial[i]);
   }
-  return loop;
+  return carries;
 }
 
-static void set_next(hilo_builder *b, open_loop *loop, const hilo_value *results, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    const ir_type *type = loop->carries.at[i]->type;
-    ir_value *next = builder_unwrap_like(b, results[i], type);
-    if (!type_equal(next->type, type)) {
-      fail(HILO_INVALID, "carry %zu starts as %s, but the body makes it %s", i,
-           type_string(b->scratch, type), type_string(b->scratch, next->type));
-    }
-    PUSH(b->scratch, loop->next, next);
+static void read_all(hilo_builder *b, variable *const *variables, size_t count,
+                     hilo_value *out_values) {
+  for (size_t i = 0; i < count; i++)
+    out_values[i] = builder_wrap(b, read_variable(b, variables[i]));
+}
+
+// Runs a loop's body, whose first `arguments` are filled in here, and sets the carries.
+static hilo_value *trace_body(hilo_builder *b, const control *c, variable *const *carries,
+                              hilo_value *arguments, int argument_count, int result_count) {
+  read_all(b, carries, c->carry_count, arguments);
+  hilo_value *results =
+      trace_in_scope(b, (traced){c->body, c->state, argument_count, result_count}, arguments);
+  for (size_t i = 0; i < c->carry_count; i++) {
+    write_variable(b, carries[i], builder_unwrap_like(b, results[i], carries[i]->type));
   }
-}
-
-static void close_body(hilo_builder *b, const open_loop *loop) {
-  ir_end_block(&b->ir, loop->next.at, loop->next.count);
-}
-
-static const ir_type **carry_types(hilo_builder *b, const open_loop *loop) {
-  return ir_types_of(b->scratch, loop->carries.at, loop->carries.count);
-}
-
-static ir_value **emit_while(hilo_builder *b, const open_loop *loop, ir_block *condition) {
-  return ir_append(&b->ir, &(ir_draft){.code = OP_WHILE,
-                                       .operands = loop->initial.at,
-                                       .operand_count = loop->initial.count,
-                                       .regions = (ir_block *[]){condition, loop->body},
-                                       .region_count = 2});
-}
-
-// Ends a loop that runs while carry number `counter` is below `limit`.
-static ir_value **end_counted_loop(hilo_builder *b, const open_loop *loop, int counter,
-                                   ir_value *limit) {
-  ir_block *condition = ir_begin_block(&b->ir, carry_types(b, loop), loop->carries.count);
-  ir_value *more = emit_compare(&b->ir, COMPARE_LT, condition->arguments[counter], limit);
-  return emit_while(b, loop, ir_end_block(&b->ir, &more, 1));
-}
-
-static void advance(hilo_builder *b, open_loop *loop, ir_value *counter) {
-  ir_value *next = emit_binary(&b->ir, OP_ADD, counter, emit_full(&b->ir, counter->type, 1));
-  PUSH(b->scratch, loop->next, next);
+  return results;
 }
 
 static void build_while(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
   builder_accept_any_size(b);
   const control *c = state;
-  hilo_value *carries = NULL;
-  open_loop loop = begin_loop(b, c, 0, &carries);
-  int count = loop.carries.count;
-  hilo_value *next = builder_trace(b, (traced){c->body, c->state, count, count}, carries);
-  set_next(b, &loop, next, c->carry_count);
-  close_body(b, &loop);
-  ir_block *condition =
-      builder_trace_region(b, (traced){c->condition, c->state, count, 1}, carry_types(b, &loop));
-  builder_wrap_all(b, emit_while(b, &loop, condition), count, c->results);
+  variable **carries = declare_carries(b, c);
+  int count = (int)c->carry_count;
+  hilo_value *arguments = NEW_ARRAY(scratch, hilo_value, count);
+  hilo_begin_while(b);
+  read_all(b, carries, c->carry_count, arguments);
+  hilo_do(b, trace_in_scope(b, (traced){c->condition, c->state, count, 1}, arguments)[0]);
+  trace_body(b, c, carries, arguments, count, count);
+  hilo_end_loop(b);
+  read_all(b, carries, c->carry_count, c->results);
 }
 
 void hilo_while(hilo_builder *b, hilo_callback *condition, hilo_callback *body, void *state,
@@ -104,22 +67,13 @@ void hilo_while(hilo_builder *b, hilo_callback *condition, hilo_callback *body, 
 static void build_for(hilo_builder *b, arena *scratch, void *state) {
   builder_accept_any_size(b);
   const control *c = state;
-  ir_value **bounds = unwrap_alike(b, (hilo_value[]){c->start, c->limit}, 2);
-  for (int i = 0; i < 2; i++) {
-    const ir_type *type = bounds[i]->type;
-    if (!type->rank && dtype_is(type->dtype, KIND_INTEGER)) continue;
-    fail(HILO_INVALID, "the bounds must be integer scalars, not %s", type_string(scratch, type));
-  }
-  hilo_value *arguments = NULL;
-  open_loop loop = begin_loop(b, c, 1, &arguments);
-  int count = loop.carries.count;
-  ir_value *counter = add_carry(b, &loop, bounds[0]);
-  arguments[count] = builder_wrap(b, counter);
-  hilo_value *next = builder_trace(b, (traced){c->body, c->state, count + 1, count}, arguments);
-  set_next(b, &loop, next, c->carry_count);
-  advance(b, &loop, counter);
-  close_body(b, &loop);
-  builder_wrap_all(b, end_counted_loop(b, &loop, count, bounds[1]), count, c->results);
+  variable **carries = declare_carries(b, c);
+  int count = (int)c->carry_count;
+  hilo_value *arguments = NEW_ARRAY(scratch, hilo_value, count + 1);
+  arguments[count] = hilo_begin_for(b, c->start, c->limit);
+  trace_body(b, c, carries, arguments, count + 1, count);
+  hilo_end_loop(b);
+  read_all(b, carries, c->carry_count, c->results);
 }
 
 void hilo_for(hilo_builder *b, hilo_value start, hilo_value limit, hilo_callback *body, void *state,
@@ -146,46 +100,40 @@ static hilo_value read_row(hilo_builder *b, const control *c, int argument, hilo
   return hilo_reshape(b, hilo_dynamic_slice(b, rows, index, 1, 0), shape);
 }
 
-// Adds a carry that gathers `row` from each trip.
-static void stack_rows(hilo_builder *b, open_loop *loop, int64_t length, hilo_value row,
-                       hilo_value index) {
+// A variable, declared just outside the loop, that gathers `row` from each trip.
+static variable *stack_rows(hilo_builder *b, int64_t length, hilo_value row, hilo_value index) {
   const ir_type *type = builder_type(b, row);
   type = type_with_shape(b->ir.arena, type, dims_join(DIMS(length), type_dims(type)));
-  b->ir.block = loop->body->parent;
-  ir_value *empty = emit_full(&b->ir, type, 0);
-  b->ir.block = loop->body;
-  hilo_value rows = builder_wrap(b, add_carry(b, loop, empty));
+  variable *stack = declare_filled(b, b->scope->outer, "a stacked result", type, 0);
+  hilo_value rows = builder_wrap(b, read_variable(b, stack));
   row = hilo_expand_dims(b, row, HILO_DIMS(0));
   if (length) rows = hilo_dynamic_update_slice(b, rows, index, row, 0);
-  ir_value *next = builder_unwrap(b, rows);
-  PUSH(b->scratch, loop->next, next);
+  write_variable(b, stack, builder_unwrap(b, rows));
+  return stack;
 }
 
 static void build_scan(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
   const control *c = state;
-  traced body = {c->body, c->state, builder_count(c->arguments, c->argument_count),
-                 builder_count(c->results, c->result_count)};
+  int argument_count = builder_count(c->arguments, c->argument_count);
+  int result_count = builder_count(c->results, c->result_count);
   if (c->length < 0) fail(HILO_INVALID, "the length is negative");
   if (c->carry_count > c->argument_count || c->carry_count > c->result_count) {
     fail(HILO_INVALID, "%zu carries need as many arguments and results", c->carry_count);
   }
-  int carries = (int)c->carry_count;
-  ir_value *zero = emit_index(&b->ir, 0), *length = emit_index(&b->ir, c->length);
-  hilo_value *arguments = NULL;
-  open_loop loop = begin_loop(b, c, body.argument_count - carries, &arguments);
-  ir_value *counter = add_carry(b, &loop, zero);
-  hilo_value index = builder_wrap(b, counter);
-  for (int i = carries; i < body.argument_count; i++) arguments[i] = read_row(b, c, i, index);
-  hilo_value *results = builder_trace(b, body, arguments);
-  set_next(b, &loop, results, c->carry_count);
-  advance(b, &loop, counter);
-  for (int i = carries; i < body.result_count; i++)
-    stack_rows(b, &loop, c->length, results[i], index);
-  close_body(b, &loop);
-  ir_value **last = end_counted_loop(b, &loop, carries, length);
-  for (int i = 0; i < body.result_count; i++)
-    c->results[i] = builder_wrap(b, last[i + (i >= carries)]);
+  int count = (int)c->carry_count;
+  variable **carries = declare_carries(b, c);
+  variable **stacks = NEW_ARRAY(scratch, variable *, result_count - count);
+  hilo_value *arguments = NEW_ARRAY(scratch, hilo_value, argument_count);
+  hilo_value index = hilo_begin_for(b, hilo_integer(b, 0), hilo_integer(b, c->length));
+  for (int i = count; i < argument_count; i++) arguments[i] = read_row(b, c, i, index);
+  hilo_value *results = trace_body(b, c, carries, arguments, argument_count, result_count);
+  for (int i = count; i < result_count; i++) {
+    stacks[i - count] = stack_rows(b, c->length, results[i], index);
+  }
+  hilo_end_loop(b);
+  read_all(b, carries, c->carry_count, c->results);
+  if (result_count > count)
+    read_all(b, stacks, c->result_count - c->carry_count, c->results + count);
 }
 
 void hilo_scan(hilo_builder *b, int64_t length, size_t carry_count, hilo_callback *body,
@@ -214,57 +162,25 @@ static ir_value *case_index(hilo_builder *b, hilo_value index, int branch_count)
   return builder_unwrap(b, hilo_convert(b, index, HILO_I32));
 }
 
-// The type of a result, from the branches traced so far.
-typedef struct agreed_type {
-  const ir_type *type;
-  bool is_strong;
-} agreed_type;
-
-// Among weak values, a float wins over an integer and an array over a scalar.
-static void agree_with(hilo_builder *b, agreed_type *agreed, hilo_value x) {
-  if (agreed->is_strong) return;
-  const ir_type *type = builder_type(b, x), *earlier = agreed->type;
-  agreed->is_strong = !builder_record(b, x).is_weak;
-  if (earlier && !agreed->is_strong) {
-    type = type_tensor(b->ir.arena, type->dtype == HILO_I64 ? earlier->dtype : type->dtype,
-                       type_dims(type->rank ? type : earlier));
-  }
-  agreed->type = type;
-}
-
 static void build_choice(hilo_builder *b, arena *scratch, void *state) {
+  (void)scratch;
   builder_accept_any_size(b);
   const choice *given = state;
   const control *c = &given->control;
   int count = builder_count((const void *)given->branches, given->branch_count);
+  if (!count) fail(HILO_INVALID, "it needs at least one branch");
   traced branch = {NULL, c->state, builder_count(c->arguments, c->argument_count),
                    builder_count(c->results, c->result_count)};
-  ir_value *selector = given->code == OP_CASE ? case_index(b, given->selector, count)
-                                              : builder_unwrap_as(b, given->selector, HILO_BOOL);
-
-  // A weak result takes its type from another branch, so no branch ends until all are traced.
-  ir_block **regions = NEW_ARRAY(scratch, ir_block *, count), *outer = b->ir.block;
-  hilo_value **results = NEW_ARRAY(scratch, hilo_value *, count);
-  agreed_type *agreed = NEW_ARRAY(scratch, agreed_type, branch.result_count);
-  for (int r = 0; r < count; r++, b->ir.block = outer) {
-    regions[r] = ir_begin_block(&b->ir, NULL, 0);
-    branch.callback = given->branches[r];
-    results[r] = builder_trace(b, branch, c->arguments);
-    for (int i = 0; i < branch.result_count; i++) agree_with(b, &agreed[i], results[r][i]);
-  }
-  ir_value **values = NEW_ARRAY(scratch, ir_value *, branch.result_count);
+  begin_branches(b, given->code == OP_CASE ? case_index(b, given->selector, count)
+                                           : builder_unwrap_as(b, given->selector, HILO_BOOL));
   for (int r = 0; r < count; r++) {
-    b->ir.block = regions[r];
-    for (int i = 0; i < branch.result_count; i++)
-      values[i] = builder_unwrap_like(b, results[r][i], agreed[i].type);
-    ir_end_block(&b->ir, values, branch.result_count);
+    if (r) next_branch(b);
+    branch.callback = given->branches[r];
+    const hilo_value *results = trace_in_scope(b, branch, c->arguments);
+    b->scope->results = results;
   }
-  ir_draft draft = {.code = given->code,
-                    .operands = &selector,
-                    .operand_count = 1,
-                    .regions = regions,
-                    .region_count = count};
-  builder_wrap_all(b, ir_append(&b->ir, &draft), branch.result_count, c->results);
+  builder_wrap_all(b, end_branches(b, given->code, branch.result_count), branch.result_count,
+                   c->results);
 }
 
 void hilo_if(hilo_builder *b, hilo_value predicate, hilo_callback *on_true, hilo_callback *on_false,

@@ -2,7 +2,7 @@
 #include "builder/dynamic.h"
 #include "builder/request.h"
 
-static dims common_shape(hilo_builder *b, const request *r) {
+static dims common_shape(hilo_builder *b, const op_request *r) {
   dims shape = NO_DIMS;
   for (size_t i = 0; i < r->count; i++) {
     shape = broadcast_shapes(b, shape, type_dims(builder_type(b, r->operands[i])));
@@ -11,7 +11,7 @@ static dims common_shape(hilo_builder *b, const request *r) {
 }
 
 // Applies the op to its operands, broadcast. All but a select's condition take one element type.
-static hilo_value apply_with(hilo_builder *b, const request *r, ir_opcode code, ir_attrs attrs) {
+static hilo_value apply_with(hilo_builder *b, const op_request *r, ir_opcode code, ir_attrs attrs) {
   size_t first = code == OP_SELECT;
   ir_value **alike = unwrap_alike(b, r->operands + first, r->count - first), *given[3],
            *operands[3];
@@ -30,7 +30,7 @@ static hilo_value apply_with(hilo_builder *b, const request *r, ir_opcode code, 
   return builder_wrap_record(b, (value_record){.value = result, .is_weak = is_weak});
 }
 
-static hilo_value apply(hilo_builder *b, const request *r) {
+static hilo_value apply(hilo_builder *b, const op_request *r) {
   return apply_with(b, r, r->code, (ir_attrs){0});
 }
 
@@ -49,7 +49,7 @@ static hilo_value apply(hilo_builder *b, const request *r) {
     return BUILD_ANY_SIZE(b, compare, OPERANDS(x, y), .details = comparison_name(direction)); \
   }
 
-static hilo_value compare(hilo_builder *b, const request *r) {
+static hilo_value compare(hilo_builder *b, const op_request *r) {
   return apply_with(b, r, OP_COMPARE, ATTRS(attr_enum("comparison_direction", r->details)));
 }
 
@@ -129,7 +129,7 @@ hilo_value hilo_is_nan(hilo_builder *b, hilo_value x) {
   return BUILD_ANY_SIZE(b, compare, OPERANDS(x, x), .details = comparison_name(COMPARE_NE));
 }
 
-static hilo_value shift_right(hilo_builder *b, const request *r) {
+static hilo_value shift_right(hilo_builder *b, const op_request *r) {
   bool is_signed = dtype_is(builder_common_dtype(b, r->operands, 2), KIND_SIGNED);
   return apply_with(b, r, is_signed ? OP_SHIFT_RIGHT_ARITHMETIC : OP_SHIFT_RIGHT_LOGICAL,
                     (ir_attrs){0});
@@ -144,7 +144,7 @@ hilo_value hilo_where(hilo_builder *b, hilo_value condition, hilo_value on_true,
   return BUILD_ANY_SIZE(b, apply, OPERANDS(condition, on_true, on_false), .code = OP_SELECT);
 }
 
-static hilo_value clip(hilo_builder *b, const request *r) {
+static hilo_value clip(hilo_builder *b, const op_request *r) {
   return hilo_minimum(b, hilo_maximum(b, r->operands[0], r->operands[1]), r->operands[2]);
 }
 
@@ -153,7 +153,7 @@ hilo_value hilo_clip(hilo_builder *b, hilo_value x, hilo_value low, hilo_value h
 }
 
 // Each of the two is chosen by one comparison, so that derivatives of every order hold at x = y.
-static hilo_value logaddexp(hilo_builder *b, const request *r) {
+static hilo_value logaddexp(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0], y = r->operands[1], x_leads = hilo_greater(b, x, y);
   hilo_value larger = hilo_where(b, x_leads, x, y), smaller = hilo_where(b, x_leads, y, x);
   hilo_value gap = hilo_subtract(b, smaller, larger);
@@ -166,7 +166,7 @@ hilo_value hilo_logaddexp(hilo_builder *b, hilo_value x, hilo_value y) {
   return BUILD(b, logaddexp, OPERANDS(x, y));
 }
 
-static hilo_value convert(hilo_builder *b, const request *r) {
+static hilo_value convert(hilo_builder *b, const op_request *r) {
   const ir_type *type = builder_tensor_type(b, r->dtype, HILO_NO_DIMS);
   value_record x = builder_record(b, r->operands[0]);
   if (x.value)
@@ -178,7 +178,7 @@ hilo_value hilo_convert(hilo_builder *b, hilo_value x, hilo_dtype dtype) {
   return BUILD_ANY_SIZE(b, convert, OPERANDS(x), .dtype = dtype);
 }
 
-static hilo_value bitcast(hilo_builder *b, const request *r) {
+static hilo_value bitcast(hilo_builder *b, const op_request *r) {
   builder_tensor_type(b, r->dtype, HILO_NO_DIMS);
   ir_value *x = builder_unwrap(b, r->operands[0]);
   if (!x->type->rank && dtype_of(x->type->dtype)->bits < dtype_of(r->dtype)->bits) {

@@ -2,7 +2,7 @@
 #include "builder/request.h"
 #include "rewrite/replace.h"
 
-static hilo_value fourier(hilo_builder *b, const request *r) {
+static hilo_value fourier(hilo_builder *b, const op_request *r) {
   fft_kind kind = *(const fft_kind *)r->details;
   require_kind(b, r->operands[0], kind == FFT_REAL ? KIND_FLOAT : KIND_INEXACT,
                kind == FFT_REAL ? "floats" : "floats or complex numbers");

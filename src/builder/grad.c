@@ -11,7 +11,7 @@
 #include "transform/specialize/deferred.h"
 #include "transform/specialize/specialize.h"
 
-typedef struct request {
+typedef struct derivative_call {
   hilo_callback *function, *rule;
   void *state;
   const hilo_value *arguments, *seeds;  // the seeds are tangents or cotangents
@@ -19,7 +19,7 @@ typedef struct request {
   hilo_value *out_results, *out_derivatives;
   derivation wanted;
   const char *composite;
-} request;
+} derivative_call;
 
 static void require_type(arena *a, const char *what, int index, const ir_value *x,
                          const ir_type *type) {
@@ -30,7 +30,7 @@ static void require_type(arena *a, const char *what, int index, const ir_value *
 
 static void build_derivative(hilo_builder *b, arena *scratch, void *state) {
   builder_accept_any_size(b);
-  const request *r = state;
+  const derivative_call *r = state;
   ir_builder *ir = builder_ir(b);
   derivation wanted = r->wanted;
   int count = builder_count(r->arguments, r->argument_count);
@@ -72,7 +72,7 @@ static void build_derivative(hilo_builder *b, arena *scratch, void *state) {
   builder_wrap_all(b, results + wanted.kept_results, derivative_count, r->out_derivatives);
 }
 
-static void take_derivative(hilo_builder *b, const char *name, request r) {
+static void take_derivative(hilo_builder *b, const char *name, derivative_call r) {
   size_t count = r.wanted.forward ? r.result_count : r.argument_count;
   builder_attempt_results(b, name, build_derivative, &r, r.out_derivatives, count);
   for (size_t i = 0; !hilo_builder_ok(b) && r.out_results && i < r.result_count; i++) {
@@ -83,28 +83,29 @@ static void take_derivative(hilo_builder *b, const char *name, request r) {
 void hilo_grad(hilo_builder *b, hilo_callback *function, void *state, const hilo_value *arguments,
                size_t argument_count, hilo_value *out_gradients) {
   take_derivative(b, __func__,
-                  (request){.function = function,
-                            .state = state,
-                            .arguments = arguments,
-                            .argument_count = argument_count,
-                            .result_count = 1,
-                            .out_derivatives = out_gradients});
+                  (derivative_call){.function = function,
+                                    .state = state,
+                                    .arguments = arguments,
+                                    .argument_count = argument_count,
+                                    .result_count = 1,
+                                    .out_derivatives = out_gradients});
 }
 
 void hilo_value_and_grad(hilo_builder *b, hilo_callback *function, void *state,
                          const hilo_value *arguments, size_t argument_count,
                          hilo_value *out_results, size_t result_count, hilo_value *out_gradients) {
   take_derivative(b, __func__,
-                  (request){function, NULL, state, arguments, NULL, argument_count, result_count,
-                            out_results, out_gradients, .wanted = {0}});
+                  (derivative_call){function, NULL, state, arguments, NULL, argument_count,
+                                    result_count, out_results, out_gradients, .wanted = {0}});
 }
 
 void hilo_jvp(hilo_builder *b, hilo_callback *function, void *state, const hilo_value *arguments,
               size_t argument_count, const hilo_value *tangents, hilo_value *out_results,
               size_t result_count, hilo_value *out_tangents) {
-  take_derivative(b, __func__,
-                  (request){function, NULL, state, arguments, tangents, argument_count,
-                            result_count, out_results, out_tangents, .wanted = {.forward = true}});
+  take_derivative(
+      b, __func__,
+      (derivative_call){function, NULL, state, arguments, tangents, argument_count, result_count,
+                        out_results, out_tangents, .wanted = {.forward = true}});
 }
 
 void hilo_vjp(hilo_builder *b, hilo_callback *function, void *state, const hilo_value *arguments,
@@ -112,8 +113,8 @@ void hilo_vjp(hilo_builder *b, hilo_callback *function, void *state, const hilo_
               size_t result_count, hilo_value *out_cotangents) {
   take_derivative(
       b, __func__,
-      (request){function, NULL, state, arguments, cotangents, argument_count, result_count,
-                out_results, out_cotangents, .wanted = {.takes_cotangents = true}});
+      (derivative_call){function, NULL, state, arguments, cotangents, argument_count, result_count,
+                        out_results, out_cotangents, .wanted = {.takes_cotangents = true}});
 }
 
 // Appends a call or a composite that runs `callee`.
@@ -150,7 +151,7 @@ hilo_value hilo_stop_gradient(hilo_builder *b, hilo_value x) {
 }
 
 static void build_custom_rule(hilo_builder *b, arena *scratch, void *state) {
-  const request *r = state;
+  const derivative_call *r = state;
   int count = builder_count(r->arguments, r->argument_count);
   int result_count = builder_count(r->out_results, r->result_count);
   ir_value **arguments = builder_unwrap_all(b, r->arguments, r->argument_count);
@@ -180,17 +181,17 @@ static void build_custom_rule(hilo_builder *b, arena *scratch, void *state) {
 void hilo_custom_jvp(hilo_builder *b, hilo_callback *function, hilo_callback *rule, void *state,
                      const hilo_value *arguments, size_t argument_count, hilo_value *out_results,
                      size_t result_count) {
-  request r = {function,     rule,        state,
-               arguments,    NULL,        argument_count,
-               result_count, out_results, .composite = CUSTOM_JVP};
+  derivative_call r = {function,     rule,        state,
+                       arguments,    NULL,        argument_count,
+                       result_count, out_results, .composite = CUSTOM_JVP};
   builder_attempt_results(b, __func__, build_custom_rule, &r, out_results, result_count);
 }
 
 void hilo_custom_vjp(hilo_builder *b, hilo_callback *function, hilo_callback *rule, void *state,
                      const hilo_value *arguments, size_t argument_count, hilo_value *out_results,
                      size_t result_count) {
-  request r = {function,     rule,        state,
-               arguments,    NULL,        argument_count,
-               result_count, out_results, .composite = CUSTOM_VJP};
+  derivative_call r = {function,     rule,        state,
+                       arguments,    NULL,        argument_count,
+                       result_count, out_results, .composite = CUSTOM_VJP};
   builder_attempt_results(b, __func__, build_custom_rule, &r, out_results, result_count);
 }

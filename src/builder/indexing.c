@@ -40,7 +40,7 @@ static dims resized(dims shape, int axis, int64_t size) {
   return shape;
 }
 
-static hilo_value dynamic_slice(hilo_builder *b, const request *r) {
+static hilo_value dynamic_slice(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int axis = axis_from(r->axis, x->type->rank);
   return builder_wrap(b, emit_dynamic_slice(&b->ir, x, block_starts(b, x, r->operands[1], axis),
@@ -52,7 +52,7 @@ hilo_value hilo_dynamic_slice(hilo_builder *b, hilo_value x, hilo_value start, i
   return BUILD(b, dynamic_slice, OPERANDS(x, start), .size = size, .axis = axis);
 }
 
-static hilo_value dynamic_update_slice(hilo_builder *b, const request *r) {
+static hilo_value dynamic_update_slice(hilo_builder *b, const op_request *r) {
   ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
   ir_value **starts = block_starts(b, x, r->operands[2], axis_from(r->axis, x->type->rank));
   return builder_wrap(b, emit_dynamic_update_slice(&b->ir, x, arrays[1], starts));
@@ -108,7 +108,7 @@ static hilo_value gather(hilo_builder *b, ir_value *x, ir_value *indices, const 
   return builder_wrap(b, emit_op(&b->ir, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL));
 }
 
-static hilo_value take_dynamic(hilo_builder *b, const request *r, const selection *s) {
+static hilo_value take_dynamic(hilo_builder *b, const op_request *r, const selection *s) {
   ir_value *x = builder_unwrap(b, r->operands[0]), **sizes = emit_sizes(&b->ir, x);
   hilo_value at = hilo_convert(b, s->indices, HILO_I64);
   hilo_value wrapped = hilo_add(b, at, builder_wrap(b, sizes[s->axis]));
@@ -122,7 +122,7 @@ static hilo_value take_dynamic(hilo_builder *b, const request *r, const selectio
                                  type_with_shape(b->ir.arena, x->type, s->shape)));
 }
 
-static hilo_value take(hilo_builder *b, const request *r) {
+static hilo_value take(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   selection s = select_along(b, x->type, r->operands[1], r->axis);
   if (type_is_dynamic(x->type)) return take_dynamic(b, r, &s);
@@ -141,7 +141,7 @@ hilo_value hilo_take(hilo_builder *b, hilo_value x, hilo_value indices, int axis
   return BUILD_ANY_SIZE(b, take, OPERANDS(x, indices), .axis = axis);
 }
 
-static hilo_value take_along_axis(hilo_builder *b, const request *r) {
+static hilo_value take_along_axis(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int rank = x->type->rank, axis = axis_from(r->axis, rank);
   int64_t size = x->type->dims[axis];
@@ -180,7 +180,7 @@ static hilo_value put_single(hilo_builder *b, hilo_value x, const selection *s, 
   return hilo_dynamic_update_slice(b, x, s->indices, row, s->axis);
 }
 
-static hilo_value put(hilo_builder *b, const request *r) {
+static hilo_value put(hilo_builder *b, const op_request *r) {
   ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
   selection s = select_along(b, x->type, r->operands[2], r->axis);
   ir_value *updates = broadcast_value(b, arrays[1], s.shape);

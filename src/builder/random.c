@@ -51,7 +51,7 @@ static ir_value *integer_scalar(hilo_builder *b, hilo_value x) {
   return builder_unwrap(b, x);
 }
 
-static hilo_value make_key(hilo_builder *b, const request *r) {
+static hilo_value make_key(hilo_builder *b, const op_request *r) {
   return as_keys(b, words_of(&b->ir, integer_scalar(b, r->operands[0])));
 }
 
@@ -59,7 +59,7 @@ hilo_value hilo_random_key(hilo_builder *b, hilo_value seed) {
   return BUILD(b, make_key, OPERANDS(seed));
 }
 
-static hilo_value fold_in(hilo_builder *b, const request *r) {
+static hilo_value fold_in(hilo_builder *b, const op_request *r) {
   ir_value *data = emit_convert(&b->ir, integer_scalar(b, r->operands[1]), HILO_U32);
   return as_keys(b, encrypt(b, r->operands[0], words_of(&b->ir, data)));
 }
@@ -68,7 +68,7 @@ hilo_value hilo_random_fold_in(hilo_builder *b, hilo_value key, hilo_value data)
   return BUILD(b, fold_in, OPERANDS(key, data));
 }
 
-static hilo_value split(hilo_builder *b, const request *r) {
+static hilo_value split(hilo_builder *b, const op_request *r) {
   return as_keys(b, encrypt(b, r->operands[0], counters(&b->ir, shape_from(r->shape))));
 }
 
@@ -76,7 +76,7 @@ hilo_value hilo_random_split(hilo_builder *b, hilo_value key, int64_t count) {
   return BUILD(b, split, OPERANDS(key), .shape = HILO_DIMS(count));
 }
 
-static hilo_value bits(hilo_builder *b, const request *r) {
+static hilo_value bits(hilo_builder *b, const op_request *r) {
   if (!dtype_is(r->dtype, KIND_UNSIGNED)) {
     fail(HILO_INVALID, "it makes unsigned integers, not %s", hilo_dtype_name(r->dtype));
   }
@@ -94,7 +94,7 @@ hilo_value hilo_random_bits(hilo_builder *b, hilo_value key, hilo_dtype dtype, h
 }
 
 // Random bits fill the mantissa of 1.0, from which 1 is then taken.
-static hilo_value uniform(hilo_builder *b, const request *r) {
+static hilo_value uniform(hilo_builder *b, const op_request *r) {
   const dtype_info *type = dtype_of(r->dtype);
   if (type->kind != KIND_FLOAT)
     fail(HILO_INVALID, "it makes floats, not %s", hilo_dtype_name(r->dtype));
@@ -115,7 +115,7 @@ hilo_value hilo_random_uniform(hilo_builder *b, hilo_value key, hilo_dtype dtype
 }
 
 // The inverse of the distribution function, at a uniform number strictly between -1 and 1.
-static hilo_value normal(hilo_builder *b, const request *r) {
+static hilo_value normal(hilo_builder *b, const op_request *r) {
   hilo_value doubled = hilo_multiply(b, uniform(b, r), hilo_scalar(b, 2));
   double above_minus_one = ldexp(1, -1 - dtype_of(r->dtype)->mantissa_bits) - 1;
   hilo_value x = hilo_erf_inv(b, hilo_add(b, doubled, hilo_scalar(b, above_minus_one)));
@@ -126,7 +126,7 @@ hilo_value hilo_random_normal(hilo_builder *b, hilo_value key, hilo_dtype dtype,
   return BUILD(b, normal, OPERANDS(key), .dtype = dtype, .shape = shape);
 }
 
-static hilo_value bernoulli(hilo_builder *b, const request *r) {
+static hilo_value bernoulli(hilo_builder *b, const op_request *r) {
   hilo_value p = builder_wrap(b, builder_unwrap_as(b, r->operands[1], HILO_F32));
   require_kind(b, p, KIND_FLOAT, "floats");
   hilo_value drawn = hilo_random_uniform(b, r->operands[0], hilo_value_dtype(b, p), r->shape);

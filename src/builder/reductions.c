@@ -8,7 +8,7 @@ static hilo_value reduce_by(hilo_builder *b, ir_opcode combiner, hilo_value x, h
   return builder_wrap(b, emit_reduce(&b->ir, combiner, array, axes_from(axes, array->type->rank)));
 }
 
-static hilo_value accumulate(hilo_builder *b, const request *r) {
+static hilo_value accumulate(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_NUMBER, "numbers");
   return narrowed(b, reduce_by(b, r->code, widened(b, r->operands[0]), r->axes), r);
 }
@@ -21,7 +21,7 @@ hilo_value hilo_product(hilo_builder *b, hilo_value x, hilo_dims axes) {
   return BUILD_ANY_SIZE(b, accumulate, OPERANDS(x), .axes = axes, .code = OP_MULTIPLY);
 }
 
-static hilo_value mean(hilo_builder *b, const request *r) {
+static hilo_value mean(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_INEXACT, "floats");
   dims shape = type_dims(builder_type(b, r->operands[0])), axes = axes_from(r->axes, shape.count);
   dims sizes = dims_take(shape, axes);
@@ -38,7 +38,7 @@ hilo_value hilo_mean(hilo_builder *b, hilo_value x, hilo_dims axes) {
   return BUILD_ANY_SIZE(b, mean, OPERANDS(x), .axes = axes);
 }
 
-static hilo_value pick(hilo_builder *b, const request *r) {
+static hilo_value pick(hilo_builder *b, const op_request *r) {
   if (r->code == OP_AND || r->code == OP_OR) require_kind(b, r->operands[0], KIND_BOOL, "booleans");
   return reduce_by(b, r->code, r->operands[0], r->axes);
 }
@@ -59,7 +59,7 @@ hilo_value hilo_all(hilo_builder *b, hilo_value x, hilo_dims axes) {
   return BUILD_ANY_SIZE(b, pick, OPERANDS(x), .axes = axes, .code = OP_AND);
 }
 
-static hilo_value logsumexp(hilo_builder *b, const request *r) {
+static hilo_value logsumexp(hilo_builder *b, const op_request *r) {
   hilo_value x = widened(b, r->operands[0]);
   require_kind(b, x, KIND_FLOAT, "floats");
   hilo_value largest = hilo_stop_gradient(b, hilo_max(b, x, r->axes));
@@ -78,7 +78,7 @@ typedef struct reducer {
   const hilo_value *initial;
 } reducer;
 
-static hilo_value reduce(hilo_builder *b, const request *r) {
+static hilo_value reduce(hilo_builder *b, const op_request *r) {
   const reducer *given = r->details;
   int count = builder_count(given->initial, r->count);
   if (!count) fail(HILO_INVALID, "it needs at least one array");
@@ -120,7 +120,7 @@ static hilo_value positions(hilo_builder *b, hilo_value x, int axis) {
 
 // Plain reductions, which every device vectorizes: the extreme, then its first position. XLA's
 // extreme may pass over a NaN, so a NaN ranks first by a negative position.
-static hilo_value find_extreme(hilo_builder *b, const request *r) {
+static hilo_value find_extreme(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0], at = positions(b, x, r->axis);
   hilo_dims axes = HILO_DIMS(r->axis);
   if (!length_of(b, x, r->axis)) fail(HILO_INVALID, "the axis is empty");
@@ -139,7 +139,7 @@ hilo_value hilo_argmin(hilo_builder *b, hilo_value x, int axis) {
   return BUILD_ANY_SIZE(b, find_extreme, OPERANDS(x), .axis = axis, .code = OP_MINIMUM);
 }
 
-static hilo_value cumulate(hilo_builder *b, const request *r) {
+static hilo_value cumulate(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_NUMBER, "numbers");
   ir_value *x = builder_unwrap(b, widened(b, r->operands[0]));
   int rank = x->type->rank, axis = axis_from(r->axis, rank);
@@ -177,7 +177,7 @@ static hilo_value sort_together(hilo_builder *b, const hilo_value *arrays, int c
                                        ATTRS(dimension, attr_bool("is_stable", true)))[count - 1]);
 }
 
-static hilo_value sort(hilo_builder *b, const request *r) {
+static hilo_value sort(hilo_builder *b, const op_request *r) {
   return sort_together(b, r->operands, 1, r->axis);
 }
 
@@ -185,7 +185,7 @@ hilo_value hilo_sort(hilo_builder *b, hilo_value x, int axis) {
   return BUILD_ANY_SIZE(b, sort, OPERANDS(x), .axis = axis);
 }
 
-static hilo_value argsort(hilo_builder *b, const request *r) {
+static hilo_value argsort(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0];
   return sort_together(b, (hilo_value[]){x, positions(b, x, r->axis)}, 2, r->axis);
 }
@@ -194,7 +194,7 @@ hilo_value hilo_argsort(hilo_builder *b, hilo_value x, int axis) {
   return BUILD_ANY_SIZE(b, argsort, OPERANDS(x), .axis = axis);
 }
 
-static hilo_value top_k(hilo_builder *b, const request *r) {
+static hilo_value top_k(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_BITS | KIND_FLOAT, "real numbers");
   ir_value *x = builder_unwrap(b, r->operands[0]);
   ir_value **results = ir_append(&b->ir, &(ir_draft){.code = OP_TOP_K,

@@ -5,7 +5,7 @@
 typedef struct op_call {
   const char *name;
   op_builder *build;
-  const request *request;
+  const op_request *request;
   hilo_builder *builder;
   hilo_value result;
 } op_call;
@@ -23,7 +23,7 @@ static void run_op(hilo_builder *b, arena *scratch, void *state) {
 static void blame_op(arena *scratch, void *state) {
   enum { MOST_SHOWN = 6 };
   const op_call *call = state;
-  const request *r = call->request;
+  const op_request *r = call->request;
   text types = {.arena = scratch};
   for (size_t i = 0; r->operands && i < r->count && i < MOST_SHOWN; i++) {
     const value_record *record = builder_find(call->builder, r->operands[i]);
@@ -39,7 +39,7 @@ static void blame_op(arena *scratch, void *state) {
        r->count > MOST_SHOWN ? ", ..." : "", hilo_status_message(cause));
 }
 
-hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const request *r) {
+hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const op_request *r) {
   op_call call = {.name = name, .build = build, .request = r, .builder = b};
   if (hilo_builder_ok(b) && !builder_attempt(b, NULL, run_op, &call)) {
     hilo_status *blamed = attempt(blame_op, &call);
@@ -117,7 +117,7 @@ hilo_value widened(hilo_builder *b, hilo_value x) {
   return summing_dtype(dtype) == dtype ? x : hilo_convert(b, x, summing_dtype(dtype));
 }
 
-hilo_value narrowed(hilo_builder *b, hilo_value x, const request *r) {
+hilo_value narrowed(hilo_builder *b, hilo_value x, const op_request *r) {
   return hilo_convert(b, x, hilo_value_dtype(b, r->operands[0]));
 }
 

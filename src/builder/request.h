@@ -7,7 +7,7 @@
 #include "ir/emit.h"
 
 // A public function's arguments. Each op sets the members that it needs.
-typedef struct request {
+typedef struct op_request {
   const hilo_value *operands;
   size_t count;
   ir_opcode code;
@@ -19,19 +19,19 @@ typedef struct request {
   hilo_value *results;  // of an op that has several; they are zeroed if it fails
   size_t result_count;
   bool any_size;  // the op can deal with a `?`
-} request;
+} op_request;
 
 #define OPERANDS(...)                      \
   .operands = (hilo_value[]){__VA_ARGS__}, \
   .count = sizeof((hilo_value[]){__VA_ARGS__}) / sizeof(hilo_value)
 
 // It runs as a builder_work, so it may fail(), and so may the public functions that it calls.
-typedef hilo_value op_builder(hilo_builder *b, const request *r);
+typedef hilo_value op_builder(hilo_builder *b, const op_request *r);
 
 // An error reads "NAME of TYPE, TYPE: message".
-hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const request *r);
+hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const op_request *r);
 
-#define BUILD(b, build, ...) build_op(b, __func__, build, &(request){__VA_ARGS__})
+#define BUILD(b, build, ...) build_op(b, __func__, build, &(op_request){__VA_ARGS__})
 #define BUILD_ANY_SIZE(b, build, ...) BUILD(b, build, __VA_ARGS__, .any_size = true)
 
 // The shape that two broadcast to. Fails if there is none. A `?` is not taken to be 1.
@@ -54,7 +54,7 @@ hilo_dtype summing_dtype(hilo_dtype dtype);
 
 // `x` in that type; and `x` in the element type of the request's first operand.
 hilo_value widened(hilo_builder *b, hilo_value x);
-hilo_value narrowed(hilo_builder *b, hilo_value x, const request *r);
+hilo_value narrowed(hilo_builder *b, hilo_value x, const op_request *r);
 
 // Such as "(2, 3)".
 const char *shape_text(hilo_builder *b, dims shape);

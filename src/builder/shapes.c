@@ -5,7 +5,7 @@
 #include "builder/dynamic.h"
 #include "builder/request.h"
 
-static hilo_value reshape(hilo_builder *b, const request *r) {
+static hilo_value reshape(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   dims given = dims_from_public(r->shape), shape = given;
   if (type_is_dynamic(x->type)) return builder_wrap(b, reshape_any(&b->ir, x, shape));
@@ -24,7 +24,7 @@ hilo_value hilo_reshape(hilo_builder *b, hilo_value x, hilo_dims shape) {
   return BUILD_ANY_SIZE(b, reshape, OPERANDS(x), .shape = shape);
 }
 
-static hilo_value broadcast_to(hilo_builder *b, const request *r) {
+static hilo_value broadcast_to(hilo_builder *b, const op_request *r) {
   ir_value *x = broadcast_value(b, builder_unwrap(b, r->operands[0]), shape_from(r->shape));
   bool is_weak = builder_record(b, r->operands[0]).is_weak;
   return builder_wrap_record(b, (value_record){.value = x, .is_weak = is_weak});
@@ -34,7 +34,7 @@ hilo_value hilo_broadcast_to(hilo_builder *b, hilo_value x, hilo_dims shape) {
   return BUILD(b, broadcast_to, OPERANDS(x), .shape = shape);
 }
 
-static hilo_value transpose(hilo_builder *b, const request *r) {
+static hilo_value transpose(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   return builder_wrap(b, emit_transpose(&b->ir, x, axes_from(r->axes, x->type->rank)));
 }
@@ -51,7 +51,7 @@ static ir_value *with_new_axes(hilo_builder *b, ir_value *x, hilo_dims axes) {
   return reshape_any(&b->ir, x, shape);
 }
 
-static hilo_value expand_dims(hilo_builder *b, const request *r) {
+static hilo_value expand_dims(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   if (r->axes.count == HILO_ALL_AXES.count && !x->type->rank) return r->operands[0];
   return builder_wrap(b, with_new_axes(b, x, r->axes));
@@ -61,7 +61,7 @@ hilo_value hilo_expand_dims(hilo_builder *b, hilo_value x, hilo_dims axes) {
   return BUILD_ANY_SIZE(b, expand_dims, OPERANDS(x), .axes = axes);
 }
 
-static hilo_value flip(hilo_builder *b, const request *r) {
+static hilo_value flip(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   return builder_wrap(b, emit_reverse(&b->ir, x, axes_from(r->axes, x->type->rank)));
 }
@@ -105,7 +105,7 @@ static ir_value *slice_dynamic(ir_builder *ir, ir_value *x, int axis, range give
                  type_with_shape(ir->arena, x->type, shape));
 }
 
-static hilo_value slice(hilo_builder *b, const request *r) {
+static hilo_value slice(hilo_builder *b, const op_request *r) {
   const range *given = r->details;
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int rank = x->type->rank, axis = axis_from(r->axis, rank);
@@ -125,7 +125,7 @@ hilo_value hilo_slice(hilo_builder *b, hilo_value x, int64_t start, int64_t stop
                         .details = &(range){start, stop, step});
 }
 
-static hilo_value pad(hilo_builder *b, const request *r) {
+static hilo_value pad(hilo_builder *b, const op_request *r) {
   const hilo_dims *amounts = r->details;
   ir_value **operands = unwrap_alike(b, r->operands, 2);
   int rank = operands[0]->type->rank;
@@ -141,17 +141,17 @@ hilo_value hilo_pad(hilo_builder *b, hilo_value x, hilo_value fill, hilo_dims be
   return BUILD_ANY_SIZE(b, pad, OPERANDS(x, fill), .details = (hilo_dims[]){before, after});
 }
 
-static ir_value **unwrap_parts(hilo_builder *b, const request *r) {
+static ir_value **unwrap_parts(hilo_builder *b, const op_request *r) {
   if (!r->count) fail(HILO_INVALID, "it needs at least one array");
   return unwrap_alike(b, r->operands, r->count);
 }
 
-static hilo_value join(hilo_builder *b, const request *r, ir_value *const *parts) {
+static hilo_value join(hilo_builder *b, const op_request *r, ir_value *const *parts) {
   int axis = axis_from(r->axis, parts[0]->type->rank);
   return builder_wrap(b, emit_concatenate(&b->ir, parts, (int)r->count, axis));
 }
 
-static hilo_value concatenate(hilo_builder *b, const request *r) {
+static hilo_value concatenate(hilo_builder *b, const op_request *r) {
   return join(b, r, unwrap_parts(b, r));
 }
 
@@ -159,7 +159,7 @@ hilo_value hilo_concatenate(hilo_builder *b, const hilo_value *parts, size_t cou
   return BUILD_ANY_SIZE(b, concatenate, .operands = parts, .count = count, .axis = axis);
 }
 
-static hilo_value stack(hilo_builder *b, const request *r) {
+static hilo_value stack(hilo_builder *b, const op_request *r) {
   ir_value **parts = unwrap_parts(b, r);
   for (size_t i = 0; i < r->count; i++) parts[i] = with_new_axes(b, parts[i], HILO_DIMS(r->axis));
   return join(b, r, parts);
@@ -169,7 +169,7 @@ hilo_value hilo_stack(hilo_builder *b, const hilo_value *parts, size_t count, in
   return BUILD_ANY_SIZE(b, stack, .operands = parts, .count = count, .axis = axis);
 }
 
-static hilo_value split(hilo_builder *b, const request *r) {
+static hilo_value split(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int axis = axis_from(r->axis, x->type->rank);
   int64_t size = x->type->dims[axis], count = (int64_t)r->result_count;

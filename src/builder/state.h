@@ -3,6 +3,10 @@
 #define HILO_BUILDER_STATE_H
 
 #include "builder/builder.h"
+#include "rewrite/edit.h"
+
+typedef struct variable variable;
+typedef struct scope scope;
 
 // What a hilo_value stands for.
 typedef struct value_record {
@@ -10,8 +14,9 @@ typedef struct value_record {
   ir_value *value;
   hilo_dtype dtype;  // of a literal: f64 or i64
   scalar number;
-  bool is_weak;      // takes the element type of what it meets
-  const char *name;  // as a result, or NULL
+  bool is_weak;               // takes the element type of what it meets
+  const char *name;           // as a result, or NULL
+  const variable *read_from;  // for messages, or NULL
 } value_record;
 
 struct hilo_builder {
@@ -22,6 +27,8 @@ struct hilo_builder {
   ir_function *main;
   value_list arguments;
   LIST(value_record) values;
+  LIST(variable *) variables;
+  scope *scope, *outermost;  // the innermost that is open, and @main's
   table argument_names;
   table name_counts;      // from a function's name to how many names have been made from it
   table imports;          // from the address of another module's function to the name of its copy

@@ -1,12 +1,13 @@
 // Running users' callbacks.
-#include "builder/state.h"
+#include "builder/scopes.h"
 
-hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments) {
+hilo_value *trace_in_scope(hilo_builder *b, traced f, const hilo_value *arguments) {
   if (!f.callback) fail(HILO_INVALID, "a callback is NULL");
   if (b->callback_depth >= MAX_NESTING) {
     fail(HILO_UNSUPPORTED, "callbacks nest more than %d deep", MAX_NESTING);
   }
   arena *scratch = b->scratch;
+  const scope *around = b->scope;
   hilo_value *results = NEW_ARRAY(scratch, hilo_value, f.result_count);
 
   // With no work running, each function that the callback calls catches its own failure.
@@ -17,12 +18,20 @@ hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments
   b->scratch = scratch;
 
   fail_if(status_copy(b->status));
+  require_all_ended(b, around);
   for (int i = 0; i < f.result_count; i++) {
     if (!results[i].builder) {
       fail(HILO_INVALID, "the callback did not set result %d of %d", i, f.result_count);
     }
     builder_record(b, results[i]);
   }
+  return results;
+}
+
+hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments) {
+  push_scope(b, SCOPE_SEALED);
+  hilo_value *results = trace_in_scope(b, f, arguments);
+  pop_scope(b);
   return results;
 }
 

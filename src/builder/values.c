@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "builder/state.h"
+#include "builder/scopes.h"
 #include "ir/emit.h"
 
 int builder_count(const void *items, size_t count) {
@@ -12,7 +12,8 @@ int builder_count(const void *items, size_t count) {
   return (int)count;
 }
 
-static void check_in_scope(hilo_builder *b, const ir_value *value) {
+static void check_in_scope(hilo_builder *b, const value_record *record) {
+  const ir_value *value = record->value;
   const ir_block *block = b->ir.block, *root = value->block;
   while (block && block != value->block && block != b->isolated) block = block->parent;
   if (block == value->block) return;
@@ -24,8 +25,14 @@ static void check_in_scope(hilo_builder *b, const ir_value *value) {
     fail(HILO_INVALID, "a value (%s) is from outside the function @%s; pass it as an argument",
          type, b->ir.function->name);
   }
+  if (record->read_from) {
+    fail(HILO_INVALID, "a value of %s is used outside the block that read it; read it again",
+         record->read_from->label);
+  }
   fail(HILO_INVALID,
-       "a value (%s) is used outside the callback that made it; return it as a result", type);
+       "a value (%s) is used outside the block or callback that made it; set a variable to it, or "
+       "return it as a result",
+       type);
 }
 
 const value_record *builder_find(const hilo_builder *b, hilo_value x) {
@@ -37,7 +44,7 @@ value_record builder_record(hilo_builder *b, hilo_value x) {
   const value_record *record = builder_find(b, x);
   if (!record)
     fail(HILO_INVALID, "a value %s", x.builder ? "is from another builder" : "was never set");
-  if (record->value) check_in_scope(b, record->value);
+  if (record->value) check_in_scope(b, record);
   return *record;
 }
 

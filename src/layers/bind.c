@@ -8,13 +8,13 @@
 #include "ir/tensor.h"
 #include "layers/bundle.h"
 
-typedef struct request {
+typedef struct binding_job {
   const hilo_bundle *bundle;
   const hilo_signature *signature;
   hilo_device *device;
   hilo_bind_options options;
   hilo_buffer **buffers;
-} request;
+} binding_job;
 
 static const array_holder kCaller = {.name = "the caller", .is_archive = true};
 
@@ -52,7 +52,8 @@ static hilo_tensor *copy_of(arena *owner, const hilo_tensor *tensor) {
 
 // A buffer never changes, so it borrows only a tensor that the user cannot reach: a mapped one, or
 // one made here.
-static hilo_tensor *read_argument(arena *scratch, const request *r, int index, const char *key) {
+static hilo_tensor *read_argument(arena *scratch, const binding_job *r, int index,
+                                  const char *key) {
   hilo_tensor *tensor = bundle_find(r->bundle, key);
   const char *origin = arena_printf(scratch, "'%s' in the bundle", key);
   check_dimensions(scratch, r->signature, index, origin, tensor->shape);
@@ -71,7 +72,7 @@ static hilo_tensor *read_argument(arena *scratch, const request *r, int index, c
   return tensor;
 }
 
-static void make_buffer(const request *r, int index, hilo_tensor *tensor) {
+static void make_buffer(const binding_job *r, int index, hilo_tensor *tensor) {
   hilo_status *status =
       hilo_buffer_borrow(r->device, NULL, tensor->shape, tensor->data, hilo_tensor_size(tensor),
                          release_tensor, hilo_tensor_retain(tensor), &r->buffers[index]);
@@ -82,7 +83,7 @@ static void make_buffer(const request *r, int index, hilo_tensor *tensor) {
 }
 
 static void bind_all(arena *a, void *state) {
-  const request *r = state;
+  const binding_job *r = state;
   LIST(const char *) keys = {0};
   for (const char *key; (key = hilo_bundle_name(r->bundle, (size_t)keys.count));)
     PUSH(a, keys, key);
@@ -128,7 +129,7 @@ hilo_status *hilo_bundle_bind(const hilo_bundle *bundle, const hilo_signature *s
                       hilo_signature_name(signature), hilo_signature_argument_count(signature),
                       argument_count);
   }
-  request r = {
+  binding_job r = {
       .bundle = bundle, .signature = signature, .device = device, .buffers = out_arguments};
   RETURN_IF_ERROR(read_options(options, &r.options, sizeof r.options));
   hilo_status *status = attempt(bind_all, &r);

@@ -7,14 +7,14 @@
 #include "hilo/random.h"
 
 // Not a maximum, whose slope at the tie would be 1/2.
-static hilo_value relu(hilo_builder *b, const request *r) {
+static hilo_value relu(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0], zero = hilo_scalar(b, 0);
   return hilo_where(b, hilo_less_equal(b, x, zero), zero, x);
 }
 
 hilo_value hilo_relu(hilo_builder *b, hilo_value x) { return BUILD(b, relu, OPERANDS(x)); }
 
-static hilo_value gelu(hilo_builder *b, const request *r) {
+static hilo_value gelu(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0];
   hilo_value tail = hilo_erfc(b, hilo_multiply(b, x, hilo_scalar(b, -M_SQRT1_2)));
   return hilo_multiply(b, hilo_multiply(b, x, hilo_scalar(b, 0.5)), tail);
@@ -34,7 +34,7 @@ static hilo_value total_along(hilo_builder *b, hilo_value x, int axis) {
   return hilo_expand_dims(b, hilo_sum(b, x, HILO_DIMS(axis)), HILO_DIMS(axis));
 }
 
-static hilo_value softmax(hilo_builder *b, const request *r) {
+static hilo_value softmax(hilo_builder *b, const op_request *r) {
   hilo_value terms = hilo_exp(b, below_largest(b, r->operands[0], r->axis));
   return narrowed(b, hilo_divide(b, terms, total_along(b, terms, r->axis)), r);
 }
@@ -43,7 +43,7 @@ hilo_value hilo_softmax(hilo_builder *b, hilo_value x, int axis) {
   return BUILD(b, softmax, OPERANDS(x), .axis = axis);
 }
 
-static hilo_value log_softmax(hilo_builder *b, const request *r) {
+static hilo_value log_softmax(hilo_builder *b, const op_request *r) {
   hilo_value x = below_largest(b, r->operands[0], r->axis);
   return narrowed(b, hilo_subtract(b, x, hilo_log(b, total_along(b, hilo_exp(b, x), r->axis))), r);
 }
@@ -52,7 +52,7 @@ hilo_value hilo_log_softmax(hilo_builder *b, hilo_value x, int axis) {
   return BUILD(b, log_softmax, OPERANDS(x), .axis = axis);
 }
 
-static hilo_value one_hot(hilo_builder *b, const request *r) {
+static hilo_value one_hot(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_INTEGER, "integer labels");
   hilo_value labels = hilo_expand_dims(b, hilo_convert(b, r->operands[0], HILO_I64), HILO_DIMS(-1));
   return hilo_convert(b, hilo_equal(b, labels, hilo_iota(b, HILO_I64, HILO_DIMS(r->size), 0)),
@@ -64,7 +64,7 @@ hilo_value hilo_one_hot(hilo_builder *b, hilo_value labels, int64_t classes, hil
 }
 
 // A class of no weight adds nothing, even where its logit is minus infinity.
-static hilo_value cross_entropy(hilo_builder *b, const request *r) {
+static hilo_value cross_entropy(hilo_builder *b, const op_request *r) {
   hilo_value logs = hilo_log_softmax(b, r->operands[0], -1), labels = r->operands[1];
   hilo_value zero = hilo_scalar(b, 0);
   bool are_integers = dtype_is(hilo_value_dtype(b, labels), KIND_INTEGER);
@@ -87,7 +87,7 @@ hilo_value hilo_cross_entropy(hilo_builder *b, hilo_value logits, hilo_value lab
   return BUILD_ANY_SIZE(b, cross_entropy, OPERANDS(logits, labels));
 }
 
-static hilo_value dropout(hilo_builder *b, const request *r) {
+static hilo_value dropout(hilo_builder *b, const op_request *r) {
   double rate = *(const double *)r->details;
   if (!(rate >= 0 && rate < 1))
     fail(HILO_INVALID, "the rate must be from 0 to below 1, not %g", rate);
@@ -102,7 +102,7 @@ hilo_value hilo_dropout(hilo_builder *b, hilo_value x, hilo_value key, double ra
 
 // Vaswani et al., "Attention is all you need" (2017). Hidden scores are very low but finite, so a
 // query that sees no key, as padding does, gives no NaN.
-static hilo_value attention(hilo_builder *b, const request *r) {
+static hilo_value attention(hilo_builder *b, const op_request *r) {
   const hilo_value *mask = r->details;
   double scale = 1 / sqrt((double)hilo_value_dim(b, r->operands[0], -1));
   hilo_value scores = widened(b, hilo_einsum(b, "...qhf,...khf->...hqk", r->operands, 2));

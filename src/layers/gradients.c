@@ -17,7 +17,7 @@ typedef LIST(weight *) weight_list;
 // Gives the weights back their values from outside, and lists those that the function has set.
 static weight_list leave_region(hilo_builder *b, const open_gradient *g) {
   for (int i = 0; i < g->bindings.count; i++) {
-    const binding *bound = &g->bindings.at[i];
+    const bound_weight *bound = &g->bindings.at[i];
     if (bound->weight->value.index == bound->inside.index) bound->weight->value = bound->outside;
   }
   weight_list changed = {0};

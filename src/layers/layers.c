@@ -5,7 +5,7 @@
 #include "layers/weights.h"
 #include "layers/windows.h"
 
-// What a layer is given beyond its request, whose `size` is its number of features or heads.
+// What a layer is given beyond its op_request, whose `size` is its number of features or heads.
 typedef struct layer {
   hilo_weights *weights;
   const char *name;
@@ -14,7 +14,7 @@ typedef struct layer {
   bool is_transposed, is_training;
 } layer;
 
-static hilo_weights *own_set(hilo_builder *b, const request *r) {
+static hilo_weights *own_set(hilo_builder *b, const op_request *r) {
   const layer *l = r->details;
   return hilo_weights_nested(b, l->weights, l->name);
 }
@@ -30,14 +30,14 @@ static hilo_value with_bias(hilo_builder *b, hilo_weights *w, hilo_value x) {
   return hilo_add(b, x, per_feature(b, w, "bias", x, 0));
 }
 
-static hilo_value declare_kernel(hilo_builder *b, const request *r, dims spatial) {
+static hilo_value declare_kernel(hilo_builder *b, const op_request *r, dims spatial) {
   hilo_value x = r->operands[0];
   dims shape = dims_join(spatial, DIMS(hilo_value_dim(b, x, -1), r->size));
   return hilo_weights_declare(b, own_set(b, r), "weight", hilo_value_dtype(b, x),
                               dims_to_public(shape), HILO_INIT_LECUN, 1);
 }
 
-static hilo_value linear(hilo_builder *b, const request *r) {
+static hilo_value linear(hilo_builder *b, const op_request *r) {
   hilo_value product = hilo_matmul(b, r->operands[0], declare_kernel(b, r, NO_DIMS));
   return with_bias(b, own_set(b, r), product);
 }
@@ -48,7 +48,7 @@ hilo_value hilo_linear(hilo_builder *b, hilo_weights *w, const char *name, hilo_
   return BUILD(b, linear, OPERANDS(x), .size = features, .details = &l);
 }
 
-static hilo_value embedding(hilo_builder *b, const request *r) {
+static hilo_value embedding(hilo_builder *b, const op_request *r) {
   hilo_value rows = hilo_weights_declare(b, own_set(b, r), "weight", r->dtype, r->shape,
                                          HILO_INIT_NORMAL, 1 / sqrt((double)r->shape.at[1]));
   return hilo_take(b, rows, r->operands[0], 0);
@@ -61,7 +61,7 @@ hilo_value hilo_embedding(hilo_builder *b, hilo_weights *w, const char *name, hi
                .details = &l);
 }
 
-static hilo_value conv(hilo_builder *b, const request *r) {
+static hilo_value conv(hilo_builder *b, const op_request *r) {
   const layer *l = r->details;
   hilo_value x = r->operands[0];
   hilo_value kernel = declare_kernel(b, r, window_list(b, x, l->windows->shape, 1));
@@ -101,7 +101,7 @@ static hilo_value normalized(hilo_builder *b, hilo_weights *w, hilo_value x, mom
 }
 
 // Ba, Kiros and Hinton, "Layer normalization" (2016).
-static hilo_value layer_norm(hilo_builder *b, const request *r) {
+static hilo_value layer_norm(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0];
   return normalized(b, own_set(b, r), x, moments_of(b, x, HILO_DIMS(-1)));
 }
@@ -117,7 +117,7 @@ static void follow(hilo_builder *b, hilo_weights *w, const char *name, hilo_valu
 }
 
 // Ioffe and Szegedy, "Batch normalization" (2015).
-static hilo_value batch_norm(hilo_builder *b, const request *r) {
+static hilo_value batch_norm(hilo_builder *b, const op_request *r) {
   const layer *l = r->details;
   hilo_weights *w = own_set(b, r);
   hilo_value x = r->operands[0];
@@ -140,7 +140,7 @@ hilo_value hilo_batch_norm(hilo_builder *b, hilo_weights *w, const char *name, h
                         .details = &(layer){w, name, .is_training = training});
 }
 
-static hilo_value multi_head_attention(hilo_builder *b, const request *r) {
+static hilo_value multi_head_attention(hilo_builder *b, const op_request *r) {
   static const char *const kProjections[] = {"query", "key", "value"};
   const layer *l = r->details;
   hilo_weights *w = own_set(b, r);

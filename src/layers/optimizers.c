@@ -34,7 +34,7 @@ static void descend(hilo_builder *b, hilo_weights *w, const char *name, hilo_val
   hilo_weights_set(b, w, name, hilo_convert(b, next, hilo_value_dtype(b, old)));
 }
 
-static hilo_value sgd(hilo_builder *b, const request *r) {
+static hilo_value sgd(hilo_builder *b, const op_request *r) {
   const optimizer *o = r->details;
   const char *name = NULL;
   for (size_t i = 0; (name = hilo_weights_name(b, o->gradients, i)); i++) {
@@ -62,7 +62,7 @@ static hilo_value moving_average(hilo_builder *b, hilo_weights *w, const char *n
 
 // Kingma and Ba, "Adam: a method for stochastic optimization" (2015); Loshchilov and Hutter,
 // "Decoupled weight decay regularization" (2019).
-static hilo_value adam(hilo_builder *b, const request *r) {
+static hilo_value adam(hilo_builder *b, const op_request *r) {
   const optimizer *o = r->details;
   hilo_adam_options options = {0};
   fail_if(read_options(o->adam, &options, sizeof options));

@@ -85,7 +85,7 @@ void bind_weight(hilo_builder *b, open_gradient *g, weight *member) {
   ir_value *argument =
       append_block_argument(g->function, b->ir.arena, g->region, &g->arguments, member->type);
   hilo_value inside = builder_wrap(b, argument);
-  PUSH(&b->arena, g->bindings, (binding){member, member->value, inside});
+  PUSH(&b->arena, g->bindings, (bound_weight){member, member->value, inside});
   member->value = inside;
 }
 
@@ -106,7 +106,7 @@ static void check_type(hilo_builder *b, const weight *found, const ir_type *type
        type_string(b->scratch, found->type), type_string(b->scratch, type));
 }
 
-static hilo_value declare(hilo_builder *b, const request *r) {
+static hilo_value declare(hilo_builder *b, const op_request *r) {
   const lookup *l = r->details;
   weight *found = find_weight(b, l);
   if (found) {
@@ -139,7 +139,7 @@ hilo_value hilo_weights_declare_state(hilo_builder *b, hilo_weights *w, const ch
 }
 
 // With an operand, that becomes the weight's value.
-static hilo_value exchange(hilo_builder *b, const request *r) {
+static hilo_value exchange(hilo_builder *b, const op_request *r) {
   weight *found = find_weight(b, r->details);
   if (!found) fail(HILO_NOT_FOUND, "there is no weight \"%s\"", full_path(b, r->details));
   if (!r->count) return found->value;

@@ -16,10 +16,10 @@ typedef struct weight {
 } weight;
 
 // A weight that a function under differentiation sees as an argument of its region.
-typedef struct binding {
+typedef struct bound_weight {
   weight *weight;
   hilo_value outside, inside;
-} binding;
+} bound_weight;
 
 // A call of hilo_weights_grad() whose function is running.
 typedef struct open_gradient {
@@ -28,7 +28,7 @@ typedef struct open_gradient {
   ir_function *function;
   ir_block *region;
   value_list arguments;
-  LIST(binding) bindings;
+  LIST(bound_weight) bindings;
 } open_gradient;
 
 struct hilo_weights {

@@ -33,7 +33,7 @@ dims window_list(hilo_builder *b, hilo_value x, hilo_dims list, int64_t least) {
   return given;
 }
 
-static window read_window(hilo_builder *b, const request *r) {
+static window read_window(hilo_builder *b, const op_request *r) {
   const hilo_window *given = r->details;
   hilo_value x = r->operands[0];
   window w = {.strides = window_list(b, x, given->strides, 1),
@@ -71,7 +71,7 @@ static hilo_value emit_convolution(hilo_builder *b, const hilo_value *operands, 
       b, emit_op(&b->ir, OP_CONVOLUTION, unwrap_alike(b, operands, 2), 2, attrs, NULL));
 }
 
-static hilo_value convolve(hilo_builder *b, const request *r) {
+static hilo_value convolve(hilo_builder *b, const op_request *r) {
   window w = read_window(b, r);
   int64_t features = hilo_value_dim(b, r->operands[0], -1),
           inputs = hilo_value_dim(b, r->operands[1], -2);
@@ -87,7 +87,7 @@ hilo_value hilo_convolve(hilo_builder *b, hilo_value x, hilo_value kernel, hilo_
 }
 
 // The stride spreads the input out, and the flipped kernel then slides over all of it.
-static hilo_value convolve_transposed(hilo_builder *b, const request *r) {
+static hilo_value convolve_transposed(hilo_builder *b, const op_request *r) {
   window w = read_window(b, r);
   int count = w.sizes.count;
   for (int d = 0; d < count; d++) {
@@ -108,7 +108,7 @@ static dims around(int64_t end, dims spatial) {
   return dims_join(dims_join(DIMS(end), spatial), DIMS(end));
 }
 
-static hilo_value pooled(hilo_builder *b, const request *r) {
+static hilo_value pooled(hilo_builder *b, const op_request *r) {
   bool averages = r->code == OP_ADD;
   if (averages) require_kind(b, r->operands[0], KIND_INEXACT, "floats");
   window w = read_window(b, r);
@@ -131,7 +131,7 @@ hilo_value hilo_average_pool(hilo_builder *b, hilo_value x, hilo_window windows)
   return BUILD_ANY_SIZE(b, pooled, OPERANDS(x), .code = OP_ADD, .details = &windows);
 }
 
-static hilo_value global_pool(hilo_builder *b, const request *r) {
+static hilo_value global_pool(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0];
   return hilo_mean(b, x, dims_to_public(dims_range(1, spatial_rank(b, x) + 1)));
 }

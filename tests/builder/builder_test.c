@@ -4,26 +4,8 @@
 #include "hilo/hilo.h"
 #include "support/agreement.h"
 #include "support/programs.h"
+#include "support/refusals.h"
 #include "support/test.h"
-
-static hilo_status *finish(hilo_builder *b, hilo_value result) {
-  hilo_module *module = NULL;
-  hilo_status *status = hilo_builder_finish(b, &result, 1, &module);
-  assert_true(!status != !module);
-  hilo_module_release(module);
-  return status;
-}
-
-// The expression sees a builder `b` and its weights `w`; x is f32 (2, 3), and n is i32 (3).
-#define REFUSES(words, ...)                                           \
-  do {                                                                \
-    hilo_builder *b = hilo_builder_create();                          \
-    hilo_weights *w __attribute__((unused)) = hilo_weights_create(b); \
-    hilo_value x = hilo_argument(b, "x", HILO_F32, HILO_DIMS(2, 3));  \
-    hilo_value n = hilo_argument(b, "n", HILO_I32, HILO_DIMS(3));     \
-    (void)n, (void)(__VA_ARGS__);                                     \
-    REQUIRE_ERROR(finish(b, x), words);                               \
-  } while (0)
 
 TEST(errors_name_the_op_and_its_types) {
   REFUSES(
@@ -107,8 +89,8 @@ TEST(values_stay_where_they_were_made) {
   hilo_builder_discard(other);
   REFUSES("from another builder", hilo_add(b, x, foreign));
   REFUSES("was never set", hilo_exp(b, (hilo_value){0}));
-  REFUSES("outside the callback that made it", hilo_scan(b, 2, 1, negate, &inner, &x, 1, out, 1),
-          hilo_exp(b, inner));
+  REFUSES("outside the block or callback that made it",
+          hilo_scan(b, 2, 1, negate, &inner, &x, 1, out, 1), hilo_exp(b, inner));
   REFUSES("outside the function @f", hilo_call(b, "f", add_state, &x, &x, 1, out, 1));
   REFUSES("only its arguments and scalars", inner = hilo_scalar(b, 0),
           hilo_reduce(b, add_state, &x, &x, &inner, 1, HILO_DIMS(0), out));
@@ -118,13 +100,13 @@ TEST(callbacks_are_checked) {
   hilo_value out[2];
   REFUSES("did not set result 1 of 2", hilo_call(b, "f", negate, NULL, &x, 1, out, 2));
   REFUSES("a callback is NULL", hilo_while(b, NULL, negate, NULL, &x, 1, out));
-  REFUSES("tensor<i1>", hilo_while(b, negate, negate, NULL, &x, 1, out));
-  REFUSES("carry 0 starts as tensor<f32>, but the body makes it tensor<2x3xf32>",
+  REFUSES("boolean scalar", hilo_while(b, negate, negate, NULL, &x, 1, out));
+  REFUSES("carry 0 starts as tensor<f32>, and cannot become tensor<2x3xf32>",
           *out = hilo_sum(b, x, HILO_ALL_AXES), hilo_scan(b, 2, 1, add_state, &x, out, 1, out, 1));
   REFUSES("must have 5 rows", hilo_scan(b, 5, 0, negate, NULL, &x, 1, out, 1));
   REFUSES("integer scalars", hilo_for(b, n, n, negate, NULL, &x, 1, out));
   REFUSES("stablehlo.if", hilo_if(b, x, negate, negate, NULL, &x, 1, out, 1));
-  REFUSES("stablehlo.case", hilo_case(b, hilo_integer(b, 0), NULL, 0, NULL, &x, 1, out, 1));
+  REFUSES("at least one branch", hilo_case(b, hilo_integer(b, 0), NULL, 0, NULL, &x, 1, out, 1));
   REFUSES("in its own callback", hilo_call(b, "f", discard, NULL, &x, 1, out, 1));
   REFUSES("nest more than 100 deep", recurse(b, NULL, &x, out));
 }
