@@ -134,8 +134,13 @@ double plan_recall(differentiator *d, const ir_block *region, const ir_block *mi
   return bytes + kept_bytes(d, region->arguments, region->argument_count);
 }
 
-static void substitute_uses(void *d, ir_value **values, int count) {
-  substitute_values(d, values, count);
+// Only the region's own values. The mirror may hold a repeated trip of a checkpointed loop, whose
+// values have substitutes too, but for use in other mirrors.
+static void substitute_uses(void *state, ir_value **values, int count) {
+  const needs *n = state;
+  for (int i = 0; i < count; i++) {
+    if (values[i]->block == n->region) substitute_values(n->d, &values[i], 1);
+  }
 }
 
 // Gives each needed value a substitute at the start of the mirror. Until now, that of a stored
@@ -164,7 +169,7 @@ static void recall_ops(differentiator *d, const ir_block *region, ir_op *own, ir
   }
   b->location = outer;
   while (own) own = put_back(b, own);
-  visit_uses(b->block, substitute_uses, d);
+  visit_uses(b->block, substitute_uses, &(needs){d, region});
   b->block = b->block->parent;
 }
 
