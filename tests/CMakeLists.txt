@@ -117,5 +117,17 @@ foreach(device reference cpu pjrt:cpu)
                 ${device} ${stride})
 endforeach()
 
+# The default kernel, built as a user's would be: no other file of src/ can be included or linked.
+add_executable(outside_kernel bayes/outside_kernel.c)
+foreach(file bayes/kernels/nuts.c bayes/kernels/orbit.c bayes/kernels/orbit.h bayes/kernels/integrator.c
+             bayes/kernels/integrator.h bayes/kernels/kernels.h bayes/kernels/kernels.def bayes/vectors.c
+             bayes/vectors.h bayes/splitmix.c bayes/splitmix.h base/splitmix.h)
+  configure_file(${PROJECT_SOURCE_DIR}/src/${file} outside/${file} COPYONLY)
+  target_sources(outside_kernel PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/outside/${file})
+endforeach()
+target_include_directories(outside_kernel PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/outside)
+target_link_libraries(outside_kernel hilo_shared ${CMOCKA})
+add_hilo_test(bayes_outside_kernel_test outside_kernel)
+
 add_executable(print_distribution bayes/print_distribution.c)
 target_link_libraries(print_distribution hilo_shared)

@@ -56,6 +56,11 @@ HILO_API const char *hilo_device_kind(const hilo_device *device);
 // Lent for as long as the device lives.
 HILO_API hilo_client *hilo_device_client(const hilo_device *device);
 
+// How many independent runs of a program, such as a sampler's chains, are best joined by vmap into
+// one launch. It is 1 where separate launches run side by side, as on `cpu`, and INT64_MAX on
+// `cuda`, which only a large batch can fill.
+HILO_API int64_t hilo_device_preferred_batch(const hilo_device *device);
+
 // Does now what the device's first compilation would do once, such as loading LLVM.
 HILO_API hilo_status *hilo_device_warm_up(hilo_device *device);
 

@@ -36,6 +36,12 @@ typedef struct hilo_transition {
   hilo_value divergent;    // divergent__
   hilo_value energy;       // energy__
   hilo_value blocked;  // it diverged where there is no density, which no smaller step would mend
+
+  // Given to the kernel: warm-up's bound on the target's standard deviation in its widest
+  // direction, as an f64 scalar. "nuts" ends a trajectory that is long enough to cross that. It is
+  // infinite while unknown, deliberately low early in the warm-up, and unset in
+  // hilo_kernel_modules().
+  hilo_value width;
 } hilo_transition;
 
 // A way to take steps. Hilo passes its functions a copy of the struct.
@@ -51,6 +57,9 @@ typedef struct hilo_kernel {
   hilo_value (*init)(hilo_builder *b, const struct hilo_kernel *kernel, hilo_point point);
   void (*step)(hilo_builder *b, const struct hilo_kernel *kernel, hilo_transition *transition);
 } hilo_kernel;
+
+// The name of Hilo's own kernel number `index`, or NULL past the last. Number 0 is the default.
+HILO_API const char *hilo_kernel_name(size_t index);
 
 // Finds "nuts", "hmc", "mala", "slice" (elliptical) or "walk" (random-walk Metropolis). Fills as
 // much of the struct as its `size`, which the caller sets, has room for. It needs no releasing, and

@@ -29,6 +29,10 @@ HILO_API hilo_status *hilo_module_print(const hilo_module *module, char **out_te
 // Whether any function holds a stablehlo.rng, and so may give other results on each run.
 HILO_API bool hilo_module_has_rng(const hilo_module *module);
 
+// Whether any function holds a stablehlo.custom_call. To leave out those that Hilo replaces by
+// plain ops, ask of the module that hilo_module_transform() gives.
+HILO_API bool hilo_module_has_custom_calls(const hilo_module *module);
+
 // Makes the static module for arguments of these shapes, and checks the program's assertions about
 // them. A single size may be left HILO_DYNAMIC if the others imply it. `values` has each argument's
 // data or NULL, and may itself be NULL: only those are read that hold a few integers and give

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "formats/values/literal.h"
+#include "hilo/kernel.h"
 
 const verb *const kVerbs[] = {&kRunVerb,    &kBenchVerb,   &kCheckVerb,   &kPrintVerb,  &kGradVerb,
                               &kSampleVerb, &kSummaryVerb, &kCompileVerb, &kDevicesVerb};
@@ -16,7 +17,7 @@ const int kVerbCount = COUNT_OF(kVerbs);
 static const option_info kOptions[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {"--output", "-o", "FILE",
                        "store the results in a .npz, or the only one in a .npy"},
-    [OPTION_KERNEL] = {"--kernel", NULL, "NAME", "nuts (the default), hmc, mala, slice or walk"},
+    [OPTION_KERNEL] = {"--kernel", NULL, "NAME", NULL},  // see list_kernels()
     [OPTION_CHAINS] = {"--chains", NULL, "N", "how many chains to run (default: 4)"},
     [OPTION_WARMUP] = {"--warmup", NULL, "N", "steps that tune each chain (default: 1000)"},
     [OPTION_DRAWS] = {"--draws", NULL, "N", "draws to keep from each chain (default: 1000)"},
@@ -69,11 +70,24 @@ static const struct {
 
 static bool takes(const verb *v, int option) { return (v->options | TAKES(HELP)) >> option & 1; }
 
+// Such as "nuts (the default), hmc or walk".
+static const char *list_kernels(void) {
+  static char help[256];
+  snprintf(help, sizeof help, "%s (the default)", hilo_kernel_name(0));
+  for (size_t i = 1; hilo_kernel_name(i); i++) {
+    size_t length = strlen(help);
+    snprintf(help + length, sizeof help - length, "%s%s", hilo_kernel_name(i + 1) ? ", " : " or ",
+             hilo_kernel_name(i));
+  }
+  return help;
+}
+
 option_list verb_options(const verb *v) {
   option_list list = {0};
   for (int i = 0; i < OPTION_COUNT; i++) {
     if (!takes(v, i)) continue;
     list.at[list.count] = kOptions[i];
+    if (i == OPTION_KERNEL) list.at[list.count].help = list_kernels();
     for (int h = 0; h < COUNT_OF(kOwnHelp); h++) {
       if (kOwnHelp[h].owner == v && kOwnHelp[h].option == i)
         list.at[list.count].help = kOwnHelp[h].help;

@@ -41,7 +41,7 @@ static void print_warning(void *state, const char *message) {
 static hilo_kernel choose_kernel(const command *c) {
   const char *name = option_value(c, OPTION_KERNEL), *accept = option_value(c, OPTION_ACCEPT);
   hilo_kernel kernel = {.size = sizeof kernel};
-  hilo_status *status = hilo_kernel_find(name ? name : "nuts", &kernel);
+  hilo_status *status = hilo_kernel_find(name ? name : hilo_kernel_name(0), &kernel);
   if (status) usage_error(c->verb, "%s", hilo_status_message(status));
   if (!accept) return kernel;
   if (kernel.target_acceptance == 0) usage_error(c->verb, "%s has no step size to tune", name);

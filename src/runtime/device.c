@@ -106,6 +106,10 @@ const char *hilo_device_kind(const hilo_device *device) { return device->kind; }
 hilo_client *hilo_device_client(const hilo_device *device) { return device->client; }
 hilo_stream *hilo_device_stream(hilo_device *device) { return device->stream; }
 
+int64_t hilo_device_preferred_batch(const hilo_device *device) {
+  return device->vtable->preferred_batch ? device->vtable->preferred_batch : 1;
+}
+
 hilo_status *hilo_device_warm_up(hilo_device *device) {
   REQUIRE_ARGUMENT(device);
   return device->vtable->warm_up ? device->vtable->warm_up(device) : NULL;

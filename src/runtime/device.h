@@ -35,6 +35,7 @@ typedef struct device_vtable {
   // `run` feeds queues on the device, and so may begin before its arguments are filled: see
   // runtime/fence.h. Custom calls may be given such a queue.
   bool has_queues;
+  int64_t preferred_batch;  // for hilo_device_preferred_batch(); 0 is 1
 
   // Optional: one-time work that `compile` would otherwise do.
   hilo_status *(*warm_up)(hilo_device *device);

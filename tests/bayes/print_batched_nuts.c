@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/release.h"
-#include "bayes/run/batched.h"
+#include "bayes/sampler/sampler.h"
 
 static void print(arena *a, void *state) {
   char **words = state, *listing = NULL;
@@ -12,7 +12,7 @@ static void print(arena *a, void *state) {
   arena_defer(a, release_module, module);
   hilo_kernel nuts = kernel_read(NULL);
   model m = model_open(a, module, nuts.needs_gradient, true);
-  advance_program advance = build_advance(a, &m, &nuts, CONVOY_STEPS);
+  advance_program advance = build_advance(a, &m, &nuts, MOST_BATCHED_STEPS);
   fail_if(hilo_module_print(batch_advance(a, &m, advance.module, strtol(words[2], NULL, 10)),
                             &listing));
   fputs(listing, stdout);

@@ -240,7 +240,7 @@ static void read_file(arena *scratch, checkpoint *f, int version, const chain *c
                    : differs(f, stored, MARK_PROGRAM) ? "another kernel"
                                                       : NULL;
     read_version_1(scratch, file, &f->own.description, r->sampler->model.size,
-                   (int64_t)chain_memory_size(chains), stored);
+                   (int64_t)r->sampler->memory_bytes, stored);
   } else {
     f->layout = read_stored_run(scratch, file, stored, f->entries);
   }

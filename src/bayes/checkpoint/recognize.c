@@ -80,13 +80,14 @@ typedef struct model_check {
   double tolerance;  // relative, for what another order of operations does to a result
 } model_check;
 
-static model_check model_check_new(arena *scratch, const run *r) {
+static model_check model_check_new(arena *scratch, const chain *c) {
+  const run *r = c->run;
   const model *m = &r->sampler->model;
   bool is_single =
       m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
   model_check e = {scratch, r, NULL, is_single ? FLT_EPSILON : DBL_EPSILON,
                    is_single ? 3e-5 : 1e-9};
-  fail_if(hilo_executable_compile(r->options.devices[0], m->module, NULL, &e.model));
+  fail_if(hilo_executable_compile(c->probed_on->device, m->module, NULL, &e.model));
   arena_defer(scratch, release_executable, e.model);
   return e;
 }
@@ -198,7 +199,7 @@ static const double *find_recorded_position(const model_check *e, const chain *c
 
 bool require_same_model(arena *scratch, const chain *chains, const stored_run *stored) {
   const run *r = chains->run;
-  model_check e = model_check_new(scratch, r);
+  model_check e = model_check_new(scratch, chains);
   e.scratch = arena_child(scratch);
   int64_t size = r->sampler->model.size;
   bool has_draws = false, has_checked_values = false;

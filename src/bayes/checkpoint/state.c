@@ -28,13 +28,13 @@ static void add_tuning(arena *a, record *r, chain *c) {
 }
 
 // What only the same program can use.
-static void add_point(arena *a, record *r, chain *c, int64_t *is_fresh, void *memory) {
+static void add_point(arena *a, record *r, chain *c, int64_t *is_fresh) {
   int64_t size = c->metric.size;
   PUSH(a, *r, numbers("log density", &c->state[STATE_LOG_DENSITY], 1));
   PUSH(a, *r, numbers("standardized position", c->state + STATE_POSITION, size));
   PUSH(a, *r, numbers("standardized gradient", c->state + STATE_POSITION + size, size));
   PUSH(a, *r, numbers("is fresh", is_fresh, 1));
-  PUSH(a, *r, (field){"memory", memory, (int64_t)chain_memory_size(c)});
+  PUSH(a, *r, (field){"memory", c->memory, (int64_t)c->run->sampler->memory_bytes});
 }
 
 static void add_warmup(arena *a, record *r, adaptation *w) {
@@ -56,13 +56,11 @@ record state_record(arena *owner, chain *c) {
   *is_fresh = c->is_fresh;
   double *position = COPY_ARRAY(owner, double, c->state + STATE_POSITION, 2 * size);
   metric_to_model(&c->metric, position, position + size);
-  void *memory = NEW_ARRAY(owner, char, chain_memory_size(c));
-  fail_if(hilo_buffer_download(c->memory, memory, chain_memory_size(c)));
   record r = {0};
   PUSH(owner, r, numbers("position", position, size));
   add_history(owner, &r, c);
   add_tuning(owner, &r, c);
-  add_point(owner, &r, c, is_fresh, memory);
+  add_point(owner, &r, c, is_fresh);
   if (!is_warming(c)) return r;
   int64_t *counts = NEW_ARRAY(owner, int64_t, WARMUP_COUNTS);
   for (int i = 0; i < WARMUP_COUNTS; i++) counts[i] = *warmup_count(&c->adaptation, i);
@@ -75,17 +73,17 @@ int64_t largest_state(arena *scratch, const run *r) {
   chain *full = NEW(scratch, chain);
   *full = chain_new(r, 0);
   arena_defer(scratch, chain_free, full);
-  chain_allocate(scratch, full);
+  chain_allocate(full);
   full->drawn = full->start;
   full->metric.rank = metric_most_rank(full->metric.size);
   full->adaptation.stored = full->adaptation.warmup;
   return record_size(state_record(scratch, full));
 }
 
-static void allocate(arena *scratch, chain *c, const stored_chain *stored) {
+static void allocate(chain *c, const stored_chain *stored) {
   c->progress.steps = stored->steps;
   c->earlier_draws = is_warming(c) ? stored->draw_count : 0;
-  chain_allocate(scratch, c);
+  chain_allocate(c);
 }
 
 static bool restore_history(arena *scratch, chain *c, record state) {
@@ -119,23 +117,21 @@ static bool restore_warmup(arena *scratch, chain *c, record state) {
 }
 
 bool restore_state(arena *scratch, chain *c, const stored_chain *stored) {
-  allocate(scratch, c, stored);
+  allocate(c, stored);
   int64_t is_fresh = 0;
-  void *memory = NEW_ARRAY(scratch, char, chain_memory_size(c));
   record point = {0};
-  add_point(scratch, &point, c, &is_fresh, memory);
+  add_point(scratch, &point, c, &is_fresh);
   if (!restore_history(scratch, c, stored->state) || !restore_tuning(scratch, c, stored->state) ||
       !record_copy(stored->state, point) ||
       (is_warming(c) && !restore_warmup(scratch, c, stored->state))) {
     return false;
   }
   c->is_fresh = is_fresh != 0;
-  chain_set_memory(c, memory, chain_memory_size(c));
   return true;
 }
 
 bool carry_state_over(arena *scratch, chain *c, const stored_chain *stored) {
-  allocate(scratch, c, stored);
+  allocate(c, stored);
   const double *position = record_numbers(stored->state, "position", c->metric.size);
   bool keeps_tuning = !is_warming(c) && restore_tuning(scratch, c, stored->state);
   if (keeps_tuning) {

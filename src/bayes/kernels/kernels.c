@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "base/text.h"
 #include "bayes/kernels/integrator.h"
 #include "bayes/target/target.h"
 #include "hilo/random.h"
@@ -11,11 +12,26 @@ const char *const kStatisticNames[STATISTIC_COUNT] = {"lp__",        "accept_sta
                                                       "treedepth__", "n_leapfrog__",  "divergent__",
                                                       "energy__"};
 
-const named_kernel kKernels[KERNEL_COUNT] = {{"nuts", &kNutsKernel},
-                                             {"hmc", &kHmcKernel},
-                                             {"mala", &kMalaKernel},
-                                             {"slice", &kSliceKernel},
-                                             {"walk", &kWalkKernel}};
+static const struct {
+  const char *name;
+  const hilo_kernel *kernel;
+} kKernels[] = {
+#define KERNEL(name, kernel) {name, &(kernel)},
+#include "bayes/kernels/kernels.def"
+#undef KERNEL
+};
+
+const char *hilo_kernel_name(size_t index) {
+  return index < (size_t)COUNT_OF(kKernels) ? kKernels[index].name : NULL;
+}
+
+static void fail_to_find(arena *scratch, void *name) {
+  text names = {.arena = scratch};
+  for (int i = 0, last = COUNT_OF(kKernels) - 1; i <= last; i++) {
+    text_printf(&names, "%s%s", !i ? "" : i < last ? ", " : " and ", kKernels[i].name);
+  }
+  fail(HILO_NOT_FOUND, "there is no kernel '%s'; the kernels are %s", (char *)name, names.data);
+}
 
 hilo_status *hilo_kernel_find(const char *name, hilo_kernel *out_kernel) {
   REQUIRE_ARGUMENT(name);
@@ -28,14 +44,12 @@ hilo_status *hilo_kernel_find(const char *name, hilo_kernel *out_kernel) {
     write_sized(out_kernel, kKernels[i].kernel, sizeof *out_kernel);
     return NULL;
   }
-  return status_new(HILO_NOT_FOUND,
-                    "there is no kernel '%s'; the kernels are nuts, hmc, mala, slice and walk",
-                    name);
+  return attempt(fail_to_find, (void *)name);
 }
 
 hilo_kernel kernel_read(const hilo_kernel *given) {
   hilo_kernel kernel = {0};
-  fail_if(read_options(given ? given : &kNutsKernel, &kernel, sizeof kernel));
+  fail_if(read_options(given ? given : kKernels[0].kernel, &kernel, sizeof kernel));
   if (!kernel.step) fail(HILO_INVALID, "the kernel has no step");
   if (!(kernel.target_acceptance >= 0 && kernel.target_acceptance < 1)) {
     fail(HILO_INVALID, "the target acceptance must be between 0 and 1, not %g",

@@ -4,15 +4,9 @@
 
 #include "hilo/kernel.h"
 
-extern const hilo_kernel kNutsKernel, kHmcKernel, kMalaKernel, kSliceKernel, kWalkKernel;
-
-typedef struct named_kernel {
-  const char *name;
-  const hilo_kernel *kernel;
-} named_kernel;
-
-enum { KERNEL_COUNT = 5 };
-extern const named_kernel kKernels[KERNEL_COUNT];
+#define KERNEL(name, kernel) extern const hilo_kernel kernel;
+#include "bayes/kernels/kernels.def"
+#undef KERNEL
 
 typedef enum statistic {
   STATISTIC_LOG_DENSITY,

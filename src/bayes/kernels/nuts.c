@@ -10,12 +10,10 @@
 // that, and a short one gives its draw by orbit.h instead.
 #include <math.h>
 
-#include "base/status.h"
 #include "bayes/kernels/integrator.h"
 #include "bayes/kernels/kernels.h"
 #include "bayes/kernels/orbit.h"
 #include "bayes/splitmix.h"
-#include "bayes/target/target.h"
 
 // All that the U-turn checks need of a subtree: its first and last momenta, and the sum of all.
 enum { FIRST, LAST, SUM, SPAN_VALUES };
@@ -53,7 +51,7 @@ enum { LARGEST_LOG_WEIGHT = 600 };
 typedef struct tree {
   const hilo_target *target;
   int most_depth;
-  hilo_value seed, first_energy;
+  hilo_value width, seed, first_energy;
   hilo_value step, leaf_limit;      // of the doubling
   hilo_value is_forward, opposite;  // whether it grows with time; the points on the other side
   const hilo_value *subtree;        // its carries, before the leaf
@@ -155,8 +153,8 @@ static void more_doublings(hilo_builder *b, void *state, const hilo_value *in, h
   const tree *t = state;
   hilo_value has_room = hilo_less(b, in[LEVEL], hilo_integer(b, t->most_depth));
   out[0] = hilo_and(b, has_room, hilo_not(b, in[STOPPED]));
-  if (!t->target->metric) return;
-  hilo_value longest = hilo_multiply(b, t->target->width, hilo_scalar(b, enough));
+  if (!t->width.builder) return;
+  hilo_value longest = hilo_multiply(b, t->width, hilo_scalar(b, enough));
   hilo_value is_short = hilo_less(b, duration(b, in[LEAVES], in[STEP]), longest);
   out[0] = hilo_and(b, out[0], hilo_or(b, is_short, hilo_equal(b, in[LEVEL], hilo_integer(b, 0))));
 }
@@ -195,7 +193,7 @@ static void double_tree(hilo_builder *b, void *state, const hilo_value *in, hilo
 // A quarter of a period takes a normal to a draw that is independent of the last, while half of one
 // only changes its sign. The periods run from a standard normal's to the widest direction's.
 static void choose_in_orbit(hilo_builder *b, const tree *t, hilo_value *v) {
-  hilo_value zero = hilo_integer(b, 0), width = t->target->width;
+  hilo_value zero = hilo_integer(b, 0), width = t->width;
   hilo_value count = hilo_shift_left(b, hilo_full_like(b, v[LEVEL], 1), v[LEVEL]);
   hilo_value is_whole = hilo_less_equal(b, count, hilo_integer(b, ORBIT_MOST_POINTS));
   hilo_value taken = hilo_and(b, is_whole, hilo_is_finite(b, width));
@@ -212,9 +210,11 @@ static void choose_in_orbit(hilo_builder *b, const tree *t, hilo_value *v) {
 }
 
 static void nuts_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition *transition) {
-  tree t = {transition->target, .seed = splitmix_seed(b, transition->key)};
+  tree t = {transition->target, .width = transition->width,
+            .seed = splitmix_seed(b, transition->key)};
   while ((2LL << t.most_depth) - 1 <= kernel->most_evaluations) t.most_depth++;
-  if (!t.most_depth) hilo_builder_fail(b, status_new(HILO_INVALID, "NUTS needs an evaluation"));
+  if (!t.most_depth)
+    hilo_builder_fail(b, hilo_status_create(HILO_INVALID, "NUTS needs an evaluation"));
   phase start = {transition->point, normal_like(b, t.seed, transition->point)};
   t.first_energy = phase_energy(b, start);
 
@@ -238,7 +238,7 @@ static void nuts_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transitio
       add_scaled(b, hilo_scalar(b, 0.9), hilo_scalar(b, 0.2), draw(b, &t, v[LEVEL], FOR_JITTER));
   v[STEP] = hilo_multiply(b, hilo_convert(b, transition->step_size, HILO_F64), jitter);
   hilo_while(b, more_doublings, double_tree, &t, v, TRAJECTORY_VALUES, v);
-  if (t.target->metric) choose_in_orbit(b, &t, v);
+  if (t.width.builder) choose_in_orbit(b, &t, v);
 
   transition->point = point_load(v + PROPOSAL);
   transition->evaluations = hilo_subtract(b, v[LEAVES], hilo_integer(b, 1));

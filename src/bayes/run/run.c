@@ -9,7 +9,6 @@
 #include "base/options.h"
 #include "base/release.h"
 #include "bayes/checkpoint/checkpoint.h"
-#include "bayes/run/batched.h"
 #include "bayes/run/model_checks.h"
 #include "bayes/run/scheduler.h"
 #include "bayes/target/preparation.h"
@@ -20,16 +19,15 @@
 enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000, MOST_CHAINS = 1 << 20 };
 static const int64_t kMostSteps = (int64_t)1 << 48;
 
-typedef struct request {
+typedef struct run_request {
   run run;
   size_t data_count;
   hilo_draws **out_draws;
   arena *arena;
   chain *chains;
-  hilo_sample_options asked;  // with the devices that the caller gave
   const char *warnings[2];
   int warning_count;
-} request;
+} run_request;
 
 static void check_start(arena *scratch, const run *r) {
   hilo_shape shape = hilo_tensor_shape(r->options.start);
@@ -99,13 +97,11 @@ static void lend_data(arena *a, run *r, size_t count) {
   check_model_indices(a, r->sampler->index_check, r->options.start, r->data);
   r->data = prepare_inputs(a, r->sampler->preparation, m, r->data);
   count = model_input_count(m);
-  r->device_data = NEW_ARRAY(a, hilo_buffer **, r->options.device_count);
+  r->placements = NEW_ARRAY(a, placement, r->options.device_count);
   for (size_t d = 0; d < r->options.device_count; d++) {
-    r->device_data[d] = NEW_ARRAY(a, hilo_buffer *, count);
-    for (size_t i = 0; i < count; i++) {
-      r->device_data[d][i] = lend_tensor(a, r->options.devices[d], r->data[i]);
-    }
+    r->placements[d] = place_data(a, r->options.devices[d], r->data, count);
   }
+  if (r->sampler->batch > 1) r->host = place_data(a, r->sampler->host, r->data, count);
 }
 
 static hilo_tensor *new_array(arena *a, const run *r, hilo_shape each) {
@@ -125,7 +121,7 @@ static void allocate_draws(arena *a, run *r) {
     r->values[i] = new_array(a, r, recorded_value(m, i)->shape);
   }
   for (int i = 0; i < STATISTIC_COUNT; i++) {
-    if (!(r->sampler->statistics >> i & 1)) continue;
+    if (!(r->sampler->program.statistics >> i & 1)) continue;
     r->statistics[i] = new_array(a, r, (hilo_shape){.dtype = HILO_F64});
   }
 }
@@ -161,7 +157,7 @@ static hilo_draws *collect_draws(arena *a, const run *r, int64_t length) {
   return draws;
 }
 
-static void warn(request *q, const char *message) {
+static void warn(run_request *q, const char *message) {
   const hilo_sample_options *o = &q->run.options;
   if (!message) return;
   q->warnings[q->warning_count++] = message;
@@ -169,12 +165,12 @@ static void warn(request *q, const char *message) {
 }
 
 static void check_ending(arena *scratch __attribute__((unused)), void *state) {
-  request *q = state;
+  run_request *q = state;
   warn(q, find_bad_ending(q->arena, q->chains));
 }
 
 // The check evaluates the model far from the draws. If that fails, they are still good.
-static void warn_of_ending(request *q) {
+static void warn_of_ending(run_request *q) {
   hilo_status *failure = attempt(check_ending, q);
   if (!failure) return;
   hilo_status_free(failure);
@@ -182,27 +178,18 @@ static void warn_of_ending(request *q) {
 }
 
 static void advance_chains(arena *scratch, void *state) {
-  request *q = state;
-  if (q->run.sampler->host) {
-    drive_convoy(scratch, q->chains, q->asked.devices, q->asked.device_count);
-  } else {
-    take_turns(scratch, q->chains);
-  }
+  run_request *q = state;
+  schedule_chains(scratch, q->chains);
   check_ending_indices(scratch, q->chains);
 }
 
 static void free_status(void *status) { hilo_status_free(status); }
 
 static void sample(arena *a, void *state) {
-  request *q = state;
+  run_request *q = state;
   run *r = &q->run;
   q->arena = a;
   settle_options(a, r);
-  q->asked = r->options;
-  if (r->sampler->host) {
-    r->options.devices = &r->sampler->host;
-    r->options.device_count = 1;
-  }
   lend_data(a, r, q->data_count);
   allocate_draws(a, r);
   chain *chains = NEW_ARRAY(a, chain, r->options.chains);
@@ -245,7 +232,7 @@ hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_option
   *out_draws = NULL;
   REQUIRE_ARGUMENT(sampler);
   if (data_count) REQUIRE_ARGUMENT(data);
-  request q = {{sampler, .data = data}, data_count, .out_draws = out_draws};
+  run_request q = {{sampler, .data = data}, data_count, .out_draws = out_draws};
   RETURN_IF_ERROR(read_options(options, &q.run.options, sizeof q.run.options));
   if (q.run.options.out_rescued) *q.run.options.out_rescued = NULL;
   *out_run = &q.run;

@@ -1,101 +1,109 @@
-// Chains wait in a queue. A worker takes the first, advances it for a short turn, and puts it at
-// the back. So all get on at much the same rate, and the workers stay busy until the end.
+// Round-robin scheduling. Groups of chains wait in a queue. A worker takes the first, advances it
+// for a time slice, and puts it at the back. So all chains progress at much the same rate, which
+// leaves an interrupted run the most draws, and the workers stay busy until the end.
 #include "bayes/run/scheduler.h"
 
 #include "base/integers.h"
 #include "base/thread.h"
 #include "bayes/checkpoint/checkpoint.h"
+#include "bayes/run/group.h"
 
-enum { TURN_NANOSECONDS = 2000000, REPORT_NANOSECONDS = 50000000 };
+enum { SLICE_NANOSECONDS = 2000000, REPORT_NANOSECONDS = 50000000 };
 
-typedef struct team {
+typedef struct scheduler {
   const run *run;
-  chain *chains;
-  bool one_thread;
+  group_list groups;
+  bool one_thread;  // for each launch, since the workers already fill the processors
   pthread_mutex_t lock;
   pthread_cond_t worker_ended;
 
   // Under the lock.
-  int *queue;  // a ring
+  int *queue;  // a ring of indices into `groups`
   int64_t taken, queued;
-  hilo_progress *progress;  // of each chain, after its last turn
+  hilo_progress *progress;  // of each chain, after its last time slice
   int working;
   bool stopping;
   hilo_status *failure;
-} team;
+} scheduler;
 
 typedef struct worker {
-  team *team;
+  scheduler *scheduler;
   pthread_t thread;
   hilo_stream **streams;  // one on each device
-  chain *chain;
+  group *group;
 } worker;
 
-static void take_turn(arena *scratch, void *state) {
+static void run_time_slice(arena *scratch, void *state) {
   const worker *w = state;
-  chain *c = w->chain;
-  hilo_launch_options launch = {
-      .size = sizeof launch, .stream = w->streams[c->device], .one_thread = w->team->one_thread};
-  int64_t end = clock_now() + TURN_NANOSECONDS;
+  hilo_launch_options launch = {.size = sizeof launch,
+                                .stream = w->streams[w->group->device],
+                                .one_thread = w->scheduler->one_thread};
+  int64_t end = clock_now() + SLICE_NANOSECONDS;
   do {
-    chain_advance(scratch, c, &launch);
+    group_advance(scratch, w->group, &launch);
     arena_clear(scratch);
-  } while (c->progress.steps < c->progress.total_steps && clock_now() < end);
-  checkpoint_save_if_due(c->run->checkpoint, c);
+  } while (!group_is_finished(w->group) && clock_now() < end);
+}
+
+// Notes the progress of a group's chains, and queues the group if it has steps left.
+static void put_back(scheduler *s, int index) {
+  const group *g = &s->groups.at[index];
+  for (const chain *c = g->chains; c < g->chains + g->count; c++) {
+    s->progress[c->progress.chain] = c->progress;
+  }
+  if (!group_is_finished(g)) s->queue[s->queued++ % s->groups.count] = index;
 }
 
 static void *work(void *state) {
   worker *w = state;
-  team *t = w->team;
-  int count = t->run->options.chains;
-  pthread_mutex_lock(&t->lock);
-  while (!t->stopping && t->taken < t->queued) {
-    int index = t->queue[t->taken++ % count];
-    pthread_mutex_unlock(&t->lock);
-    w->chain = &t->chains[index];
-    hilo_status *status = attempt(take_turn, w);
-    pthread_mutex_lock(&t->lock);
-    t->progress[index] = w->chain->progress;
-    if (w->chain->progress.steps < t->run->total_steps) t->queue[t->queued++ % count] = index;
-    t->stopping |= status != NULL;
-    if (t->failure) {
+  scheduler *s = w->scheduler;
+  pthread_mutex_lock(&s->lock);
+  while (!s->stopping && s->taken < s->queued) {
+    int index = s->queue[s->taken++ % s->groups.count];
+    pthread_mutex_unlock(&s->lock);
+    w->group = &s->groups.at[index];
+    hilo_status *status = attempt(run_time_slice, w);
+    pthread_mutex_lock(&s->lock);
+    put_back(s, index);
+    s->stopping |= status != NULL;
+    if (s->failure) {
       hilo_status_free(status);
     } else {
-      t->failure = status;
+      s->failure = status;
     }
   }
-  t->working--;
-  pthread_cond_signal(&t->worker_ended);
-  pthread_mutex_unlock(&t->lock);
+  s->working--;
+  pthread_cond_signal(&s->worker_ended);
+  pthread_mutex_unlock(&s->lock);
   return NULL;
 }
 
-// Called with the lock, which the callbacks do not hold.
-static void report(team *t) {
-  const hilo_sample_options *o = &t->run->options;
-  pthread_mutex_unlock(&t->lock);
-  checkpoint_report_failure(t->run->checkpoint);
-  pthread_mutex_lock(&t->lock);
+// Called with the lock held. It lets go of the lock around the user's callbacks.
+static void report(scheduler *s) {
+  const hilo_sample_options *o = &s->run->options;
+  pthread_mutex_unlock(&s->lock);
+  checkpoint_report_failure(s->run->checkpoint);
+  pthread_mutex_lock(&s->lock);
   for (int i = 0; o->progress && i < o->chains; i++) {
-    hilo_progress progress = t->progress[i];
-    pthread_mutex_unlock(&t->lock);
+    hilo_progress progress = s->progress[i];
+    pthread_mutex_unlock(&s->lock);
     bool goes_on = o->progress(o->state, &progress);
-    pthread_mutex_lock(&t->lock);
-    t->stopping |= !goes_on;
+    pthread_mutex_lock(&s->lock);
+    s->stopping |= !goes_on;
   }
 }
 
-static void supervise(team *t) {
-  pthread_mutex_lock(&t->lock);
-  while (t->working) {
+static void supervise(scheduler *s) {
+  pthread_mutex_lock(&s->lock);
+  while (s->working) {
     int64_t deadline = clock_now() + REPORT_NANOSECONDS;
-    while (t->working && clock_now() < deadline) {
-      condition_wait(&t->worker_ended, &t->lock, deadline);
+    while (s->working && clock_now() < deadline) {
+      condition_wait(&s->worker_ended, &s->lock, deadline);
     }
-    if (t->working) report(t);
+    if (s->working) report(s);
   }
-  if (!t->failure) report(t);
-  pthread_mutex_unlock(&t->lock);
+  if (!s->failure) report(s);
+  pthread_mutex_unlock(&s->lock);
 }
 
 static void release_stream(void *stream) { hilo_stream_release(stream); }
@@ -109,34 +117,31 @@ static hilo_stream **open_streams(arena *owner, const hilo_sample_options *o) {
   return streams;
 }
 
-void take_turns(arena *scratch, chain *chains) {
-  const run *r = chains->run;
-  const hilo_sample_options *o = &r->options;
-  int threads = hilo_client_threads(hilo_device_client(r->sampler->device));
-  int count = (int)min_i64(o->chains, max_i64(threads, (int64_t)o->device_count));
-  team t = {r,
-            chains,
-            .one_thread = 2 * count > threads,
-            .lock = PTHREAD_MUTEX_INITIALIZER,
-            .worker_ended = PTHREAD_COND_INITIALIZER,
-            .queue = NEW_ARRAY(scratch, int, o->chains),
-            .progress = NEW_ARRAY(scratch, hilo_progress, o->chains)};
-  for (int i = 0; i < o->chains; i++) {
-    if (chains[i].progress.steps < r->total_steps) t.queue[t.queued++] = i;
-    t.progress[i] = chains[i].progress;
-  }
+void schedule_chains(arena *scratch, chain *chains) {
+  const hilo_sample_options *o = &chains->run->options;
+  group_list groups = make_groups(scratch, chains);
+  int threads = hilo_client_threads(hilo_device_client(chains->run->sampler->device));
+  int count = (int)min_i64(groups.count, max_i64(threads, (int64_t)o->device_count));
+  scheduler s = {chains->run,
+                 groups,
+                 .one_thread = 2 * count > threads,
+                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                 .worker_ended = PTHREAD_COND_INITIALIZER,
+                 .queue = NEW_ARRAY(scratch, int, groups.count),
+                 .progress = NEW_ARRAY(scratch, hilo_progress, o->chains)};
+  for (int i = 0; i < groups.count; i++) put_back(&s, i);
   worker *workers = NEW_ARRAY(scratch, worker, count);
-  for (int i = 0; i < count; i++) workers[i] = (worker){&t, .streams = open_streams(scratch, o)};
+  for (int i = 0; i < count; i++) workers[i] = (worker){&s, .streams = open_streams(scratch, o)};
 
   int started = 0;
-  pthread_mutex_lock(&t.lock);
+  pthread_mutex_lock(&s.lock);
   while (started < count && thread_start(&workers[started].thread, work, &workers[started])) {
     started++;
   }
-  t.working = started;
-  pthread_mutex_unlock(&t.lock);
+  s.working = started;
+  pthread_mutex_unlock(&s.lock);
   if (!started) fail(HILO_OUT_OF_MEMORY, "cannot start a thread for the chains");
-  supervise(&t);
+  supervise(&s);
   for (int i = 0; i < started; i++) pthread_join(workers[i].thread, NULL);
-  fail_if(t.failure);
+  fail_if(s.failure);
 }

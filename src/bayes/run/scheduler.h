@@ -1,11 +1,11 @@
-// Running chains in turns on a few threads.
+// Running a run's groups of chains on a pool of worker threads.
 #ifndef HILO_BAYES_RUN_SCHEDULER_H
 #define HILO_BAYES_RUN_SCHEDULER_H
 
 #include "bayes/sampler/chain.h"
 
-// Returns when the run's chains have ended, or its progress callback has stopped them. Meanwhile
-// the calling thread reports progress. It may fail(), with no thread left.
-void take_turns(arena *scratch, chain *chains);
+// Returns when all the run's chains have ended, or its progress callback has stopped them.
+// Meanwhile the calling thread reports progress. It may fail(), and leaves no thread running.
+void schedule_chains(arena *scratch, chain *chains);
 
 #endif

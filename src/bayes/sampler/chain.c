@@ -5,72 +5,23 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/release.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "bayes/matrices.h"
 #include "bayes/splitmix.h"
 #include "bayes/warmup/fisher.h"
 #include "bayes/warmup/lbfgs.h"
-#include "ir/tensor.h"
 
-enum { MOST_STARTS = 100, CALL_NANOSECONDS = 20000000 };
+enum { MOST_STARTS = 100 };
 enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
-
-static hilo_device *device_of(const chain *c) { return c->run->options.devices[c->device]; }
-
-hilo_buffer *lend_tensor(arena *owner, hilo_device *device, hilo_tensor *tensor) {
-  hilo_buffer *buffer = NULL;
-  hilo_tensor_retain(tensor);  // first, as a device that copies it may let go at once
-  hilo_status *status =
-      hilo_buffer_borrow(device, NULL, hilo_tensor_shape(tensor), hilo_tensor_data(tensor),
-                         hilo_tensor_size(tensor), release_tensor, tensor, &buffer);
-  if (status) hilo_tensor_release(tensor);
-  fail_if(status);
-  arena_defer(owner, release_buffer, buffer);
-  return buffer;
-}
-
-// A vector of i64 or f64.
-static hilo_buffer *upload(arena *owner, const chain *c, hilo_dtype dtype, const void *data,
-                           int64_t count) {
-  hilo_buffer *buffer = NULL;
-  fail_if(hilo_buffer_upload(device_of(c), (hilo_shape){dtype, 1, &count}, data,
-                             (size_t)count * hilo_dtype_size(dtype), &buffer));
-  arena_defer(owner, release_buffer, buffer);
-  return buffer;
-}
-
-static const void *contents(hilo_buffer *buffer) {
-  const void *data = NULL;
-  fail_if(hilo_buffer_map(buffer, &data));
-  return data;
-}
-
-// Runs a program on some arguments and then the data. The arena holds the results.
-static hilo_buffer **call(arena *owner, const chain *c, hilo_executable *program,
-                          const hilo_launch_options *launch, hilo_buffer *const *first,
-                          size_t first_count) {
-  size_t data_count = model_input_count(&c->run->sampler->model);
-  size_t result_count = hilo_signature_result_count(hilo_executable_signature(program));
-  hilo_buffer **arguments = NEW_ARRAY(owner, hilo_buffer *, first_count + data_count);
-  hilo_buffer **results = NEW_ARRAY(owner, hilo_buffer *, result_count);
-  memcpy(mempcpy(arguments, first, first_count * sizeof *first), c->run->device_data[c->device],
-         data_count * sizeof *first);
-  hilo_launch_options options = {.size = sizeof options,
-                                 .stream = hilo_device_stream(device_of(c))};
-  fail_if(hilo_executable_launch(program, launch ? launch : &options, arguments,
-                                 first_count + data_count, results, result_count, NULL));
-  for (size_t i = 0; i < result_count; i++) arena_defer(owner, release_buffer, results[i]);
-  return results;
-}
 
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient) {
   arena *a = arena_child(scratch);
   int64_t size = c->run->sampler->model.size;
-  hilo_buffer *argument = upload(a, c, HILO_F64, position, size);
-  hilo_buffer **results = call(a, c, c->run->sampler->probe, launch, &argument, 1);
+  hilo_executable *probe = c->run->sampler->probe;
+  hilo_buffer *argument =
+      placement_upload(a, c->probed_on, hilo_executable_signature(probe), 0, position);
+  hilo_buffer **results = placement_launch(a, c->probed_on, probe, launch, &argument);
   double log_density = 0;
   fail_if(hilo_buffer_download_f64(results[0], &log_density, 1));
   fail_if(hilo_buffer_download_f64(results[1], out_gradient, (size_t)size));
@@ -80,20 +31,15 @@ double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *la
 
 chain chain_new(const run *r, int index) {
   uint64_t number = (uint64_t)r->options.first_chain + (uint64_t)index;
-  return (chain){r,
-                 .progress = {index, 0, r->options.warmup, r->total_steps},
+  return (chain){r, .progress = {index, 0, r->options.warmup, r->total_steps},
                  .seed = splitmix(splitmix(r->options.seed, 0), number),
-                 .device = (size_t)index % r->options.device_count,
-                 .is_fresh = true,
-                 .steps_per_call = 1};
+                 .probed_on = r->sampler->batch > 1
+                                  ? &r->host
+                                  : &r->placements[(size_t)index % r->options.device_count],
+                 .is_fresh = true};
 }
 
-void chain_free(void *state) {
-  chain *c = state;
-  hilo_buffer_release(c->packed_metric);
-  hilo_buffer_release(c->memory);
-  arena_clear(&c->arena);
-}
+void chain_free(void *c) { arena_clear(&((chain *)c)->arena); }
 
 int chain_number(const chain *c) { return c->run->options.first_chain + c->progress.chain; }
 
@@ -102,35 +48,16 @@ int64_t chain_draw_count(const chain *c) {
   return max_i64(c->earlier_draws, (p->steps - p->warmup_steps) / c->run->options.thin);
 }
 
-static hilo_shape memory_shape(const chain *c) {
-  return hilo_signature_argument(c->run->sampler->advance_signature, ADVANCE_MEMORY)->shape;
-}
-
-size_t chain_memory_size(const chain *c) {
-  int64_t count = 0;
-  fail_if(shape_count(memory_shape(c), &count));
-  return (size_t)count * hilo_dtype_size(memory_shape(c).dtype);
-}
-
-void chain_set_memory(chain *c, const void *data, size_t size) {
-  hilo_buffer_release(c->memory);
-  c->memory = NULL;
-  fail_if(hilo_buffer_upload(device_of(c), memory_shape(c), data, size, &c->memory));
-}
-
-void chain_allocate(arena *scratch, chain *c) {
+void chain_allocate(chain *c) {
   int64_t size = c->run->sampler->model.size;
   c->start = NEW_ARRAY(&c->arena, double, size);
   c->state = NEW_ARRAY(&c->arena, double, STATE_POSITION + 2 * size);
+  c->memory = NEW_ARRAY(&c->arena, char, c->run->sampler->memory_bytes);
   c->metric = metric_new(&c->arena, size);
   if (c->progress.steps < c->progress.warmup_steps) {
     c->warmup_arena = arena_child(&c->arena);
     c->adaptation = adaptation_new(c->warmup_arena, size, c->progress.warmup_steps);
   }
-  hilo_tensor *zeros = NULL;
-  fail_if(hilo_tensor_create(memory_shape(c), NULL, &zeros));
-  arena_defer(scratch, release_tensor, zeros);
-  chain_set_memory(c, hilo_tensor_data(zeros), hilo_tensor_size(zeros));
 }
 
 // Starting.
@@ -217,7 +144,7 @@ static void leave_the_tails(arena *scratch, chain *c, const hilo_launch_options 
   c->state[STATE_LOG_DENSITY] = at.log_density;
 }
 
-// Puts the state's position and gradient, which are in the model's terms, in the kernel's.
+// Converts the state's position and gradient from the model's coordinates to standardized ones.
 static void standardize(chain *c) {
   double *position = c->state + STATE_POSITION, *gradient = position + c->metric.size;
   metric_from_model(&c->metric, position, gradient);
@@ -225,7 +152,7 @@ static void standardize(chain *c) {
   memset(gradient, 0, (size_t)c->metric.size * sizeof *gradient);
 }
 
-// Gives a first step size and metric to a chain whose state is in the model's terms.
+// Gives a first step size and metric to a chain whose state is still in the model's coordinates.
 static void guess_tuning(chain *c) {
   const hilo_sample_options *o = &c->run->options;
   double *position = c->state + STATE_POSITION, size = (double)c->metric.size;
@@ -235,10 +162,10 @@ static void guess_tuning(chain *c) {
   standardize(c);
 }
 
-static void begin(arena *scratch, chain *c, const hilo_launch_options *launch) {
+void chain_begin(arena *scratch, chain *c, const hilo_launch_options *launch) {
   const hilo_sample_options *o = &c->run->options;
   const model *m = &c->run->sampler->model;
-  chain_allocate(scratch, c);
+  chain_allocate(c);
   double *position = c->state + STATE_POSITION;
   c->state[STATE_LOG_DENSITY] = find_start(scratch, c, launch, position, position + m->size);
   memcpy(c->start, position, (size_t)m->size * sizeof *position);
@@ -264,45 +191,23 @@ void chain_begin_at(arena *scratch, chain *c, const double *position) {
   c->earlier_draws = chain_draw_count(c);
   c->progress.steps = 0;
   if (!c->progress.warmup_steps) skip_earlier_draws(c);
-  chain_allocate(scratch, c);
+  chain_allocate(c);
   evaluate_at(scratch, c, position);
   guess_tuning(c);
 }
 
 // Stepping.
 
-void chain_order_steps(const chain *c, int64_t *out_order) {
+void chain_next_steps(const chain *c, int64_t most, int64_t *out_steps) {
   const hilo_progress *p = &c->progress;
   int64_t pause = p->steps < p->warmup_steps ? c->adaptation.next_update : p->total_steps;
-  int64_t order[STEPS_FIELDS] = {[STEPS_SEED] = (int64_t)splitmix(c->seed, FOR_STEPS),
+  int64_t steps[STEPS_FIELDS] = {[STEPS_SEED] = (int64_t)splitmix(c->seed, FOR_STEPS),
                                  [STEPS_FIRST] = p->steps,
-                                 [STEPS_COUNT] = min_i64(c->steps_per_call, pause - p->steps),
+                                 [STEPS_COUNT] = min_i64(most, pause - p->steps),
                                  [STEPS_WARMUP] = p->warmup_steps,
                                  [STEPS_THIN] = c->run->options.thin,
                                  [STEPS_FRESH] = c->is_fresh};
-  memcpy(out_order, order, sizeof order);
-}
-
-static hilo_buffer **take_steps(arena *scratch, chain *c, const hilo_launch_options *launch,
-                                const int64_t *order) {
-  const run *r = c->run;
-  int64_t size = c->metric.size, state_size = STATE_POSITION + 2 * size;
-  if (!c->packed_metric) {
-    double *packed = NEW_ARRAY(scratch, double, metric_packed_size(size));
-    metric_pack(&c->metric, packed);
-    c->packed_metric =
-        hilo_buffer_retain(upload(scratch, c, HILO_F64, packed, metric_packed_size(size)));
-  }
-  hilo_buffer *arguments[ADVANCE_DATA] = {
-      [ADVANCE_STEPS] = upload(scratch, c, HILO_I64, order, STEPS_FIELDS),
-      [ADVANCE_METRIC] = c->packed_metric,
-      [ADVANCE_STATE] = upload(scratch, c, HILO_F64, c->state, state_size),
-      [ADVANCE_MEMORY] = c->memory};
-  hilo_buffer **results = call(scratch, c, r->sampler->advance, launch, arguments, ADVANCE_DATA);
-  fail_if(hilo_buffer_await(results[ADVANCED_STATE], HILO_FOREVER));
-  hilo_buffer_release(c->memory);
-  c->memory = hilo_buffer_retain(results[ADVANCED_MEMORY]);
-  return results;
+  memcpy(out_steps, steps, sizeof steps);
 }
 
 static void observe_warmup(chain *c, const void *const *results, const double *statistics,
@@ -365,42 +270,22 @@ static void adapt(arena *scratch, chain *c) {
   metric_to_model(&c->metric, position, gradient);
   adaptation_update(scratch, &c->adaptation, &c->metric, &c->state[STATE_TARGET_ACCEPTANCE]);
   metric_from_model(&c->metric, position, gradient);
-  hilo_buffer_release(c->packed_metric);
-  c->packed_metric = NULL;
   c->is_fresh = true;
 }
 
-void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count,
-                        int64_t nanoseconds) {
+void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count) {
   hilo_progress *p = &c->progress;
   bool is_warming = p->steps < p->warmup_steps;
-  int64_t fitting = count * CALL_NANOSECONDS / max_i64(nanoseconds, 1);
-  c->steps_per_call = clamp_i64(1, min_i64(fitting, 8 * count), c->run->sampler->most_steps);
   c->is_fresh = false;
 
   const double *statistics = results[ADVANCED_STATISTICS];
   (is_warming ? observe_warmup : keep_draws)(c, results, statistics, count);
   memcpy(c->state, results[ADVANCED_STATE],
          (size_t)(STATE_POSITION + 2 * c->metric.size) * sizeof(double));
+  memcpy(c->memory, results[ADVANCED_MEMORY], c->run->sampler->memory_bytes);
   for (const double *row = statistics; count--; row += STATISTIC_COUNT, p->steps++) {
     p->evaluations += (int64_t)fmin(fmax(row[STATISTIC_EVALUATIONS], 0), INT32_MAX);
     p->divergences += !is_warming && row[STATISTIC_DIVERGENT] != 0;
   }
   if (is_warming && p->steps == c->adaptation.next_update) adapt(scratch, c);
-}
-
-void chain_advance(arena *scratch, chain *c, const hilo_launch_options *launch) {
-  if (!c->start) {
-    begin(scratch, c, launch);
-    return;
-  }
-  int64_t order[STEPS_FIELDS], began = clock_now();
-  chain_order_steps(c, order);
-  hilo_buffer **buffers = take_steps(scratch, c, launch, order);
-  int64_t nanoseconds = clock_now() - began;
-  size_t count = ADVANCED_RECORDED + recorded_count(&c->run->sampler->model);
-  const void **results = NEW_ARRAY(scratch, const void *, count);
-  for (size_t i = 0; i < count; i++)
-    results[i] = i == ADVANCED_MEMORY ? NULL : contents(buffers[i]);
-  chain_take_results(scratch, c, results, order[STEPS_COUNT], nanoseconds);
 }

@@ -1,20 +1,23 @@
-// One run of a sampler, and its chains. Each function may fail().
+// One run of a sampler, and the state of each of its chains on the host. A position is in the
+// model's coordinates unless it is called standardized: see metric.h. Each function may fail().
 #ifndef HILO_BAYES_SAMPLER_CHAIN_H
 #define HILO_BAYES_SAMPLER_CHAIN_H
 
+#include "bayes/sampler/placement.h"
 #include "bayes/sampler/sampler.h"
 #include "bayes/warmup/adaptation.h"
 
 typedef struct checkpoint checkpoint;
 
-// What the chains share. They write only to their own rows of the arrays.
+// What the chains share. Each writes only to its own rows of `values` and `statistics`.
 typedef struct run {
   const hilo_sampler *sampler;
   hilo_sample_options options;  // with the defaults filled in
   int64_t total_steps;
   hilo_tensor *const *data;
-  hilo_buffer ***device_data;  // the data on each of the devices
-  hilo_tensor **values;
+  placement *placements;  // one for each of the devices in `options`
+  placement host;         // only if the chains are batched
+  hilo_tensor **values;   // the draws of each recorded value, shaped (chain, draw, ...)
   hilo_tensor *statistics[STATISTIC_COUNT];  // NULL for one that the kernel lacks
   checkpoint *checkpoint;                    // or NULL
 } run;
@@ -24,35 +27,32 @@ typedef struct chain {
   arena arena;
   hilo_progress progress;
   uint64_t seed;
-  size_t device;  // among the run's
-
-  double *start;  // in the model's terms; NULL until the chain has begun
-  double *state;  // see programs.h
+  const placement *probed_on;  // where chain_probe() runs
+  double *start;               // its first position; NULL until the chain has begun
+  double *state;               // indexed by STATE_*: see programs.h
+  void *memory;                // what the kernel carries from step to step
   metric metric;
   adaptation adaptation;
   arena *warmup_arena;
-  hilo_buffer *packed_metric;  // NULL when it has changed
-  hilo_buffer *memory;
-  bool is_fresh;  // whether the kernel is to make its memory anew
-  int64_t steps_per_call;
-
-  double *drawn;          // the position of its last draw, in the model's terms; NULL if unknown
-  int64_t earlier_draws;  // that it kept before it began its warm-up again
+  bool is_fresh;          // the metric is new, so the next step makes the kernel's memory anew
+  double *drawn;          // the position of its last draw, for checkpoints; NULL if unknown
+  int64_t earlier_draws;  // kept from a checkpoint, if the chain had to repeat its warm-up
 } chain;
 
 chain chain_new(const run *r, int index);
 void chain_free(void *c);  // in the form that arena_defer() takes
 
 // Makes room for the state of a chain that has taken `progress.steps`. It then counts as begun.
-void chain_allocate(arena *scratch, chain *c);
-size_t chain_memory_size(const chain *c);  // the kernel's, in bytes
-void chain_set_memory(chain *c, const void *data, size_t size);
+void chain_allocate(chain *c);
 
-// Begins the chain at a position in the model's terms, with its warm-up still to do. Any draws that
-// it has kept stay, and it goes on after them when the warm-up is over.
+// Begins the chain at the user's start or a random one, with a guessed step size and metric.
+void chain_begin(arena *scratch, chain *c, const hilo_launch_options *launch);
+
+// Begins the chain at `position`, with its warm-up still to do. Any draws that it has kept stay,
+// and it adds to them when the warm-up is over.
 void chain_begin_at(arena *scratch, chain *c, const double *position);
 
-// Moves a chain that has its metric to a position in the model's terms.
+// Moves a chain to `position`, and keeps its step size and metric.
 void chain_move_to(arena *scratch, chain *c, const double *position);
 
 int64_t chain_draw_count(const chain *c);
@@ -60,21 +60,15 @@ int64_t chain_draw_count(const chain *c);
 // Its number in the whole run, for messages.
 int chain_number(const chain *c);
 
-// Finds the start, or takes steps for a few milliseconds at most.
-void chain_advance(arena *scratch, chain *c, const hilo_launch_options *launch);
+// Fills in the STEPS_* argument for the chain's next launch: up to `most` steps, but none past the
+// next change of the metric or the end of the run.
+void chain_next_steps(const chain *c, int64_t most, int64_t *out_steps);
 
-// The two ends of chain_advance(), for a caller that runs the program itself. The first fills in an
-// order for the next steps. The second takes the contents of the results, but for the memory, and
-// the time that they took.
-void chain_order_steps(const chain *c, int64_t *out_order);
-void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count,
-                        int64_t nanoseconds);
+// Takes in the ADVANCED_* results of those `count` steps: keeps their draws, or adapts to them.
+void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count);
 
-// The log density at a position in the model's terms. `launch` may be NULL.
+// The log density and its gradient at `position`. `launch` may be NULL.
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient);
-
-// Lends a tensor to a device for as long as the arena lasts.
-hilo_buffer *lend_tensor(arena *owner, hilo_device *device, hilo_tensor *tensor);
 
 #endif

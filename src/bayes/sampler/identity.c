@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/attempt.h"
-#include "base/release.h"
 #include "bayes/sampler/sampler.h"
 #include "compile/fold_scalars.h"
 #include "hilo/version.h"
@@ -74,22 +73,19 @@ const char *run_difference(const run_identity *x, const run_identity *y) {
 
 // A kernel is one of Hilo's if it builds the same program.
 kernel_identity identify_kernel(arena *scratch, const hilo_sampler *s, uint64_t program) {
-  hilo_signature *signature = NULL;
-  fail_if(hilo_module_signature(s->identity, NULL, &signature));
-  arena_defer(scratch, release_signature, signature);
-  int64_t steps = hilo_signature_result(signature, ADVANCED_STATISTICS)->shape.dims[0];
   struct sha256_ctx library;
   sha256_init(&library);
   sha256_update(&library, strlen(hilo_version()), (const uint8_t *)hilo_version());
-  for (int i = 0; i < KERNEL_COUNT; i++) {
-    const hilo_kernel *kernel = kKernels[i].kernel;
-    if (kernel->needs_gradient && !s->model.gradient_module) continue;
+  const char *name = NULL;
+  for (size_t i = 0; (name = hilo_kernel_name(i)); i++) {
+    hilo_kernel kernel = {.size = sizeof kernel};
+    fail_if(hilo_kernel_find(name, &kernel));
+    if (kernel.needs_gradient && !s->model.gradient_module) continue;
     arena *a = arena_child(scratch);
-    uint64_t digest = module_digest(build_advance(a, &s->model, kernel, steps).module);
+    uint64_t digest = module_digest(build_advance(a, &s->model, &kernel, MOST_STEPS).module);
     arena_clear(a);
     if (digest == program) {
-      return (kernel_identity){kKernels[i].name, s->target_acceptance == kernel->target_acceptance,
-                               0};
+      return (kernel_identity){name, s->target_acceptance == kernel.target_acceptance, 0};
     }
     sha256_update(&library, sizeof digest, (const uint8_t *)&digest);
   }

@@ -1,9 +1,11 @@
 #include "bayes/sampler/programs.h"
 
 #include "base/integers.h"
+#include "base/release.h"
 #include "bayes/kernels/integrator.h"
 #include "bayes/splitmix.h"
 #include "bayes/warmup/adaptation.h"
+#include "hilo/vmap.h"
 
 size_t recorded_count(const model *m) { return m->value_count ? m->value_count : 1; }
 
@@ -32,7 +34,7 @@ typedef struct stepper {
   const hilo_kernel *kernel;
   hilo_target target;
   size_t carry_count;
-  hilo_value order[STEPS_FIELDS], target_acceptance;
+  hilo_value steps[STEPS_FIELDS], target_acceptance;
   hilo_value position, row;  // after the step, and its row in the tables
   unsigned statistics;
 } stepper;
@@ -65,13 +67,13 @@ static void skip_gradient(hilo_builder *b, void *state, const hilo_value *in, hi
 static void take_step(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
   stepper *s = state;
   s->row = in[s->carry_count];
-  hilo_value step = hilo_add(b, s->order[STEPS_FIRST], s->row);
-  hilo_value is_warming = hilo_less(b, step, s->order[STEPS_WARMUP]);
+  hilo_value step = hilo_add(b, s->steps[STEPS_FIRST], s->row);
+  hilo_value is_warming = hilo_less(b, step, s->steps[STEPS_WARMUP]);
   hilo_transition t = {&s->target, .point = point_load(in), .memory = in[MEMORY]};
-  t.key = splitmix_key(b, hilo_bitcast(b, s->order[STEPS_SEED], HILO_U64), step);
+  t.key = splitmix_key(b, hilo_bitcast(b, s->steps[STEPS_SEED], HILO_U64), step);
   t.step_size = hilo_convert(b, hilo_exp(b, in[LOG_STEP]), s->model->dtype);
-  s->target.width = adapt_width(b, s->target.metric->width, step, s->order[STEPS_WARMUP],
-                                hilo_exp(b, in[LOG_STEP]));
+  t.width = adapt_width(b, s->target.metric->width, step, s->steps[STEPS_WARMUP],
+                        hilo_exp(b, in[LOG_STEP]));
   hilo_value statistics[STATISTIC_COUNT];
   s->statistics = kernel_step(b, s->kernel, &t, statistics);
   if (t.blocked.builder) {  // Warm-up is not to shrink the step for such a divergence.
@@ -96,9 +98,9 @@ static void take_step(hilo_builder *b, void *state, const hilo_value *in, hilo_v
   out[POSITIONS] = set_row(b, in[POSITIONS], s->row, hilo_convert(b, s->position, HILO_F64));
   out[GRADIENTS] = set_row(b, in[GRADIENTS], s->row, hilo_convert(b, gradient, HILO_F64));
 
-  hilo_value zero = hilo_integer(b, 0), since = hilo_subtract(b, step, s->order[STEPS_WARMUP]);
+  hilo_value zero = hilo_integer(b, 0), since = hilo_subtract(b, step, s->steps[STEPS_WARMUP]);
   hilo_value phase_of_thinning =
-      hilo_remainder(b, hilo_add(b, since, hilo_integer(b, 1)), s->order[STEPS_THIN]);
+      hilo_remainder(b, hilo_add(b, since, hilo_integer(b, 1)), s->steps[STEPS_THIN]);
   hilo_value is_kept = hilo_and(b, hilo_not(b, is_warming), hilo_equal(b, phase_of_thinning, zero));
   size_t count = recorded_count(s->model);
   hilo_if(b, is_kept, record, record_nothing, s, in + RECORDED, count, out + RECORDED, count);
@@ -152,7 +154,7 @@ static hilo_value declare_memory(hilo_builder *b, const stepper *s, hilo_point p
   if (!s->kernel->init) return hilo_argument(b, NULL, HILO_F64, HILO_NO_DIMS);
   hilo_value fresh = s->kernel->init(b, s->kernel, point);
   hilo_value kept = hilo_argument(b, NULL, hilo_value_dtype(b, fresh), hilo_value_dims(b, fresh));
-  return hilo_where(b, hilo_convert(b, s->order[STEPS_FRESH], HILO_BOOL), fresh, kept);
+  return hilo_where(b, hilo_convert(b, s->steps[STEPS_FRESH], HILO_BOOL), fresh, kept);
 }
 
 advance_program build_advance(arena *owner, const model *m, const hilo_kernel *kernel,
@@ -161,8 +163,8 @@ advance_program build_advance(arena *owner, const model *m, const hilo_kernel *k
                .carry_count = RECORDED + recorded_count(m)};
   hilo_value *carries = NEW_ARRAY(owner, hilo_value, s.carry_count);
   hilo_builder *b = hilo_builder_create();
-  hilo_value order = hilo_argument(b, NULL, HILO_I64, HILO_DIMS(STEPS_FIELDS));
-  for (int i = 0; i < STEPS_FIELDS; i++) s.order[i] = hilo_take(b, order, hilo_integer(b, i), 0);
+  hilo_value steps = hilo_argument(b, NULL, HILO_I64, HILO_DIMS(STEPS_FIELDS));
+  for (int i = 0; i < STEPS_FIELDS; i++) s.steps[i] = hilo_take(b, steps, hilo_integer(b, i), 0);
   hilo_value packed = hilo_argument(b, NULL, HILO_F64, HILO_DIMS(metric_packed_size(m->size)));
   metric_values values = metric_unpack(b, packed, m->dtype, m->size);
   s.target.metric = &values;
@@ -174,10 +176,21 @@ advance_program build_advance(arena *owner, const model *m, const hilo_kernel *k
 
   int64_t rows = table_rows(m, most_steps);
   make_tables(b, m, rows, carries);
-  hilo_for(b, hilo_integer(b, 0), s.order[STEPS_COUNT], take_step, &s, carries, s.carry_count,
+  hilo_for(b, hilo_integer(b, 0), s.steps[STEPS_COUNT], take_step, &s, carries, s.carry_count,
            carries);
   hilo_value *results = carries + MEMORY - ADVANCED_MEMORY;
   results[ADVANCED_STATE] = pack_state(b, carries, s.target_acceptance);
   return (advance_program){finish_module(owner, b, results, ADVANCED_RECORDED + recorded_count(m)),
                            rows, s.statistics};
+}
+
+hilo_module *batch_advance(arena *owner, const model *m, const hilo_module *advance,
+                           int64_t chains) {
+  size_t count = ADVANCE_DATA + model_input_count(m);
+  int *axes = NEW_ARRAY(owner, int, count);
+  for (size_t i = ADVANCE_DATA; i < count; i++) axes[i] = HILO_NOT_MAPPED;
+  hilo_module *batched = NULL;
+  fail_if(hilo_module_vmap(advance, NULL, chains, axes, count, NULL, 0, &batched));
+  arena_defer(owner, release_module, batched);
+  return batched;
 }

@@ -41,8 +41,12 @@ typedef struct advance_program {
 advance_program build_advance(arena *owner, const model *m, const hilo_kernel *kernel,
                               int64_t most_steps);
 
-// From a position in the model's terms to the log density and the gradient, which is zeros if the
-// model has none.
+// That program under vmap: all its results, and its arguments but for the data, gain a first axis.
+hilo_module *batch_advance(arena *owner, const model *m, const hilo_module *advance,
+                           int64_t chains);
+
+// From a position in the model's coordinates to the log density and the gradient, which is zeros if
+// the model has none.
 hilo_module *build_probe(arena *owner, const model *m);
 
 // The number of values that a draw has, and the type of one.

@@ -9,24 +9,27 @@
 #include "hilo/executable.h"
 #include "hilo/sampler.h"
 
-enum { CONVOY_STEPS = 16 };  // the most in one launch, since every row of the tables comes back
+// The most steps of a chain in one launch. A batched one takes fewer, since all the rows of its
+// results are copied back from the device, filled or not.
+enum { MOST_STEPS = 128, MOST_BATCHED_STEPS = 16 };
 
 struct hilo_sampler {
   atomic_long references;
   arena arena;
   hilo_device *device;
-  hilo_device *host;  // if the chains go in a convoy: it has the probe, and there is no `advance`
+  int64_t batch;  // the most chains in one launch; above 1, the chains are "batched"
+  // Where all programs but `advance` run: `cpu` if the chains are batched, and otherwise `device`.
+  hilo_device *host;
   model model;
   bool needs_gradient;
   double target_acceptance;
-  const hilo_module *advance_module;
-  const hilo_module *identity;  // that module as it is without a convoy, and so on every device
-  hilo_executable *advance, *probe;
+  advance_program program;
+  const hilo_module *identity;  // that program with MOST_STEPS, which is the same on every device
+  size_t memory_bytes;          // of the kernel's memory, in one chain
+  hilo_executable *advance;     // NULL if batched: each run compiles it for its number of chains
+  hilo_executable *probe;
   hilo_executable *preparation;  // or NULL
   const index_check *index_check;
-  hilo_signature *advance_signature;
-  int64_t most_steps;
-  unsigned statistics;
   const char **names;  // of the recorded values
 };
 

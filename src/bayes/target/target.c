@@ -65,7 +65,7 @@ static void check_own_gradient(const hilo_signature *density, const hilo_signatu
        hilo_signature_name(density));
 }
 
-static const hilo_signature *open_signature(arena *owner, const hilo_module *module) {
+const hilo_signature *open_signature(arena *owner, const hilo_module *module) {
   hilo_signature *signature = NULL;
   fail_if(hilo_module_signature(module, NULL, &signature));
   arena_defer(owner, release_signature, signature);

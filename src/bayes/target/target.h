@@ -31,8 +31,7 @@ static inline size_t model_input_count(const model *m) {
 struct hilo_target {
   const model *model;
   bool with_gradient;
-  const metric_values *metric;  // or NULL
-  hilo_value width;  // the metric's, or less where warm-up saves work; unset without a metric
+  const metric_values *metric;      // or NULL
   hilo_value *arguments, *results;  // of a call to the model
 };
 
@@ -44,6 +43,9 @@ void target_declare_data(hilo_builder *b, hilo_target *target);
 // What the model records at a position: its `value_count` values, or else the position itself. The
 // array lasts until the target is next used.
 const hilo_value *target_record(hilo_builder *b, const hilo_target *target, hilo_value position);
+
+// The signature of the module's entry, which `owner` holds. It may fail().
+const hilo_signature *open_signature(arena *owner, const hilo_module *module);
 
 // hilo_builder_finish(), for a module that `owner` holds. It may fail().
 hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count);

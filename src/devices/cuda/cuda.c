@@ -133,6 +133,7 @@ static hilo_status *warm_up(hilo_device *device) {
 static const device_vtable kCuda = {
     .name = "cuda",
     .has_queues = true,
+    .preferred_batch = INT64_MAX,
     .warm_up = warm_up,
     .allocate = allocate,
     .free = release,

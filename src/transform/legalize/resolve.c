@@ -13,3 +13,7 @@ hilo_module *resolve(arena *owner, const hilo_module *module) {
   module = mark_random_composites(owner, module);
   return expand_shorthand(owner, replace_ops(owner, module, choose));
 }
+
+bool hilo_module_has_custom_calls(const hilo_module *module) {
+  return module_has_opcode(module, OP_CUSTOM_CALL);
+}

@@ -1,0 +1,182 @@
+#include "bayes/run/group.h"
+
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/release.h"
+#include "base/thread.h"
+#include "bayes/checkpoint/checkpoint.h"
+
+// How long a launch should last, which bounds the wait for an interrupt. A batched one waits for
+// its slowest chain, so it gets more steps, over which the chains even out.
+enum { LAUNCH_NANOSECONDS = 20000000, BATCHED_LAUNCH_NANOSECONDS = 200000000 };
+
+static void destroy_pool(void *hosts) { pool_destroy(hosts); }
+static void release_metrics(void *g) { hilo_buffer_release(((group *)g)->metrics); }
+
+static hilo_executable *compile_batched(arena *owner, const hilo_sampler *s, int width) {
+  hilo_executable *advance = NULL;
+  const hilo_module *batched = batch_advance(owner, &s->model, s->program.module, width);
+  fail_if(hilo_executable_compile(s->device, batched, NULL, &advance));
+  arena_defer(owner, release_executable, advance);
+  return advance;
+}
+
+group_list make_groups(arena *owner, chain *chains) {
+  const hilo_sampler *s = chains->run->sampler;
+  const hilo_sample_options *o = &chains->run->options;
+  int width = (int)min_i64(s->batch, divide_up(o->chains, (int64_t)o->device_count));
+  hilo_executable *advance = s->batch > 1 ? compile_batched(owner, s, width) : s->advance;
+  pool *hosts =
+      pool_create((int)min_i64(width, hilo_client_threads(hilo_device_client(s->device))));
+  if (!hosts) fail_with(status_out_of_memory());
+  arena_defer(owner, destroy_pool, hosts);
+
+  group_list groups = {0};
+  for (int first = 0; first < o->chains; first += width) {
+    int count = (int)min_i64(width, o->chains - first);
+    size_t device = (size_t)groups.count % o->device_count;
+    PUSH(owner, groups, (group){chains + first, count, device, advance, width, hosts, 1, NULL});
+  }
+  for (int i = 0; i < groups.count; i++) arena_defer(owner, release_metrics, &groups.at[i]);
+  return groups;
+}
+
+bool group_is_finished(const group *g) {
+  for (int i = 0; i < g->count; i++) {
+    if (g->chains[i].progress.steps < g->chains[i].progress.total_steps) return false;
+  }
+  return true;
+}
+
+// An argument or a result of a launch, on the host: a row for each chain.
+typedef struct rows {
+  char *data;
+  size_t row_bytes;
+} rows;
+
+// One call of group_advance().
+typedef struct group_call {
+  group *group;
+  const hilo_launch_options *launch;
+  rows arguments[ADVANCE_DATA], *results;
+  void (*task)(arena *scratch, void *chain_task);
+  _Atomic(hilo_status *) failure;  // the first of the tasks'
+} group_call;
+
+typedef struct chain_task {
+  const group_call *call;
+  chain *chain;
+} chain_task;
+
+static void run_tasks(void *state, int64_t begin, int64_t end, void *scratch) {
+  (void)scratch;
+  group_call *call = state;
+  for (int64_t i = begin; i < end && !call->failure; i++) {
+    hilo_status *status = attempt(call->task, &(chain_task){call, &call->group->chains[i]});
+    hilo_status *none = NULL;
+    if (status && !atomic_compare_exchange_strong(&call->failure, &none, status)) {
+      hilo_status_free(status);
+    }
+  }
+}
+
+static void for_each_chain(group_call *call, void (*task)(arena *scratch, void *chain_task)) {
+  call->task = task;
+  pool_run(call->group->hosts, run_tasks, call, call->group->count, NULL, 0);
+  fail_if(call->failure);
+}
+
+static void *own_row(const chain_task *t, rows all) {
+  return all.data + (size_t)(t->chain - t->call->group->chains) * all.row_bytes;
+}
+
+// Batched chains look for their starts on the host, where the launch's stream is of no use.
+static void begin_chain(arena *scratch, void *state) {
+  const chain_task *t = state;
+  bool is_batched = t->chain->run->sampler->batch > 1;
+  if (!t->chain->start) chain_begin(scratch, t->chain, is_batched ? NULL : t->call->launch);
+}
+
+static void write_arguments(arena *scratch __attribute__((unused)), void *state) {
+  const chain_task *t = state;
+  const rows *arguments = t->call->arguments;
+  const chain *c = t->chain;
+  chain_next_steps(c, t->call->group->steps_per_launch, own_row(t, arguments[ADVANCE_STEPS]));
+  if (arguments[ADVANCE_METRIC].data)
+    metric_pack(&c->metric, own_row(t, arguments[ADVANCE_METRIC]));
+  memcpy(own_row(t, arguments[ADVANCE_STATE]), c->state, arguments[ADVANCE_STATE].row_bytes);
+  memcpy(own_row(t, arguments[ADVANCE_MEMORY]), c->memory, arguments[ADVANCE_MEMORY].row_bytes);
+}
+
+static int64_t steps_asked(const chain_task *t) {
+  return ((const int64_t *)own_row(t, t->call->arguments[ADVANCE_STEPS]))[STEPS_COUNT];
+}
+
+static void read_results(arena *scratch, void *state) {
+  const chain_task *t = state;
+  if (!steps_asked(t)) return;
+  size_t count = ADVANCED_RECORDED + recorded_count(&t->chain->run->sampler->model);
+  const void **results = NEW_ARRAY(scratch, const void *, count);
+  for (size_t i = 0; i < count; i++) results[i] = own_row(t, t->call->results[i]);
+  chain_take_results(scratch, t->chain, results, steps_asked(t));
+  checkpoint_save_if_due(t->chain->run->checkpoint, t->chain);
+}
+
+// Runs the program on the chains' states, and waits for its results, which `owner` holds.
+static void launch_steps(arena *owner, group_call *call) {
+  group *g = call->group;
+  const placement *place = &g->chains->run->placements[g->device];
+  const hilo_signature *signature = hilo_executable_signature(g->advance);
+  bool has_new_metric = !g->metrics;
+  for (int i = 0; i < g->count; i++) has_new_metric |= g->chains[i].is_fresh;
+  for (size_t i = 0; i < ADVANCE_DATA; i++) {
+    if (i == ADVANCE_METRIC && !has_new_metric) continue;
+    size_t bytes = argument_bytes(signature, i);
+    call->arguments[i] = (rows){NEW_ARRAY(owner, char, bytes), bytes / (size_t)g->width};
+  }
+  for_each_chain(call, write_arguments);
+
+  hilo_buffer *arguments[ADVANCE_DATA] = {[ADVANCE_METRIC] = g->metrics};
+  for (size_t i = 0; i < ADVANCE_DATA; i++) {
+    if (!call->arguments[i].data) continue;
+    arguments[i] = placement_upload(owner, place, signature, i, call->arguments[i].data);
+  }
+  if (has_new_metric) {
+    hilo_buffer_release(g->metrics);
+    g->metrics = hilo_buffer_retain(arguments[ADVANCE_METRIC]);
+  }
+  hilo_buffer **results = placement_launch(owner, place, g->advance, call->launch, arguments);
+  call->results = NEW_ARRAY(owner, rows, hilo_signature_result_count(signature));
+  for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
+    const void *data = NULL;
+    fail_if(hilo_buffer_map(results[i], &data));
+    call->results[i] = (rows){(char *)data, hilo_buffer_size(results[i]) / (size_t)g->width};
+  }
+}
+
+// Sizes the next launch by the time that this one took. The draws do not depend on that size.
+static void pace_launches(const group_call *call, int64_t nanoseconds) {
+  enum { MOST_GROWTH = 8 };
+  group *g = call->group;
+  const hilo_sampler *s = g->chains->run->sampler;
+  int64_t steps = 0, wanted = s->batch > 1 ? BATCHED_LAUNCH_NANOSECONDS : LAUNCH_NANOSECONDS;
+  for (int i = 0; i < g->count; i++) {
+    steps = max_i64(steps, steps_asked(&(chain_task){call, &g->chains[i]}));
+  }
+  int64_t fitting = min_i64(steps * wanted / max_i64(nanoseconds, 1), MOST_GROWTH * steps);
+  g->steps_per_launch = clamp_i64(1, fitting, s->program.most_steps);
+}
+
+void group_advance(arena *scratch, group *g, const hilo_launch_options *launch) {
+  group_call call = {g, .launch = launch};
+  for (int i = 0; i < g->count; i++) {
+    if (g->chains[i].start) continue;
+    for_each_chain(&call, begin_chain);
+    return;
+  }
+  int64_t began = clock_now();
+  launch_steps(scratch, &call);
+  pace_launches(&call, clock_now() - began);
+  for_each_chain(&call, read_results);
+}

@@ -1,0 +1,39 @@
+// A group is the chains that take their steps together, in one launch on one device.
+//
+// On a CPU each chain is a group of its own, and threads run the groups side by side. On a GPU a
+// group is all of the device's chains, and runs the sampler's program under vmap. Either way the
+// chains' states and warm-up stay on the host: a launch takes a row of each argument from each
+// chain, and gives each a row of each result.
+#ifndef HILO_BAYES_RUN_GROUP_H
+#define HILO_BAYES_RUN_GROUP_H
+
+#include "base/pool.h"
+#include "bayes/sampler/chain.h"
+
+typedef struct group {
+  chain *chains;
+  int count;
+  size_t device;  // an index into the run's devices
+
+  // The same in all of a run's groups.
+  hilo_executable *advance;
+  int width;    // rows in a launch; any past `count` take no steps
+  pool *hosts;  // threads for the work on each chain before and after a launch
+
+  int64_t steps_per_launch;
+  hilo_buffer *metrics;  // of the chains, packed; kept on the device until warm-up changes one
+} group;
+
+typedef LIST(group) group_list;
+
+// Divides a run's chains into groups, and deals those to its devices in rotation. `owner` holds
+// them. It may fail().
+group_list make_groups(arena *owner, chain *chains);
+
+bool group_is_finished(const group *g);
+
+// Finds the chains' starts if any has none. Otherwise runs one launch, sized to last a fraction of
+// a second, and saves the chains whose checkpoint is due. It may fail().
+void group_advance(arena *scratch, group *g, const hilo_launch_options *launch);
+
+#endif
