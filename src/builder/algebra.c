@@ -242,12 +242,11 @@ static hilo_value triangular_solve(hilo_builder *b, const op_request *r) {
     dims matrix = dims_from(operands[i]->type->dims + operands[i]->type->rank - 2, 2);
     operands[i] = broadcast_value(b, operands[i], dims_join(batch, matrix));
   }
-  ir_value *x = emit_op(
-      &b->ir, OP_TRIANGULAR_SOLVE, operands, 2,
-      ATTRS(attr_bool("left_side", true), attr_bool("lower", !(flags & HILO_UPPER)),
-            attr_enum("transpose_a", flags & HILO_TRANSPOSED ? "TRANSPOSE" : "NO_TRANSPOSE"),
-            attr_bool("unit_diagonal", flags & HILO_UNIT_DIAGONAL)),
-      NULL);
+  solve_flags how = {.left = true,
+                     .lower = !(flags & HILO_UPPER),
+                     .unit = flags & HILO_UNIT_DIAGONAL,
+                     .transposed = flags & HILO_TRANSPOSED};
+  ir_value *x = emit_triangular_solve(&b->ir, operands[0], operands[1], how);
   return builder_wrap(b,
                       emit_reshape(&b->ir, x, dims_from(x->type->dims, x->type->rank - is_vector)));
 }

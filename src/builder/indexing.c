@@ -89,23 +89,9 @@ static selection select_along(hilo_builder *b, const ir_type *x, hilo_value indi
   return s;
 }
 
-static ir_attrs indexing_attrs(hilo_builder *b, ir_opcode code, const indexing *how, ir_attr last) {
-  arena *a = b->ir.arena;
-  const indexing_names *names = indexing_names_of(code);
-  ir_attr attrs[] = {attr_dims(a, names->window_axes, how->window_axes),
-                     attr_dims(a, names->collapsed_axes, how->collapsed_axes),
-                     attr_dims(a, names->operand_batching, how->operand_batching),
-                     attr_dims(a, names->indices_batching, how->indices_batching),
-                     attr_dims(a, names->index_map, how->index_map),
-                     attr_int("index_vector_dim", how->index_vector_axis),
-                     last};
-  return (ir_attrs){COPY_ARRAY(b->scratch, ir_attr, attrs, COUNT_OF(attrs)), COUNT_OF(attrs)};
-}
-
 static hilo_value gather(hilo_builder *b, ir_value *x, ir_value *indices, const indexing *how,
                          dims sizes) {
-  ir_attrs attrs = indexing_attrs(b, OP_GATHER, how, attr_dims(b->ir.arena, "slice_sizes", sizes));
-  return builder_wrap(b, emit_op(&b->ir, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL));
+  return builder_wrap(b, emit_gather_along(&b->ir, x, indices, how, sizes));
 }
 
 static hilo_value take_dynamic(hilo_builder *b, const op_request *r, const selection *s) {
@@ -116,8 +102,8 @@ static hilo_value take_dynamic(hilo_builder *b, const op_request *r, const selec
     at = hilo_where(b, hilo_less(b, at, hilo_integer(b, 0)), wrapped, at);
   sizes[s->axis] = emit_index(&b->ir, 1);
   ir_value *operands[] = {x, builder_unwrap(b, at), emit_vector(&b->ir, sizes, x->type->rank)};
-  ir_attrs attrs =
-      indexing_attrs(b, OP_GATHER, &s->indexing, attr_bool("indices_are_sorted", false));
+  ir_attrs attrs = attrs_with(b->ir.arena, indexing_attrs(b->ir.arena, OP_GATHER, &s->indexing),
+                              attr_bool("indices_are_sorted", false));
   return builder_wrap(b, emit_op(&b->ir, OP_DYNAMIC_GATHER, operands, 3, attrs,
                                  type_with_shape(b->ir.arena, x->type, s->shape)));
 }
@@ -192,9 +178,9 @@ static hilo_value put(hilo_builder *b, const op_request *r) {
   ir_value **pair = ir_begin_block(&b->ir, (const ir_type *[]){element, element}, 2)->arguments;
   ir_value *kept = adds ? emit_binary(&b->ir, OP_ADD, pair[0], pair[1]) : pair[1];
   ir_block *region = ir_end_block(&b->ir, &kept, 1);
-  ir_attrs attrs = indexing_attrs(b, OP_SCATTER, &s.indexing, attr_bool("unique_indices", false));
-  ir_value *operands[] = {x, builder_unwrap(b, s.indices), updates};
-  return builder_wrap(b, emit_with_region(b, OP_SCATTER, operands, 3, region, attrs)[0]);
+  ir_value *indices = builder_unwrap(b, s.indices);
+  return builder_wrap(b,
+                      emit_scatter_along(&b->ir, x, indices, updates, &s.indexing, false, region));
 }
 
 hilo_value hilo_put(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,

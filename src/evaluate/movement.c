@@ -48,24 +48,22 @@ void evaluate_reverse(const op_step *s) {
 
 void evaluate_slice(const op_step *s) {
   const hilo_tensor *x = s->operands[0];
-  dims starts = attrs_dims(s->op->attrs, "start_indices");
-  dims steps = attrs_dims(s->op->attrs, "strides");
+  slicing slice = slice_of(s->op);
   strided view = strided_whole(x);
-  view.start = strided_at(&view, &starts);
-  for (int d = 0; d < steps.count; d++)
-    view.strides.at[d] *= min_i64(steps.at[d], x->shape.dims[d]);
+  view.start = strided_at(&view, &slice.starts);
+  for (int d = 0; d < slice.strides.count; d++)
+    view.strides.at[d] *= min_i64(slice.strides.at[d], x->shape.dims[d]);
   read_view(s->results[0], x, &view);
 }
 
 void evaluate_pad(const op_step *s) {
   hilo_tensor *result = s->results[0];
-  dims low = attrs_dims(s->op->attrs, "edge_padding_low");
-  dims interior = attrs_dims(s->op->attrs, "interior_padding");
+  pad_widths pad = pad_of(s->op);
   tensor_fill(result, s->operands[1]);
   FOR_EACH_INDEX(i, tensor_dims(s->operands[0])) {
     int64_t at = 0;
-    for (int d = 0; d < low.count && at >= 0; d++) {
-      int64_t position = low.at[d] + i.index.at[d] + i.index.at[d] * interior.at[d];
+    for (int d = 0; d < pad.low.count && at >= 0; d++) {
+      int64_t position = pad.low.at[d] + i.index.at[d] + i.index.at[d] * pad.interior.at[d];
       int64_t size = result->shape.dims[d];
       at = position >= 0 && position < size ? at * size + position : -1;
     }

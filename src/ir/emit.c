@@ -144,16 +144,17 @@ ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update
   return emit_op(b, OP_DYNAMIC_UPDATE_SLICE, operands, 2 + x->type->rank, kNoAttrs, NULL);
 }
 
+ir_value *emit_gather_along(ir_builder *b, ir_value *x, ir_value *indices, const indexing *axes,
+                            dims sizes) {
+  ir_attrs attrs = attrs_with(b->arena, indexing_attrs(b->arena, OP_GATHER, axes),
+                              attr_dims(b->arena, "slice_sizes", sizes));
+  return emit_op(b, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL);
+}
+
 ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_value *updates,
                              const indexing *axes, bool unique_indices, ir_block *region) {
-  const indexing_names *names = indexing_names_of(OP_SCATTER);
-  ir_attrs attrs = ATTRS(attr_dims(b->arena, names->window_axes, axes->window_axes),
-                         attr_dims(b->arena, names->collapsed_axes, axes->collapsed_axes),
-                         attr_dims(b->arena, names->index_map, axes->index_map),
-                         attr_dims(b->arena, names->operand_batching, axes->operand_batching),
-                         attr_dims(b->arena, names->indices_batching, axes->indices_batching),
-                         attr_int("index_vector_dim", axes->index_vector_axis),
-                         attr_bool("unique_indices", unique_indices));
+  ir_attrs attrs = attrs_with(b->arena, indexing_attrs(b->arena, OP_SCATTER, axes),
+                              attr_bool("unique_indices", unique_indices));
   return ir_append(b, &(ir_draft){.code = OP_SCATTER,
                                   .operands = (ir_value *[]){x, indices, updates},
                                   .operand_count = 3,
@@ -163,11 +164,19 @@ ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_v
 }
 
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions) {
-  ir_attrs attrs = ATTRS(attr_dims(b->arena, "collapsed_slice_dims", DIMS(0)),
-                         attr_dims(b->arena, "start_index_map", DIMS(0)),
-                         attr_int("index_vector_dim", positions->type->rank),
-                         attr_dims(b->arena, "slice_sizes", DIMS(1)));
-  return emit_op(b, OP_GATHER, (ir_value *[]){x, positions}, 2, attrs, NULL);
+  indexing axes = {
+      .collapsed_axes = DIMS(0), .index_map = DIMS(0), .index_vector_axis = positions->type->rank};
+  return emit_gather_along(b, x, positions, &axes, DIMS(1));
+}
+
+ir_value *emit_triangular_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags) {
+  const char *transpose = flags.conjugated   ? "ADJOINT"
+                          : flags.transposed ? "TRANSPOSE"
+                                             : "NO_TRANSPOSE";
+  ir_attrs attrs =
+      ATTRS(attr_bool("left_side", flags.left), attr_bool("lower", flags.lower),
+            attr_bool("unit_diagonal", flags.unit), attr_enum("transpose_a", transpose));
+  return emit_op(b, OP_TRIANGULAR_SOLVE, (ir_value *[]){a, rhs}, 2, attrs, NULL);
 }
 
 ir_value *emit_fft(ir_builder *b, fft_kind kind, ir_value *x, dims lengths) {

@@ -40,6 +40,10 @@ ir_value *emit_dynamic_slice(ir_builder *b, ir_value *x, ir_value *const *starts
 ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update,
                                     ir_value *const *starts);
 
+// `sizes` is the shape of one slice of `x`.
+ir_value *emit_gather_along(ir_builder *b, ir_value *x, ir_value *indices, const indexing *axes,
+                            dims sizes);
+
 // A scatter of one tensor.
 ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_value *updates,
                              const indexing *axes, bool unique_indices, ir_block *region);
@@ -47,6 +51,7 @@ ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_v
 // The elements of the vector `x` at these positions, in their shape.
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions);
 
+ir_value *emit_triangular_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags);
 ir_value *emit_fft(ir_builder *b, fft_kind kind, ir_value *x, dims lengths);
 
 // The region `(a, b) -> combiner(a, b)` on scalars.

@@ -17,6 +17,17 @@ bool compares_total_order(const ir_op *compare) {
   return !strcmp(attrs_string(compare->attrs, "compare_type", ""), "TOTALORDER");
 }
 
+slicing slice_of(const ir_op *slice) {
+  return (slicing){attrs_dims(slice->attrs, "start_indices"),
+                   attrs_dims(slice->attrs, "limit_indices"), attrs_dims(slice->attrs, "strides")};
+}
+
+pad_widths pad_of(const ir_op *pad) {
+  return (pad_widths){attrs_dims(pad->attrs, "edge_padding_low"),
+                      attrs_dims(pad->attrs, "edge_padding_high"),
+                      attrs_dims(pad->attrs, "interior_padding")};
+}
+
 static dims dims_or_all(const ir_op *op, const char *name, int64_t absent, int count) {
   dims given = attrs_dims(op->attrs, name);
   return given.count ? given : dims_repeat(absent, count);
@@ -82,6 +93,27 @@ dims ragged_outer_axes(const dot_axes *axes, int64_t ragged_axis) {
   return outer;
 }
 
+solve_flags solve_of(const ir_op *solve) {
+  const char *transpose = attrs_string(solve->attrs, "transpose_a", "NO_TRANSPOSE");
+  return (solve_flags){.left = attrs_int(solve->attrs, "left_side", false),
+                       .lower = attrs_int(solve->attrs, "lower", false),
+                       .unit = attrs_int(solve->attrs, "unit_diagonal", false),
+                       .transposed = strcmp(transpose, "NO_TRANSPOSE") != 0,
+                       .conjugated = strcmp(transpose, "ADJOINT") == 0};
+}
+
+solve_views as_forward_substitution(solve_flags flags) {
+  bool transposes_a = flags.transposed == flags.left;
+  return (solve_views){transposes_a, !flags.left, .reverses = flags.lower == transposes_a};
+}
+
+matrix_view matrix_view_of(dims shape, bool transposed, bool reversed) {
+  int64_t rows = shape.at[shape.count - 2], columns = shape.at[shape.count - 1];
+  int64_t start = reversed ? rows * columns - 1 : 0, step = reversed ? -1 : 1;
+  return transposed ? (matrix_view){columns, rows, start, step, step * columns}
+                    : (matrix_view){rows, columns, start, step * columns, step};
+}
+
 const char *const kFftNames[] = {"FFT", "IFFT", "RFFT", "IRFFT", NULL};
 
 fft_kind fft_kind_of(const ir_op *fft) {
@@ -144,6 +176,29 @@ indexing indexing_of(const ir_op *op) {
       .index_map = attrs_dims(op->attrs, names->index_map),
       .index_vector_axis = (int)attrs_int(op->attrs, "index_vector_dim", 0),
   };
+}
+
+ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes) {
+  const indexing_names *names = indexing_names_of(code);
+  ir_attr attrs[] = {attr_dims(a, names->window_axes, axes->window_axes),
+                     attr_dims(a, names->collapsed_axes, axes->collapsed_axes),
+                     attr_dims(a, names->operand_batching, axes->operand_batching),
+                     attr_dims(a, names->indices_batching, axes->indices_batching),
+                     attr_dims(a, names->index_map, axes->index_map),
+                     attr_int("index_vector_dim", axes->index_vector_axis)};
+  return (ir_attrs){COPY_ARRAY(a, ir_attr, attrs, COUNT_OF(attrs)), COUNT_OF(attrs)};
+}
+
+dims slice_sizes_of(const ir_op *op) {
+  const ir_value *slices =
+      op->code == OP_GATHER ? op->results[0] : op->operands[op->operand_count - 1];
+  indexing axes = indexing_of(op);
+  dims sizes = dims_repeat(1, op->operands[0]->type->rank);
+  dims spanned = dims_others(dims_join(axes.collapsed_axes, axes.operand_batching), sizes.count);
+  for (int i = 0; i < spanned.count; i++) {
+    sizes.at[spanned.at[i]] = slices->type->dims[axes.window_axes.at[i]];
+  }
+  return sizes;
 }
 
 ir_opcode combiner_of(const ir_block *region) {

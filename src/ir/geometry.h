@@ -19,6 +19,18 @@ comparison comparison_of(const ir_op *compare);
 const char *comparison_name(comparison direction);
 bool compares_total_order(const ir_op *compare);
 
+typedef struct slicing {
+  dims starts, limits, strides;
+} slicing;
+
+slicing slice_of(const ir_op *slice);
+
+typedef struct pad_widths {
+  dims low, high, interior;
+} pad_widths;
+
+pad_widths pad_of(const ir_op *pad);
+
 // Of reduce_window and select_and_scatter, an entry for each dimension; of convolution, an entry
 // for each spatial dimension.
 typedef struct window {
@@ -41,6 +53,33 @@ dot_axes dot_axes_of(const ir_op *op);
 
 // Of ragged_dot: the left operand's axes that may each have group sizes of their own.
 dims ragged_outer_axes(const dot_axes *axes, int64_t ragged_axis);
+
+// Of triangular_solve, which finds the x with op(a) x = b if `left`, and else with x op(a) = b.
+typedef struct solve_flags {
+  bool left;
+  bool lower, unit;             // which triangle of `a` is read, and whether its diagonal is ones
+  bool transposed, conjugated;  // what op() does
+} solve_flags;
+
+solve_flags solve_of(const ir_op *solve);
+
+// How to view the operands so that any solve is a forward substitution with a lower triangle.
+// x a = b is a' x' = b', and an upper triangle is a lower one with its rows and columns reversed.
+typedef struct solve_views {
+  bool transposes_a, transposes_b;  // the result is viewed as b is
+  bool reverses;                    // all three
+} solve_views;
+
+solve_views as_forward_substitution(solve_flags flags);
+
+// A strided view of one matrix in the last two axes of a tensor. Element (i, j) lies
+// `start + i * row_stride + j * column_stride` elements after the matrix's first.
+typedef struct matrix_view {
+  int64_t rows, columns, start, row_stride, column_stride;
+} matrix_view;
+
+// A `reversed` view counts both rows and columns from the last.
+matrix_view matrix_view_of(dims shape, bool transposed, bool reversed);
 
 typedef enum fft_kind { FFT_FORWARD, FFT_INVERSE, FFT_REAL, FFT_REAL_INVERSE } fft_kind;
 
@@ -74,6 +113,12 @@ typedef struct indexing {
 } indexing;
 
 indexing indexing_of(const ir_op *op);
+
+// The attributes that say this of an OP_GATHER or an OP_SCATTER.
+ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes);
+
+// The size along each axis of the operand of the slices that a gather reads or a scatter writes.
+dims slice_sizes_of(const ir_op *op);
 
 // What OP_GATHER or OP_SCATTER calls each of those lists.
 typedef struct indexing_names {

@@ -5,30 +5,11 @@
 pairing pairing_of(const ir_op *op) {
   const ir_value *slices =
       op->code == OP_GATHER ? op->results[0] : op->operands[op->operand_count - 1];
-  pairing p = {.axes = indexing_of(op),
-               .indices = op->operands[op->result_count],
-               .whole = value_dims(op->operands[0]),
-               .slices = value_dims(slices),
-               .sizes = dims_repeat(1, op->operands[0]->type->rank)};
-  dims spanned =
-      dims_others(dims_join(p.axes.collapsed_axes, p.axes.operand_batching), p.whole.count);
-  for (int i = 0; i < spanned.count; i++) {
-    p.sizes.at[spanned.at[i]] = p.slices.at[p.axes.window_axes.at[i]];
-  }
-  return p;
-}
-
-static ir_attrs attrs_of(ir_builder *b, const pairing *p, ir_opcode code) {
-  const indexing_names *names = indexing_names_of(code);
-  ir_attr all[] = {attr_dims(b->arena, names->window_axes, p->axes.window_axes),
-                   attr_dims(b->arena, names->collapsed_axes, p->axes.collapsed_axes),
-                   attr_dims(b->arena, names->operand_batching, p->axes.operand_batching),
-                   attr_dims(b->arena, names->indices_batching, p->axes.indices_batching),
-                   attr_dims(b->arena, names->index_map, p->axes.index_map),
-                   attr_int("index_vector_dim", p->axes.index_vector_axis),
-                   attr_dims(b->arena, "slice_sizes", p->sizes)};
-  return (ir_attrs){COPY_ARRAY(b->arena, ir_attr, all, COUNT_OF(all)),
-                    COUNT_OF(all) - (code == OP_SCATTER)};
+  return (pairing){.axes = indexing_of(op),
+                   .indices = op->operands[op->result_count],
+                   .whole = value_dims(op->operands[0]),
+                   .slices = value_dims(slices),
+                   .sizes = slice_sizes_of(op)};
 }
 
 // A tensor like the indices, in which each component of a vector is the number for its axis.
@@ -53,7 +34,7 @@ ir_value *clamped_indices(ir_builder *b, const pairing *p) {
 }
 
 static ir_value *emit_gather(ir_builder *b, const pairing *p, ir_value *x) {
-  return emit_op(b, OP_GATHER, (ir_value *[]){x, p->indices}, 2, attrs_of(b, p, OP_GATHER), NULL);
+  return emit_gather_along(b, x, p->indices, &p->axes, p->sizes);
 }
 
 // A slice may lie partly outside. The gather is given a margin to clamp into.
@@ -94,7 +75,7 @@ ir_value *scatter_paired(ir_builder *b, const pairing *p, ir_opcode combiner, ir
                                   .operand_count = 3,
                                   .regions = &region,
                                   .region_count = 1,
-                                  .attrs = attrs_of(b, p, OP_SCATTER)})[0];
+                                  .attrs = indexing_attrs(b->arena, OP_SCATTER, &p->axes)})[0];
 }
 
 ir_value *emit_positions(ir_builder *b, dims shape) {

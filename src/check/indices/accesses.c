@@ -155,20 +155,7 @@ static ir_value *clamped_indices(ir_builder *b, starts *s, const ir_value *indic
 static ir_value *gather_targets(ir_builder *b, const ir_op *scatter, ir_value *x,
                                 ir_value *indices) {
   indexing g = indexing_of(scatter);
-  dims shape = value_dims(scatter->operands[scatter->operand_count - 1]);
-  dims sizes = dims_repeat(1, x->type->rank);
-  dims windowed = dims_others(dims_join(g.collapsed_axes, g.operand_batching), sizes.count);
-  for (int k = 0; k < windowed.count; k++) sizes.at[windowed.at[k]] = shape.at[g.window_axes.at[k]];
-  const indexing_names *names = indexing_names_of(OP_GATHER);
-  arena *a = b->arena;
-  ir_attrs attrs =
-      ATTRS(attr_dims(a, names->window_axes, g.window_axes),
-            attr_dims(a, names->collapsed_axes, g.collapsed_axes),
-            attr_dims(a, names->operand_batching, g.operand_batching),
-            attr_dims(a, names->indices_batching, g.indices_batching),
-            attr_dims(a, names->index_map, g.index_map),
-            attr_int("index_vector_dim", g.index_vector_axis), attr_dims(a, "slice_sizes", sizes));
-  return emit_op(b, OP_GATHER, (ir_value *[]){x, indices}, 2, attrs, NULL);
+  return emit_gather_along(b, x, indices, &g, slice_sizes_of(scatter));
 }
 
 // A write that is dropped is harmless where it would have changed nothing: it adds zero, say, or

@@ -1,40 +1,37 @@
 // Cholesky factors, a block to each matrix; and triangular solves, a thread or a warp to each
 // column.
 #include <math.h>
-#include <string.h>
 
 #include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
+#include "ir/geometry.h"
 
-// One matrix of a batch, perhaps seen transposed or from its far corner.
-typedef struct matrix {
+// One matrix of a batch.
+typedef struct gpu_matrix {
   lir *lir;
   hilo_dtype dtype;
   lir_node *data;
   affine start;
-  int64_t rows, columns, row_stride, column_stride;
-} matrix;
+  matrix_view view;
+} gpu_matrix;
 
-static matrix matrix_in(thread_group *g, const ir_value *value, affine number, bool transposed,
-                        bool turned) {
-  const ir_type *t = value->type;
-  int64_t rows = t->dims[t->rank - 2], columns = t->dims[t->rank - 1], sign = turned ? -1 : 1;
-  affine start = affine_scale(g->e.lir, number, rows * columns, turned ? rows * columns - 1 : 0);
-  matrix m = {g->e.lir,       t->dtype, value_address(&g->e, value), start, rows, columns,
-              sign * columns, sign};
-  return transposed ? (matrix){m.lir, m.dtype, m.data, start, columns, rows, sign, sign * columns}
-                    : m;
+static gpu_matrix matrix_in(thread_group *g, const ir_value *value, affine number, bool transposed,
+                            bool reversed) {
+  matrix_view view = matrix_view_of(value_dims(value), transposed, reversed);
+  affine start = affine_scale(g->e.lir, number, view.rows * view.columns, view.start);
+  return (gpu_matrix){g->e.lir, value->type->dtype, value_address(&g->e, value), start, view};
 }
 
-static affine offset_in(const matrix *m, affine i, affine j) {
-  return affine_add(m->lir, affine_add(m->lir, m->start, i, m->row_stride), j, m->column_stride);
+static affine offset_in(const gpu_matrix *m, affine i, affine j) {
+  affine row = affine_add(m->lir, m->start, i, m->view.row_stride);
+  return affine_add(m->lir, row, j, m->view.column_stride);
 }
 
-static lir_node *entry(const matrix *m, affine i, affine j) {
+static lir_node *entry(const gpu_matrix *m, affine i, affine j) {
   return load_elements(m->lir, m->dtype, m->data, offset_in(m, i, j), NULL);
 }
 
-static void set_entry(const matrix *m, affine i, affine j, lir_node *x) {
+static void set_entry(const gpu_matrix *m, affine i, affine j, lir_node *x) {
   store_elements(m->lir, m->dtype, x, m->data, offset_in(m, i, j), NULL);
 }
 
@@ -51,11 +48,11 @@ static strided_loop begin_in_order(lir *l, lir_node *end, lir_node **carries, in
 }
 
 // Each thread works out the pivot for itself, which saves a barrier.
-static void factor_column(thread_group *g, int width, const matrix *a, const matrix *factor,
+static void factor_column(thread_group *g, int width, const gpu_matrix *a, const gpu_matrix *factor,
                           affine j) {
   lir *l = g->e.lir;
   lir_node *column = affine_value(l, j, LIR_I64);
-  strided_loop rows = begin_share(g, width, minus(l, index_of(l, a->rows), column), NULL, 0);
+  strided_loop rows = begin_share(g, width, minus(l, index_of(l, a->view.rows), column), NULL, 0);
   affine i = affine_add(l, rows.at, j, 1);
   lir_node *rests[] = {entry(a, j, j), entry(a, i, j)};
   strided_loop earlier = begin_in_order(l, column, rests, 2);
@@ -74,9 +71,9 @@ static void factor_column(thread_group *g, int width, const matrix *a, const mat
 }
 
 // A pivot that fails spreads to the last, and from there to the whole triangle.
-static void finish_factor(thread_group *g, int width, const matrix *factor) {
+static void finish_factor(thread_group *g, int width, const gpu_matrix *factor) {
   lir *l = g->e.lir;
-  int64_t n = factor->rows;
+  int64_t n = factor->view.rows;
   lir_node *last = entry(factor, affine_constant(n - 1), affine_constant(n - 1));
   synchronize(g);
   strided_loop all = begin_share(g, width, index_of(l, n * n), NULL, 0);
@@ -95,9 +92,9 @@ void emit_gpu_cholesky(thread_group *g, const ir_op *op) {
   bool upper = !attrs_int(op->attrs, "lower", false);
   begin_round(g, matrix_count(op) * width);
   strided_loop matrices = begin_items(g, matrix_count(op), width);
-  matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);
-  matrix factor = matrix_in(g, op->results[0], matrices.at, upper, false);
-  strided_loop columns = begin_in_order(l, index_of(l, a.rows), NULL, 0);
+  gpu_matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);
+  gpu_matrix factor = matrix_in(g, op->results[0], matrices.at, upper, false);
+  strided_loop columns = begin_in_order(l, index_of(l, a.view.rows), NULL, 0);
   factor_column(g, width, &a, &factor, columns.at);
   end_strided_loop(l, &columns);
   finish_factor(g, width, &factor);
@@ -105,22 +102,19 @@ void emit_gpu_cholesky(thread_group *g, const ir_op *op) {
   end_round(g);
 }
 
-// Transposing x a = b puts `a` on the left, and an upper triangle turned around is a lower one.
 // Every lane of a warp stores each unknown, and so sees it without a barrier.
 void emit_gpu_solve(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
-  bool on_right = !attrs_int(op->attrs, "left_side", false);
-  bool transposed = (strcmp(attrs_string(op->attrs, "transpose_a", "NO_TRANSPOSE"),
-                            "NO_TRANSPOSE") != 0) != on_right;
-  bool upper = (attrs_int(op->attrs, "lower", false) != 0) == transposed;
+  solve_flags flags = solve_of(op);
+  solve_views views = as_forward_substitution(flags);
   int64_t n = order_of(op), count = op->results[0]->type->count / n;
   int width = count * WARP <= saturating_threads(g) ? WARP : 1;
   begin_round(g, count * width);
   strided_loop columns = begin_items(g, count, width);
   affine j, number = affine_divide(l, columns.at, count / matrix_count(op), &j);
-  matrix a = matrix_in(g, op->operands[0], number, transposed, upper);
-  matrix b = matrix_in(g, op->operands[1], number, on_right, upper),
-         x = matrix_in(g, op->results[0], number, on_right, upper);
+  gpu_matrix a = matrix_in(g, op->operands[0], number, views.transposes_a, views.reverses);
+  gpu_matrix b = matrix_in(g, op->operands[1], number, views.transposes_b, views.reverses);
+  gpu_matrix x = matrix_in(g, op->results[0], number, views.transposes_b, views.reverses);
   strided_loop rows = begin_in_order(l, index_of(l, n), NULL, 0);
   lir_node *sum = lir_float(l, register_type(a.dtype), 0);
   strided_loop known = begin_share(g, width, affine_value(l, rows.at, LIR_I64), &sum, 1);
@@ -128,8 +122,7 @@ void emit_gpu_solve(thread_group *g, const ir_op *op) {
   end_strided_loop(l, &known);
   lir_node *rest =
       minus(l, entry(&b, rows.at, j), combine_subgroup(g, width, OP_ADD, a.dtype, sum));
-  if (!attrs_int(op->attrs, "unit_diagonal", false))
-    rest = lir_binary(l, LIR_DIV, rest, entry(&a, rows.at, rows.at));
+  if (!flags.unit) rest = lir_binary(l, LIR_DIV, rest, entry(&a, rows.at, rows.at));
   set_entry(&x, rows.at, j, rest);
   end_strided_loop(l, &rows);
   end_strided_loop(l, &columns);

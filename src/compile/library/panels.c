@@ -9,6 +9,7 @@
 #include "compile/target/abi.h"
 #include "compile/vector/access.h"
 #include "compile/vector/nest.h"
+#include "ir/geometry.h"
 
 enum {
   WIDEST_PANEL = 32,
@@ -18,9 +19,9 @@ enum {
 };
 
 matrix matrix_of(lir *l, const ir_type *type, lir_node *data, lir_node *number, bool transposed) {
-  int64_t rows = type->dims[type->rank - 2], columns = type->dims[type->rank - 1];
-  lir_node *origin = lir_offset(l, data, number, rows * columns * dtype_of(type->dtype)->size);
-  return transposed ? (matrix){origin, 1, columns} : (matrix){origin, columns, 1};
+  matrix_view view = matrix_view_of(type_dims(type), transposed, false);
+  int64_t bytes = view.rows * view.columns * dtype_of(type->dtype)->size;
+  return (matrix){lir_offset(l, data, number, bytes), view.row_stride, view.column_stride};
 }
 
 // ---- Layout: the strips of one block, and then the panels.

@@ -1,13 +1,12 @@
 // Triangular solves. Transposing x a = b puts `a` on the left, so every variant is a x = b on
 // strided views. The columns of x are independent, and are what threads share.
-#include <string.h>
-
 #include "base/integers.h"
 #include "compile/library/ops.h"
 #include "compile/library/panels.h"
 #include "compile/library/work_split.h"
 #include "compile/lir/indices.h"
 #include "compile/math/arithmetic.h"
+#include "ir/geometry.h"
 
 enum { FEW_COLUMNS = 3, GROUP_BYTES = 1024, SPLIT_PRODUCTS = 1 << 18 };
 
@@ -183,19 +182,18 @@ static int64_t solve_by_panels(solve *s) {
 }
 
 int64_t emit_triangular_solve(const library_call *call) {
-  ir_attrs attrs = call->op->attrs;
+  solve_flags flags = solve_of(call->op);
   const ir_type *a = call->op->operands[0]->type;
   solve s = {.lir = call->lir,
              .dtype = a->dtype,
              .type = memory_type(a->dtype),
              .size = dtype_of(a->dtype)->size,
              .rows = a->dims[a->rank - 1],
-             .on_right = !attrs_int(attrs, "left_side", false),
-             .unit_diagonal = attrs_int(attrs, "unit_diagonal", false),
-             .lower = attrs_int(attrs, "lower", false),
+             .on_right = !flags.left,
+             .unit_diagonal = flags.unit,
+             .lower = flags.lower,
+             .transposed = as_forward_substitution(flags).transposes_a,
              .split = {.call = call}};
-  s.transposed = (strcmp(attrs_string(attrs, "transpose_a", "NO_TRANSPOSE"), "NO_TRANSPOSE") !=
-                  0) != s.on_right;
   s.batch = a->count / s.rows / s.rows;
   s.columns = call->op->results[0]->type->count / s.batch / s.rows;
   return s.columns <= FEW_COLUMNS ? solve_by_columns(&s) : solve_by_panels(&s);

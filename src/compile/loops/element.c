@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "compile/loops/emitter.h"
 #include "compile/math/arithmetic.h"
+#include "ir/geometry.h"
 #include "transform/products.h"
 
 static affine *new_position(emitter *e, const ir_value *value) {
@@ -78,10 +79,9 @@ static const affine *viewed_position(emitter *e, const ir_op *op, const affine *
     for (int i = 0; i < axes.count; i++)
       position[axes.at[i]] = affine_scale(l, at[axes.at[i]], -1, from->dims[axes.at[i]] - 1);
   } else if (op->code == OP_SLICE) {
-    dims starts = attrs_dims(op->attrs, "start_indices"),
-         strides = attrs_dims(op->attrs, "strides");
+    slicing slice = slice_of(op);
     for (int d = 0; d < from->rank; d++)
-      position[d] = affine_scale(l, at[d], strides.at[d], starts.at[d]);
+      position[d] = affine_scale(l, at[d], slice.strides.at[d], slice.starts.at[d]);
   } else if (op->code == OP_DYNAMIC_SLICE) {
     for (int d = 0; d < from->rank; d++) {
       position[d] = affine_add(
@@ -123,13 +123,12 @@ static lir_node *overlay(emitter *e, const ir_value *inner, affine *position, li
 
 static lir_node *pad_element(emitter *e, const ir_op *op, const affine *at) {
   lir *l = e->lir;
-  dims low = attrs_dims(op->attrs, "edge_padding_low"),
-       interior = attrs_dims(op->attrs, "interior_padding");
+  pad_widths pad = pad_of(op);
   affine *position = new_position(e, op->operands[0]), between;
   lir_node *inside = lir_int(l, LIR_I1, 1);
-  for (int d = 0; d < low.count; d++) {
-    position[d] =
-        affine_divide(l, affine_scale(l, at[d], 1, -low.at[d]), interior.at[d] + 1, &between);
+  for (int d = 0; d < pad.low.count; d++) {
+    position[d] = affine_divide(l, affine_scale(l, at[d], 1, -pad.low.at[d]),
+                                pad.interior.at[d] + 1, &between);
     inside = lir_binary(l, LIR_AND, inside, affine_is_below(l, between, 1));
   }
   return overlay(e, op->operands[0], position, inside, op->operands[1], NULL);

@@ -1,6 +1,7 @@
 // Results that are pieced together. Written box by box, no piece needs a mask.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
+#include "ir/geometry.h"
 
 static void add_box(arena *a, boxes *list, box piece) {
   if (dims_product(piece.size)) PUSH(a, *list, piece);
@@ -40,16 +41,15 @@ static boxes boxes_of_concatenate(arena *a, const ir_op *op) {
 }
 
 static boxes boxes_of_pad(arena *a, const ir_op *op) {
-  dims low = attrs_dims(op->attrs, "edge_padding_low"),
-       interior = attrs_dims(op->attrs, "interior_padding");
+  pad_widths pad = pad_of(op);
   dims shape = value_dims(op->results[0]);
   box inner = {op->operands[0], shape, shape, shape};
   for (int d = 0; d < shape.count; d++) {
-    inner.from.at[d] = max_i64(0, -low.at[d]);
-    inner.to.at[d] = max_i64(0, low.at[d]);
+    inner.from.at[d] = max_i64(0, -pad.low.at[d]);
+    inner.to.at[d] = max_i64(0, pad.low.at[d]);
     inner.size.at[d] =
-        min_i64(shape.at[d], low.at[d] + op->operands[0]->type->dims[d]) - inner.to.at[d];
-    if (interior.at[d] || inner.size.at[d] <= 0) return (boxes){0};
+        min_i64(shape.at[d], pad.low.at[d] + op->operands[0]->type->dims[d]) - inner.to.at[d];
+    if (pad.interior.at[d] || inner.size.at[d] <= 0) return (boxes){0};
   }
   return framed(a, inner, op->operands[1], shape);
 }

@@ -124,17 +124,11 @@ static void unroll_window(ir_builder *b, const ir_op *op, ir_value **out_results
   term moves = EQ(components, dims_find(g.index_map, targets.at[w]));
   operands[op->result_count] = ADD(starts, SELECT(moves, offsets, 0)).value;
 
-  const indexing_names *names = indexing_names_of(OP_SCATTER);
-  dims collapsed = dims_others(dims_join(without(targets, w), g.operand_batching), rank);
-  append_with(
-      b, op, operands,
-      ATTRS(attr_dims(b->arena, names->window_axes, windows),
-            attr_dims(b->arena, names->collapsed_axes, collapsed),
-            attr_dims(b->arena, names->index_map, g.index_map),
-            attr_dims(b->arena, names->operand_batching, g.operand_batching),
-            attr_dims(b->arena, names->indices_batching, dims_take(axes, g.indices_batching)),
-            attr_int("index_vector_dim", scattered.count)),
-      out_results);
+  g.window_axes = windows;
+  g.collapsed_axes = dims_others(dims_join(without(targets, w), g.operand_batching), rank);
+  g.indices_batching = dims_take(axes, g.indices_batching);
+  g.index_vector_axis = scattered.count;
+  append_with(b, op, operands, indexing_attrs(b->arena, OP_SCATTER, &g), out_results);
 }
 
 // Operands that may be one array

@@ -1,17 +1,6 @@
 // Batching the ops that move elements by indices computed at run time.
 #include "transform/batch/batcher.h"
 
-static ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *x) {
-  const indexing_names *names = indexing_names_of(code);
-  return changed_attrs(a, (ir_attrs){0},
-                       ATTRS(attr_dims(a, names->window_axes, x->window_axes),
-                             attr_dims(a, names->collapsed_axes, x->collapsed_axes),
-                             attr_dims(a, names->operand_batching, x->operand_batching),
-                             attr_dims(a, names->indices_batching, x->indices_batching),
-                             attr_dims(a, names->index_map, x->index_map),
-                             attr_int("index_vector_dim", x->index_vector_axis)));
-}
-
 // The batch becomes the first axis of the slices: a window axis if only the operand has it, else an
 // index axis, which is paired with the operand's if both have it.
 static ir_attrs batched_indexing(arena *a, ir_opcode code, indexing x, bool in_operand,

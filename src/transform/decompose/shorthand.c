@@ -68,14 +68,13 @@ static void expand_index_select(ir_builder *b, const ir_op *op, ir_value **out_r
   }
   dims offsets =
       dims_join(dims_range(batch, axis), dims_range(axis + index_rank - batch, type->rank));
-  ir_attrs attrs =
-      ATTRS(attr_dims(b->arena, "offset_dims", offsets),
-            attr_dims(b->arena, "collapsed_slice_dims", DIMS(axis)),
-            attr_dims(b->arena, "operand_batching_dims", batching),
-            attr_dims(b->arena, "start_indices_batching_dims", batching),
-            attr_dims(b->arena, "start_index_map", DIMS(axis)),
-            attr_int("index_vector_dim", index_rank), attr_dims(b->arena, "slice_sizes", sizes));
-  out_results[0] = emit_op(b, OP_GATHER, op->operands, 2, attrs, type);
+  indexing axes = {.window_axes = offsets,
+                   .collapsed_axes = DIMS(axis),
+                   .operand_batching = batching,
+                   .indices_batching = batching,
+                   .index_map = DIMS(axis),
+                   .index_vector_axis = index_rank};
+  out_results[0] = emit_gather_along(b, op->operands[0], op->operands[1], &axes, sizes);
 }
 
 static dims with_axis_first(int axis, int rank) {

@@ -134,12 +134,11 @@ static ir_value *lay_out_windows(ir_builder *b, ir_value *x, int axis, int64_t s
   term offsets = MUL(term_of(b, emit_iota(b, HILO_I64, DIMS(size, places), 0)), (double)dilation);
   term starts = MUL(term_of(b, emit_iota(b, HILO_I64, DIMS(size, places), 1)), (double)stride);
   shape.at[axis] = 1;
-  ir_attrs attrs =
-      ATTRS(attr_dims(b->arena, "offset_dims", dims_others(DIMS(0, axis + 1), rank + 1)),
-            attr_dims(b->arena, "collapsed_slice_dims", DIMS(axis)),
-            attr_dims(b->arena, "start_index_map", DIMS(axis)), attr_int("index_vector_dim", 2),
-            attr_dims(b->arena, "slice_sizes", shape));
-  return emit_op(b, OP_GATHER, (ir_value *[]){x, ADD(starts, offsets).value}, 2, attrs, NULL);
+  indexing axes = {.window_axes = dims_others(DIMS(0, axis + 1), rank + 1),
+                   .collapsed_axes = DIMS(axis),
+                   .index_map = DIMS(axis),
+                   .index_vector_axis = 2};
+  return emit_gather_along(b, x, ADD(starts, offsets).value, &axes, shape);
 }
 
 void unfold_windows(ir_builder *b, const ir_op *op, ir_value **out_results) {

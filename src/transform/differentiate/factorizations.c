@@ -5,7 +5,8 @@
 #include "transform/differentiate/differentiator.h"
 #include "transform/linalg/linalg.h"
 
-static const solve kByUnitLower = {.left = true, .lower = true, .unit = true}, kOverUpper = {0};
+static const solve_flags kByUnitLower = {.left = true, .lower = true, .unit = true},
+                         kOverUpper = {0};
 
 static term result_of(ir_builder *b, const ir_op *op, int i) { return term_of(b, op->results[i]); }
 
@@ -15,14 +16,13 @@ static term reordered(term x, int axis, term order) {
   int taken = axis_of(x, axis), kept = axis_of(x, axis == ROWS ? COLUMNS : ROWS);
   dims batch = dims_range(0, axis_of(x, ROWS)), sizes = dims_repeat(1, batch.count + 2);
   sizes.at[kept] = x.value->type->dims[kept];
-  ir_attrs attrs = ATTRS(attr_dims(b->arena, "offset_dims", DIMS(kept)),
-                         attr_dims(b->arena, "collapsed_slice_dims", DIMS(taken)),
-                         attr_dims(b->arena, "operand_batching_dims", batch),
-                         attr_dims(b->arena, "start_indices_batching_dims", batch),
-                         attr_dims(b->arena, "start_index_map", DIMS(taken)),
-                         attr_int("index_vector_dim", batch.count + 1),
-                         attr_dims(b->arena, "slice_sizes", sizes));
-  return term_of(b, emit_op(b, OP_GATHER, (ir_value *[]){x.value, order.value}, 2, attrs, NULL));
+  indexing axes = {.window_axes = DIMS(kept),
+                   .collapsed_axes = DIMS(taken),
+                   .operand_batching = batch,
+                   .indices_batching = batch,
+                   .index_map = DIMS(taken),
+                   .index_vector_axis = batch.count + 1};
+  return term_of(b, emit_gather_along(b, x.value, order.value, &axes, sizes));
 }
 
 // Column j of `x` times element j of `factors`, which may be real.
@@ -138,8 +138,8 @@ static const ir_op *factorization_behind(const ir_op *op) {
   int rank = both->type->rank;
   if (both->type->dims[rank - 1] != scales->type->dims[rank - 2]) return NULL;
   if (slice && both->type->dims[rank - 2] == slice->operands[0]->type->dims[rank - 2] &&
-      dims_equal(attrs_dims(slice->attrs, "start_indices"), dims_repeat(0, rank)) &&
-      dims_product(attrs_dims(slice->attrs, "strides")) == 1) {
+      dims_equal(slice_of(slice).starts, dims_repeat(0, rank)) &&
+      dims_product(slice_of(slice).strides) == 1) {
     both = slice->operands[0];
   }
   return both == source->results[0] ? source : NULL;

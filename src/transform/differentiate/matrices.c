@@ -1,9 +1,7 @@
 // The derivatives of dot products, triangular solves and Cholesky factors. Complex factors have
 // been expanded, and so have the solves that conjugate.
-#include <string.h>
-
-#include "transform/differentiate/differentiator.h"
 #include "transform/linalg/matrices.h"
+#include "transform/differentiate/differentiator.h"
 
 ir_value *transpose_dot(ir_builder *b, const ir_op *op, int side, ir_value *cotangent) {
   dot_axes given = dot_axes_of(op), axes = {0};
@@ -27,15 +25,9 @@ ir_value *transpose_dot(ir_builder *b, const ir_op *op, int side, ir_value *cota
                         dims_inverse(dims_join(given.batch[side], rest)));
 }
 
-static solve solve_of(const ir_op *op) {
-  return (solve){attrs_int(op->attrs, "left_side", 0), attrs_int(op->attrs, "lower", 0),
-                 attrs_int(op->attrs, "unit_diagonal", 0),
-                 strcmp(attrs_string(op->attrs, "transpose_a", ""), "NO_TRANSPOSE") != 0};
-}
-
 // A X = B gives A dX = dB - dA X.
 ir_value *solve_tangent(ir_builder *b, const ir_op *op, ir_value *const *tangents) {
-  solve s = solve_of(op);
+  solve_flags s = solve_of(op);
   ir_value *sides = tangents[1];
   if (tangents[0]) {
     comparison read =
@@ -49,7 +41,7 @@ ir_value *solve_tangent(ir_builder *b, const ir_op *op, ir_value *const *tangent
 }
 
 ir_value *transpose_solve(ir_builder *b, const ir_op *op, ir_value *cotangent) {
-  solve s = solve_of(op);
+  solve_flags s = solve_of(op);
   s.transposed = !s.transposed;
   return solved(s, term_of(b, op->operands[0]), term_of(b, cotangent)).value;
 }
@@ -63,8 +55,8 @@ ir_value *cholesky_tangent(ir_builder *b, const ir_op *op, ir_value *tangent) {
   term change = transposed_if(upper, term_of(b, tangent));
   term mirrored = transposed(triangle(change, COMPARE_GT));
   change = ADD(triangle(change, COMPARE_GE), mirrored);
-  change = solved((solve){.lower = true, .transposed = true}, factor, change);
-  change = solved((solve){.lower = true, .left = true}, factor, change);
+  change = solved((solve_flags){.lower = true, .transposed = true}, factor, change);
+  change = solved((solve_flags){.lower = true, .left = true}, factor, change);
   term halved = MUL(triangle(change, COMPARE_EQ), 0.5);
   change = ADD(triangle(change, COMPARE_GT), halved);
   return transposed_if(upper, matrix_product(factor, change)).value;

@@ -30,10 +30,10 @@ static ir_value *transpose_broadcast(ir_builder *b, const ir_op *op, ir_value *c
 }
 
 static ir_value *transpose_pad(ir_builder *b, const ir_op *op, ir_value *cotangent) {
-  dims strides = attrs_dims(op->attrs, "interior_padding"), zeros = dims_repeat(0, strides.count);
-  ir_value *spread = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0),
-                              negated(attrs_dims(op->attrs, "edge_padding_low")),
-                              negated(attrs_dims(op->attrs, "edge_padding_high")), zeros);
+  pad_widths pad = pad_of(op);
+  dims strides = pad.interior, zeros = dims_repeat(0, strides.count);
+  ir_value *spread = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0), negated(pad.low),
+                              negated(pad.high), zeros);
   for (int i = 0; i < strides.count; i++) strides.at[i]++;
   return emit_slice(b, spread, zeros, value_dims(spread), strides);
 }
@@ -54,7 +54,7 @@ static void transpose_slice(differentiator *d, const ir_op *op, ir_value *cotang
   enum { LARGE = 256, SMALL_SHARE = 16 };
   ir_builder *b = d->b;
   const ir_value *x = op->operands[0];
-  dims starts = attrs_dims(op->attrs, "start_indices"), gaps = attrs_dims(op->attrs, "strides");
+  dims starts = slice_of(op).starts, gaps = slice_of(op).strides;
   if (x->type->count >= LARGE && cotangent->type->count <= x->type->count / SMALL_SHARE &&
       dims_product(gaps) == 1) {
     ir_value *corner[HILO_MAX_RANK];

@@ -58,7 +58,7 @@ void expand_reflection(ir_builder *b, const ir_op *op, ir_value **out_results) {
   term a = term_of(b, op->operands[0]), t = as_matrix(term_of(b, op->operands[1]), ROWS);
   term v = unit_triangle(part(a, COLUMNS, 0, size_of(t, ROWS)), COMPARE_GT), w = adjoint(v);
   w = MUL(w, spread(t, w));
-  w = solved((solve){.left = true, .unit = true}, matrix_product(w, v), w);
+  w = solved((solve_flags){.left = true, .unit = true}, matrix_product(w, v), w);
   if (call.routine == ORGQR) {
     term change = matrix_product(v, part(w, COLUMNS, 0, call.columns));
     out_results[0] = SUB(unit_triangle(term_full(a, 0), COMPARE_EQ), change).value;

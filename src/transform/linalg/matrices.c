@@ -53,13 +53,9 @@ term diagonal(term x) {
   return term_of(b, emit_slice(b, flat, dims_repeat(0, axis + 1), limits, strides));
 }
 
-term solved(solve how, term matrices, term sides) {
-  ir_attrs attrs = ATTRS(attr_bool("left_side", how.left), attr_bool("lower", how.lower),
-                         attr_bool("unit_diagonal", how.unit),
-                         attr_enum("transpose_a", how.transposed ? "TRANSPOSE" : "NO_TRANSPOSE"));
-  ir_value *operands[] = {matrices.value, sides.value};
-  return term_of(sides.builder,
-                 emit_op(sides.builder, OP_TRIANGULAR_SOLVE, operands, 2, attrs, NULL));
+term solved(solve_flags how, term matrices, term sides) {
+  ir_builder *b = sides.builder;
+  return term_of(b, emit_triangular_solve(b, matrices.value, sides.value, how));
 }
 
 term part(term x, int axis, int64_t start, int64_t limit) {

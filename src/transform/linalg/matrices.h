@@ -30,11 +30,7 @@ term unit_triangle(term x, comparison kept);
 // The vector of the elements (i, i).
 term diagonal(term x);
 
-typedef struct solve {
-  bool left, lower, unit, transposed;
-} solve;
-
-term solved(solve how, term matrices, term sides);
+term solved(solve_flags how, term matrices, term sides);
 
 // The rows or the columns from `start` up to `limit`; and the first few of both.
 term part(term x, int axis, int64_t start, int64_t limit);

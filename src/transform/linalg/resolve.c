@@ -20,12 +20,12 @@ static void resolve_potrf(ir_builder *b, const ir_op *op, ir_value **out_results
 
 static void resolve_trsm(ir_builder *b, const ir_op *op, ir_value **out_results) {
   lapack_call call = lapack_call_of(op);
-  const char *transpose_a = call.flags[0] == 'T' ? "TRANSPOSE" : "NO_TRANSPOSE";
-  if (call.flags[0] == 'C') transpose_a = "ADJOINT";
-  ir_attrs attrs = ATTRS(
-      attr_bool("left_side", call.flags[1] == 'L'), attr_bool("lower", call.flags[2] == 'L'),
-      attr_bool("unit_diagonal", call.flags[3] == 'U'), attr_enum("transpose_a", transpose_a));
-  out_results[0] = emit_op(b, OP_TRIANGULAR_SOLVE, op->operands, 2, attrs, op->results[0]->type);
+  solve_flags flags = {.left = call.flags[1] == 'L',
+                       .lower = call.flags[2] == 'L',
+                       .unit = call.flags[3] == 'U',
+                       .transposed = call.flags[0] == 'T' || call.flags[0] == 'C',
+                       .conjugated = call.flags[0] == 'C'};
+  out_results[0] = emit_triangular_solve(b, op->operands[0], op->operands[1], flags);
 }
 
 // Calls the routine on `count` operands of `op`, the first of which is `first`.

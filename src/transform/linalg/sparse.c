@@ -54,12 +54,11 @@ void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_result
   }
   dims row = value_dims(x);
   row.at[0] = 1;
-  ir_attrs attrs = ATTRS(attr_dims(b->arena, "offset_dims", dims_range(1, row.count)),
-                         attr_dims(b->arena, "collapsed_slice_dims", DIMS(0)),
-                         attr_dims(b->arena, "start_index_map", DIMS(0)),
-                         attr_int("index_vector_dim", 1), attr_dims(b->arena, "slice_sizes", row));
-  term taken =
-      term_of(b, emit_op(b, OP_GATHER, (ir_value *[]){x, op->operands[2]}, 2, attrs, NULL));
+  indexing axes = {.window_axes = dims_range(1, row.count),
+                   .collapsed_axes = DIMS(0),
+                   .index_map = DIMS(0),
+                   .index_vector_axis = 1};
+  term taken = term_of(b, emit_gather_along(b, x, op->operands[2], &axes, row));
   term factors = term_of(b, emit_broadcast(b, entries, value_dims(taken.value), DIMS(0)));
   ir_value *rows = rows_of_entries(b, op->operands[1], entries->type->count);
   out_results[0] = sum_by_row(b, type, rows, MUL(factors, taken).value);

@@ -7,7 +7,6 @@
 // of its own element j. The last two axes hold the matrices, and any others are the batch.
 
 #include <math.h>
-#include <string.h>
 
 #include "rewrite/while.h"
 #include "transform/linalg/linalg.h"
@@ -100,24 +99,19 @@ static term reversed(term x, dims axes) {
   return term_of(x.builder, emit_reverse(x.builder, x.value, axes));
 }
 
-// A solve from the right is transposed into one from the left, and an upper triangle is reversed
-// into a lower one.
 void expand_triangular_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  const char *transpose = attrs_string(op->attrs, "transpose_a", "NO_TRANSPOSE");
-  bool left = attrs_int(op->attrs, "left_side", false);
-  bool flipped = (strcmp(transpose, "NO_TRANSPOSE") != 0) == left;
-  bool backward = (bool)attrs_int(op->attrs, "lower", false) == flipped;
-
-  substitution s = {.right_side = transposed_if(!left, term_of(b, op->operands[1])),
-                    .unit_diagonal = attrs_int(op->attrs, "unit_diagonal", false)};
-  s.weights = transposed_if(!flipped, term_of(b, op->operands[0]));
-  if (!strcmp(transpose, "ADJOINT")) s.weights = conjugated(s.weights);
+  solve_flags flags = solve_of(op);
+  solve_views views = as_forward_substitution(flags);
+  substitution s = {.right_side = transposed_if(views.transposes_b, term_of(b, op->operands[1])),
+                    .unit_diagonal = flags.unit};
+  s.weights = transposed_if(!views.transposes_a, term_of(b, op->operands[0]));
+  if (flags.conjugated) s.weights = conjugated(s.weights);
   int rows = axis_of(s.right_side, ROWS);
-  if (backward) {
+  if (views.reverses) {
     s.weights = reversed(s.weights, DIMS(rows, rows + 1));
     s.right_side = reversed(s.right_side, DIMS(rows));
   }
   term solution = substitute(&s);
-  if (backward) solution = reversed(solution, DIMS(rows));
-  out_results[0] = transposed_if(!left, solution).value;
+  if (views.reverses) solution = reversed(solution, DIMS(rows));
+  out_results[0] = transposed_if(views.transposes_b, solution).value;
 }

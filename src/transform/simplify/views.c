@@ -101,8 +101,8 @@ typedef struct box {
 } box;
 
 static box box_of(const ir_op *slice) {
-  box part = {attrs_dims(slice->attrs, "start_indices"), type_dims(result_type(slice)),
-              attrs_dims(slice->attrs, "strides")};
+  slicing taken = slice_of(slice);
+  box part = {taken.starts, type_dims(result_type(slice)), taken.strides};
   for (int d = 0; d < part.sizes.count; d++) {
     if (part.sizes.at[d] == 1) part.strides.at[d] = 1;
   }
@@ -194,13 +194,13 @@ static ir_value *simplify_pad(ir_builder *b, const ir_op *pad) {
   ir_value *x = pad->operands[0];
   dims shape = type_dims(result_type(pad));
   if (!x->type->count) return emit_broadcast(b, pad->operands[1], shape, NO_DIMS);
-  dims low = attrs_dims(pad->attrs, "edge_padding_low");
-  dims high = attrs_dims(pad->attrs, "edge_padding_high");
-  dims interior = attrs_dims(pad->attrs, "interior_padding");
-  box part = {low, shape, dims_repeat(1, shape.count)};
+  pad_widths widths = pad_of(pad);
+  box part = {widths.low, shape, dims_repeat(1, shape.count)};
   for (int d = 0; d < shape.count; d++) {
-    if (low.at[d] > 0 || high.at[d] > 0 || (interior.at[d] && x->type->dims[d] > 1)) return NULL;
-    part.starts.at[d] = -low.at[d];
+    if (widths.low.at[d] > 0 || widths.high.at[d] > 0 ||
+        (widths.interior.at[d] && x->type->dims[d] > 1))
+      return NULL;
+    part.starts.at[d] = -widths.low.at[d];
   }
   return emit_box(b, x, &part);  // it adds nothing
 }
