@@ -53,8 +53,10 @@ HILO_API hilo_value hilo_sqrt(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_rsqrt(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_cbrt(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_exp(hilo_builder *b, hilo_value x);
+HILO_API hilo_value hilo_exp2(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_expm1(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_log(hilo_builder *b, hilo_value x);
+HILO_API hilo_value hilo_log2(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_log1p(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_sigmoid(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_sin(hilo_builder *b, hilo_value x);
@@ -74,6 +76,7 @@ HILO_API hilo_value hilo_erfc(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_erf_inv(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_lgamma(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_digamma(hilo_builder *b, hilo_value x);
+HILO_API hilo_value hilo_bessel_i1e(hilo_builder *b, hilo_value x);  // exp(-|x|) I1(x)
 HILO_API hilo_value hilo_real(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_imag(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_conj(hilo_builder *b, hilo_value x);

@@ -246,7 +246,7 @@ static hilo_value triangular_solve(hilo_builder *b, const op_request *r) {
                      .lower = !(flags & HILO_UPPER),
                      .unit = flags & HILO_UNIT_DIAGONAL,
                      .transposed = flags & HILO_TRANSPOSED};
-  ir_value *x = emit_triangular_solve(&b->ir, operands[0], operands[1], how);
+  ir_value *x = emit_solve(&b->ir, operands[0], operands[1], how);
   return builder_wrap(b,
                       emit_reshape(&b->ir, x, dims_from(x->type->dims, x->type->rank - is_vector)));
 }

@@ -74,8 +74,7 @@ static double maximum(double x, double y) {
   return x > y || (x == y && signbit(y)) ? x : y;
 }
 
-static double apply_to_floats(ir_opcode code, hilo_dtype dtype, double x, double y) {
-  int gamma_sign = 0;
+static double apply_to_floats(ir_opcode code, double x, double y) {
   switch (code) {
     case OP_ADD: return x + y;
     case OP_SUBTRACT: return x - y;
@@ -95,38 +94,10 @@ static double apply_to_floats(ir_opcode code, hilo_dtype dtype, double x, double
     case OP_FLOOR: return floor(x);
     case OP_ROUND_NEAREST_AFZ: return round(x);
     case OP_ROUND_NEAREST_EVEN: return roundeven(x);
-    case OP_SQRT: return sqrt(x);
-    case OP_RSQRT: return (double)(1 / sqrtl(x));
-    case OP_CBRT: return (double)cbrtl(x);
-    case OP_EXPONENTIAL: return exp(x);
-    case OP_EXP2: return exp2(x);
-    case OP_EXPONENTIAL_MINUS_ONE: return expm1(x);
-    case OP_LOG: return log(x);
-    case OP_LOG2: return log2(x);
-    case OP_LOG_PLUS_ONE: return log1p(x);
-    case OP_LOGISTIC: return (double)(1 / (1 + expl(-x)));
-    case OP_SINE: return sin(x);
-    case OP_COSINE: return cos(x);
-    case OP_TAN:
     case OP_CHLO_TAN: return tan(x);
-    case OP_ASIN: return asin(x);
-    case OP_ACOS: return acos(x);
-    case OP_ATAN: return atan(x);
-    case OP_SINH: return (double)sinhl(x);
-    case OP_COSH: return (double)coshl(x);
-    case OP_TANH: return (double)tanhl(x);
-    case OP_ASINH: return (double)asinhl(x);
-    case OP_ACOSH: return (double)acoshl(x);
-    case OP_ATANH: return (double)atanhl(x);
-    case OP_ERF: return erf(x);
-    case OP_ERFC: return (double)erfcl(x);
-    case OP_LGAMMA: return (double)lgammal_r(x, &gamma_sign);
-    case OP_ERF_INV: return special_erf_inv(x);
-    case OP_DIGAMMA: return special_digamma(x);
     case OP_ZETA: return special_zeta(x, y);
     case OP_POLYGAMMA: return special_polygamma(x, y);
-    case OP_BESSEL_I1E: return special_bessel_i1e(x);
-    default: fail_undefined(code, dtype);
+    default: return function_value(code, x);
   }
 }
 
@@ -222,7 +193,7 @@ __attribute__((noinline)) static scalar apply_to_pairs(ir_opcode code, hilo_dtyp
 scalar number_apply(ir_opcode code, hilo_dtype dtype, scalar x, scalar y) {
   unsigned kind = dtype_of(dtype)->kind;
   if (kind & KIND_BITS) return (scalar){.u = apply_to_integers(code, dtype, x, y)};
-  if (kind == KIND_FLOAT) return (scalar){.re = apply_to_floats(code, dtype, x.re, y.re)};
+  if (kind == KIND_FLOAT) return (scalar){.re = apply_to_floats(code, x.re, y.re)};
   return apply_to_pairs(code, dtype, x, y);
 }
 

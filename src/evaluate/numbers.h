@@ -29,11 +29,10 @@ static inline scalar wide_to_scalar(wide_complex z) {
   return (scalar){.re = (double)creall(z), .im = (double)cimagl(z)};
 }
 
-// What libm lacks.
-double special_erf_inv(double x);
-double special_digamma(double x);
+// The value of a FUNCTION of the op table.
+double function_value(ir_opcode function, double x);
+
 double special_zeta(double s, double q);
 double special_polygamma(double n, double x);
-double special_bessel_i1e(double x);
 
 #endif

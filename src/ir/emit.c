@@ -169,7 +169,7 @@ ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions) {
   return emit_gather_along(b, x, positions, &axes, DIMS(1));
 }
 
-ir_value *emit_triangular_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags) {
+ir_value *emit_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags) {
   const char *transpose = flags.conjugated   ? "ADJOINT"
                           : flags.transposed ? "TRANSPOSE"
                                              : "NO_TRANSPOSE";

@@ -51,7 +51,7 @@ ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_v
 // The elements of the vector `x` at these positions, in their shape.
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions);
 
-ir_value *emit_triangular_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags);
+ir_value *emit_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags);
 ir_value *emit_fft(ir_builder *b, fft_kind kind, ir_value *x, dims lengths);
 
 // The region `(a, b) -> combiner(a, b)` on scalars.

@@ -18,21 +18,33 @@ enum { MAX_NESTING = 100 };
 typedef enum ir_opcode {
 #define OP(id, ...) OP_##id,
 #include "ir/ops.def"
-#undef OP
   OPCODE_COUNT
 } ir_opcode;
 
+// The traits of ops, in ir/ops.def.
 enum {
-  ELEMENTWISE = 1,
-  COMMUTES = 2,
-  EFFECTS = 4,      // runs even if its results are unused
-  NOT_RUN = 8,      // no device of Hilo's own runs it
-  INTERNAL = 16,    // never read from a file
-  COLLECTIVE = 32,  // involves the other replicas
-  SHORTHAND = 64,   // written out in other ops before anything runs or transforms it
-  MOVES = 128,      // each element of its result is a copy of an operand's, as in a concatenation
-  VIEW = 256,       // it moves elements of its first operand alone, as a slice does
+  ELEMENTWISE = 1 << 0,
+  COMMUTES = 1 << 1,
+  EFFECTS = 1 << 2,     // it runs even if its results are unused
+  NOT_RUN = 1 << 3,     // no device of Hilo's own runs it
+  INTERNAL = 1 << 4,    // it is never read from a file
+  COLLECTIVE = 1 << 5,  // it involves the other replicas
+  SHORTHAND = 1 << 6,   // it is written out in other ops before anything runs or transforms it
+  MOVES = 1 << 7,       // each element of its result is a copy of an operand's, as in concatenate
+  VIEW = 1 << 8,        // it moves elements of its first operand alone, as a slice does
+  TRANSCENDENTAL = 1 << 9,  // a cost analysis counts it apart from flops, as XLA's does
+
+  // For differentiation
+  LINEAR = 1 << 10,      // it is linear in its floats, as is any op that MOVES
+  STEPWISE = 1 << 11,    // it is piecewise constant, as floor is
+  RECOMPUTED = 1 << 12,  // reverse mode recomputes it rather than store its result
+  BOUNDED = 0,           // neither of the next two
+  UNBOUNDED = 1 << 13,  // it or its slope can be infinite or NaN at finite operands, as log is at 0
+  STEEP = 1 << 14,      // its slope can be infinite where its value is finite, as sqrt's is at 0
 };
+
+// The cost of an elementwise op that the `normalize` pass writes in other ops.
+enum { EXPANDED = 0 };
 
 typedef struct ir_op ir_op;
 typedef struct ir_block ir_block;
@@ -122,7 +134,8 @@ ir_function *module_called_computation(const hilo_module *module, const ir_op *o
 // OP_UNKNOWN for a name that is not in the table, or is internal.
 ir_opcode opcode_named(const char *name, size_t length);
 const char *opcode_name(ir_opcode code);
-bool opcode_is(ir_opcode code, unsigned traits);
+bool opcode_is(ir_opcode code, unsigned traits);  // whether it has any of them
+int opcode_cost(ir_opcode code);                  // of an ELEMENTWISE op: see ir/ops.def
 
 // True for an op with the EFFECTS trait, a custom call with "has_side_effect", any call or
 // composite, and an op whose regions hold one of these.

@@ -11,7 +11,12 @@ static const struct {
 #define OP(id, name, operands, regions, syntax, rule, kinds, traits) \
   {name, sizeof(name) - 1, traits},
 #include "ir/ops.def"
-#undef OP
+};
+
+static const int kCosts[OPCODE_COUNT] = {
+#define ELEMENT_OP(id, name, operands, syntax, rule, kinds, hazards, cost, traits) \
+  [OP_##id] = (cost),
+#include "ir/ops.def"
 };
 
 ir_opcode opcode_named(const char *name, size_t length) {
@@ -26,6 +31,7 @@ ir_opcode opcode_named(const char *name, size_t length) {
 
 const char *opcode_name(ir_opcode code) { return kOps[code].name; }
 bool opcode_is(ir_opcode code, unsigned traits) { return kOps[code].traits & traits; }
+int opcode_cost(ir_opcode code) { return kCosts[code]; }
 
 bool op_has_effects(const ir_op *op) {
   if (opcode_is(op->code, EFFECTS) || op->code == OP_CALL || op->code == OP_COMPOSITE) return true;

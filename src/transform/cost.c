@@ -4,20 +4,6 @@
 
 #include "ir/geometry.h"
 
-static bool is_transcendental(ir_opcode code) {
-  static const ir_opcode kCodes[] = {
-      OP_POWER,  OP_ATAN2,       OP_SQRT,         OP_RSQRT,
-      OP_CBRT,   OP_EXPONENTIAL, OP_EXP2,         OP_EXPONENTIAL_MINUS_ONE,
-      OP_LOG,    OP_LOG2,        OP_LOG_PLUS_ONE, OP_LOGISTIC,
-      OP_SINE,   OP_COSINE,      OP_TAN,          OP_TANH,
-      OP_ERF,    OP_ERFC,        OP_ERF_INV,      OP_LGAMMA,
-      OP_DIGAMMA};
-  for (int i = 0; i < COUNT_OF(kCodes); i++) {
-    if (kCodes[i] == code) return true;
-  }
-  return false;
-}
-
 static double elements_of(const ir_value *x) { return (double)x->type->count; }
 
 static double last_size(const ir_value *x) { return (double)x->type->dims[x->type->rank - 1]; }
@@ -62,7 +48,7 @@ static double applications_of(const ir_op *op) {
 static op_counts count_block(const ir_block *block) {
   op_counts total = {0};
   FOR_EACH_OP (op, block) {
-    *(is_transcendental(op->code) ? &total.transcendentals : &total.flops) += flops_of(op);
+    *(opcode_is(op->code, TRANSCENDENTAL) ? &total.transcendentals : &total.flops) += flops_of(op);
     op_counts regions = {0};
     for (int r = 0; r < op->region_count; r++) {
       op_counts one = count_block(op->regions[r]);

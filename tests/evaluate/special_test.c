@@ -25,11 +25,12 @@ TEST(digamma_is_right_to_the_last_place) {
   const double points[] = {1e-300, 1e-5, 0.5,   1,     1.4,   2.5,    19.9,
                            20.1,   1e6,  1e300, -1e-9, -0.25, -3.999, -100.5};
   for (int i = 0; i < COUNT_OF(points); i++) {
-    require_close(points[i], special_digamma(points[i]), exactly(mpfr_digamma, points[i]));
+    require_close(points[i], function_value(OP_DIGAMMA, points[i]),
+                  exactly(mpfr_digamma, points[i]));
   }
-  assert_true(isnan(special_digamma(0)) && isnan(special_digamma(-3)) &&
-              isnan(special_digamma(NAN)));
-  assert_true(special_digamma(INFINITY) == INFINITY);
+  assert_true(isnan(function_value(OP_DIGAMMA, 0)) && isnan(function_value(OP_DIGAMMA, -3)) &&
+              isnan(function_value(OP_DIGAMMA, NAN)));
+  assert_true(function_value(OP_DIGAMMA, INFINITY) == INFINITY);
   mpfr_free_cache();
 }
 
@@ -40,9 +41,10 @@ TEST(erf_inv_is_right_to_the_last_place) {
                              {0.999999, 3.458910737275499},
                              {1 - 0x1p-53, 5.8635847487551676}};
   for (int i = 0; i < COUNT_OF(cases); i++)
-    require_close(cases[i][0], special_erf_inv(cases[i][0]), cases[i][1]);
-  assert_true(special_erf_inv(-1) == -INFINITY && isnan(special_erf_inv(1.5)));
-  assert_true(signbit(special_erf_inv(-0.0)));
+    require_close(cases[i][0], function_value(OP_ERF_INV, cases[i][0]), cases[i][1]);
+  assert_true(function_value(OP_ERF_INV, -1) == -INFINITY &&
+              isnan(function_value(OP_ERF_INV, 1.5)));
+  assert_true(signbit(function_value(OP_ERF_INV, -0.0)));
 }
 
 TEST(bessel_i1e_is_right_to_the_last_place) {
@@ -54,8 +56,8 @@ TEST(bessel_i1e_is_right_to_the_last_place) {
                              {1e6, 0.0003989421307980308},
                              {INFINITY, 0}};
   for (int i = 0; i < COUNT_OF(cases); i++)
-    require_close(cases[i][0], special_bessel_i1e(cases[i][0]), cases[i][1]);
-  assert_true(isnan(special_bessel_i1e(NAN)));
+    require_close(cases[i][0], function_value(OP_BESSEL_I1E, cases[i][0]), cases[i][1]);
+  assert_true(isnan(function_value(OP_BESSEL_I1E, NAN)));
 }
 
 int main(void) {

@@ -151,38 +151,17 @@ static term float_binary(ir_opcode code, hilo_dtype dtype, term x, term y) {
   }
 }
 
-static term square_root(term x) { return unary(LIR_SQRT, x); }
-static term reciprocal_root(term x) { return reciprocal(square_root(x)); }
-
-// The functions of one float whose results need rounding, with their costs in f32. Those in f64 are
-// about a third higher.
-static const struct {
-  term (*apply)(term x);
-  int cost;
-} kFunctions[OPCODE_COUNT] = {
-    [OP_SQRT] = {square_root, 8},
-    [OP_RSQRT] = {reciprocal_root, 14},
-    [OP_CBRT] = {math_cbrt, 60},
-    [OP_EXPONENTIAL] = {math_exp, 18},
-    [OP_EXP2] = {math_exp2, 18},
-    [OP_EXPONENTIAL_MINUS_ONE] = {math_expm1, 24},
-    [OP_LOG] = {math_log, 30},
-    [OP_LOG2] = {math_log2, 31},
-    [OP_LOG_PLUS_ONE] = {math_log1p, 32},
-    [OP_LOGISTIC] = {math_logistic, 26},
-    [OP_TANH] = {math_tanh, 24},
-    [OP_SINE] = {math_sin, 30},
-    [OP_COSINE] = {math_cos, 30},
-    [OP_TAN] = {math_tan, 34},
-    [OP_ERF] = {math_erf, 46},
-    [OP_ERFC] = {math_erfc, 38},
-    [OP_ERF_INV] = {math_erf_inv, 44},
-    [OP_LGAMMA] = {math_lgamma, 70},
-    [OP_DIGAMMA] = {math_digamma, 66},
+static term (*const kFunctions[OPCODE_COUNT])(term x) = {
+#define CODE(function, cost) function
+#define FORMULA(function) NULL
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) [OP_##id] = (code),
+#include "ir/ops.def"
+#undef CODE
+#undef FORMULA
 };
 
 static term float_unary(ir_opcode code, hilo_dtype dtype, term x) {
-  if (kFunctions[code].apply) return round_to(dtype, kFunctions[code].apply(x));
+  if (kFunctions[code]) return round_to(dtype, kFunctions[code](x));
   switch (code) {
     case OP_REAL: return x;
     case OP_IMAG: return like(x, 0);
@@ -257,26 +236,23 @@ lir_node *element_apply(lir *l, const ir_op *op, lir_node *const *operands) {
   return wrapped(dtype, integer_unary(op->code, dtype, x)).node;
 }
 
+// The op table's cost, adjusted for other types and for a constant second operand.
 static int cost_before_rounding(const ir_op *op, hilo_dtype dtype) {
+  enum { INTEGER_DIVISION = 40, SATURATING_CONVERSION = 6 };
   bool is_float = dtype_is(dtype, KIND_FLOAT);
   scalar y;
   bool by_constant = op->operand_count == 2 && value_is_splat(op->operands[1], &y);
-  int cost = kFunctions[op->code].cost;
-  if (cost) return dtype == HILO_F64 ? cost * 4 / 3 : cost;
+  int cost = opcode_cost(op->code);
   switch (op->code) {
-    case OP_DIVIDE: return is_float || by_constant ? 6 : 40;
-    case OP_REMAINDER: return is_float ? 150 : by_constant ? 8 : 40;
-    case OP_POWER: return by_constant && (!is_float || is_simple_exponent(y.re)) ? 4 : 90;
-    case OP_ATAN2: return 45;
+    case OP_DIVIDE: return is_float || by_constant ? cost : INTEGER_DIVISION;
+    case OP_REMAINDER: return is_float ? cost : by_constant ? 8 : INTEGER_DIVISION;
+    case OP_POWER: return by_constant && (!is_float || is_simple_exponent(y.re)) ? 4 : cost;
     case OP_MAXIMUM:
-    case OP_MINIMUM: return is_float && !by_constant ? 4 : 1;
-    case OP_CONVERT: return is_float && dtype_is(op->results[0]->type->dtype, KIND_INTEGER) ? 6 : 1;
-    case OP_SIGN:
-    case OP_ROUND_NEAREST_AFZ: return 4;
-    case OP_POPCNT:
-    case OP_COUNT_LEADING_ZEROS:
-    case OP_REDUCE_PRECISION: return 12;
-    default: return 1;
+    case OP_MINIMUM: return is_float && !by_constant ? cost : 1;
+    case OP_CONVERT:
+      return is_float && dtype_is(op->results[0]->type->dtype, KIND_INTEGER) ? SATURATING_CONVERSION
+                                                                             : cost;
+    default: return kFunctions[op->code] && dtype == HILO_F64 ? cost * 4 / 3 : cost;
   }
 }
 

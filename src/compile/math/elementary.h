@@ -4,11 +4,13 @@
 
 #include "compile/math/term.h"
 
-term math_exp(term x);
-term math_exp2(term x);
-term math_expm1(term x);
-term math_logistic(term x);
-term math_tanh(term x);
+// math_exp(), math_log() and each other function that the op table names as CODE.
+#define CODE(function, cost) term function(term x);
+#define FORMULA(function)
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) code
+#include "ir/ops.def"
+#undef CODE
+#undef FORMULA
 
 // The exponential of a sum. Its `low` must be small even where its `high` is infinite.
 term exp_of_split(split x);
@@ -17,10 +19,6 @@ term exp_of_split(split x);
 term gaussian(term x);
 double vanishing_gaussian(term x);
 
-term math_log(term x);
-term math_log2(term x);
-term math_log1p(term x);
-
 // log(x) + extra, for a positive, normal and finite x. `extra` is tiny, or has no node.
 term log_of_normal(term x, term extra);
 
@@ -28,14 +26,10 @@ term log_of_normal(term x, term extra);
 split precise_log(term x);
 
 term math_pow(term x, term y);
-term math_cbrt(term x);
 
 // Whether math_pow() takes just a few instructions for this constant exponent.
 bool is_simple_exponent(double y);
 
-term math_sin(term x);
-term math_cos(term x);
-term math_tan(term x);
 term math_atan2(term y, term x);
 
 // |sin(pi x)| / pi and pi cot(pi x), for x >= 0.
@@ -46,12 +40,5 @@ term pi_cot_pi(term x);
 // a rest of at most an eighth of a turn.
 term exact_remainder(term x, term y);
 term rest_of_quarter_turns(term x, term *out_turns);
-
-term math_erf(term x);
-term math_erfc(term x);
-term math_erf_inv(term x);
-
-term math_lgamma(term x);
-term math_digamma(term x);
 
 #endif

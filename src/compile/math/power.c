@@ -54,3 +54,6 @@ term math_cbrt(term x) {
   term is_ordinary = both(above(size, 0), below(size, INFINITY));
   return choose(is_ordinary, with_sign_of(plus(guess, miss), x), x);
 }
+
+term math_sqrt(term x) { return unary(LIR_SQRT, x); }
+term math_rsqrt(term x) { return reciprocal(math_sqrt(x)); }

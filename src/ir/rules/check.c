@@ -15,7 +15,6 @@ static const struct {
 #define OP(id, name, operands, regions, syntax, rule, kinds, traits) \
   {operands, regions, rule_##rule, KIND_##kinds},
 #include "ir/ops.def"
-#undef OP
 };
 
 void refuse(const checker *c, const char *format, ...) {

@@ -24,7 +24,6 @@ typedef void type_rule(checker *c);
 // Every rule that the op table names, once for each op that uses it.
 #define OP(id, name, operands, regions, syntax, rule, kinds, traits) type_rule rule_##rule;
 #include "ir/ops.def"
-#undef OP
 
 // Checks a finished op again, if its rule has a REQUIRE_TO_RUN.
 void check_op_runs(arena *a, const ir_op *op);

@@ -4,22 +4,28 @@
 #define HILO_TRANSFORM_DECOMPOSE_FUNCTIONS_H
 
 #include "rewrite/formula.h"
+#include "rewrite/replace.h"
+
+// The result of an elementwise op that the op table gives as EXPANDED, or as a FORMULA.
+replacement expand_function;
 
 // Of f32 or f64.
-term real_asin(term x);
-term real_acos(term x);
-term real_atan(term x);
 term real_sinh(term x);
 term real_cosh(term x);
 term real_asinh(term x);
-term real_acosh(term x);
-term real_atanh(term x);
-term real_bessel_i1e(term x);
 
 // Of any float.
 term real_zeta(term s, term q);
 term real_polygamma(term order, term x);
-term real_next_after(term x, term toward);
+
+// The derivative of a FUNCTION of the op table: dy is dx times, or over, a factor.
+typedef struct function_slope {
+  ir_opcode applied_by;  // OP_MULTIPLY or OP_DIVIDE
+  term factor;
+} function_slope;
+
+bool has_slope(ir_opcode code);
+function_slope slope_of(ir_opcode function, term x, term y);  // where y is its result at x
 
 // Whether complex_function() knows this elementwise op.
 bool is_complex_function(ir_opcode code);

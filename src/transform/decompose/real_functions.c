@@ -1,3 +1,5 @@
+// Functions of real numbers as formulas in other ops, and the slopes that the op table gives.
+#include <assert.h>
 #include <math.h>
 
 #include "transform/decompose/functions.h"
@@ -12,9 +14,9 @@ static term side_of(term x) { return SELECT(LT(x, 0), -1, term_full(x, 1)); }
 // The other leg of a right triangle with hypotenuse 1.
 static term other_leg(term x) { return SQRT(MUL(SUB(1, x), ADD(x, 1))); }
 
-term real_asin(term x) { return ATAN2(x, other_leg(x)); }
-term real_acos(term x) { return ATAN2(other_leg(x), x); }
-term real_atan(term x) { return ATAN2(x, 1); }
+static term real_asin(term x) { return ATAN2(x, other_leg(x)); }
+static term real_acos(term x) { return ATAN2(other_leg(x), x); }
+static term real_atan(term x) { return ATAN2(x, 1); }
 
 // For a large a, both are exp(a - 1) * e / 2, which is finite for as long as they are.
 term real_sinh(term x) {
@@ -44,19 +46,19 @@ term real_asinh(term x) {
   return MUL(side, log_of_growth(a, SELECT(EQ(a, 0), a, ADD(a, MUL(a, ratio)))));
 }
 
-term real_acosh(term x) {
+static term real_acosh(term x) {
   term t = SUB(x, 1);
   return log_of_growth(x, SELECT(LT(x, 1), NAN, ADD(t, SQRT(MUL(t, ADD(x, 1))))));
 }
 
-term real_atanh(term x) {
+static term real_atanh(term x) {
   term side = side_of(x), a = MUL(side, x);
   return MUL(MUL(side, 0.5), LOG1P(DIV(ADD(a, a), SUB(1, a))));
 }
 
 // The power series and the asymptotic series (Abramowitz and Stegun, 9.6.10 and 9.7.1), in f64.
 // Each has converged where they meet.
-term real_bessel_i1e(term x) {
+static term real_bessel_i1e(term x) {
   enum { MEETING_POINT = 19, POWER_TERMS = 35, ASYMPTOTIC_TERMS = 30 };
   term wide = term_convert(x, HILO_F64), a = ABS(wide);
   term square = MUL(a, a), inverse = DIV(1, a);
@@ -100,7 +102,110 @@ static term neighbour(term x, term toward) {
   return term_bitcast(SELECT(outward, ADD(bits, 1), SUB(bits, 1)), dtype);
 }
 
-term real_next_after(term x, term toward) {
+static term real_next_after(term x, term toward) {
   term next = (is_tiny_float(x.value->type->dtype) ? tiny_neighbour : neighbour)(x, toward);
   return SELECT(OR(NE(x, x), NE(toward, toward)), NAN, SELECT(EQ(x, toward), toward, next));
+}
+
+// The upper half of a product, from the halves of the factors where no integer is wide enough.
+static term high_product(term x, term y) {
+  const dtype_info *type = dtype_of(x.value->type->dtype);
+  ir_opcode shift = type->kind == KIND_SIGNED ? OP_SHIFT_RIGHT_ARITHMETIC : OP_SHIFT_RIGHT_LOGICAL;
+  if (type->bits < 64) {
+    hilo_dtype wide = dtype_with(type->kind, type->bits <= 16 ? 32 : 64);
+    term product = MUL(term_convert(x, wide), term_convert(y, wide));
+    return term_convert(term_binary(shift, product, TERM(type->bits)), x.value->type->dtype);
+  }
+  term mask = term_full(x, UINT32_MAX), half = term_full(x, 32);
+  term x_low = AND(x, mask), x_high = term_binary(shift, x, half);
+  term y_low = AND(y, mask), y_high = term_binary(shift, y, half);
+  term first = ADD(MUL(x_high, y_low), SHIFT_RIGHT(MUL(x_low, y_low), half));
+  term second = ADD(MUL(x_low, y_high), AND(first, mask));
+  return ADD(ADD(MUL(x_high, y_high), term_binary(shift, first, half)),
+             term_binary(shift, second, half));
+}
+
+// They take f32 or f64.
+static term (*const kFormulas[OPCODE_COUNT])(term x) = {
+#define CODE(function, cost) NULL
+#define FORMULA(function) function
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) [OP_##id] = (code),
+#include "ir/ops.def"
+};
+
+static term real_formula(const ir_op *op, term x) {
+  hilo_dtype dtype = x.value->type->dtype;
+  term wide = is_tiny_float(dtype) ? term_convert(x, HILO_F32) : x;  // which has an infinity
+  term y = term_of(x.builder, op->operands[op->operand_count - 1]);
+  switch (op->code) {
+    case OP_CONJ: return x;
+    case OP_SQUARE: return MUL(x, x);
+    case OP_IS_INF: return EQ(ABS(wide), INFINITY);
+    case OP_IS_POS_INF: return EQ(wide, INFINITY);
+    case OP_IS_NEG_INF: return EQ(wide, -INFINITY);
+    case OP_ZETA: return real_zeta(x, y);
+    case OP_POLYGAMMA: return real_polygamma(x, y);
+    case OP_MULHI: return high_product(x, y);
+    case OP_NEXT_AFTER: return real_next_after(x, y);
+    default:
+      assert(kFormulas[op->code]);
+      return term_convert(kFormulas[op->code](term_convert(x, working_dtype(dtype))), dtype);
+  }
+}
+
+void expand_function(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  ir_value *x = op->operands[0];
+  out_results[0] = is_complex(x) ? complex_function(b, op) : real_formula(op, term_of(b, x)).value;
+}
+
+// Slopes
+
+static term square(term x) { return MUL(x, x); }
+
+// Shifts the argument up until the asymptotic series has converged, after reflecting a small one
+// (Abramowitz and Stegun, 6.4.6, 6.4.7 and 6.4.12). Higher derivatives are those of this formula.
+static term trigamma(term narrow) {
+  enum { SHIFT = 10 };
+  static const double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                      5.0 / 66, -691.0 / 2730, 7.0 / 6};
+  hilo_dtype dtype = narrow.value->type->dtype;
+  term x = term_convert(narrow, working_dtype(dtype));
+  term reflects = LT(x, 0), z = SELECT(reflects, SUB(1, x), x);
+  term inverse = DIV(1, ADD(z, SHIFT)), series = term_full(x, 0);
+  for (int k = COUNT_OF(kBernoulli) - 1; k >= 0; k--) {
+    series = MUL(ADD(series, kBernoulli[k]), square(inverse));
+  }
+  term sum = MUL(inverse, ADD(ADD(series, MUL(inverse, 0.5)), 1));
+  for (int k = SHIFT - 1; k >= 0; k--) sum = ADD(sum, DIV(1, square(ADD(z, k))));
+  term angle = MUL(SUB(x, term_unary(OP_ROUND_NEAREST_EVEN, x)), M_PI);
+  return term_convert(SELECT(reflects, SUB(square(DIV(M_PI, SIN(angle))), sum), sum), dtype);
+}
+
+bool has_slope(ir_opcode code) {
+  static const bool kHasSlope[OPCODE_COUNT] = {
+#define TIMES(factor) true
+#define OVER(factor) true
+#define THROUGH_FORMULA false
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) [OP_##id] = (slope),
+#include "ir/ops.def"
+#undef TIMES
+#undef OVER
+#undef THROUGH_FORMULA
+  };
+  return kHasSlope[code];
+}
+
+function_slope slope_of(ir_opcode function, term x, term y) {
+  switch (function) {
+#define TIMES(factor) \
+  return (function_slope) { OP_MULTIPLY, factor }
+#define OVER(factor) \
+  return (function_slope) { OP_DIVIDE, factor }
+#define THROUGH_FORMULA break
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) \
+  case OP_##id: slope;
+#include "ir/ops.def"
+    default: break;
+  }
+  fail(HILO_UNSUPPORTED, "%s has no derivative", opcode_name(function));
 }

@@ -14,13 +14,13 @@
 enum {
   // These pass from operands to results.
   VARIED = 1,     // it depends on a chosen argument
-  UNBOUNDED = 2,  // it may be infinite or NaN although the arguments are finite
-  DOWNSTREAM = VARIED | UNBOUNDED,
+  NONFINITE = 2,  // it may be infinite or NaN although the arguments are finite
+  DOWNSTREAM = VARIED | NONFINITE,
   // These pass from results to operands.
-  USEFUL = 4,  // a differentiated result depends on it
-  MASKED = 8,  // a select may discard it
-  STEEP = 16,  // its cotangent may be infinite
-  UPSTREAM = USEFUL | MASKED | STEEP,
+  USEFUL = 4,                // a differentiated result depends on it
+  MASKED = 8,                // a select may discard it
+  NONFINITE_COTANGENT = 16,  // its cotangent may be infinite
+  UPSTREAM = USEFUL | MASKED | NONFINITE_COTANGENT,
   // These are the tape's.
   FLEETING = 32,  // going backwards, it cannot be had without storing something
   NEEDED = 64,

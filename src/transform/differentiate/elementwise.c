@@ -1,32 +1,12 @@
 // The forward rules of elementwise ops. Unless they say otherwise, they hold for complex numbers.
-#include <math.h>
-
 #include "rewrite/replace.h"
+#include "transform/decompose/functions.h"
 #include "transform/differentiate/differentiator.h"
 
 #define TIMES(tangent, slope) apply_slope(d, OP_MULTIPLY, tangent, TERM(slope))
 #define OVER(tangent, divisor) apply_slope(d, OP_DIVIDE, tangent, TERM(divisor))
 
 static term square(term x) { return MUL(x, x); }
-
-// Shifts the argument up until the asymptotic series has converged, after reflecting a small one
-// (Abramowitz and Stegun, 6.4.6, 6.4.7 and 6.4.12). Higher derivatives are those of this formula.
-static term trigamma(term narrow) {
-  enum { SHIFT = 10 };
-  static const double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
-                                      5.0 / 66, -691.0 / 2730, 7.0 / 6};
-  hilo_dtype dtype = narrow.value->type->dtype;
-  term x = term_convert(narrow, working_dtype(dtype));
-  term reflects = LT(x, 0), z = SELECT(reflects, SUB(1, x), x);
-  term inverse = DIV(1, ADD(z, SHIFT)), series = term_full(x, 0);
-  for (int k = COUNT_OF(kBernoulli) - 1; k >= 0; k--) {
-    series = MUL(ADD(series, kBernoulli[k]), square(inverse));
-  }
-  term sum = MUL(inverse, ADD(ADD(series, MUL(inverse, 0.5)), 1));
-  for (int k = SHIFT - 1; k >= 0; k--) sum = ADD(sum, DIV(1, square(ADD(z, k))));
-  term angle = MUL(SUB(x, term_unary(OP_ROUND_NEAREST_EVEN, x)), M_PI);
-  return term_convert(SELECT(reflects, SUB(square(DIV(M_PI, SIN(angle))), sum), sum), dtype);
-}
 
 // Of a complex z: the tangent of |z|, given its direction z / |z|.
 static term along(differentiator *d, term direction, term t) {
@@ -42,38 +22,11 @@ static term complex_sign_tangent(differentiator *d, term z, term sign, term t) {
 
 // Of y = op(x).
 static term unary_tangent(differentiator *d, const ir_op *op, term x, term y, term t) {
-  switch (op->code) {
-    case OP_ABS: return is_complex(x.value) ? along(d, SIGN(x), t) : TIMES(t, SIGN(x));
-    case OP_SIGN: return complex_sign_tangent(d, x, y, t);
-    case OP_SQRT: return OVER(t, ADD(y, y));
-    case OP_RSQRT: return TIMES(t, MUL(MUL(y, -0.5), square(y)));
-    case OP_CBRT: return OVER(t, MUL(square(y), 3));
-    case OP_EXPONENTIAL: return TIMES(t, y);
-    case OP_EXP2: return TIMES(t, MUL(y, M_LN2));
-    case OP_EXPONENTIAL_MINUS_ONE: return TIMES(t, EXP(x));
-    case OP_LOG: return OVER(t, x);
-    case OP_LOG2: return OVER(t, MUL(x, M_LN2));
-    case OP_LOG_PLUS_ONE: return OVER(t, ADD(x, 1));
-    case OP_LOGISTIC: return TIMES(t, MUL(y, SUB(1, y)));
-    case OP_SINE: return TIMES(t, COS(x));
-    case OP_COSINE: return TIMES(t, NEG(SIN(x)));
-    case OP_TAN: return TIMES(t, ADD(square(y), 1));
-    case OP_TANH: return TIMES(t, MUL(SUB(1, y), ADD(y, 1)));
-    case OP_ASIN: return OVER(t, MUL(SQRT(SUB(1, x)), SQRT(ADD(x, 1))));
-    case OP_ACOS: return OVER(t, NEG(MUL(SQRT(SUB(1, x)), SQRT(ADD(x, 1)))));
-    case OP_ATAN: return TIMES(t, DIV(1, ADD(square(x), 1)));
-    case OP_SINH: return TIMES(t, term_unary(OP_COSH, x));
-    case OP_COSH: return TIMES(t, term_unary(OP_SINH, x));
-    case OP_ASINH: return OVER(t, term_unary(OP_COSH, y));
-    case OP_ACOSH: return OVER(t, MUL(SQRT(SUB(x, 1)), SQRT(ADD(x, 1))));
-    case OP_ATANH: return OVER(t, MUL(SUB(1, x), ADD(x, 1)));
-    case OP_ERF: return TIMES(t, MUL(EXP(NEG(square(x))), M_2_SQRTPI));
-    case OP_ERFC: return TIMES(t, MUL(EXP(NEG(square(x))), -M_2_SQRTPI));
-    case OP_ERF_INV: return TIMES(t, MUL(EXP(square(y)), 1 / M_2_SQRTPI));
-    case OP_LGAMMA: return TIMES(t, term_unary(OP_DIGAMMA, x));
-    case OP_DIGAMMA: return TIMES(t, trigamma(x));
-    default: fail_without_derivative(op);
-  }
+  if (op->code == OP_ABS) return is_complex(x.value) ? along(d, SIGN(x), t) : TIMES(t, SIGN(x));
+  if (op->code == OP_SIGN) return complex_sign_tangent(d, x, y, t);
+  if (!has_slope(op->code)) fail_without_derivative(op);
+  function_slope slope = slope_of(op->code, x, y);
+  return apply_slope(d, slope.applied_by, t, slope.factor);
 }
 
 // The part of the tangent of a maximum or a minimum that comes from x.

@@ -62,15 +62,8 @@ static void join_all(differentiator *d, const ir_op *op) {
 }
 
 static bool is_piecewise_constant(const ir_op *op) {
-  switch (op->code) {
-    case OP_CEIL:
-    case OP_FLOOR:
-    case OP_ROUND_NEAREST_AFZ:
-    case OP_ROUND_NEAREST_EVEN: return true;
-    case OP_SIGN:
-    case OP_IMAG: return !is_complex(op->operands[0]);
-    default: return is_sealed(op, STOP_GRADIENT);
-  }
+  if (op->code == OP_SIGN || op->code == OP_IMAG) return !is_complex(op->operands[0]);
+  return opcode_is(op->code, STEPWISE) || is_sealed(op, STOP_GRADIENT);
 }
 
 static void trace_op(differentiator *d, const ir_op *op) {

@@ -125,47 +125,19 @@ static bool is_ordinary_number(const ir_value *x) {
   return is_ordinary_splat(x->op->operands[1]) && is_ordinary_splat(x->op->operands[2]);
 }
 
-// UNBOUNDED if the op or its slope can leave the finite numbers; STEEP if the slope alone can;
-// MASKED if it can discard an operand.
+// The flags that an op gives to its results and its operands.
 static unsigned hazards_of(const ir_op *op) {
-  switch (op->code) {
-    case OP_SELECT: return MASKED;
-    case OP_CONSTANT: return is_finite_constant(op->results[0]) ? 0 : UNBOUNDED;
-    case OP_DIVIDE: return is_ordinary_number(op->operands[1]) ? 0 : UNBOUNDED;
-    case OP_SQRT:
-    case OP_CBRT:
-    case OP_POWER:
-    case OP_ACOS:
-    case OP_ACOSH:
-    case OP_ASIN: return UNBOUNDED | STEEP;
-    case OP_REMAINDER:
-    case OP_ATAN2:
-    case OP_RSQRT:
-    case OP_EXPONENTIAL:
-    case OP_EXP2:
-    case OP_EXPONENTIAL_MINUS_ONE:
-    case OP_LOG:
-    case OP_LOG2:
-    case OP_LOG_PLUS_ONE:
-    case OP_ATANH:
-    case OP_COSH:
-    case OP_SINH:
-    case OP_ERF_INV:
-    case OP_LGAMMA:
-    case OP_DIGAMMA:
-    case OP_ZETA:
-    case OP_POLYGAMMA:
-    case OP_CHOLESKY:
-    case OP_TRIANGULAR_SOLVE:
-    case OP_CUSTOM_CALL: return UNBOUNDED;
-    default: return 0;
-  }
+  if (op->code == OP_SELECT) return MASKED;
+  if (op->code == OP_CONSTANT) return is_finite_constant(op->results[0]) ? 0 : NONFINITE;
+  if (op->code == OP_DIVIDE && is_ordinary_number(op->operands[1])) return 0;
+  return (opcode_is(op->code, UNBOUNDED) ? NONFINITE : 0) |
+         (opcode_is(op->code, STEEP) ? NONFINITE_COTANGENT : 0);
 }
 
 void mark_hazards(differentiator *d, const ir_op *op) {
   if (!op->result_count || !dtype_is(op->results[0]->type->dtype, KIND_INEXACT)) return;
   if (see_through_guards(d->scratch, op) != op) {
-    mark_value(d, op->results[0], UNBOUNDED | STEEP);  // as the guard itself shows
+    mark_value(d, op->results[0], NONFINITE | NONFINITE_COTANGENT);  // as the guard itself shows
     return;
   }
   unsigned hazards = hazards_of(op);
@@ -175,8 +147,9 @@ void mark_hazards(differentiator *d, const ir_op *op) {
 
 unsigned guards_for(differentiator *d, const ir_op *op, bool forward) {
   unsigned flags = facts_of(d, op->results[0])->flags;
-  if (forward) return flags & UNBOUNDED ? GUARD_DERIVATIVE | GUARD_SLOPE : 0;
-  return (flags & (UNBOUNDED | MASKED) ? GUARD_DERIVATIVE : 0) | (flags & STEEP ? GUARD_SLOPE : 0);
+  if (forward) return flags & NONFINITE ? GUARD_DERIVATIVE | GUARD_SLOPE : 0;
+  return (flags & (NONFINITE | MASKED) ? GUARD_DERIVATIVE : 0) |
+         (flags & NONFINITE_COTANGENT ? GUARD_SLOPE : 0);
 }
 
 term apply_slope(differentiator *d, ir_opcode code, term derivative, term slope) {

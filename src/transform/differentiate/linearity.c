@@ -11,15 +11,6 @@ static bool is_linear_op(differentiator *d, const ir_op *op) {
   for (int i = 0; i < op->operand_count; i++) varied += is_varied(d, op->operands[i]);
   if (!varied) return true;
   switch (op->code) {
-    case OP_ADD:
-    case OP_SUBTRACT:
-    case OP_NEGATE:
-    case OP_SELECT:
-    case OP_REAL:
-    case OP_IMAG:
-    case OP_COMPLEX:
-    case OP_CONJ:
-    case OP_REDUCE_PRECISION: return true;
     case OP_BITCAST_CONVERT:
     case OP_CONVERT: return dtype_is(op->results[0]->type->dtype, KIND_INEXACT);
     case OP_FMA:
@@ -32,7 +23,7 @@ static bool is_linear_op(differentiator *d, const ir_op *op) {
     case OP_COMPARE:  // as in the guards against 0 * infinity
       return (comparison_of(op) == COMPARE_EQ || comparison_of(op) == COMPARE_NE) &&
              (is_splat_zero(op->operands[0]) || is_splat_zero(op->operands[1]));
-    default: return !opcode_is(op->code, ELEMENTWISE);
+    default: return opcode_is(op->code, LINEAR) || !opcode_is(op->code, ELEMENTWISE);
   }
 }
 

@@ -61,19 +61,8 @@ static ir_value *extreme_tangent(ir_builder *b, const ir_op *op, ir_value *tange
 ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangents) {
   ir_builder *b = d->b;
   switch (op->code) {
-    case OP_NEGATE:
-    case OP_REAL:
-    case OP_IMAG:
-    case OP_COMPLEX:
-    case OP_CONJ:
-    case OP_CONVERT:
-    case OP_REDUCE_PRECISION:
-    case OP_SELECT:
-    case OP_FFT:
-    case OP_ALL_GATHER:
-    case OP_ALL_TO_ALL:
-    case OP_COLLECTIVE_BROADCAST:
-    case OP_COLLECTIVE_PERMUTE:
+    case OP_ADD:
+    case OP_SUBTRACT: return elementwise_tangent(d, op, tangents);  // which adds no zeros
     case OP_REDUCE_WINDOW: return linear_tangent(b, op, tangents);
     case OP_ALL_REDUCE:
     case OP_COLLECTIVE_REDUCE:
@@ -93,7 +82,7 @@ ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangen
       if (!type_equal(op->operands[0]->type, op->results[0]->type)) fail_without_derivative(op);
       return op->results[0]->op == op ? tangents[0] : rescaled_tangent(d, op, tangents[0]);
     default:
-      if (opcode_is(op->code, MOVES)) return linear_tangent(b, op, tangents);
+      if (opcode_is(op->code, LINEAR | MOVES)) return linear_tangent(b, op, tangents);
       if (!opcode_is(op->code, ELEMENTWISE)) fail_without_derivative(op);
       return elementwise_tangent(d, op, tangents);
   }

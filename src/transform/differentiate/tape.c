@@ -23,37 +23,12 @@ static bool is_counter(const ir_op *holder, const ir_value *argument) {
 }
 
 static bool is_cheap(differentiator *d, const ir_op *op) {
-  switch (op->code) {
-    case OP_CONSTANT:
-    case OP_IOTA:
-    case OP_RESHAPE:
-    case OP_BROADCAST_IN_DIM:
-    case OP_TRANSPOSE:
-    case OP_REVERSE:
-    case OP_PAD:
-    case OP_CONCATENATE:
-    case OP_BITCAST_CONVERT:
-    case OP_ADD:
-    case OP_SUBTRACT:
-    case OP_MULTIPLY:
-    case OP_NEGATE:
-    case OP_ABS:
-    case OP_SIGN:
-    case OP_MAXIMUM:
-    case OP_MINIMUM:
-    case OP_SELECT:
-    case OP_CONVERT:
-    case OP_REAL:
-    case OP_IMAG:
-    case OP_COMPLEX: return true;
-    case OP_SLICE:
-    case OP_DYNAMIC_SLICE:
-    case OP_GATHER:  // a whole table is not stored for the sake of a part
-      return !has(d, op->operands[0], FLEETING) ||
-             op->operands[0]->type->count <= max_i64(TINY, 2 * op->results[0]->type->count);
-    default:
-      return opcode_is(op->code, ELEMENTWISE) && dtype_is(op->results[0]->type->dtype, KIND_BITS);
+  if (opcode_is(op->code, RECOMPUTED)) return true;
+  if (opcode_is(op->code, VIEW)) {  // a slice or a gather: never store a table for one part of it
+    return !has(d, op->operands[0], FLEETING) ||
+           op->operands[0]->type->count <= max_i64(TINY, 2 * op->results[0]->type->count);
   }
+  return opcode_is(op->code, ELEMENTWISE) && dtype_is(op->results[0]->type->dtype, KIND_BITS);
 }
 
 void survey_region(differentiator *d, const ir_op *holder, const ir_block *region) {

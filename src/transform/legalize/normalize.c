@@ -1,5 +1,3 @@
-#include <math.h>
-
 #include "rewrite/flatten.h"
 #include "transform/decompose/fma.h"
 #include "transform/decompose/functions.h"
@@ -68,61 +66,8 @@ static void clamp_to_extrema(ir_builder *b, const ir_op *op, ir_value **out_resu
   out_results[0] = emit_binary(b, OP_MINIMUM, raised, whole_operand(b, op, 2));
 }
 
-// NULL for an op that is not one of the CHLO functions that are computed in f32 or f64.
-static term (*real_function(ir_opcode code))(term) {
-  switch (code) {
-    case OP_ASIN: return real_asin;
-    case OP_ACOS: return real_acos;
-    case OP_ATAN: return real_atan;
-    case OP_SINH: return real_sinh;
-    case OP_COSH: return real_cosh;
-    case OP_ASINH: return real_asinh;
-    case OP_ACOSH: return real_acosh;
-    case OP_ATANH: return real_atanh;
-    case OP_BESSEL_I1E: return real_bessel_i1e;
-    default: return NULL;
-  }
-}
-
-// The upper half of a product, from the halves of the factors where no integer is wide enough.
-static term high_product(term x, term y) {
-  const dtype_info *type = dtype_of(x.value->type->dtype);
-  ir_opcode shift = type->kind == KIND_SIGNED ? OP_SHIFT_RIGHT_ARITHMETIC : OP_SHIFT_RIGHT_LOGICAL;
-  if (type->bits < 64) {
-    hilo_dtype wide = dtype_with(type->kind, type->bits <= 16 ? 32 : 64);
-    term product = MUL(term_convert(x, wide), term_convert(y, wide));
-    return term_convert(term_binary(shift, product, TERM(type->bits)), x.value->type->dtype);
-  }
-  term mask = term_full(x, UINT32_MAX), half = term_full(x, 32);
-  term x_low = AND(x, mask), x_high = term_binary(shift, x, half);
-  term y_low = AND(y, mask), y_high = term_binary(shift, y, half);
-  term first = ADD(MUL(x_high, y_low), SHIFT_RIGHT(MUL(x_low, y_low), half));
-  term second = ADD(MUL(x_low, y_high), AND(first, mask));
-  return ADD(ADD(MUL(x_high, y_high), term_binary(shift, first, half)),
-             term_binary(shift, second, half));
-}
-
-static term real_formula(const ir_op *op, term x) {
-  hilo_dtype dtype = x.value->type->dtype;
-  term wide = is_tiny_float(dtype) ? term_convert(x, HILO_F32) : x;  // which has an infinity
-  switch (op->code) {
-    case OP_CONJ: return x;
-    case OP_SQUARE: return MUL(x, x);
-    case OP_IS_INF: return EQ(ABS(wide), INFINITY);
-    case OP_IS_POS_INF: return EQ(wide, INFINITY);
-    case OP_IS_NEG_INF: return EQ(wide, -INFINITY);
-    case OP_ZETA: return real_zeta(x, term_of(x.builder, op->operands[1]));
-    case OP_POLYGAMMA: return real_polygamma(x, term_of(x.builder, op->operands[1]));
-    case OP_MULHI: return high_product(x, term_of(x.builder, op->operands[1]));
-    case OP_NEXT_AFTER: return real_next_after(x, term_of(x.builder, op->operands[1]));
-    default:
-      return term_convert(real_function(op->code)(term_convert(x, working_dtype(dtype))), dtype);
-  }
-}
-
-static void expand_function(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  ir_value *x = op->operands[0];
-  out_results[0] = is_complex(x) ? complex_function(b, op) : real_formula(op, term_of(b, x)).value;
+static bool is_expanded(ir_opcode code) {
+  return opcode_is(code, ELEMENTWISE) && opcode_cost(code) == EXPANDED;
 }
 
 static void rename_tan(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -245,15 +190,6 @@ static replacement *choose(const ir_op *op) {
       return op->operands[0]->type->rank < op->operands[1]->type->rank ? broadcast_predicate : NULL;
     case OP_CLAMP: return clamp_to_extrema;
     case OP_CHLO_TAN: return rename_tan;
-    case OP_CONJ:
-    case OP_SQUARE:
-    case OP_IS_INF:
-    case OP_IS_POS_INF:
-    case OP_IS_NEG_INF:
-    case OP_ZETA:
-    case OP_POLYGAMMA:
-    case OP_MULHI:
-    case OP_NEXT_AFTER: return expand_function;
     case OP_DOT: return dot_to_dot_general;
     case OP_DOT_GENERAL:
     case OP_CONVOLUTION: return contracts_in_one_type(op) ? NULL : compute_in_working_dtype;
@@ -268,14 +204,13 @@ static replacement *choose(const ir_op *op) {
     case OP_EXPECT_ALMOST_EQ:
     case OP_EXPECT_ALMOST_EQ_CONST:
     case OP_EXPECT_CLOSE: return refuse_check;
-    default: return real_function(op->code) ? expand_function : NULL;
+    default: return is_expanded(op->code) ? expand_function : NULL;
   }
 }
 
 static replacement *choose_for_derivatives(const ir_op *op) {
   bool has_rule = op->code == OP_FMA || op->code == OP_NEXT_AFTER || op->code == OP_ZETA ||
-                  op->code == OP_POLYGAMMA ||
-                  (real_function(op->code) && op->code != OP_BESSEL_I1E);
+                  op->code == OP_POLYGAMMA || (is_expanded(op->code) && has_slope(op->code));
   return has_rule ? NULL : choose(op);
 }
 

@@ -55,7 +55,7 @@ term diagonal(term x) {
 
 term solved(solve_flags how, term matrices, term sides) {
   ir_builder *b = sides.builder;
-  return term_of(b, emit_triangular_solve(b, matrices.value, sides.value, how));
+  return term_of(b, emit_solve(b, matrices.value, sides.value, how));
 }
 
 term part(term x, int axis, int64_t start, int64_t limit) {

@@ -25,7 +25,7 @@ static void resolve_trsm(ir_builder *b, const ir_op *op, ir_value **out_results)
                        .unit = call.flags[3] == 'U',
                        .transposed = call.flags[0] == 'T' || call.flags[0] == 'C',
                        .conjugated = call.flags[0] == 'C'};
-  out_results[0] = emit_triangular_solve(b, op->operands[0], op->operands[1], flags);
+  out_results[0] = emit_solve(b, op->operands[0], op->operands[1], flags);
 }
 
 // Calls the routine on `count` operands of `op`, the first of which is `first`.

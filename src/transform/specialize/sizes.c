@@ -13,22 +13,13 @@ bool can_give_size(const ir_type *type) {
 }
 
 static bool computes_sizes(const ir_op *op) {
-  switch (op->code) {
-    // Floats too pass through tensor.from_elements and tensor.extract, which become these three.
-    case OP_RESHAPE:
-    case OP_CONCATENATE:
-    case OP_DYNAMIC_SLICE: return true;
-    case OP_IOTA:
-    case OP_BROADCAST_IN_DIM:
-    case OP_TRANSPOSE:
-    case OP_REVERSE:
-    case OP_PAD:
-    case OP_SLICE:
-    case OP_DYNAMIC_UPDATE_SLICE:
-    case OP_GATHER:
-    case OP_REDUCE: return op->result_count && dtype_is(op->results[0]->type->dtype, KIND_BITS);
-    default: return opcode_is(op->code, ELEMENTWISE) && !opcode_is(op->code, NOT_RUN);
+  ir_opcode code = op->code;
+  // Floats too pass through tensor.from_elements and tensor.extract, which become these three.
+  if (code == OP_RESHAPE || code == OP_CONCATENATE || code == OP_DYNAMIC_SLICE) return true;
+  if (code == OP_IOTA || code == OP_REDUCE || opcode_is(code, MOVES)) {
+    return op->result_count && dtype_is(op->results[0]->type->dtype, KIND_BITS);
   }
+  return opcode_is(code, ELEMENTWISE);
 }
 
 bool fold_sizes(ir_builder *b, const ir_op *op, ir_value **out_results) {

@@ -37,7 +37,7 @@ static int exact_digamma(mpfr_ptr y, mpfr_srcptr x, mpfr_rnd_t mode) {
 // MPFR has none, so this takes two of Newton's steps from the evaluator's result.
 static int exact_erf_inv(mpfr_ptr y, mpfr_srcptr x, mpfr_rnd_t mode) {
   MPFR_DECL_INIT(miss, 2 * PRECISION);
-  mpfr_set_d(y, special_erf_inv(mpfr_get_d(x, mode)), mode);
+  mpfr_set_d(y, function_value(OP_ERF_INV, mpfr_get_d(x, mode)), mode);
   for (int step = 0; step < 2 && mpfr_regular_p(y); step++) {
     mpfr_erf(miss, y, mode);
     mpfr_sub(miss, miss, x, mode);
@@ -121,7 +121,7 @@ static double sample_exponent(hilo_dtype dtype, double base, uint64_t *seed) {
 // errors there count in units of the larger term, or of 1.
 static double least_scale(ir_opcode code, double x, double result) {
   if (!(x < 0) || (code != OP_LGAMMA && code != OP_DIGAMMA)) return 0;
-  double reflection = code == OP_LGAMMA ? -lgamma(1 - x) : special_digamma(1 - x);
+  double reflection = code == OP_LGAMMA ? -lgamma(1 - x) : function_value(OP_DIGAMMA, 1 - x);
   return fmax(1, fmax(fabs(reflection), fabs(result - reflection)));
 }
 

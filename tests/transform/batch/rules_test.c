@@ -106,15 +106,14 @@ ARENA_TEST(control_flow_follows_each_element) {
   }
 }
 
+enum { ANY = -1 };
+
 static const struct {
   int operand_count;
   unsigned kinds;
 } kSignatures[OPCODE_COUNT] = {
-#define ANY (-1)
 #define OP(id, name, operands, regions, syntax, rule, kinds, traits) {operands, KIND_##kinds},
 #include "ir/ops.def"
-#undef OP
-#undef ANY
 };
 
 // An op that the files lack must be an elementwise one without attributes, and is tried here.

@@ -38,7 +38,6 @@ op_syntax syntax_of(ir_opcode code) {
   static const op_syntax kSyntax[OPCODE_COUNT] = {
 #define OP(id, name, operands, regions, syntax, ...) SYNTAX_##syntax,
 #include "ir/ops.def"
-#undef OP
   };
   return kSyntax[code];
 }

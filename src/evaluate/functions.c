@@ -1,12 +1,13 @@
-// Special functions, in long double. Formulas are numbered as in NIST's Digital Library of
-// Mathematical Functions.
+// The values of the op table's functions, and the special functions that libm lacks, in long
+// double. Formulas are numbered as in NIST's Digital Library of Mathematical Functions.
 #include <float.h>
 #include <math.h>
 
+#include "base/attempt.h"
 #include "evaluate/numbers.h"
 
 // Halley's iteration, from Winitzki's approximation, which has about three digits right.
-double special_erf_inv(double x) {
+static double erf_inv(double x) {
   long double p = fabs(x);
   if (x == 0 || !(p < 1)) return x == 0 ? x : p == 1 ? x * INFINITY : NAN;
   const long double a = 0.147L;
@@ -38,7 +39,7 @@ static long double digamma_of_positive(long double x) {
 }
 
 // The reflection 5.5.4. The poles give NaN, as in CHLO.
-double special_digamma(double x) {
+static double digamma(double x) {
   if (!(x <= 0)) return (double)digamma_of_positive(x);
   if (x == floor(x)) return NAN;
   return (double)(digamma_of_positive(1.0L - x) - M_PIl / tanl(M_PIl * (x - round(x))));
@@ -72,13 +73,13 @@ double special_zeta(double s, double q) { return (double)wide_zeta(s, q); }
 
 // 25.11.12
 double special_polygamma(double n, double x) {
-  if (n == 0) return special_digamma(x);
+  if (n == 0) return digamma(x);
   if (n < 0 || n != floor(n)) return NAN;
   return (double)((fmod(n, 2) ? 1 : -1) * tgammal(n + 1) * wide_zeta(n + 1, x));
 }
 
 // exp(-|x|) I1(x): the power series 10.25.2, or for large arguments the asymptotic one, 10.40.1.
-double special_bessel_i1e(double x) {
+static double bessel_i1e(double x) {
   long double z = fabs(x);
   bool large = z > 30;
   long double term = large ? 1 / sqrtl(2 * M_PIl * z) : expl(-z) * z / 2, sum = term;
@@ -87,4 +88,13 @@ double special_bessel_i1e(double x) {
     sum += term;
   }
   return copysign((double)sum, x);
+}
+
+double function_value(ir_opcode function, double x) {
+  switch (function) {
+#define FUNCTION(id, name, syntax, kinds, hazards, builder, value, code, slope) \
+  case OP_##id: return (double)(value);
+#include "ir/ops.def"
+    default: fail(HILO_UNSUPPORTED, "%s is not defined for floats", opcode_name(function));
+  }
 }
