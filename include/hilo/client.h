@@ -46,6 +46,10 @@ typedef struct hilo_device hilo_device;
 HILO_API hilo_status *hilo_device_open(hilo_client *client, const char *name,
                                        hilo_device **out_device);
 
+// The names to try when looking for devices, such as "cuda", or NULL past the last. Opening one
+// whose driver or plugin is not installed gives HILO_NOT_FOUND. The names are static.
+HILO_API const char *hilo_device_known_name(size_t index);
+
 HILO_API hilo_device *hilo_device_retain(hilo_device *device);
 HILO_API void hilo_device_release(hilo_device *device);
 

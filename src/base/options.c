@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 hilo_status *read_options(const void *given, void *out_options, size_t size) {
@@ -20,4 +21,9 @@ hilo_status *read_options(const void *given, void *out_options, size_t size) {
 void write_sized(void *out, const void *value, size_t size) {
   size_t room = *(size_t *)out, start = sizeof(size_t), end = room < size ? room : size;
   if (end > start) memcpy((char *)out + start, (const char *)value + start, end - start);
+}
+
+const char *option_or_variable(const char *option, const char *variable) {
+  const char *value = option ? option : getenv(variable);
+  return value && *value ? value : NULL;
 }

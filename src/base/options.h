@@ -18,4 +18,7 @@ void write_sized(void *out, const void *value, size_t size);
     if (!(name)) return status_new(HILO_INVALID, "%s: `%s` is NULL", __func__, #name); \
   } while (0)
 
+// A user's option, or else the environment's value; NULL if that is unset or empty.
+const char *option_or_variable(const char *option, const char *variable);
+
 #endif

@@ -5,13 +5,13 @@
 
 // Opening a driver's or a plugin's device adds it to the client's list. Those that are not
 // installed are skipped silently.
-static void open_installed_plugins(hilo_client *client) {
-  static const char *const kPlugins[] = {"cuda", "pjrt:cpu", "pjrt:cuda"};
-  for (int i = 0; i < COUNT_OF(kPlugins); i++) {
+static void open_installed_devices(hilo_client *client) {
+  const char *name = NULL;
+  for (size_t i = 0; (name = hilo_device_known_name(i)); i++) {
     hilo_device *device = NULL;
-    hilo_status *status = hilo_device_open(client, kPlugins[i], &device);
+    hilo_status *status = hilo_device_open(client, name, &device);
     if (status && hilo_status_code(status) != HILO_NOT_FOUND) {
-      fprintf(stderr, "hilo: %s: %s\n", kPlugins[i], hilo_status_message(status));
+      fprintf(stderr, "hilo: %s: %s\n", name, hilo_status_message(status));
     }
     hilo_status_free(status);
     hilo_device_release(device);
@@ -23,7 +23,7 @@ static int list_devices(arena *a, const command *c) {
   hilo_client *client = open_client(a, c);
   const char *name = option_value(c, OPTION_DEVICE);
   if (name) open_device(a, client, name);
-  open_installed_plugins(client);
+  open_installed_devices(client);
   for (size_t i = 0; (name = hilo_client_device_name(client, i)); i++) {
     hilo_device *device = open_device(a, client, name);
     hilo_memory_statistics memory = {.size = sizeof memory};

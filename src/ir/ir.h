@@ -158,10 +158,6 @@ static inline dims value_dims(const ir_value *value) { return type_dims(value->t
 
 bool any_is_dynamic(ir_value *const *values, int count);
 
-// `reference` starts with the symbol of an `sdy.mesh`, such as `@mesh`. Returns that mesh's text up
-// to its closing bracket, such as `<["a"=2, "b"=2]`, or NULL if the module declares none.
-const char *module_find_mesh(arena *a, const hilo_module *module, const char *reference);
-
 // How many operands and block results each value is, by id.
 int *count_uses(arena *a, const ir_function *function);
 

@@ -91,17 +91,3 @@ ir_function *module_called_computation(const hilo_module *module, const ir_op *o
       list && list->kind == ATTR_LIST && list->count == 1 && list->items[0].kind == ATTR_SYMBOL;
   return names_one ? module_find_function(module, list->items[0].string) : NULL;
 }
-
-const char *module_find_mesh(arena *a, const hilo_module *module, const char *reference) {
-  const char *name = arena_string(a, reference + 1, strcspn(reference + 1, ", >"));
-  const char *head = arena_printf(a, "sdy.mesh @%s", name);
-  const char *generic_name = arena_printf(a, "sym_name = \"%s\"", name);
-  for (int i = 0; i < module->declarations.count; i++) {
-    const char *line = module->declarations.at[i], *mesh = strstr(line, "<[");
-    bool is_named = strstr(line, "#sdy.mesh<")
-                        ? strstr(line, generic_name) != NULL
-                        : !strncmp(line, head, strlen(head)) && strchr(" =", line[strlen(head)]);
-    if (mesh && is_named) return arena_string(a, mesh, strcspn(mesh, ">"));
-  }
-  return NULL;
-}

@@ -6,7 +6,7 @@
 #include "runtime/buffer.h"
 #include "runtime/dynamic.h"
 #include "runtime/launch.h"
-#include "runtime/team.h"
+#include "runtime/replica_group.h"
 
 // A call within both takes no lock and allocates nothing.
 enum { FEW_ARRAYS = 32, SMALL_WORKSPACE = 16 << 10 };

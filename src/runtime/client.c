@@ -11,7 +11,7 @@
 #include "runtime/device.h"
 #include "runtime/stream.h"
 
-enum { MOST_THREADS = 1024, MOST_CPU_DEVICES = 1024 };
+enum { MOST_THREADS = 1024 };
 
 // Fork handlers take no argument, so the live clients are listed here for them.
 static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -65,26 +65,9 @@ static void delist(hilo_client *client) {
   pthread_mutex_unlock(&clients_lock);
 }
 
-// An option, or else the environment's value; NULL if that is unset or empty.
-static const char *setting(const char *option, const char *variable) {
-  const char *value = option ? option : getenv(variable);
-  return value && *value ? value : NULL;
-}
-
-static int count_cpu_devices(int option) {
-  const char *value = option ? NULL : setting(NULL, "HILO_CPU_DEVICES");
-  char *end = NULL;
-  long count = value ? strtol(value, &end, 10) : option ? option : 1;
-  if (count < 1 || count > MOST_CPU_DEVICES || (value && *end)) {
-    fail(HILO_INVALID, "%s must be a number from 1 to %d",
-         value ? "HILO_CPU_DEVICES" : "cpu_devices", MOST_CPU_DEVICES);
-  }
-  return (int)count;
-}
-
 // An option, or else the environment's value; NULL if there is neither.
 static const uint64_t *choose_seed(arena *a, const uint64_t *option) {
-  const char *value = setting(NULL, "HILO_SEED");
+  const char *value = option_or_variable(NULL, "HILO_SEED");
   if (option || !value) return option;
   uint64_t *seed = NEW(a, uint64_t);
   char *end = NULL;
@@ -111,16 +94,19 @@ static void set_up(arena *scratch, void *state) {
       options->threads ? options->threads : (int)min_i64(processor_count(), MOST_THREADS);
   client->pool = pool_create(client->threads);
   if (!client->pool) fail_with(status_out_of_memory());
-  client->cache_folder = cache_folder(&client->arena, setting(options->cache, "HILO_CACHE"));
+  client->cache_folder =
+      cache_folder(&client->arena, option_or_variable(options->cache, "HILO_CACHE"));
   client->cuda_context = options->cuda_context;
   keys_start(&client->keys, choose_seed(scratch, options->seed));
-  const char *trace_path = setting(options->trace, "HILO_TRACE");
+  const char *trace_path = option_or_variable(options->trace, "HILO_TRACE");
   if (trace_path) fail_if(trace_open(&client->trace, trace_path));
-  add_cpu_devices(client, count_cpu_devices(options->cpu_devices));
-  add_reference_device(client);
+  for (const device_driver *const *driver = client->drivers; *driver; driver++) {
+    if ((*driver)->start) (*driver)->start(client, options);
+  }
 }
 
-hilo_status *hilo_client_create(const hilo_client_options *options, hilo_client **out_client) {
+hilo_status *client_create(const device_driver *const *drivers, const hilo_client_options *options,
+                           hilo_client **out_client) {
   *out_client = NULL;
   setup s = {0};
   RETURN_IF_ERROR(read_options(options, &s.options, sizeof s.options));
@@ -128,6 +114,7 @@ hilo_status *hilo_client_create(const hilo_client_options *options, hilo_client 
   if (!s.client) return status_out_of_memory();
   *s.client = (hilo_client){
       .references = 1,
+      .drivers = drivers,
       .registry_lock = PTHREAD_MUTEX_INITIALIZER,
       .memory_lock = PTHREAD_MUTEX_INITIALIZER,
       .memory_returned = PTHREAD_COND_INITIALIZER,

@@ -21,6 +21,7 @@
 
 struct hilo_client {
   atomic_long references;
+  const struct device_driver *const *drivers;  // ends in NULL
   int threads;
   pool *pool;
   const char *cache_folder;  // or NULL
@@ -31,7 +32,7 @@ struct hilo_client {
 
   pthread_mutex_t registry_lock;
   arena arena;
-  table custom_functions, cuda_functions;
+  table custom_functions;      // see runtime/custom_call.c
   hilo_custom_binder *binder;  // or NULL
   void *binder_state;
   _Atomic(struct mpi_job *) job;  // or NULL; set once
@@ -47,6 +48,10 @@ struct hilo_client {
   int idle_event_count, stream_count;
   bool closing;
 };
+
+// hilo_client_create(), for a client with these kinds of device.
+hilo_status *client_create(const struct device_driver *const *drivers,
+                           const hilo_client_options *options, hilo_client **out_client);
 
 // For the thread that took away the last reference.
 void client_destroy(hilo_client *client);

@@ -9,7 +9,7 @@
 #include "ir/custom_call.h"
 #include "ir/tensor.h"
 #include "runtime/buffer.h"
-#include "runtime/team.h"
+#include "runtime/replica_group.h"
 #include "transform/collectives/collectives.h"
 #include "transform/linalg/fortran.h"
 
@@ -18,41 +18,43 @@ typedef struct registration {
   const char *name;
   hilo_custom_function *function;
   void *state;
-  void *library;  // for the client to close, or NULL
-  bool on_device;
+  void *library;     // for the client to close, or NULL
+  const char *kind;  // of the devices whose own memory the function takes; "" for the host's
 } registration;
+
+static const char *function_key(arena *a, const char *kind, const char *name) {
+  return arena_printf(a, "%s:%s", kind, name);
+}
 
 static void close_library(void *library) { dlclose(library); }
 
 static void enter(arena *scratch, void *state) {
-  (void)scratch;
   registration *r = state;
   arena *a = &r->client->arena;
   void *library = r->library;
   r->library = NULL;
   if (library) arena_defer(a, close_library, library);
   registration *kept = COPY_ARRAY(a, registration, r, 1);
-  table *functions = r->on_device ? &r->client->cuda_functions : &r->client->custom_functions;
-  *table_slot(a, functions, r->name, strlen(r->name)) = kept;
+  const char *key = function_key(scratch, r->kind, r->name);
+  *table_slot(a, &r->client->custom_functions, key, strlen(key)) = kept;
 }
 
 static hilo_status *add_function(hilo_client *client, const char *name,
-                                 hilo_custom_function *function, void *state, bool on_device) {
+                                 hilo_custom_function *function, void *state, const char *kind) {
   REQUIRE_ARGUMENT(client);
   REQUIRE_ARGUMENT(name);
   REQUIRE_ARGUMENT(function);
-  return client_attempt(client, enter,
-                        &(registration){client, name, function, state, NULL, on_device});
+  return client_attempt(client, enter, &(registration){client, name, function, state, NULL, kind});
 }
 
 hilo_status *hilo_custom_call_register(hilo_client *client, const char *name,
                                        hilo_custom_function *function, void *state) {
-  return add_function(client, name, function, state, false);
+  return add_function(client, name, function, state, "");
 }
 
 hilo_status *hilo_custom_call_register_cuda(hilo_client *client, const char *name,
                                             hilo_custom_function *function, void *state) {
-  return add_function(client, name, function, state, true);
+  return add_function(client, name, function, state, "cuda");
 }
 
 hilo_status *hilo_custom_call_load(hilo_client *client, const char *name, const char *path,
@@ -60,7 +62,7 @@ hilo_status *hilo_custom_call_load(hilo_client *client, const char *name, const 
   REQUIRE_ARGUMENT(client);
   REQUIRE_ARGUMENT(name);
   REQUIRE_ARGUMENT(path);
-  registration r = {client, name, .library = dlopen(path, RTLD_NOW | RTLD_LOCAL)};
+  registration r = {client, name, .library = dlopen(path, RTLD_NOW | RTLD_LOCAL), .kind = ""};
   if (!r.library) return status_new(HILO_NOT_FOUND, "cannot load a library: %s", dlerror());
   if (!symbol) symbol = name;
   r.function = (hilo_custom_function *)dlsym(r.library, symbol);
@@ -104,17 +106,17 @@ static const char *explain_unknown(const char *name) {
 
 static call_site bind(arena *owner, const hilo_device *device, hilo_custom_call call,
                       const ir_location *location) {
-  if (!strcmp(call.name, EXCHANGE_TARGET)) return (call_site){team_exchange, .call = call};
+  if (!strcmp(call.name, EXCHANGE_TARGET)) return (call_site){exchange_rows, .call = call};
   hilo_client *client = device->client;
-  size_t length = strlen(call.name);
+  const char *on_device = function_key(owner, device->vtable->name, call.name);
+  const char *on_host = function_key(owner, "", call.name);
   pthread_mutex_lock(&client->registry_lock);
-  const registration *r =
-      device->vtable->has_queues ? table_find(&client->cuda_functions, call.name, length) : NULL;
-  if (!r) r = table_find(&client->custom_functions, call.name, length);
+  const registration *r = table_find(&client->custom_functions, on_device, strlen(on_device));
+  if (!r) r = table_find(&client->custom_functions, on_host, strlen(on_host));
   hilo_custom_binder *binder = client->binder;
   void *binder_state = client->binder_state;
   pthread_mutex_unlock(&client->registry_lock);
-  if (r) return (call_site){r->function, r->state, call, r->on_device};
+  if (r) return (call_site){r->function, r->state, call, .on_device = *r->kind != '\0'};
 
   hilo_custom_binding binding = {0};
   if (binder) {
@@ -245,7 +247,7 @@ static void run_on_copies(arena *scratch, void *state) {
 
 hilo_status *call_site_run(const device_run *run, const call_site *site, void *const *operands,
                            void *const *results) {
-  bool is_exchange = site->function == team_exchange;
+  bool is_exchange = site->function == exchange_rows;
   call_site now = {site->function, is_exchange ? (void *)run : site->state, .call = site->call};
   now.call.operands = (const void *const *)operands;
   now.call.results = results;

@@ -10,7 +10,7 @@ typedef struct call_site {
   hilo_custom_function *function;
   void *state;
   hilo_custom_call call;  // without its arrays
-  bool on_device;         // the function takes a GPU's addresses and a stream
+  bool on_device;         // the function takes the device's own addresses, and a queue of it
 } call_site;
 
 // Both copy all that the site needs into `owner`, and fail if the client has no such function.

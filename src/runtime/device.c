@@ -4,17 +4,6 @@
 
 #include "runtime/stream.h"
 
-// Kinds of device that are found only when asked for. `open` adds the device that `name` stands
-// for, as NAME or NAME:0, with its siblings, or fails.
-static const struct driver {
-  const char *kind;
-  void (*open)(arena *scratch, hilo_client *client, const char *name);
-} kDrivers[] = {
-    {"cuda", add_cuda_devices},
-    {"pjrt", add_pjrt_devices},
-    {"reference", add_reference_sibling},
-};
-
 hilo_device *device_add(hilo_client *client, const hilo_device *description) {
   hilo_device *device = COPY_ARRAY(&client->arena, hilo_device, description, 1);
   device->client = client;
@@ -39,11 +28,11 @@ static hilo_device *find_device(const hilo_client *client, const char *name) {
   return NULL;
 }
 
-static const struct driver *find_driver(const char *name) {
+static const device_driver *find_driver(const hilo_client *client, const char *name) {
   size_t length = strcspn(name, ":");
-  for (int i = 0; i < COUNT_OF(kDrivers); i++) {
-    const char *kind = kDrivers[i].kind;
-    if (strlen(kind) == length && !strncmp(kind, name, length)) return &kDrivers[i];
+  for (const device_driver *const *driver = client->drivers; *driver; driver++) {
+    const char *kind = (*driver)->names[0];
+    if (strcspn(kind, ":") == length && !strncmp(kind, name, length)) return *driver;
   }
   return NULL;
 }
@@ -67,8 +56,8 @@ typedef struct opening {
 static void open_device(arena *scratch, void *state) {
   opening *o = state;
   o->device = find_device(o->client, o->name);
-  const struct driver *driver = find_driver(o->name);
-  if (!o->device && driver) {
+  const device_driver *driver = find_driver(o->client, o->name);
+  if (!o->device && driver && driver->open) {
     driver->open(scratch, o->client, o->name);
     o->device = find_device(o->client, o->name);
   }

@@ -11,7 +11,7 @@
 #include "runtime/memory.h"
 #include "runtime/wire.h"
 
-typedef struct team_member team_member;
+typedef struct replica_member replica_member;
 
 typedef struct device_run {
   hilo_device *device;  // the executable's, or a sibling
@@ -23,17 +23,17 @@ typedef struct device_run {
   void **results;   // already allocated; or, if the device has no `allocate`, NULL and to be set
   void *workspace;  // the executable's `workspace_size` bytes
   const atomic_int *cancelled;
-  bool one_thread;      // a wish, which a device may ignore
-  team_member *member;  // of a replica with collectives, for call_site_run(); else NULL
-  void *call_context;   // the launch's
-  hilo_event *event;    // NULL only in a synchronous call on the host's memory
+  bool one_thread;         // a wish, which a device may ignore
+  replica_member *member;  // of a replica with collectives, for call_site_run(); else NULL
+  void *call_context;      // the launch's
+  hilo_event *event;       // NULL only in a synchronous call on the host's memory
 } device_run;
 
 typedef struct device_vtable {
   const char *name;  // of the kind; stored in serialized executables
   bool host_memory;  // memory is an address that the host can use
   // `run` feeds queues on the device, and so may begin before its arguments are filled: see
-  // runtime/fence.h. Custom calls may be given such a queue.
+  // runtime/fence.h.
   bool has_queues;
   int64_t preferred_batch;  // for hilo_device_preferred_batch(); 0 is 1
 
@@ -94,6 +94,20 @@ struct hilo_device {
   hilo_device *next;
 };
 
+// A kind of device. devices/drivers.c lists them all. Its functions are called inside
+// client_attempt(), and either may be NULL.
+typedef struct device_driver {
+  // What a listing of the devices tries to open, such as "pjrt:cpu". The part before any colon is
+  // the same in each, and starts the name of every device of this kind.
+  const char *names[2];
+
+  // Adds the devices that every client has.
+  void (*start)(hilo_client *client, const hilo_client_options *options);
+
+  // Adds the device that `name` stands for, as NAME or NAME:0, with its siblings; or fails.
+  void (*open)(arena *scratch, hilo_client *client, const char *name);
+} device_driver;
+
 // Adds a copy of `description`, whose first group of members is set. The caller is inside
 // client_attempt(). The strings and the family last as long as the client's arena, whose cleanups
 // run after all memory and every executable has been freed.
@@ -102,12 +116,5 @@ hilo_device *device_add(hilo_client *client, const hilo_device *description);
 // "WHAT is on ACTUAL, not on WANTED".
 hilo_status *status_wrong_device(const char *what, const hilo_device *actual,
                                  const hilo_device *wanted);
-
-// The drivers, in src/devices. Each is called inside client_attempt().
-void add_cpu_devices(hilo_client *client, int count);
-void add_reference_device(hilo_client *client);
-void add_reference_sibling(arena *scratch, hilo_client *client, const char *name);
-void add_cuda_devices(arena *scratch, hilo_client *client, const char *name);
-void add_pjrt_devices(arena *scratch, hilo_client *client, const char *name);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct job {
   void *call_context;
   size_t input_count, output_count;  // of the event's `buffers`; the inputs are claimed
   void *host_data;
-  void (*release)(void *state);  // of `host_data` or of a run's team_member, or NULL
+  void (*release)(void *state);  // of `host_data` or of a run's replica_member, or NULL
   void *release_state;
 } job;
 

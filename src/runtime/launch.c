@@ -6,8 +6,8 @@
 #include "runtime/buffer.h"
 #include "runtime/dynamic.h"
 #include "runtime/fence.h"
+#include "runtime/replica_group.h"
 #include "runtime/stream.h"
-#include "runtime/team.h"
 
 hilo_status *clear_results(const void *arguments, size_t argument_count, void *out_results,
                            size_t result_count) {
@@ -97,7 +97,7 @@ static hilo_status *perform_run(hilo_event *event) {
              j->executable->aliases,
              j->executable->alias_count};
   hilo_status *status = memory_lease(&l, run_leased, event);
-  if (j->release_state) team_note_outcome(j->release_state, status);
+  if (j->release_state) member_note_outcome(j->release_state, status);
   return status;
 }
 
@@ -163,7 +163,7 @@ static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream, si
 }
 
 static void submit(prepared launch, hilo_buffer *const *arguments, hilo_buffer *const *results,
-                   bool urgent, const hilo_launch_options *options, team_member *member) {
+                   bool urgent, const hilo_launch_options *options, replica_member *member) {
   hilo_event *event = launch.event;
   hilo_executable *executable = launch.executable;
   event->job = (job){"run",
@@ -171,7 +171,7 @@ static void submit(prepared launch, hilo_buffer *const *arguments, hilo_buffer *
                      .executable = executable,
                      .one_thread = options->one_thread,
                      .call_context = options->call_context,
-                     .release = member ? team_leave : NULL,
+                     .release = member ? member_leave : NULL,
                      .release_state = member};
   memory_donate(arguments, executable->argument_count, options->donate);
   event_set_inputs(event, arguments, executable->argument_count);
@@ -246,13 +246,13 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
                      out_results + r * result_count, &launches[r]);
     status = status_prefix(status, "replica %zu", r);
   }
-  team *t = NULL;
+  replica_group *group = NULL;
   if (!status && launches[0].executable->replica_count > 1) {
-    status = team_new(launches[0].executable, device_count, &t);
+    status = replica_group_new(launches[0].executable, device_count, &group);
   }
-  // Two teams that were queued in different orders on two devices would wait for each other.
+  // Two groups that were queued in different orders on two devices would wait for each other.
   pthread_mutex_t *order = &executable->device->client->registry_lock;
-  if (t) pthread_mutex_lock(order);
+  if (group) pthread_mutex_lock(order);
   for (size_t r = 0; r < device_count && launches[r].event; r++) {
     hilo_buffer *const *own_arguments = arguments + r * argument_count;
     hilo_buffer **own_results = out_results + r * result_count;
@@ -263,10 +263,10 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
     } else {
       if (out_done) out_done[r] = hilo_event_retain(launches[r].event);
       submit(launches[r], own_arguments, own_results, true, &chosen,
-             t ? team_member_at(t, r) : NULL);
+             group ? replica_group_at(group, r) : NULL);
     }
   }
-  if (t) pthread_mutex_unlock(order);
+  if (group) pthread_mutex_unlock(order);
   free(launches);
   return status;
 }

@@ -1,5 +1,6 @@
 #include "support/devices.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,20 +12,33 @@
 
 enum { EVERYTHING = 2 * OVERLAPPING_RUNS - 1 };
 
-static const struct test_device {
-  const char *name, *sibling;
+// The devices that cannot do everything. Any other runs every test.
+static const struct {
+  const char *name;
   unsigned abilities;
-} kDevices[] = {
-    {"cpu", "cpu:1", EVERYTHING},
-    {"reference", NULL, EVERYTHING},
-    {"remote", "remote:1", CUSTOM_CALLS | CANCELLATION | FORKING | OVERLAPPING_RUNS},
-    {"cuda", "cuda:1", CUSTOM_CALLS | SERIALIZATION | CANCELLATION | OVERLAPPING_RUNS},
-    {"pjrt:cuda", "pjrt:cuda:1", SERIALIZATION},
-    {"pjrt:cpu", "pjrt:cpu:1", CUSTOM_CALLS | SERIALIZATION | OVERLAPPING_RUNS},
-    {"pjrt:" HILO_PLUGIN, "pjrt:" HILO_PLUGIN ":1", CUSTOM_CALLS | SERIALIZATION},
+} kLimited[] = {
+    {"remote", CUSTOM_CALLS | CANCELLATION | FORKING | OVERLAPPING_RUNS},
+    {"cuda", CUSTOM_CALLS | SERIALIZATION | CANCELLATION | OVERLAPPING_RUNS},
+    {"pjrt:cuda", SERIALIZATION},
+    {"pjrt:cpu", CUSTOM_CALLS | SERIALIZATION | OVERLAPPING_RUNS},
+    {"pjrt:" HILO_PLUGIN, CUSTOM_CALLS | SERIALIZATION},
 };
 
-static const struct test_device *current;
+static const char *current;  // the name of the device under test
+
+static unsigned abilities_of(const char *name) {
+  for (int i = 0; i < COUNT_OF(kLimited); i++) {
+    if (!strcmp(kLimited[i].name, name)) return kLimited[i].abilities;
+  }
+  return EVERYTHING;
+}
+
+// The tests' own device, each that Hilo knows, and Hilo's own plugin; then NULL.
+static const char *device_to_test(size_t index) {
+  if (!index) return "remote";
+  const char *known = hilo_device_known_name(index - 1);
+  return known || !hilo_device_known_name(index - 2) ? known : "pjrt:" HILO_PLUGIN;
+}
 
 #define VECTOR_PROGRAM(body) "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {\n" body "}\n"
 
@@ -107,25 +121,27 @@ void open_gate(fixture *f) { f->gate.needed = 0; }
 
 hilo_status *open_test_device(hilo_client *client, hilo_device **out_device) {
   *out_device = NULL;
-  if (!strcmp(current->name, "remote")) RETURN_IF_ERROR(add_remote_devices(client));
-  bool is_own_plugin = strstr(current->name, HILO_PLUGIN);
+  if (!strcmp(current, "remote")) RETURN_IF_ERROR(add_remote_devices(client));
+  bool is_own_plugin = strstr(current, HILO_PLUGIN);
   if (is_own_plugin) setenv("HILO_CPU_DEVICES", "2", 1);  // it makes a client of its own
-  hilo_status *status = hilo_device_open(client, current->name, out_device);
+  hilo_status *status = hilo_device_open(client, current, out_device);
   if (is_own_plugin) unsetenv("HILO_CPU_DEVICES");
   return status;
 }
 
 int open_fixture(void **state) {
   static fixture f;
-  f = (fixture){.abilities = current->abilities, .gate.needed = INT32_MAX};
+  f = (fixture){.abilities = abilities_of(current), .gate.needed = INT32_MAX};
 #ifdef __SANITIZE_THREAD__  // it cannot follow new threads in the child of a threaded process
   f.abilities &= ~FORKING;
 #endif
   hilo_client_options options = {sizeof options, .threads = 3, .cpu_devices = 2, .cache = "off"};
   REQUIRE_OK(hilo_client_create(&options, &f.client));
   REQUIRE_OK(open_test_device(f.client, &f.device));
-  if (current->sibling) {
-    hilo_status *status = hilo_device_open(f.client, current->sibling, &f.sibling);
+  if (strcmp(current, "reference") != 0) {
+    char sibling[PATH_MAX];
+    snprintf(sibling, sizeof sibling, "%s:1", current);
+    hilo_status *status = hilo_device_open(f.client, sibling, &f.sibling);
     bool may_be_alone = wants_real_gpu() && hilo_status_code(status) == HILO_NOT_FOUND;
     may_be_alone ? hilo_status_free(status) : REQUIRE_OK(status);
   }
@@ -172,11 +188,11 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count) {
 
 int run_on_device(const char *only, const struct CMUnitTest *tests, size_t count) {
   int failures = 0, devices = 0;
-  for (current = kDevices; current < kDevices + COUNT_OF(kDevices); current++) {
-    if (only && strcmp(only, current->name) != 0) continue;
-    if (!can_test_on(current->name)) continue;
-    print_message("On %s:\n", current->name);
-    failures += _cmocka_run_group_tests(current->name, tests, count, NULL, NULL);
+  for (size_t i = 0; (current = device_to_test(i)); i++) {
+    if (only && strcmp(only, current) != 0) continue;
+    if (!can_test_on(current)) continue;
+    print_message("On %s:\n", current);
+    failures += _cmocka_run_group_tests(current, tests, count, NULL, NULL);
     devices++;
   }
   return devices ? failures : 1;

@@ -3,6 +3,7 @@
 #include "devices/cpu/cpu.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/integers.h"
 #include "compile/compile.h"
@@ -100,7 +101,21 @@ static const device_vtable kCpu = {
     .print_code = print_code,
 };
 
-void add_cpu_devices(hilo_client *client, int count) {
+enum { MOST_CPU_DEVICES = 1024 };
+
+static int count_cpu_devices(int option) {
+  const char *value = option ? NULL : option_or_variable(NULL, "HILO_CPU_DEVICES");
+  char *end = NULL;
+  long count = value ? strtol(value, &end, 10) : option ? option : 1;
+  if (count < 1 || count > MOST_CPU_DEVICES || (value && *end)) {
+    fail(HILO_INVALID, "%s must be a number from 1 to %d",
+         value ? "HILO_CPU_DEVICES" : "cpu_devices", MOST_CPU_DEVICES);
+  }
+  return (int)count;
+}
+
+static void add_devices(hilo_client *client, const hilo_client_options *options) {
+  int count = count_cpu_devices(options->cpu_devices);
   arena *a = &client->arena;
   target *t = NEW(a, target);
   fail_if(target_for_host(t));
@@ -111,3 +126,5 @@ void add_cpu_devices(hilo_client *client, int count) {
                                       .capacity = host_capacity()});
   }
 }
+
+const device_driver kCpuDriver = {{"cpu"}, .start = add_devices};

@@ -14,4 +14,6 @@ typedef struct cpu_program {
 
 hilo_status *cpu_run(const device_run *run);
 
+extern const device_driver kCpuDriver;
+
 #endif

@@ -220,10 +220,12 @@ static void add_gpu(hilo_client *client, gpus *all, int ordinal, const char *wan
   }
 }
 
-void add_cuda_devices(arena *scratch, hilo_client *client, const char *name) {
+static void add_devices(arena *scratch, hilo_client *client, const char *name) {
   (void)scratch;
   gpus *all = find_gpus(client);
   for (int i = 0; i < all->count; i++) {
     if (!all->at[i].device) add_gpu(client, all, i, strcmp(name, "cuda") ? name : "cuda:0");
   }
 }
+
+const device_driver kCudaDriver = {{"cuda"}, .open = add_devices};

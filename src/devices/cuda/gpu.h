@@ -77,4 +77,6 @@ bool lane_was_stopped(const lane *l);
 CUresult lane_upload(lane *l, void *memory, const void *data, size_t size);
 CUresult lane_download(lane *l, void *data, const void *memory, size_t size);
 
+extern const device_driver kCudaDriver;
+
 #endif

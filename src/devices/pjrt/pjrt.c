@@ -161,7 +161,7 @@ static void identify(arena *a, pjrt_family *family, const char *path) {
 }
 
 // `name` is pjrt:PLUGIN or pjrt:PLUGIN:N.
-void add_pjrt_devices(arena *scratch, hilo_client *client, const char *name) {
+static void add_devices(arena *scratch, hilo_client *client, const char *name) {
   const char *start = name + strlen("pjrt");
   start += *start == ':';
   const char *end = strrchr(start, ':');
@@ -187,3 +187,5 @@ void add_pjrt_devices(arena *scratch, hilo_client *client, const char *name) {
                                       .capacity = device_capacity(family, device)});
   }
 }
+
+const device_driver kPjrtDriver = {{"pjrt:cpu", "pjrt:cuda"}, .open = add_devices};

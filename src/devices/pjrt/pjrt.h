@@ -46,4 +46,6 @@ void pjrt_save(arena *scratch, const hilo_executable *executable, writer *out);
 void pjrt_load(arena *scratch, hilo_executable *executable, reader *in);
 hilo_status *pjrt_run(const device_run *run);
 
+extern const device_driver kPjrtDriver;
+
 #endif

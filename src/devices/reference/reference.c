@@ -1,4 +1,5 @@
-// The `reference` device: the evaluator, behind the device table.
+#include "devices/reference/reference.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -150,9 +151,12 @@ static void add_device(hilo_client *client, const char *name, int ordinal) {
                                     .capacity = host_capacity()});
 }
 
-void add_reference_device(hilo_client *client) { add_device(client, "reference", 0); }
+static void add_first(hilo_client *client, const hilo_client_options *options) {
+  (void)options;
+  add_device(client, "reference", 0);
+}
 
-void add_reference_sibling(arena *scratch, hilo_client *client, const char *name) {
+static void add_sibling(arena *scratch, hilo_client *client, const char *name) {
   const char *colon = strchr(name, ':');
   long ordinal = colon ? strtol(colon + 1, NULL, 10) : 0;
   if (ordinal < 1 || ordinal >= MOST_PROCESSES ||
@@ -163,3 +167,5 @@ void add_reference_sibling(arena *scratch, hilo_client *client, const char *name
   }
   add_device(client, arena_printf(&client->arena, "%s", name), (int)ordinal);
 }
+
+const device_driver kReferenceDriver = {{"reference"}, .start = add_first, .open = add_sibling};

@@ -1,10 +1,10 @@
 #include "transform/collectives/sharding.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/attempt.h"
+#include "ir/mesh.h"
 
 static void require(bool condition, const char *mark) {
   if (!condition) fail(HILO_UNSUPPORTED, "Hilo cannot spread an array as in `%.100s`", mark);
@@ -22,26 +22,19 @@ const char *mark_of(ir_attrs attrs, const char *name) {
   return mark && mark->kind == ATTR_OPAQUE ? mark->string : "";
 }
 
-static const char *find_mesh(arena *a, const hilo_module *module, const char *reference) {
-  const char *mesh = module_find_mesh(a, module, reference);
-  if (mesh) return mesh;
+static device_mesh find_mesh(arena *a, const hilo_module *module, const char *reference) {
+  device_mesh mesh = module_mesh(a, module, reference);
+  if (mesh.text) return mesh;
   fail(HILO_INVALID, "the module lacks sdy.mesh %.*s", (int)strcspn(reference, ", >"), reference);
 }
 
-// Cuts a dimension further, along the axis of this quoted name. The mesh's last axis varies
-// fastest.
-static void cut_along(sharding *s, int dimension, const char *mesh, const char *axis) {
-  const char *found = strstr(mesh, axis);
-  require(found && !strstr(mesh, "device_ids"), mesh);
-  int size = 1, stride = 1, total = 1;
-  for (const char *at = strchr(mesh, '='); at; at = strchr(at + 1, '=')) {
-    long length = strtol(at + 1, NULL, 10);
-    require(length >= 1 && length <= s->partitions / total, mesh);
-    total *= (int)length;
-    if (at == strchr(found, '=')) size = (int)length;
-    if (at > strchr(found, '=')) stride *= (int)length;
-  }
-  require(total == s->partitions && dims_product(s->parts) * size <= total, mesh);
+// Cuts a dimension further, along the mesh's axis of this quoted name.
+static void cut_along(sharding *s, int dimension, device_mesh mesh, const char *name) {
+  mesh_axis axis = {.name = name};
+  require(mesh.size == s->partitions && !mesh.device_ids.count && mesh_locate(&mesh, &axis) &&
+              dims_product(s->parts) * axis.size <= mesh.size,
+          mesh.text);
+  int size = (int)axis.size, stride = (int)axis.stride;
   s->parts.at[dimension] *= size;
   for (int p = 0, i = dimension * s->partitions; p < s->partitions; p++, i++) {
     int coordinate = p / stride % size;
@@ -77,12 +70,11 @@ sharding read_sharding(arena *a, const hilo_module *module, int partitions, int 
 }
 
 int read_owner(arena *a, const hilo_module *module, int partitions, const char *mark) {
-  static const char kOneDevice[] = "<[], device_ids=[";
   const char *name = strchr(mark, '@');
-  const char *mesh = name ? find_mesh(a, module, name) : "";
-  if (strncmp(mesh, kOneDevice, strlen(kOneDevice)) != 0) return -1;
-  long owner = strtol(mesh + strlen(kOneDevice), NULL, 10);
-  require(owner >= 0 && owner < partitions, mesh);
+  device_mesh mesh = name ? find_mesh(a, module, name) : (device_mesh){0};
+  if (mesh.axes.count || !mesh.device_ids.count) return -1;
+  int64_t owner = mesh.device_ids.at[0];
+  require(owner >= 0 && owner < partitions, mesh.text);
   return (int)owner;
 }
 

@@ -36,7 +36,6 @@ typedef struct simplifier {
 
 // simplify.c: the walk. `originals` belong to the function being copied.
 ir_value **copies_of(simplifier *s, ir_value *const *originals, int count);
-void set_copies(simplifier *s, ir_value *const *originals, ir_value *const *copies, int count);
 ir_block *open_scope(simplifier *s, scope_kind kind, ir_value *const *like, int argument_count);
 ir_value **simplify_block(simplifier *s, const ir_block *original, ir_value *const *arguments);
 

@@ -66,7 +66,8 @@ ir_value **copies_of(simplifier *s, ir_value *const *originals, int count) {
   return copies;
 }
 
-void set_copies(simplifier *s, ir_value *const *originals, ir_value *const *copies, int count) {
+static void set_copies(simplifier *s, ir_value *const *originals, ir_value *const *copies,
+                       int count) {
   for (int i = 0; i < count; i++) s->copies[originals[i]->id] = copies[i];
 }
 

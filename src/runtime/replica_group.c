@@ -1,7 +1,8 @@
-// A member offers its matrix to those who read it, and they copy their rows straight from it. It
-// waits only for them and for its own sources, so separate groups do not hold each other up.
-// Members on other ranks get messages instead.
-#include "runtime/team.h"
+// In an exchange, each member offers its matrix to the members that read it, and they copy their
+// rows straight from it. A member waits only for its readers and its sources, so an all-reduce over
+// [[0, 1], [2, 3]] never makes replica 0 wait for replica 2. Members in other MPI ranks get
+// messages instead.
+#include "runtime/replica_group.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,20 +17,20 @@ enum { CANCEL_POLL_NANOSECONDS = 10000000 };
 
 typedef enum offer { NO_OFFER, OFFERED, COPYING } offer;
 
-struct team_member {
-  team *team;
+struct replica_member {
+  replica_group *group;
   int index;  // in this process
 
-  // Under the team's lock.
+  // Under the group's lock.
   bool has_succeeded, has_left;
-  uint64_t stuck_at;  // the team's count of changes when it last had to wait
+  uint64_t stuck_at;  // the group's count of changes when it last had to wait
   const char *rows;
   size_t size, row_size;
   uint64_t kind;
   uint8_t *offers;  // to each member
 };
 
-struct team {
+struct replica_group {
   mpi_job *job;   // NULL unless it spans ranks
   int count;      // of members in this process
   int first;      // the first one's number among all
@@ -37,9 +38,10 @@ struct team {
   pthread_mutex_t lock;
   pthread_cond_t changed;
   uint64_t change_count;
-  int left_count, stuck_count;  // the stuck have found nothing to do since the last change
+  // A member is stuck if it has had to wait since the last change. All stuck or gone is a deadlock.
+  int left_count, stuck_count;
   hilo_status *failure;
-  team_member members[];
+  replica_member members[];
 };
 
 hilo_status *check_replica_count(const hilo_executable *executable, size_t device_count,
@@ -56,70 +58,72 @@ hilo_status *check_replica_count(const hilo_executable *executable, size_t devic
                  : "; hilo_executable_launch_replicas() runs it");
 }
 
-hilo_status *team_new(const hilo_executable *executable, size_t device_count, team **out_team) {
+hilo_status *replica_group_new(const hilo_executable *executable, size_t device_count,
+                               replica_group **out_group) {
   hilo_client *client = executable->device->client;
-  team *t = client_allocate(client, sizeof *t + device_count * (sizeof *t->members + device_count));
-  if (!t) return status_out_of_memory();
-  t->job = executable->replica_count > device_count ? client->job : NULL;
-  t->count = (int)device_count;
-  t->first = mpi_rank(t->job) * t->count;
-  if (t->job) mpi_work_begin(t->job, &t->work, t->count, device_count * device_count);
-  pthread_mutex_init(&t->lock, NULL);
-  pthread_cond_init(&t->changed, NULL);
-  uint8_t *offers = (uint8_t *)(t->members + device_count);
-  for (int i = 0; i < t->count; i++) {
-    t->members[i] = (team_member){t, i, .offers = offers + (size_t)i * device_count};
+  replica_group *g =
+      client_allocate(client, sizeof *g + device_count * (sizeof *g->members + device_count));
+  if (!g) return status_out_of_memory();
+  g->job = executable->replica_count > device_count ? client->job : NULL;
+  g->count = (int)device_count;
+  g->first = mpi_rank(g->job) * g->count;
+  if (g->job) mpi_work_begin(g->job, &g->work, g->count, device_count * device_count);
+  pthread_mutex_init(&g->lock, NULL);
+  pthread_cond_init(&g->changed, NULL);
+  uint8_t *offers = (uint8_t *)(g->members + device_count);
+  for (int i = 0; i < g->count; i++) {
+    g->members[i] = (replica_member){g, i, .offers = offers + (size_t)i * device_count};
   }
-  *out_team = t;
+  *out_group = g;
   return NULL;
 }
 
-team_member *team_member_at(team *t, size_t index) { return &t->members[index]; }
+replica_member *replica_group_at(replica_group *g, size_t index) { return &g->members[index]; }
 
 // These two need the lock.
-static void announce_change(team *t) {
-  t->change_count++;
-  t->stuck_count = 0;
-  t->work.idle = t->left_count;
-  t->work.changes++;
-  pthread_cond_broadcast(&t->changed);
+static void announce_change(replica_group *g) {
+  g->change_count++;
+  g->stuck_count = 0;
+  g->work.idle = g->left_count;
+  g->work.changes++;
+  pthread_cond_broadcast(&g->changed);
 }
 
-static void note_failure(const team_member *m, hilo_code code, const char *reason) {
-  team *t = m->team;
-  if (t->failure) return;
-  t->failure = status_new(code, "replica %d failed: %s", t->first + m->index, reason);
-  if (t->job) mpi_fail(t->job, hilo_status_message(t->failure));
-  announce_change(t);
+static void note_failure(const replica_member *m, hilo_code code, const char *reason) {
+  replica_group *g = m->group;
+  if (g->failure) return;
+  g->failure = status_new(code, "replica %d failed: %s", g->first + m->index, reason);
+  if (g->job) mpi_fail(g->job, hilo_status_message(g->failure));
+  announce_change(g);
 }
 
-void team_note_outcome(team_member *member, const hilo_status *status) {
-  pthread_mutex_lock(&member->team->lock);
+void member_note_outcome(replica_member *member, const hilo_status *status) {
+  pthread_mutex_lock(&member->group->lock);
   member->has_succeeded = !status;
   if (status) note_failure(member, hilo_status_code(status), hilo_status_message(status));
-  pthread_mutex_unlock(&member->team->lock);
+  pthread_mutex_unlock(&member->group->lock);
 }
 
-void team_leave(void *member) {
-  team_member *m = member;
-  team *t = m->team;
-  pthread_mutex_lock(&t->lock);
+void member_leave(void *member) {
+  replica_member *m = member;
+  replica_group *g = m->group;
+  pthread_mutex_lock(&g->lock);
   if (!m->has_succeeded) note_failure(m, HILO_FAILED, "it was cancelled, or earlier work failed");
   m->has_left = true;
-  bool is_last = ++t->left_count == t->count;
-  announce_change(t);
-  pthread_mutex_unlock(&t->lock);
+  bool is_last = ++g->left_count == g->count;
+  announce_change(g);
+  pthread_mutex_unlock(&g->lock);
   if (!is_last) return;
-  if (t->job) mpi_work_end(&t->work);
-  pthread_cond_destroy(&t->changed);
-  pthread_mutex_destroy(&t->lock);
-  hilo_status_free(t->failure);
-  free(t);
+  if (g->job) mpi_work_end(&g->work);
+  pthread_cond_destroy(&g->changed);
+  pthread_mutex_destroy(&g->lock);
+  hilo_status_free(g->failure);
+  free(g);
 }
 
 // One member's part in one exchange.
-typedef struct transfer {
-  team_member *member;
+typedef struct exchange {
+  replica_member *member;
   const atomic_int *cancelled;
   int self;  // among all
   const int32_t *routes;
@@ -128,122 +132,122 @@ typedef struct transfer {
   char *results;
   size_t size, row_size;  // of `rows`, and of each
   uint64_t kind;          // the same only for replicas that are in the same collective
-} transfer;
+} exchange;
 
-static const int32_t *route_of(const transfer *x, int process) {
+static const int32_t *route_of(const exchange *x, int process) {
   return x->routes + (size_t)process * (size_t)(1 + x->source_count);
 }
 
-static size_t offset_for(const transfer *x, int process) {
+static size_t offset_for(const exchange *x, int process) {
   return (size_t)route_of(x, process)[0] * x->row_size;
 }
 
-static bool is_reader(const transfer *x, int process) {
+static bool is_reader(const exchange *x, int process) {
   for (int i = 1; process != x->self && i <= x->source_count; i++) {
     if (route_of(x, process)[i] == x->self) return true;
   }
   return false;
 }
 
-static bool is_local(const team *t, int process) {
-  return process >= t->first && process < t->first + t->count;
+static bool is_local(const replica_group *g, int process) {
+  return process >= g->first && process < g->first + g->count;
 }
 
 // Waits, with the lock held, for a change that `other` should make.
-static hilo_status *wait_for(const transfer *x, const team_member *other) {
-  team *t = other->team;
+static hilo_status *wait_for(const exchange *x, const replica_member *other) {
+  replica_group *g = other->group;
   if (*x->cancelled) return status_new(HILO_CANCELLED, "the run was cancelled");
-  if (t->failure) return status_copy(t->failure);
+  if (g->failure) return status_copy(g->failure);
   if (other->has_left) {
     return status_new(HILO_FAILED, "replica %d ended without reaching this collective",
-                      t->first + other->index);
+                      g->first + other->index);
   }
-  t->stuck_count += x->member->stuck_at != t->change_count;
-  x->member->stuck_at = t->change_count;
-  t->work.idle = t->stuck_count + t->left_count;
-  if (t->stuck_count + t->left_count == t->count) {
+  g->stuck_count += x->member->stuck_at != g->change_count;
+  x->member->stuck_at = g->change_count;
+  g->work.idle = g->stuck_count + g->left_count;
+  if (g->stuck_count + g->left_count == g->count) {
     return status_new(HILO_FAILED, "the replicas wait for each other in different collectives");
   }
-  condition_wait(&t->changed, &t->lock, clock_now() + CANCEL_POLL_NANOSECONDS);
+  condition_wait(&g->changed, &g->lock, clock_now() + CANCEL_POLL_NANOSECONDS);
   return NULL;
 }
 
-// With the lock held, but for the copying.
-static hilo_status *take_row(const transfer *x, team_member *source, char *out_row) {
-  team *t = source->team;
+// Called with the lock held. It lets go of the lock while it copies.
+static hilo_status *take_row(const exchange *x, replica_member *source, char *out_row) {
+  replica_group *g = source->group;
   uint8_t *mine = &source->offers[x->member->index];
   while (*mine != OFFERED) RETURN_IF_ERROR(wait_for(x, source));
   if (source->size != x->size || source->row_size != x->row_size || source->kind != x->kind) {
     return status_new(HILO_FAILED, "replicas %d and %d have reached different collectives", x->self,
-                      t->first + source->index);
+                      g->first + source->index);
   }
   *mine = COPYING;
-  pthread_mutex_unlock(&t->lock);
+  pthread_mutex_unlock(&g->lock);
   memcpy(out_row, source->rows + offset_for(x, x->self), x->row_size);
-  pthread_mutex_lock(&t->lock);
+  pthread_mutex_lock(&g->lock);
   *mine = NO_OFFER;
-  announce_change(t);
+  announce_change(g);
   return NULL;
 }
 
 // Tells apart the pairs of members on two ranks, and the launches that are in flight at once.
-static uint64_t tag_of(const team *t, int sender, int receiver) {
-  return t->work.first_tag + (uint64_t)(sender % t->count * t->count + receiver % t->count);
+static uint64_t tag_of(const replica_group *g, int sender, int receiver) {
+  return g->work.first_tag + (uint64_t)(sender % g->count * g->count + receiver % g->count);
 }
 
-static hilo_status *trade_with_ranks(const transfer *x) {
-  team *t = x->member->team;
+static hilo_status *exchange_with_ranks(const exchange *x) {
+  replica_group *g = x->member->group;
   mpi_message *messages = calloc((size_t)x->process_count + x->source_count, sizeof *messages);
   if (!messages) return status_out_of_memory();
   size_t count = 0;
   for (int i = 0; i < x->source_count; i++) {
     int p = route_of(x, x->self)[1 + i];
-    if (p < 0 || is_local(t, p)) continue;
+    if (p < 0 || is_local(g, p)) continue;
     messages[count++] = (mpi_message){
-        p / t->count,        tag_of(t, p, x->self), false, x->results + i * x->row_size,
+        p / g->count,        tag_of(g, p, x->self), false, x->results + i * x->row_size,
         .size = x->row_size, .kind = x->kind};
   }
   for (int p = 0; p < x->process_count; p++) {
-    if (is_local(t, p) || !is_reader(x, p)) continue;
+    if (is_local(g, p) || !is_reader(x, p)) continue;
     messages[count++] = (mpi_message){
-        p / t->count,        tag_of(t, x->self, p), true, (char *)x->rows + offset_for(x, p),
+        p / g->count,        tag_of(g, x->self, p), true, (char *)x->rows + offset_for(x, p),
         .size = x->row_size, .kind = x->kind};
   }
-  hilo_status *status = mpi_work_transfer(&t->work, messages, count, x->cancelled);
+  hilo_status *status = mpi_work_transfer(&g->work, messages, count, x->cancelled);
   free(messages);
   return status;
 }
 
-static hilo_status *trade(const transfer *x) {
-  team_member *m = x->member;
-  team *t = m->team;
-  pthread_mutex_lock(&t->lock);
+static hilo_status *run_exchange(const exchange *x) {
+  replica_member *m = x->member;
+  replica_group *g = m->group;
+  pthread_mutex_lock(&g->lock);
   m->rows = x->rows;
   m->size = x->size;
   m->row_size = x->row_size;
   m->kind = x->kind;
-  for (int i = 0; i < t->count; i++) m->offers[i] = is_reader(x, t->first + i) ? OFFERED : NO_OFFER;
-  announce_change(t);
-  pthread_mutex_unlock(&t->lock);
-  hilo_status *status = t->job ? trade_with_ranks(x) : NULL;
+  for (int i = 0; i < g->count; i++) m->offers[i] = is_reader(x, g->first + i) ? OFFERED : NO_OFFER;
+  announce_change(g);
+  pthread_mutex_unlock(&g->lock);
+  hilo_status *status = g->job ? exchange_with_ranks(x) : NULL;
 
-  pthread_mutex_lock(&t->lock);
+  pthread_mutex_lock(&g->lock);
   for (int i = 0; !status && i < x->source_count; i++) {
     int p = route_of(x, x->self)[1 + i];
-    if (p == x->self || !is_local(t, p)) continue;
-    status = take_row(x, &t->members[p - t->first], x->results + i * x->row_size);
+    if (p == x->self || !is_local(g, p)) continue;
+    status = take_row(x, &g->members[p - g->first], x->results + i * x->row_size);
   }
-  for (int i = 0; i < t->count; i++) {
-    while (!status && m->offers[i] == OFFERED) status = wait_for(x, &t->members[i]);
-    while (m->offers[i] == COPYING) condition_wait(&t->changed, &t->lock, NEVER);
+  for (int i = 0; i < g->count; i++) {
+    while (!status && m->offers[i] == OFFERED) status = wait_for(x, &g->members[i]);
+    while (m->offers[i] == COPYING) condition_wait(&g->changed, &g->lock, NEVER);
     m->offers[i] = NO_OFFER;
   }
-  pthread_mutex_unlock(&t->lock);
+  pthread_mutex_unlock(&g->lock);
   return status;
 }
 
 // Any program can name the call, so its operands are checked.
-static bool read_transfer(const hilo_custom_call *call, const device_run *run, transfer *x) {
+static bool read_exchange(const hilo_custom_call *call, const device_run *run, exchange *x) {
   if (call->operand_count != 2 || call->result_count != 1) return false;
   hilo_shape rows = call->operand_shapes[0], routes = call->operand_shapes[1];
   hilo_shape results = call->result_shapes[0];
@@ -253,9 +257,9 @@ static bool read_transfer(const hilo_custom_call *call, const device_run *run, t
       routes.dims[1] != 1 + results.dims[0] || results.dims[0] > routes.dims[0]) {
     return false;
   }
-  *x = (transfer){.member = run->member,
+  *x = (exchange){.member = run->member,
                   .cancelled = run->cancelled,
-                  .self = run->member->team->first + run->member->index,
+                  .self = run->member->group->first + run->member->index,
                   .routes = call->operands[1],
                   .process_count = (int)routes.dims[0],
                   .source_count = (int)results.dims[0],
@@ -273,13 +277,13 @@ static bool read_transfer(const hilo_custom_call *call, const device_run *run, t
   return true;
 }
 
-hilo_status *team_exchange(void *state, const hilo_custom_call *call) {
+hilo_status *exchange_rows(void *state, const hilo_custom_call *call) {
   const device_run *run = state;
-  transfer x;
+  exchange x;
   if (!run || !run->member) {
     return status_new(HILO_UNSUPPORTED, "only the replicas of Hilo's own devices exchange arrays");
   }
-  if (!read_transfer(call, run, &x)) return status_new(HILO_INVALID, "its operands do not fit");
+  if (!read_exchange(call, run, &x)) return status_new(HILO_INVALID, "its operands do not fit");
   if (!x.row_size) return NULL;
   for (int i = 0; i < x.source_count; i++) {
     int p = route_of(&x, x.self)[1 + i];
@@ -287,7 +291,7 @@ hilo_status *team_exchange(void *state, const hilo_custom_call *call) {
     if (p < 0) memset(row, 0, x.row_size);
     if (p == x.self) memcpy(row, x.rows + offset_for(&x, p), x.row_size);
   }
-  return trade(&x);
+  return run_exchange(&x);
 }
 
 static void leave_job(void *client) {
