@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "draws/draws.h"
-#include "draws/files/csv/layout.h"
+#include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
 #include "draws/files/notes.h"
 #include "ir/tensor.h"

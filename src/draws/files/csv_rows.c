@@ -7,7 +7,7 @@
 
 #include "base/integers.h"
 #include "base/table.h"
-#include "draws/files/csv/layout.h"
+#include "draws/files/csv_layout.h"
 
 // What programs call the columns that number chains and draws. The first of `draws` that holds
 // whole numbers orders a chain.

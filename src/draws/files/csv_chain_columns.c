@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "draws/files/csv/layout.h"
+#include "draws/files/csv_layout.h"
 
 typedef struct chain_column {
   long chain;  // from 1; 0 if the column's name gives none

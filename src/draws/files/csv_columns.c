@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "draws/files/csv/layout.h"
+#include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
 #include "draws/files/notes.h"
 #include "ir/tensor.h"

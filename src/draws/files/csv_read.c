@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "base/integers.h"
-#include "draws/files/csv/layout.h"
+#include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
 #include "draws/files/join.h"
 #include "draws/files/notes.h"
