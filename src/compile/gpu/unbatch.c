@@ -1,129 +1,59 @@
-// Loops that JAX's vmap has made run many problems in lockstep, and on a GPU would launch kernels
-// on every trip. If some length `size` is that of at most one axis of each value, and no op mixes
-// the indices on those axes, then the loop is `size` copies of itself with that length set to 1.
+// Unbatching: undoing a vmap that has left no mark, so that one GPU kernel runs a whole loop.
+//
+// JAX's vmap of a scan is a loop that runs many problems in lockstep, and would launch GPU kernels
+// on every trip. If the problems never meet (see compile/lower/batch_axis.h), the loop is a batch
+// of copies of itself, in each of which the batch axis has length 1.
+//
+//   before   %r = while(%h: f32[4096,8]) { ... tanh(dot_general(%h, %w)) ... }
+//   after    %r = hilo.batch(%w, %h) {size = 4096}, whose element function is
+//              while(%h: f32[1,8]) { ... tanh(dot_general(%h, %w)) ... }
 #include "compile/gpu/batches.h"
+#include "compile/lower/batch_axis.h"
+#include "ir/axes.h"
 #include "ir/emit.h"
 #include "rewrite/captures.h"
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
-#include "transform/batch/batcher.h"
 
 enum { LEAST_SIZE = 32, ENOUGH_FOR_THREADS = 256 };
-
-static int batch_axis(const ir_value *x, int64_t size) { return dims_find(value_dims(x), size); }
-
-// ---- Whether the elements are apart.
-
-static bool has_one_batch_axis(ir_value *const *values, int count, int64_t size) {
-  for (int i = 0; i < count; i++) {
-    const ir_type *t = values[i]->type;
-    int axis = batch_axis(values[i], size);
-    if (t->rank == HILO_MAX_RANK ||
-        dims_find(dims_from(t->dims + axis + 1, t->rank - axis - 1), size) >= 0)
-      return false;
-  }
-  return true;
-}
-
-static bool lists(const ir_op *op, const char *name, int axis) {
-  return dims_find(attrs_dims(op->attrs, name), axis) >= 0;
-}
-
-static bool pads(const ir_op *op, int axis) {
-  return attrs_dims(op->attrs, "edge_padding_low").at[axis] ||
-         attrs_dims(op->attrs, "interior_padding").at[axis];
-}
-
-// Each element must have its own indices, and must not reach into another's part of the operand.
-static bool indexes_apart(const ir_op *op, int64_t size) {
-  bool gathers = op->code == OP_GATHER;
-  indexing x = indexing_of(op);
-  int operand = batch_axis(op->operands[0], size),
-      indices = batch_axis(op->operands[gathers ? 1 : op->result_count], size);
-  if (indices < 0 || indices == x.index_vector_axis) return false;
-  return operand < 0 ? gathers : dims_find(x.operand_batching, operand) >= 0;
-}
-
-// For an op with a batched operand or result. Where it keeps an axis's length, it mostly keeps its
-// indices.
-static bool keeps_apart(const ir_op *op, int64_t size) {
-  int to = batch_axis(op->results[0], size),
-      from = op->operand_count ? batch_axis(op->operands[0], size) : -1;
-  if (to < 0) return false;
-  switch (op->code) {
-    case OP_CONSTANT: return value_is_splat(op->results[0], &(scalar){0});
-    case OP_IOTA: return attrs_int(op->attrs, "iota_dimension", 0) != to;
-    case OP_BROADCAST_IN_DIM:
-    case OP_TRANSPOSE:
-    case OP_REDUCE:
-    case OP_DOT_GENERAL: return true;
-    case OP_RESHAPE:
-      return from >= 0 && dims_strides(value_dims(op->operands[0])).at[from] ==
-                              dims_strides(value_dims(op->results[0])).at[to];
-    case OP_BITCAST_CONVERT:
-    case OP_SLICE:
-    case OP_DYNAMIC_SLICE: return from == to;
-    case OP_DYNAMIC_UPDATE_SLICE: return batch_axis(op->operands[1], size) == to;
-    case OP_PAD: return from == to && !pads(op, to);
-    case OP_REVERSE: return !lists(op, "dimensions", to);
-    case OP_CONCATENATE: return attrs_int(op->attrs, "dimension", 0) != to;
-    case OP_SORT:
-      return (attrs_int(op->attrs, "dimension", -1) + op->results[0]->type->rank) %
-                 op->results[0]->type->rank !=
-             to;
-    case OP_CHOLESKY:
-    case OP_TRIANGULAR_SOLVE: return to < op->results[0]->type->rank - 2;
-    case OP_GATHER:
-    case OP_SCATTER: return indexes_apart(op, size);
-    default: return opcode_is(op->code, ELEMENTWISE);
-  }
-}
-
-static bool any_has_axis(ir_value *const *values, int count, int64_t size) {
-  for (int i = 0; i < count; i++) {
-    if (batch_axis(values[i], size) >= 0) return true;
-  }
-  return false;
-}
-
-static bool is_separable(const ir_op *op, int64_t size) {
-  if (op->code == OP_CUSTOM_CALL || opcode_is(op->code, EFFECTS) ||
-      !has_one_batch_axis(op->operands, op->operand_count, size) ||
-      !has_one_batch_axis(op->results, op->result_count, size))
-    return false;
-  for (int r = 0; r < op->region_count; r++) {
-    FOR_EACH_OP (inner, op->regions[r]) {
-      if (!is_separable(inner, size)) return false;
-    }
-  }
-  bool batched = any_has_axis(op->operands, op->operand_count, size) ||
-                 any_has_axis(op->results, op->result_count, size);
-  return op_is_control(op) || !batched || keeps_apart(op, size);
-}
 
 // ---- One element's loop.
 
 typedef struct narrower {
   ir_builder b;
   arena *scratch;
-  int64_t size;
+  const axis_classes *classes;
   ir_value **copies;  // by id
 } narrower;
 
+static const ir_type *narrowed_type(const narrower *n, const ir_value *value, int64_t axis) {
+  if (axis < 0) return value->type;
+  dims shape = value_dims(value);
+  shape.at[axis] = 1;
+  return type_with_shape(n->b.arena, value->type, shape);
+}
+
 static const ir_type **narrowed_types(const narrower *n, ir_value *const *values, int count) {
-  const ir_type **types = ir_types_of(n->scratch, values, count);
-  for (int i = 0; i < count; i++) {
-    dims shape = value_dims(values[i]);
-    int axis = dims_find(shape, n->size);
-    if (axis < 0) continue;
-    shape.at[axis] = 1;
-    types[i] = type_with_shape(n->b.arena, types[i], shape);
-  }
+  const ir_type **types = NEW_ARRAY(n->scratch, const ir_type *, count);
+  for (int i = 0; i < count; i++)
+    types[i] = narrowed_type(n, values[i], batch_axis_of(n->classes, values[i]));
   return types;
 }
 
-static ir_value **copies_of(const narrower *n, ir_value *const *values, int count) {
+// `axis` is where the reader expects the batch. A splat is made anew for each reader, in that
+// shape.
+static ir_value *copy_of(narrower *n, const ir_value *value, int64_t axis) {
+  scalar element;
+  if (!value_is_splat(value, &element)) return n->copies[value->id];
+  return emit_splat(&n->b, narrowed_type(n, value, axis), element);
+}
+
+// For values that become the results of a loop or a branch; with NULL for `control`, for scalars.
+static ir_value **copies_of(narrower *n, ir_value *const *values, int count, const ir_op *control) {
   ir_value **copies = NEW_ARRAY(n->scratch, ir_value *, count);
-  for (int i = 0; i < count; i++) copies[i] = n->copies[values[i]->id];
+  for (int i = 0; i < count; i++)
+    copies[i] =
+        copy_of(n, values[i], control ? batch_axis_of(n->classes, control->results[i]) : -1);
   return copies;
 }
 
@@ -132,15 +62,9 @@ static void set_copies(const narrower *n, ir_value *const *values, ir_value *con
   for (int i = 0; i < count; i++) n->copies[values[i]->id] = copies[i];
 }
 
-static bool copy_splat(narrower *n, ir_value *value) {
-  scalar element;
-  if (!value_is_splat(value, &element)) return false;
-  n->copies[value->id] = emit_splat(&n->b, narrowed_types(n, &value, 1)[0], element);
-  return true;
-}
-
 static void copy_op(narrower *n, const ir_op *op) {
-  if (op->code == OP_CONSTANT && copy_splat(n, op->results[0])) return;
+  if (op->result_count && value_is_splat(op->results[0], &(scalar){0})) return;
+  bool is_loop = op->code == OP_WHILE;
   ir_draft draft = ir_draft_of(n->scratch, op);
   ir_block **regions = NEW_ARRAY(n->scratch, ir_block *, op->region_count);
   for (int r = 0; r < op->region_count; r++) {
@@ -149,60 +73,66 @@ static void copy_op(narrower *n, const ir_op *op) {
     set_copies(n, block->arguments, ir_begin_block(&n->b, types, block->argument_count)->arguments,
                block->argument_count);
     FOR_EACH_OP (inner, block) copy_op(n, inner);
-    regions[r] =
-        ir_end_block(&n->b, copies_of(n, block->results, block->result_count), block->result_count);
+    const ir_op *control = op_is_control(op) && !(is_loop && r == 0) ? op : NULL;
+    regions[r] = ir_end_block(&n->b, copies_of(n, block->results, block->result_count, control),
+                              block->result_count);
   }
+  int axis = has_axis_map(op) ? batch_axis_of(n->classes, op->results[0]) : -1;
+  ir_value **operands = NEW_ARRAY(n->scratch, ir_value *, op->operand_count);
+  for (int k = 0; k < op->operand_count; k++) {
+    int64_t source = axis < 0 ? -1 : source_axes(op, k).at[axis];
+    operands[k] =
+        copy_of(n, op->operands[k], is_loop ? batch_axis_of(n->classes, op->results[k]) : source);
+  }
+  if (axis >= 0) draft.attrs = attrs_with_axis_length(n->b.arena, op, axis, 1);
   draft.regions = regions;
-  draft.operands = copies_of(n, op->operands, op->operand_count);
+  draft.operands = operands;
   draft.result_types = narrowed_types(n, op->results, op->result_count);
-  int axis = op->code == OP_SLICE || op->code == OP_DYNAMIC_SLICE
-                 ? batch_axis(op->results[0], n->size)
-                 : -1;
-  if (axis >= 0) {
-    const char *name = op->code == OP_SLICE ? "limit_indices" : "slice_sizes";
-    dims ends = attrs_dims(op->attrs, name);
-    ends.at[axis] = 1;
-    draft.attrs = changed_attrs(n->b.arena, op->attrs, ATTRS(attr_dims(n->b.arena, name, ends)));
-  }
   n->b.location = op->location;
   set_copies(n, op->results, ir_append(&n->b, &draft), op->result_count);
 }
 
+// What the loop reads from outside, but for splats.
 static value_list inputs_of(arena *a, const ir_op *loop) {
-  value_list inputs = captured_by(a, loop->regions, loop->region_count);
-  for (int i = 0; i < loop->operand_count; i++) PUSH(a, inputs, loop->operands[i]);
+  value_list all = captured_by(a, loop->regions, loop->region_count), inputs = {0};
+  for (int i = 0; i < loop->operand_count; i++) PUSH(a, all, loop->operands[i]);
+  for (int i = 0; i < all.count; i++) {
+    if (!value_is_splat(all.at[i], &(scalar){0})) PUSH(a, inputs, all.at[i]);
+  }
   return inputs;
 }
+
+// A module whose one function, @element, takes the loop's inputs and gives its results.
+static const hilo_module *outline_element(arena *a, const hilo_module *source, const ir_op *loop,
+                                          const axis_classes *classes) {
+  value_list inputs = inputs_of(a, loop);
+  hilo_module *module = module_new(a, source);
+  narrower n = {{.arena = &module->arena},
+                a,
+                classes,
+                NEW_ARRAY(a, ir_value *, source->functions.at[0]->value_count)};
+  n.b = ir_begin_function(module, "element", true, narrowed_types(&n, inputs.at, inputs.count),
+                          inputs.count);
+  set_copies(&n, inputs.at, n.b.block->arguments, inputs.count);
+  copy_op(&n, loop);
+  ir_end_block(&n.b, copies_of(&n, loop->results, loop->result_count, loop), loop->result_count);
+  return module;
+}
+
+// ---- Choosing loops, the outermost first.
 
 typedef struct unbatcher {
   arena *arena;
   const hilo_module *module;
   int64_t block_work;
   batches *found;
-  table chosen;  // from a loop's address to its batch
+  table chosen;  // from a loop's address to its `batched_loop`
 } unbatcher;
 
-// The element takes the loop's inputs, but for splats, which it makes for itself.
-static const plan *plan_one_loop(const unbatcher *u, const ir_op *loop, int64_t size) {
-  value_list inputs = inputs_of(u->arena, loop), taken = {0};
-  for (int i = 0; i < inputs.count; i++) {
-    if (!value_is_splat(inputs.at[i], &(scalar){0})) PUSH(u->arena, taken, inputs.at[i]);
-  }
-  hilo_module *module = module_new(u->arena, u->module);
-  narrower n = {{.arena = &module->arena},
-                u->arena,
-                size,
-                NEW_ARRAY(u->arena, ir_value *, u->module->functions.at[0]->value_count)};
-  n.b = ir_begin_function(module, "element", true, narrowed_types(&n, taken.at, taken.count),
-                          taken.count);
-  set_copies(&n, taken.at, n.b.block->arguments, taken.count);
-  for (int i = 0; i < inputs.count; i++) copy_splat(&n, inputs.at[i]);
-  copy_op(&n, loop);
-  ir_end_block(&n.b, copies_of(&n, loop->results, loop->result_count), loop->result_count);
-  return plan_element(u->arena, module, "element");
-}
-
-// ---- Choosing loops, the outermost first.
+typedef struct batched_loop {
+  batch batch;
+  const axis_classes *classes;
+} batched_loop;
 
 static int64_t parallelism_in_loops(const block_plan *body) {
   int64_t parallelism = 0;
@@ -215,27 +145,37 @@ static int64_t parallelism_in_loops(const block_plan *body) {
 }
 
 // Lockstep is left alone where one block can do it, or each element has work for several.
-static bool try_size(unbatcher *u, const ir_op *loop, int64_t size) {
-  if (size < LEAST_SIZE || !is_separable(loop, size)) return false;
-  batch found = {plan_one_loop(u, loop, size), .size = size};
-  int64_t parallelism = parallelism_in_loops(found.plan->body);
+static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
+  const hilo_module *element = outline_element(u->arena, u->module, loop, classes);
+  if (module_has_opcode(element, OP_CUSTOM_CALL)) return false;
+  batched_loop found = {{plan_element(u->arena, element, "element"), .size = size}, classes};
+  int64_t parallelism = parallelism_in_loops(found.batch.plan->body);
   if (parallelism > u->block_work ||
       (size < ENOUGH_FOR_THREADS && size * parallelism <= u->block_work))
     return false;
-  found.level = choose_level(size, parallelism, u->block_work);
+  found.batch.level = choose_level(size, parallelism, u->block_work);
   *table_slot(u->arena, &u->chosen, (const void *)&loop, sizeof(void *)) =
-      COPY_ARRAY(u->arena, batch, &found, 1);
+      COPY_ARRAY(u->arena, batched_loop, &found, 1);
   return true;
 }
 
+// Tries the first independent axis of each length, since each try plans an element.
 static bool try_loop(unbatcher *u, const ir_op *loop) {
   enum { MOST_TRIED = 8 };
+  for (int i = 0; i < loop->result_count; i++) {
+    if (loop->results[i]->type->rank == HILO_MAX_RANK) return false;  // it could not gain an axis
+  }
+  if (op_has_effects(loop)) return false;
+  axis_classes *classes = classify_axes(u->arena, loop);
   dims tried = NO_DIMS;
   for (int i = 0; i < loop->result_count; i++) {
     dims shape = value_dims(loop->results[i]);
     for (int d = 0; d < shape.count && tried.count < MOST_TRIED; d++) {
-      if (shape.at[d] < LEAST_SIZE || dims_find(tried, shape.at[d]) >= 0) continue;
-      if (try_size(u, loop, shape.at[d])) return true;
+      if (shape.at[d] < LEAST_SIZE || dims_find(tried, shape.at[d]) >= 0 ||
+          !is_independent_axis(classes, i, d))
+        continue;
+      choose_batch_axis(classes, i, d);
+      if (try_batch(u, loop, classes, shape.at[d])) return true;
       dims_push(&tried, shape.at[d]);
     }
   }
@@ -251,24 +191,23 @@ static void choose_loops(unbatcher *u, const ir_block *block) {
 
 static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
   unbatcher *u = b->state;
-  const batch *found = op->code == OP_WHILE
-                           ? table_find(&u->chosen, (const void *)&b->original, sizeof(void *))
-                           : NULL;
+  const ir_op *original = b->original;
+  const batched_loop *found =
+      op->code == OP_WHILE ? table_find(&u->chosen, (const void *)&original, sizeof(void *)) : NULL;
   if (!found) return false;
-  value_list inputs = inputs_of(u->arena, op), operands = {0};
+  value_list inputs = inputs_of(u->arena, op), originals = inputs_of(u->arena, original);
   for (int i = 0; i < inputs.count; i++) {
-    int axis = batch_axis(inputs.at[i], found->size);
-    if (!value_is_splat(inputs.at[i], &(scalar){0}))
-      PUSH(u->arena, operands, axis < 0 ? inputs.at[i] : emit_move_axis(b, inputs.at[i], axis, 0));
+    int axis = batch_axis_of(found->classes, originals.at[i]);
+    if (axis >= 0) inputs.at[i] = emit_move_axis(b, inputs.at[i], axis, 0);
   }
-  ir_value **results = append_batch(b, u->arena, u->found, *found, operands.at);
+  ir_value **results = append_batch(b, u->arena, u->found, found->batch, inputs.at);
   for (int i = 0; i < op->result_count; i++) {
     dims shape = value_dims(op->results[i]);
-    int axis = dims_find(shape, found->size);
+    int axis = batch_axis_of(found->classes, original->results[i]);
     if (axis < 0) {
       out_results[i] = emit_reshape(b, emit_slice_axis(b, results[i], 0, 0, 1), shape);
     } else {
-      shape = dims_join(DIMS(found->size), dims_take(shape, dims_others(DIMS(axis), shape.count)));
+      shape = dims_take(shape, dims_join(DIMS(axis), dims_others(DIMS(axis), shape.count)));
       out_results[i] = emit_move_axis(b, emit_reshape(b, results[i], shape), 0, axis);
     }
   }

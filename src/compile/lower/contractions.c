@@ -127,11 +127,6 @@ ir_value *lower_dot(ir_builder *b, const ir_op *op) {
   return emit_transpose(b, multiply_and_sum(b, sides, &axes, order, by_rows), dims_inverse(order));
 }
 
-ir_value *lower_dot_to_sum(ir_builder *b, const ir_op *op) {
-  dot_axes axes = dot_axes_of(op);
-  return multiply_and_sum(b, op->operands, &axes, dims_range(0, op->results[0]->type->rank), false);
-}
-
 ir_value *lower_transposed_dot(ir_builder *b, const ir_op *transpose) {
   const ir_op *dot = defined_by(transpose->operands[0], OP_DOT_GENERAL);
   if (!dot) return NULL;

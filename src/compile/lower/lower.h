@@ -43,9 +43,6 @@ bool lower_extreme_position(ir_builder *b, const ir_op *reduce, ir_value **out_r
 // lower_scatters.c: returns NULL if the scatter is best left as it is.
 ir_value *lower_scatter(ir_builder *b, const ir_op *op);
 
-// A dot as a product and a sum, whose first axes are the result's.
-ir_value *lower_dot_to_sum(ir_builder *b, const ir_op *op);
-
 // columns.c: gives each column of a loop's tall and narrow carries a carry of its own.
 const hilo_module *split_columns(arena *owner, const hilo_module *module);
 

@@ -2,6 +2,7 @@
 #include "base/integers.h"
 #include "compile/math/arithmetic.h"
 #include "compile/plan/phases.h"
+#include "ir/axes.h"
 
 bool is_view(const ir_op *op) {
   switch (op->code) {
@@ -94,48 +95,18 @@ void record_captures(plan *p, const ir_op *op, step *s) {
   if (op->region_count) record_captures_of(p, op->regions[0], op->regions[0], s);
 }
 
-// For each axis of an op's result, the axis of operand `k` that has the very same index, or -1.
-static dims matching_axes(const ir_op *op, int k) {
-  const ir_type *result = op->results[0]->type, *operand = op->operands[k]->type;
-  dims axes = dims_repeat(-1, result->rank), changed = NO_DIMS;
-  switch (op->code) {
-    case OP_BROADCAST_IN_DIM: {
-      dims targets = attrs_dims(op->attrs, "broadcast_dimensions");
-      for (int d = 0; d < targets.count; d++) axes.at[targets.at[d]] = d;
-      return axes;
-    }
-    case OP_TRANSPOSE: return attrs_dims(op->attrs, "permutation");
-    case OP_REDUCE: return dims_others(attrs_dims(op->attrs, "dimensions"), operand->rank);
-    case OP_GATHER: {
-      if (k == 0) return axes;
-      indexing x = indexing_of(op);
-      dims batch = dims_others(x.window_axes, result->rank);
-      for (int i = 0; i < batch.count; i++) axes.at[batch.at[i]] = i + (i >= x.index_vector_axis);
-      return axes;
-    }
-    case OP_REVERSE: changed = attrs_dims(op->attrs, "dimensions"); break;
-    case OP_WINDOWS: changed = attrs_dims(op->attrs, "axes"); break;
-    case OP_SLICE:
-    case OP_DYNAMIC_SLICE: break;
-    default: return axes;  // pads and the like also read, and drop, elements beyond their own rows
-  }
-  for (int d = 0; d < operand->rank; d++) {
-    bool unchanged = dims_find(changed, d) < 0 || operand->dims[d] == 1;
-    if (unchanged) axes.at[d] = d;
-  }
-  return axes;
-}
-
-// The number of rows that the leading axes common to an op's result and its operand make.
+// The number of independent row blocks between an op's result and its operand: the product of their
+// leading axes, as far as those are parallel and in the same order.
 static int64_t common_rows(const ir_op *op, int k) {
+  // A pad and the like may load elements beyond their own rows, which a mask then drops.
+  if (!has_axis_map(op) || is_pieced(op)) return 1;
   const ir_type *result = op->results[0]->type, *operand = op->operands[k]->type;
-  dims axes = matching_axes(op, k);
+  dims sources = source_axes(op, k);
   int64_t rows = 1;
   for (int d = 0, next = 0; d < result->rank; d++) {
     if (result->dims[d] == 1) continue;
     while (next < operand->rank && operand->dims[next] == 1) next++;
-    if (next == operand->rank || axes.at[d] != next || operand->dims[next] != result->dims[d])
-      break;
+    if (sources.at[d] != next || !is_parallel_axis(op, d)) break;
     rows *= operand->dims[next++];
   }
   return rows;

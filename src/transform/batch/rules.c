@@ -2,76 +2,9 @@
 // op leaves alone.
 #include <string.h>
 
+#include "ir/axes.h"
 #include "transform/batch/batcher.h"
 #include "transform/linalg/routines.h"
-
-// What an attribute becomes when the operands gain a first axis.
-typedef enum adjustment {
-  SHIFT,           // an axis, or a list of them
-  SHIFT_AND_KEEP,  // a list of axes, in which the new one stays first
-  // A list with an entry for each axis, or two.
-  PREPEND_ZERO,
-  PREPEND_TWO_ZEROS,
-  PREPEND_ONE,
-  PREPEND_SIZE,
-} adjustment;
-
-static const struct {
-  ir_opcode code;
-  adjustment adjustment;
-  const char *name;
-} kAdjustments[] = {
-    {OP_BROADCAST_IN_DIM, SHIFT_AND_KEEP, "broadcast_dimensions"},
-    {OP_TRANSPOSE, SHIFT_AND_KEEP, "permutation"},
-    {OP_MAP, SHIFT_AND_KEEP, "dimensions"},
-    {OP_REVERSE, SHIFT, "dimensions"},
-    {OP_REDUCE, SHIFT, "dimensions"},
-    {OP_CONCATENATE, SHIFT, "dimension"},
-    {OP_SORT, SHIFT, "dimension"},
-    {OP_SLICE, PREPEND_ZERO, "start_indices"},
-    {OP_SLICE, PREPEND_SIZE, "limit_indices"},
-    {OP_SLICE, PREPEND_ONE, "strides"},
-    {OP_PAD, PREPEND_ZERO, "edge_padding_low"},
-    {OP_PAD, PREPEND_ZERO, "edge_padding_high"},
-    {OP_PAD, PREPEND_ZERO, "interior_padding"},
-    {OP_REDUCE_WINDOW, PREPEND_ONE, "window_dimensions"},
-    {OP_REDUCE_WINDOW, PREPEND_ONE, "window_strides"},
-    {OP_REDUCE_WINDOW, PREPEND_ONE, "base_dilations"},
-    {OP_REDUCE_WINDOW, PREPEND_ONE, "window_dilations"},
-    {OP_REDUCE_WINDOW, PREPEND_TWO_ZEROS, "padding"},
-    {OP_SELECT_AND_SCATTER, PREPEND_ONE, "window_dimensions"},
-    {OP_SELECT_AND_SCATTER, PREPEND_ONE, "window_strides"},
-    {OP_SELECT_AND_SCATTER, PREPEND_TWO_ZEROS, "padding"},
-};
-
-static ir_attr adjusted(const batching *s, ir_attr attr, adjustment how) {
-  if (attr.kind == ATTR_INT) {
-    attr.integer += attr.integer >= 0;  // a negative axis counts from the end
-    return attr;
-  }
-  int added = how == SHIFT ? 0 : how == PREPEND_TWO_ZEROS ? 2 : 1;
-  int64_t *ints = NEW_ARRAY(s->b->arena, int64_t, added + attr.count);
-  if (how == PREPEND_ONE) ints[0] = 1;
-  if (how == PREPEND_SIZE) ints[0] = s->job->size;
-  for (int64_t i = 0; i < attr.count; i++) {
-    ints[added + i] = attr.ints[i] + (how == SHIFT || how == SHIFT_AND_KEEP);
-  }
-  attr.ints = ints;
-  attr.count += added;
-  return attr;
-}
-
-static ir_attrs adjusted_attrs(const batching *s, const ir_op *op) {
-  ir_attr *attrs = COPY_ARRAY(s->job->scratch, ir_attr, op->attrs.at, op->attrs.count);
-  for (int i = 0; i < COUNT_OF(kAdjustments); i++) {
-    if (kAdjustments[i].code != op->code) continue;
-    const ir_attr *attr = attrs_find(op->attrs, kAdjustments[i].name);
-    // Where there are axes, an empty list stands for the default.
-    if (!attr || (attr->kind == ATTR_INTS && !attr->count && op->operands[0]->type->rank)) continue;
-    attrs[attr - op->attrs.at] = adjusted(s, *attr, kAdjustments[i].adjustment);
-  }
-  return (ir_attrs){attrs, op->attrs.count};
-}
 
 // How many of the last operands are scalars that must stay so.
 static int count_initial_values(const ir_op *op) {
@@ -89,7 +22,7 @@ static void batch_along_first_axis(batching *s, const ir_op *op) {
   for (int i = 0; i < op->operand_count - count_initial_values(op); i++) {
     operands[i] = batch_of(s, op->operands[i]);
   }
-  append_batched(s, op, operands, adjusted_attrs(s, op));
+  append_batched(s, op, operands, attrs_with_first_axis(s->b->arena, op, s->job->size));
 }
 
 // The call is written anew, since its layouts depend on its rank.
@@ -120,7 +53,8 @@ static void batch_elementwise(batching *s, const ir_op *op) {
 
 static ir_value *pad_with_zeros(batching *s, const ir_op *pad, ir_value *x) {
   ir_value *zero = emit_full(s->b, type_with_shape(s->b->arena, x->type, NO_DIMS), 0);
-  return emit_op(s->b, OP_PAD, (ir_value *[]){x, zero}, 2, adjusted_attrs(s, pad), NULL);
+  ir_attrs attrs = attrs_with_first_axis(s->b->arena, pad, s->job->size);
+  return emit_op(s->b, OP_PAD, (ir_value *[]){x, zero}, 2, attrs, NULL);
 }
 
 // Each element has its own padding value.
@@ -146,7 +80,7 @@ static void batch_dimension_size(batching *s, const ir_op *op) {
   append_batched(s, op, counterparts(s, op->operands, 1), ATTRS(axis));
 }
 
-// A draw's parameters are scalars, so elements that have their own must take turns.
+// A draw's parameters are scalars, so elements that have their own draw one after another.
 static void batch_rng(batching *s, const ir_op *op) {
   if (any_batched(s->analysis, op->operands, op->operand_count)) {
     batch_in_loop(s, op);
@@ -192,22 +126,6 @@ static batch_rule *rule_for(const batching *s, const ir_op *op) {
   if (opcode_is(op->code, ELEMENTWISE)) return batch_elementwise;
   if (has_batched_combiner(s, op)) return op->code == OP_PAD ? batch_padding : batch_in_loop;
   switch (op->code) {
-    case OP_BITCAST_CONVERT:
-    case OP_RESHAPE:
-    case OP_BROADCAST_IN_DIM:
-    case OP_TRANSPOSE:
-    case OP_REVERSE:
-    case OP_SLICE:
-    case OP_PAD:
-    case OP_CONCATENATE:
-    case OP_SORT:
-    case OP_TOP_K:
-    case OP_MAP:
-    case OP_REDUCE:
-    case OP_REDUCE_WINDOW:
-    case OP_SELECT_AND_SCATTER:
-    case OP_FFT:
-    case OP_CHOLESKY:
     case OP_AFTER_ALL:
     case OP_TUPLE:
     case OP_GET_TUPLE_ELEMENT: return batch_along_first_axis;
@@ -224,7 +142,7 @@ static batch_rule *rule_for(const batching *s, const ir_op *op) {
     case OP_RNG: return batch_rng;
     case OP_SHARDING_CONSTRAINT: return drop_sharding;
     case OP_CUSTOM_CALL: return lapack_call_of(op).routine ? batch_lapack_call : batch_in_loop;
-    default: return batch_in_loop;
+    default: return has_axis_map(op) ? batch_along_first_axis : batch_in_loop;
   }
 }
 

@@ -1,7 +1,7 @@
 #include "transform/collectives/propagate.h"
 
 #include "base/attempt.h"
-#include "ir/geometry.h"
+#include "ir/axes.h"
 
 typedef struct propagation {
   arena *arena;
@@ -19,26 +19,19 @@ static sharding *sharding_of(propagation *p, const ir_value *x) {
   return p->of[x->id];
 }
 
-// Says that axis `to` of `result` runs along axis `from` of `source`.
-static void follow(propagation *p, const ir_value *result, int64_t to, const ir_value *source,
-                   int64_t from) {
+// Says that each axis of `result` runs along the axis of `source` that `sources` lists for it.
+static void follow(propagation *p, const ir_value *result, const ir_value *source, dims sources) {
   if (!p->of[source->id] || !type_is_concrete(result->type)) return;
-  sharding_adopt(sharding_of(p, result), (int)to, result->type->dims[to], p->of[source->id],
-                 (int)from);
+  for (int d = 0; d < sources.count; d++) {
+    if (sources.at[d] < 0) continue;
+    sharding_adopt(sharding_of(p, result), d, result->type->dims[d], p->of[source->id],
+                   (int)sources.at[d]);
+  }
 }
-
-// The same for pairs of axes.
-static void follow_axes(propagation *p, const ir_value *result, dims to, const ir_value *source,
-                        dims from) {
-  for (int i = 0; i < from.count && i < to.count; i++)
-    follow(p, result, to.at[i], source, from.at[i]);
-}
-
-static dims axes_of(const ir_value *x) { return dims_range(0, x->type->rank); }
 
 static void follow_alike(propagation *p, const ir_value *result, const ir_value *source) {
-  if (source->type->rank != result->type->rank) return;
-  follow_axes(p, result, axes_of(result), source, axes_of(source));
+  int rank = result->type->rank;
+  if (source->type->rank == rank) follow(p, result, source, dims_range(0, rank));
 }
 
 static void follow_pairwise(propagation *p, ir_value *const *results, ir_value *const *sources,
@@ -46,47 +39,18 @@ static void follow_pairwise(propagation *p, ir_value *const *results, ir_value *
   for (int i = 0; i < count; i++) follow_alike(p, results[i], sources[i]);
 }
 
-// Two axes begin at the same place if the axes before each hold equally many elements.
-static void follow_reshape(propagation *p, const ir_value *result, const ir_value *source) {
-  int64_t before_to = 1;
-  for (int to = 0; to < result->type->rank; before_to *= result->type->dims[to++]) {
-    int64_t before_from = 1;
-    for (int from = 0; from < source->type->rank; before_from *= source->type->dims[from++]) {
-      if (before_from == before_to) follow(p, result, to, source, from);
+// An op without an axis map, such as a custom call, is taken to keep the axes of any operand that
+// has its result's rank.
+static void follow_operands(propagation *p, const ir_op *op) {
+  for (int i = 0; i < op->result_count; i++) {
+    for (int k = 0; k < op->operand_count; k++) {
+      if (has_axis_map(op)) {
+        follow(p, op->results[i], op->operands[k], source_axes(op, k));
+      } else {
+        follow_alike(p, op->results[i], op->operands[k]);
+      }
     }
   }
-}
-
-static void follow_dot(propagation *p, const ir_op *op) {
-  dot_axes axes = dot_axes_of(op);
-  const ir_value *result = op->results[0];
-  int first_free = axes.batch[0].count;
-  for (int side = 0; side < 2; first_free += axes.free[side++].count) {
-    follow_axes(p, result, axes_of(result), op->operands[side], axes.batch[side]);
-    follow_axes(p, result, dims_range(first_free, result->type->rank), op->operands[side],
-                axes.free[side]);
-  }
-}
-
-static void follow_convolution(propagation *p, const ir_op *op) {
-  convolution_axes axes = convolution_axes_of(op);
-  follow(p, op->results[0], axes.output_batch, op->operands[0], axes.input_batch);
-  follow_axes(p, op->results[0], axes.output_spatial, op->operands[0], axes.input_spatial);
-  follow(p, op->results[0], axes.output_feature, op->operands[1], axes.kernel_output);
-}
-
-static void follow_gather(propagation *p, const ir_op *op) {
-  indexing x = indexing_of(op);
-  const ir_value *result = op->results[0], *source = op->operands[0], *indices = op->operands[1];
-  dims batch = dims_others(x.window_axes, result->type->rank);
-  dims indices_batch = dims_others(DIMS(x.index_vector_axis), indices->type->rank);
-  follow_axes(p, result, batch, indices, indices_batch);
-  for (int i = 0; i < x.operand_batching.count; i++) {
-    follow(p, result, batch.at[dims_find(indices_batch, x.indices_batching.at[i])], source,
-           x.operand_batching.at[i]);
-  }
-  follow_axes(p, result, x.window_axes, source,
-              dims_others(dims_join(x.collapsed_axes, x.operand_batching), source->type->rank));
 }
 
 typedef struct marked_op {
@@ -122,24 +86,6 @@ static void follow_op(propagation *p, const ir_op *op) {
     case OP_SHARDING_CONSTRAINT:
     case OP_RESHARD: follow_marks(p, op, "sharding"); break;
     case OP_MANUAL_COMPUTATION: follow_marks(p, op, "out_shardings"); break;
-    case OP_TRANSPOSE:
-      follow_axes(p, results[0], axes_of(results[0]), operands[0],
-                  attrs_dims(op->attrs, "permutation"));
-      break;
-    case OP_BROADCAST_IN_DIM:
-      follow_axes(p, results[0], attrs_dims(op->attrs, "broadcast_dimensions"), operands[0],
-                  axes_of(operands[0]));
-      break;
-    case OP_REDUCE:
-      for (int i = 0; i < op->result_count; i++) {
-        follow_axes(p, results[i], axes_of(results[i]), operands[0],
-                    dims_others(attrs_dims(op->attrs, "dimensions"), operands[0]->type->rank));
-      }
-      break;
-    case OP_RESHAPE: follow_reshape(p, results[0], operands[0]); break;
-    case OP_DOT_GENERAL: follow_dot(p, op); break;
-    case OP_CONVOLUTION: follow_convolution(p, op); break;
-    case OP_GATHER: follow_gather(p, op); break;
     case OP_SCATTER:
     case OP_OPTIMIZATION_BARRIER: follow_pairwise(p, results, operands, op->result_count); break;
     case OP_WHILE:
@@ -155,10 +101,7 @@ static void follow_op(propagation *p, const ir_op *op) {
         follow_pairwise(p, results, op->regions[r]->results, op->result_count);
       }
       break;
-    default:
-      for (int i = 0; i < op->result_count; i++) {
-        for (int j = 0; j < op->operand_count; j++) follow_alike(p, results[i], operands[j]);
-      }
+    default: follow_operands(p, op);
   }
 }
 

@@ -67,11 +67,12 @@ ARENA_TEST(an_endless_loop_in_a_kernel_can_be_stopped) {
 
 // All elements take the same trips, so vmap leaves no mark on the loop.
 ARENA_TEST(a_loop_in_lockstep_is_taken_apart_again) {
-  static const char *const kSizes[] = {"20", "100"};
+  // The last two have as many elements in each problem as there are problems.
+  static const char *const kSizes[] = {"20", "100", "300", "300"};
   for (int i = 0; i < COUNT_OF(kSizes); i++) {
     const hilo_module *element = PARSE_WITH(scratch, kLoop, kSizes[i], "count", "21", "LT");
     const hilo_module *batched =
-        batch_program(scratch, element, 300, (int[]){i}, (int[]){1 - i, 0});
+        batch_program(scratch, element, 300, (int[]){i % 2}, (int[]){1 - i % 2, 0});
     assert_null(strstr(print_program(scratch, batched), "hilo.vmap"));
     assert_in_range(check(scratch, batched).launches, 1, 4);
   }
