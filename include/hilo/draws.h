@@ -34,9 +34,9 @@ HILO_API const char *hilo_draws_name(const hilo_draws *draws, size_t index);
 HILO_API hilo_tensor *hilo_draws_array(const hilo_draws *draws, size_t index);
 HILO_API hilo_tensor *hilo_draws_find(const hilo_draws *draws, const char *name);
 
-// The mistakes in the model that the sampler suspected, and what loading left out, each as a line
-// of words, and then NULL. They lead a summary's warnings, and are saved with the draws. Each is
-// lent for as long as the draws live.
+// Warning number `index`, or NULL past the last. Each is a line of text about an error in the model
+// that the sampler suspects, or about what loading left out. They are saved with the draws, and
+// come first among a summary's warnings. Each is lent for as long as the draws live.
 HILO_API const char *hilo_draws_warning(const hilo_draws *draws, size_t index);
 
 // Writes CmdStan-style CSV if `path` ends in .csv, netCDF for ArviZ if in .nc, and otherwise a

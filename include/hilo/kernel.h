@@ -1,12 +1,12 @@
-// Markov kernels: Hilo's five, and the interface for your own. A kernel only builds program, so it
-// runs on every device.
+// Transition kernels for MCMC: Hilo's own, and the interface for yours. A kernel does not compute a
+// step; it builds the ops of one with a hilo_builder, so it runs on every device.
 #ifndef HILO_KERNEL_H
 #define HILO_KERNEL_H
 
 #include "hilo/builder.h"
 
-// The density to sample. Under a sampler it is the model seen through the adapted metric, so a
-// kernel may take it to be near a standard normal.
+// The density to sample. Under a sampler it is the model in the coordinates that warm-up has
+// standardized, so a kernel may assume that it is near a standard normal.
 typedef struct hilo_target hilo_target;
 
 // A vector of f32 or f64, with the target's log density and gradient there. The gradient is zeros
@@ -15,7 +15,8 @@ typedef struct hilo_point {
   hilo_value position, log_density, gradient;
 } hilo_point;
 
-// Each call puts a copy of the model into the program.
+// Builds the target's log density and gradient at `position`. Each call adds a copy of the model to
+// the program, so make repeated evaluations in a loop of the builder's.
 HILO_API hilo_point hilo_target_evaluate(hilo_builder *b, const hilo_target *target,
                                          hilo_value position);
 
@@ -35,7 +36,9 @@ typedef struct hilo_transition {
   hilo_value evaluations;  // n_leapfrog__: how often the target was evaluated; unset counts as 1
   hilo_value divergent;    // divergent__
   hilo_value energy;       // energy__
-  hilo_value blocked;  // it diverged where there is no density, which no smaller step would mend
+  // Whether it diverged by leaving the density's support. A smaller step would not prevent that, so
+  // warm-up does not count such a divergence.
+  hilo_value blocked;
 
   // Given to the kernel: warm-up's bound on the target's standard deviation in its widest
   // direction, as an f64 scalar. "nuts" ends a trajectory that is long enough to cross that. It is
@@ -44,7 +47,7 @@ typedef struct hilo_transition {
   hilo_value width;
 } hilo_transition;
 
-// A way to take steps. Hilo passes its functions a copy of the struct.
+// A transition kernel. Hilo passes its functions a copy of the struct.
 typedef struct hilo_kernel {
   size_t size;
   bool needs_gradient;

@@ -41,26 +41,29 @@ typedef struct hilo_sample_options {
   double step_size;    // the first, which warm-up goes on to tune; 0 is a guess
   hilo_tensor *start;  // shaped (size) or (chain, size); NULL is uniform in (-2, 2), with retries
 
-  // The chains are dealt to these, each the sampler's device or a sibling. None is its device.
+  // The devices that share the chains: the sampler's own, or others of its kind, such as `cpu:0`
+  // and `cpu:1`. With none, the sampler's device runs them all.
   hilo_device *const *devices;
   size_t device_count;
 
   // Both are optional, and are called on the thread that runs the sampler. `progress` is called for
   // each chain in order, many times a second and once at the end; returning false stops the run.
-  // `warn` is told, in words, of a mistake that is likely to make the draws wrong; of a
+  // `warn` is told, in words, of an error in the model that is likely to make the draws wrong; of a
   // checkpoint that cannot be written; and of one that cannot give the draws of an unbroken run.
   bool (*progress)(void *state, const hilo_progress *progress);
   void (*warn)(void *state, const char *message);
   void *state;
 
-  // Makes these chains those from `first_chain` on of a larger run, with the draws that they have
-  // there. The rows of `start`, the progress and the draws still count them from 0.
+  // To split a run between processes: with `first_chain` 4, these chains get the draws of chains 4,
+  // 5, ... of a larger run with the same seed. The rows of `start`, the progress and the draws
+  // still count them from 0.
   int first_chain;
 
-  // Optional: a file to which the run saves itself as it goes, and from which it goes on if it was
-  // stopped or killed, to the draws of an unbroken run. The file is made if need be, and is left at
-  // the end. One that is damaged, or of another model, data or settings, is refused and kept.
-  // One that another version of Hilo saved keeps its draws, and goes on from its positions.
+  // Optional: a file to which the run saves itself as it goes. If the run was stopped or killed,
+  // the same call resumes it, and gives the draws of an unbroken run. The file is made if need be,
+  // and is left at the end. One that is damaged, or of another model, data or settings, is refused
+  // and kept. If another version of Hilo saved it, its draws are kept and the chains go on from
+  // their positions, but later draws may differ from an unbroken run's.
   const char *checkpoint;
 
   // Optional: if the run fails once every chain has draws, this receives them as partial draws, for
@@ -68,10 +71,12 @@ typedef struct hilo_sample_options {
   hilo_draws **out_rescued;
 } hilo_sample_options;
 
-// Runs the chains, with a tensor for each of the model's arguments after the position. One that
-// has a default may be NULL, or left off the end. A seed gives the same draws on any number of
-// threads and devices. A run that was stopped gives partial draws, cut to the shortest chain. The
-// caller releases the draws.
+// Runs the chains, with a tensor for each of the model's arguments after the position. One that has
+// a default may be NULL, or left off the end. A run that was stopped gives partial draws, cut to
+// the shortest chain. The caller releases the draws.
+//
+// A seed gives the same draws on any number of threads, and of `cpu` devices. On `cuda` they can
+// change with the number of chains on each GPU, which decides the order in which sums are taken.
 HILO_API hilo_status *hilo_sampler_run(hilo_sampler *sampler, const hilo_sample_options *options,
                                        hilo_tensor *const *data, size_t data_count,
                                        hilo_draws **out_draws);

@@ -1,4 +1,5 @@
-// What a set of draws says, and whether to believe it. docs/draws.md defines each figure.
+// Posterior estimates and convergence diagnostics of a set of draws. docs/draws.md defines each
+// figure.
 #ifndef HILO_SUMMARY_H
 #define HILO_SUMMARY_H
 
@@ -19,7 +20,7 @@ typedef struct hilo_estimate {
 typedef struct hilo_chain_health {
   double acceptance, step_size, tree_depth;  // means
   double divergences, depth_limit_hits;      // counts
-  double ebfmi;
+  double ebfmi;  // the energy's Bayesian fraction of missing information
 } hilo_chain_health;
 
 typedef struct hilo_summary hilo_summary;

@@ -23,8 +23,9 @@ void matrix_solve(const double *r, int size, double *x);
 // Updates an upper triangular R so that R'R gains the outer product of `row`, which is overwritten.
 void matrix_add_row(double *r, int size, double *row);
 
-// Rotates the rows until they are orthogonal, which keeps A'A. So they become its eigenvectors,
-// each with the root of its eigenvalue as its length. The tolerance is on the rows' cosines.
+// Rotates the rows of A until they are orthogonal, which leaves A'A unchanged. Each row is then an
+// eigenvector of A'A, whose length is the root of its eigenvalue. The tolerance is on the cosines
+// between rows.
 void matrix_orthogonalize(arena *scratch, double *a, int size, double tolerance);
 
 #endif

@@ -55,7 +55,8 @@ static hilo_tensor *array_for(const run *r, const run_description *d, int column
   return NULL;
 }
 
-// Between `rows` and the run's arrays, in which `first` counts the draws of all chains.
+// Copies draws between the file's `rows` and the run's arrays. `first` indexes the arrays' chains
+// laid end to end.
 static void copy_draws(const run *r, const run_description *d, bool to_rows, int64_t first,
                        int64_t count, char *rows) {
   int64_t stride = draw_size(d);
@@ -111,7 +112,8 @@ static void flush(const checkpoint *f) {
   if (fdatasync(f->file.descriptor)) fail_on_checkpoint("write", f->file.path);
 }
 
-// Writes what is new in a chain where nothing that is in use lies. Returns the entry to commit it.
+// Writes a chain's state to its spare slot, and its new draws after the old, so that a crash harms
+// nothing. Returns the entry that commits them.
 static entry write_chain(arena *scratch, const checkpoint *f, chain *c) {
   int index = c->progress.chain;
   const entry *last = &f->entries[index];

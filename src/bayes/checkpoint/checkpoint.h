@@ -1,5 +1,5 @@
-// A file from which a run goes on, in this version of Hilo or any later one. With the sampler's
-// program unchanged, it goes on as if it had never stopped.
+// A file from which a run resumes, in this version of Hilo or any later one. If the sampler's
+// program is unchanged, the draws are those of a run that never stopped.
 #ifndef HILO_BAYES_CHECKPOINT_CHECKPOINT_H
 #define HILO_BAYES_CHECKPOINT_CHECKPOINT_H
 
@@ -14,7 +14,8 @@ checkpoint *checkpoint_open(arena *owner, chain *chains);
 // keeps the chain's last save, and the run is to go on: its draws are still in memory.
 void checkpoint_save(checkpoint *file, chain *c);
 
-// Does so if the chain has done enough since it was last saved to pay for it. `file` may be NULL.
+// Saves a chain if enough time has passed since its last save that saving stays a small share of
+// the run. `file` may be NULL.
 void checkpoint_save_if_due(checkpoint *file, chain *c);
 
 // Tells the run's `warn` of the first save that failed, once. It is for the thread that runs the

@@ -11,7 +11,8 @@
 
 enum { CHECKPOINT_VERSION = 2 };
 
-// It is the same in every version. Reading returns the version, or 0 if the file holds no more.
+// The header is the same in every version. Reading it returns the version, or 0 for a file with
+// nothing saved.
 void write_checkpoint_header(cursor file, const run_identity *identity);
 int read_checkpoint_header(cursor file, run_identity *out_identity);
 

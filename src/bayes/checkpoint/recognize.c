@@ -41,7 +41,7 @@ void require_same_settings(const run *r, const run_identity *own, const run_iden
   require(r, !difference, difference);
 }
 
-// For two programs that differ.
+// Whether two programs whose text differs come from the same kernel.
 static bool is_same_kernel(const run_description *x, const run_description *y) {
   if (strcmp(x->kernel.name, y->kernel.name) != 0 || x->needs_gradient != y->needs_gradient) {
     return false;
@@ -103,7 +103,8 @@ static hilo_tensor *tensor_of(const model_check *e, hilo_shape shape, const void
   return arena_adopt_tensor(e->scratch, x);
 }
 
-// The position was stored to more digits than the model saw, so the slopes widen the tolerance.
+// The position was stored with more digits than the model saw. So the tolerance grows with the
+// gradient, which says how much that rounding can change the log density.
 static bool has_log_density(const model_check *e, const chain *c, const double *position,
                             double expected) {
   int64_t size = e->run->sampler->model.size;

@@ -27,7 +27,7 @@ static void add_tuning(arena *a, record *r, chain *c) {
   PUSH(a, *r, numbers("directions", m->directions, m->rank * m->size));
 }
 
-// What only the same program can use.
+// The fields that only the program that saved them can use.
 static void add_point(arena *a, record *r, chain *c, int64_t *is_fresh) {
   int64_t size = c->metric.size;
   PUSH(a, *r, numbers("log density", &c->state[STATE_LOG_DENSITY], 1));

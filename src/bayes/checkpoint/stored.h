@@ -1,5 +1,5 @@
-// What a checkpoint of any version holds, in terms that no kernel or warm-up defines, and the means
-// of reading and writing it. docs/sampling.md gives the format. Each function may fail().
+// The contents of a checkpoint of any version, independent of any kernel or warm-up, and the means
+// of reading and writing them. docs/sampling.md gives the format. Each function may fail().
 #ifndef HILO_BAYES_CHECKPOINT_STORED_H
 #define HILO_BAYES_CHECKPOINT_STORED_H
 
@@ -23,7 +23,8 @@ static inline cursor cursor_at(cursor file, int64_t at) {
 void cursor_read(cursor *c, void *out_data, int64_t size);
 void cursor_write(cursor *c, const void *data, int64_t size);
 
-// Reads bytes whose number the file itself gave, and which it may therefore lack.
+// Allocates and reads `size` bytes. The size came from the file, so it is first checked against the
+// file's length.
 void *cursor_take(arena *owner, cursor *c, int64_t size);
 
 // With errno's reason.

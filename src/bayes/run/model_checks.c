@@ -12,7 +12,7 @@
 
 enum { MOST_CHAINS_CHECKED = 8 };
 
-// Where a chain has ended, in the model's terms, and room for a point beside it.
+// Where a chain has ended, in the model's coordinates, and room for a point beside it.
 typedef struct ending {
   arena *scratch;
   const chain *chain;
@@ -36,8 +36,9 @@ static double log_density_at_other(const ending *e) {
   return chain_probe(e->scratch, e->chain, NULL, e->other, e->other_gradient);
 }
 
-// A proper density falls sooner or later along every ray. This follows the chain's own, onwards. A
-// chain that has drifted over a flat density is caught by how far it has gone.
+// A proper density falls sooner or later along every ray. This looks along the ray from the chain's
+// start through its last position, at growing distances beyond that. A chain that has drifted over
+// a flat density is caught by how far it has gone.
 static bool has_run_off(const ending *e) {
   const double farthest = 1e20;
   enum { LOOKS = 8 };
@@ -59,18 +60,19 @@ static bool has_run_off(const ending *e) {
 
 static double rounded(hilo_dtype dtype, double x) { return dtype == HILO_F32 ? (float)x : x; }
 
-// How much rounding disturbs the log density: by its own spacing, by the position's, and by how far
-// its changes over short moves are from what the gradients predict.
-static double rounding_noise(const ending *e) {
+// The rounding error of the log density: the largest of the spacing of floats at its value, the
+// spacing of the position relative to the metric's scales, and the error with which the gradients
+// predict its change over short moves.
+static double rounding_error(const ending *e) {
   enum { MOVES = 8 };
   const double length = 0.02;
   const model *m = &e->chain->run->sampler->model;
   bool is_single =
       m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
-  double noise = fabs(e->log_density) * (is_single ? FLT_EPSILON : DBL_EPSILON), squares = 0;
-  if (!is_single) return noise;
+  double rounding = fabs(e->log_density) * (is_single ? FLT_EPSILON : DBL_EPSILON), squares = 0;
+  if (!is_single) return rounding;
   for (int64_t i = 0; m->dtype == HILO_F32 && i < e->size; i++) {
-    noise = fmax(noise, fabs(e->position[i]) * FLT_EPSILON / e->chain->metric.scales[i] / 4);
+    rounding = fmax(rounding, fabs(e->position[i]) * FLT_EPSILON / e->chain->metric.scales[i] / 4);
   }
   for (uint64_t move = 0; m->gradient_module && move < MOVES; move++) {
     for (int64_t i = 0; i < e->size; i++) {
@@ -85,11 +87,11 @@ static double rounding_noise(const ending *e) {
     double error = change - vector_dot(e->other, e->other_gradient, e->size) / 2;
     if (isfinite(error)) squares += error * error;
   }
-  return fmax(noise, sqrt(squares / MOVES));
+  return fmax(rounding, sqrt(squares / MOVES));
 }
 
 static const char *check_ending(arena *scratch, const chain *c) {
-  const double most_noise = 0.1;
+  const double most_rounding = 0.1;
   ending e = ending_of(scratch, c);
   if (has_run_off(&e)) {
     return arena_printf(
@@ -99,13 +101,13 @@ static const char *check_ending(arena *scratch, const chain *c) {
         "the posterior must be proper.",
         chain_number(c), e.log_density);
   }
-  double noise = rounding_noise(&e);
-  if (noise <= most_noise) return NULL;
+  double rounding = rounding_error(&e);
+  if (rounding <= most_rounding) return NULL;
   bool is_single = c->run->sampler->model.dtype == HILO_F32;
   return arena_printf(scratch,
                       "the density is too coarse to sample: rounding disturbs its logarithm, which "
                       "is %.3g, by about %.2g. %s",
-                      e.log_density, noise,
+                      e.log_density, rounding,
                       is_single ? "Use f64 in place of f32 (in JAX, set jax_enable_x64)."
                                 : "Compute it in f64, drop large constant terms, and check that "
                                   "it is not negated.");

@@ -1,11 +1,11 @@
-// Finding mistakes in a model that give plausible but wrong draws.
+// Checks, at the end of a run, for errors in a model that give plausible but wrong draws.
 #ifndef HILO_BAYES_RUN_MODEL_CHECKS_H
 #define HILO_BAYES_RUN_MODEL_CHECKS_H
 
 #include "bayes/sampler/chain.h"
 
-// From where the run's chains have ended: an improper density, or one that is too coarse. It
-// returns a warning in the arena, or NULL.
+// Looks for an improper density, or one that rounding makes too coarse, around the chains' last
+// positions. Returns a warning that `owner` holds, or NULL.
 const char *find_bad_ending(arena *owner, const chain *chains);
 
 // Fails if an index that depends on the position is out of range where the chains have ended. It

@@ -203,7 +203,7 @@ static void sample(arena *a, void *state) {
   arena_defer(a, free_status, failure);
   int64_t length = r->options.draws;
   for (int i = 0; i < r->options.chains; i++) {
-    // Only for want of memory, in warm-up, can a chain fail with its state half changed.
+    // A chain that ran out of memory in warm-up may have half-updated state, and is not saved.
     bool is_whole = hilo_status_code(failure) != HILO_OUT_OF_MEMORY ||
                     chains[i].progress.steps > r->options.warmup;
     if (r->checkpoint && is_whole) checkpoint_save(r->checkpoint, &chains[i]);

@@ -8,8 +8,9 @@
 #include "base/arena.h"
 #include "hilo/sampler.h"
 
-// Equal digests of a model or of a sampler's program show that two are the same. Unequal ones show
-// nothing between versions of Hilo, since they are digests of printed text.
+// A mark is a setting or a digest. The digests of the model and of the sampler's program are of
+// printed text: equal ones show that two are the same, but unequal ones may only mean that another
+// version of Hilo printed them.
 typedef enum run_mark {
   MARK_MODEL,
   MARK_DATA,
@@ -41,12 +42,13 @@ const char *run_difference(const run_identity *x, const run_identity *y);
 // Of the tensors' elements, end to end.
 uint64_t tensors_digest(hilo_tensor *const *tensors, size_t count);
 
-// A kernel, in terms that outlast a change to its program.
+// Identifies a kernel across versions of Hilo, in which its program may differ.
 typedef struct kernel_identity {
   const char *name;  // as hilo_kernel_find() takes it; "" for a user's kernel or a changed one
   bool has_default_acceptance;
-  // Without a name: a digest of this Hilo's programs for the model and its own kernels. If that is
-  // the same and the sampler's program is not, it was the user who changed the kernel.
+  // For a kernel without a name: a digest of the programs that Hilo's own kernels give for this
+  // model. If two runs agree in this but differ in their program, then Hilo has not changed, so the
+  // user changed the kernel.
   uint64_t library;
 } kernel_identity;
 

@@ -1,5 +1,6 @@
-// The two programs of a sampler. Both take the model's data after the arguments listed here.
-// Whatever the model's type, the host deals with them in f64.
+// The two programs of a sampler: `advance` takes a chain some steps, and `probe` evaluates the
+// model at one position. Both take the model's data after the arguments listed here. Whatever the
+// model's type, the host deals with them in f64.
 #ifndef HILO_BAYES_SAMPLER_PROGRAMS_H
 #define HILO_BAYES_SAMPLER_PROGRAMS_H
 
@@ -9,7 +10,7 @@
 // A chain's state is one vector: these three, the standardized position, and its gradient.
 enum { STATE_LOG_DENSITY, STATE_LOG_STEP, STATE_TARGET_ACCEPTANCE, STATE_POSITION };
 
-// What one call is to do, as a vector of i64.
+// Which steps one launch is to take, as a vector of i64.
 enum {
   STEPS_SEED,
   STEPS_FIRST,  // the number of the first step
@@ -20,8 +21,9 @@ enum {
   STEPS_FIELDS
 };
 
-// Advancing a chain. The memory is a dummy scalar if the kernel has none. Each result from the
-// statistics on has a row for each step; a recorded value's is filled only if the draw is kept.
+// The arguments of `advance`, and its results. The memory is a dummy scalar if the kernel has none.
+// Each result from the statistics on has a row for each step; in a recorded value's, only the rows
+// of kept draws are filled.
 enum { ADVANCE_STEPS, ADVANCE_METRIC, ADVANCE_STATE, ADVANCE_MEMORY, ADVANCE_DATA };
 enum {
   ADVANCED_STATE,
@@ -34,7 +36,7 @@ enum {
 
 typedef struct advance_program {
   hilo_module *module;
-  int64_t most_steps;   // in one call
+  int64_t most_steps;   // in one launch
   unsigned statistics;  // a bit for each that the kernel has
 } advance_program;
 

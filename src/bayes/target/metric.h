@@ -15,7 +15,7 @@ typedef struct metric {
   int rank;
   double *center, *scales;
   double *directions, *stretches;  // with room for metric_most_rank()
-  double width;  // a generous bound on any standard deviation of y, from 1 up; infinity if unknown
+  double width;  // a generous bound on y's standard deviation in any direction; infinity if unknown
 } metric;
 
 // Whether a program multiplies by A in full, which for a small model is quickest at any rank.
@@ -25,7 +25,8 @@ int metric_most_rank(int64_t size);
 // The identity.
 metric metric_new(arena *a, int64_t size);
 
-// Change a position and a gradient in place, to the model's terms or from them.
+// Convert a position and its gradient in place, from standardized coordinates to the model's, or
+// back.
 void metric_to_model(const metric *m, double *position, double *gradient);
 void metric_from_model(const metric *m, double *position, double *gradient);
 

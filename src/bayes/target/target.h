@@ -1,4 +1,5 @@
-// A module that keeps the contract for models, and calls to it from a program under construction.
+// A model, checked against the contract in hilo/sampler.h, and calls to it from a program that is
+// being built.
 #ifndef HILO_BAYES_TARGET_TARGET_H
 #define HILO_BAYES_TARGET_TARGET_H
 
@@ -37,7 +38,7 @@ struct hilo_target {
 
 hilo_target target_new(arena *a, const model *m, bool with_gradient);
 
-// Gives the program an argument for each of those.
+// Declares an argument of the program for each of the model's inputs after the position.
 void target_declare_data(hilo_builder *b, hilo_target *target);
 
 // What the model records at a position: its `value_count` values, or else the position itself. The

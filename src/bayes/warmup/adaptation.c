@@ -10,15 +10,16 @@
 enum { FEWEST_DRAWS = 3, FEWEST_KEPT = 16, MOST_KEPT = 2000, MOST_ELEMENTS = 1 << 21 };
 enum { SETTLED = 100 };  // steps, after which a chain is taken to have found the posterior
 
-// The last 15% tunes the step size alone, or more of a short warm-up, whose gain is still high.
+// The last 15% of the warm-up tunes only the step size. A short warm-up gives that 50 steps, or
+// half of itself, since early updates of the step size are large and need more averaging.
 static int64_t last_update(const adaptation *w) {
   enum { ENOUGH_STEPS = 50 };
   int64_t least = min_i64(divide_up(w->warmup, 2), ENOUGH_STEPS);
   return w->warmup - max_i64(divide_up(w->warmup * 15, 100), least);
 }
 
-// A metric is fitted to the newer half of the draws so far, and in the end to all but the first
-// 30%.
+// The first step of the window that ends at `end`. A window holds the newer half of the steps so
+// far; in a warm-up of 1,000, those that end after step 600 all begin at 300.
 static int64_t window_start(const adaptation *w, int64_t end) {
   return min_i64(end / 2, w->warmup * 3 / 10);
 }
@@ -49,7 +50,7 @@ void adaptation_observe(adaptation *w, const metric *m, int64_t step, const doub
     w->log_step_count++;
     return;
   }
-  // A ring that is too small for the window is spread over it.
+  // If the window has more steps than the ring has room, it is thinned evenly.
   int64_t stride = max_i64(1, divide_up(step - window_start(w, step), w->capacity));
   if (!position || step % stride) return;
   int64_t slot = w->stored++ % w->capacity;
@@ -62,7 +63,7 @@ void adaptation_observe(adaptation *w, const metric *m, int64_t step, const doub
 
 // Divergences that go on once the chain has settled show curvature that no metric removes, and that
 // only smaller steps can follow. Each window that has them halves the rate of rejection aimed at.
-static void heed_divergences(adaptation *w, double *target_acceptance) {
+static void raise_target_if_diverging(adaptation *w, double *target_acceptance) {
   enum { TOLERATED_ONE_IN = 500 };
   const double highest = 0.98;
   int64_t tolerated = (w->next_update - w->updated_at) / TOLERATED_ONE_IN;
@@ -74,8 +75,8 @@ static void heed_divergences(adaptation *w, double *target_acceptance) {
 }
 
 // A copy of the draws in the ring from number `first` on.
-static evidence recall(arena *scratch, const adaptation *w, int64_t first) {
-  evidence e = {.count = (int)(w->stored - first)};
+static draw_window copy_window(arena *scratch, const adaptation *w, int64_t first) {
+  draw_window e = {.count = (int)(w->stored - first)};
   e.positions = NEW_ARRAY(scratch, double, (e.count * w->size));
   e.gradients = NEW_ARRAY(scratch, double, (e.count * w->size));
   for (int r = 0; r < e.count; r++) {
@@ -89,20 +90,23 @@ static evidence recall(arena *scratch, const adaptation *w, int64_t first) {
 void adaptation_update(arena *scratch, adaptation *w, metric *m, double *target_acceptance) {
   int64_t start = window_start(w, w->next_update), first = max_i64(0, w->stored - w->capacity);
   while (first < w->stored - FEWEST_DRAWS && w->steps[first % w->capacity] < start) first++;
-  heed_divergences(w, target_acceptance);
+  raise_target_if_diverging(w, target_acceptance);
   schedule_update(w);
   m->width = INFINITY;
   if (w->stored - first < FEWEST_DRAWS) return;
-  fit_metric_to_draws(scratch, m, recall(scratch, w, first), w->updated_at < w->warmup * 2 / 5);
+  fit_metric_to_draws(scratch, m, copy_window(scratch, w, first),
+                      w->updated_at < w->warmup * 2 / 5);
 
-  // A rough width will do for the warm-up. The kept draws get a sound one, or none.
+  // During the warm-up, a width from the last few draws will do. The final width needs enough draws
+  // to be trusted, and otherwise stays infinite.
   enum { ROUGH = 64, SOUND = 100 };
   if (w->next_update < w->warmup) {
-    measure_width(scratch, m, recall(scratch, w, max_i64(first, w->stored - ROUGH)));
-    // So good a fit has little left to learn, and learns it from trajectories half as long.
+    measure_width(scratch, m, copy_window(scratch, w, max_i64(first, w->stored - ROUGH)));
+    // A metric that fits this well needs little more data. Understating the width makes NUTS take
+    // trajectories half as long for the next window.
     if (m->width < 1.25 && w->updated_at >= SETTLED / 2) m->width *= 0.45;
   } else if (w->stored - first >= SOUND) {
-    measure_width(scratch, m, recall(scratch, w, first));
+    measure_width(scratch, m, copy_window(scratch, w, first));
   }
 }
 
@@ -110,8 +114,9 @@ double adaptation_final_log_step(const adaptation *w) {
   return w->log_step_sum / (double)w->log_step_count;
 }
 
-// Robbins and Monro's stochastic approximation, averaged at the end as Polyak and Ruppert did. It
-// is the form that Stan's dual averaging tends to, with a third of the gain and so of the noise.
+// Stochastic approximation (Robbins and Monro, 1951), with the last iterates averaged (Polyak and
+// Juditsky, 1992). Stan's dual averaging tends to this form; the gain here is a third of its gain,
+// which makes the step size less noisy.
 hilo_value adapt_log_step(hilo_builder *b, hilo_value log_step, hilo_value step,
                           hilo_value acceptance, hilo_value target_acceptance) {
   const double gain = 6, delay = 10, bound = 80;  // of the logarithm, so that f32 holds the step
@@ -123,8 +128,8 @@ hilo_value adapt_log_step(hilo_builder *b, hilo_value log_step, hilo_value step,
                    hilo_scalar(b, bound));
 }
 
-// At first the metric is poor and soon replaced, and long trajectories teach it little more than
-// short ones.
+// In the first steps the metric is poor and soon replaced, so long trajectories would be wasted. A
+// small width cuts them to a few leapfrog steps.
 hilo_value adapt_width(hilo_builder *b, hilo_value width, hilo_value step, hilo_value warmup,
                        hilo_value step_size) {
   const double early_steps_across = 2.7;

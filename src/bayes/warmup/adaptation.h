@@ -1,5 +1,6 @@
-// One chain's warm-up: when the metric changes, from which draws, and what step size is kept.
-// All of it goes by the number of steps taken, and so not by how they were grouped into calls.
+// One chain's warm-up, by windowed adaptation. The metric is fitted again at the end of each window
+// of steps, the step size is tuned at every step, and the last steps tune only that. The schedule
+// depends on step numbers alone, so the draws do not depend on how steps are grouped into launches.
 #ifndef HILO_BAYES_WARMUP_ADAPTATION_H
 #define HILO_BAYES_WARMUP_ADAPTATION_H
 
@@ -7,29 +8,30 @@
 
 typedef struct adaptation {
   int64_t size, warmup;
-  int64_t next_update;  // the number of steps after which the metric next changes, or the warm-up's
+  int64_t next_update;  // the step count at which the metric next changes, or else `warmup`
 
-  // A ring of recent draws in the model's terms, each a position and then a gradient.
+  // A ring of recent draws in the model's coordinates, each a position and then a gradient.
   int capacity;
-  int64_t stored;
+  int64_t stored;  // how many were ever put in the ring
   double *draws;
-  int64_t *steps;
+  int64_t *steps;  // the number of each draw's step
 
-  int64_t updated_at, divergences;  // since then
+  int64_t updated_at, divergences;  // the step count at the last update; the divergences since
 
-  double log_step_sum;
+  double log_step_sum;  // over the steps after the last update
   int64_t log_step_count;
 } adaptation;
 
 // `a` may be cleared once the warm-up is over.
 adaptation adaptation_new(arena *a, int64_t size, int64_t warmup);
 
-// Notes step number `step`, which ended at a standardized position. That is NULL if it did not
-// move.
+// Notes step number `step`. `position` and `gradient` are standardized; `position` is NULL if the
+// chain did not move.
 void adaptation_observe(adaptation *w, const metric *m, int64_t step, const double *position,
                         const double *gradient, double step_size, bool diverged);
 
-// Called when `next_update` steps are done, short of the warm-up's end. It may raise the target.
+// Fits the metric. Call it when `next_update` steps are done, unless that ends the warm-up. It
+// raises the target acceptance if there were divergences.
 void adaptation_update(arena *scratch, adaptation *w, metric *m, double *target_acceptance);
 
 // The logarithm of the step size to keep.

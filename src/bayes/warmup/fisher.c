@@ -12,7 +12,8 @@
 
 static const double kLeastScale = 1e-150, kMostScale = 1e150;
 
-// In one update. Where the log density is nearly straight, the gradients suggest no limit at all.
+// The most that a scale may grow in one update. Where the log density is nearly linear, the
+// gradients hardly vary, and the fitted scale would be unbounded.
 static const double kMostGrowth = 10;
 
 // A large model pays for each direction, so a stretch of less than this either way is dropped.
@@ -39,21 +40,23 @@ static double *center_columns(arena *scratch, double *rows, int count, int64_t s
   return deviations;
 }
 
-// Centers and scales the evidence to match. Returns whether every gradient had something to say.
-static bool fit_scales(arena *scratch, metric *m, evidence e, double *out_mean_gradient) {
+// Fits each scale as sqrt(sd(position) / sd(gradient)), and centers and rescales the draws to
+// match. Returns false if some element of the gradient did not vary.
+static bool fit_scales(arena *scratch, metric *m, draw_window e, double *out_mean_gradient) {
   enum { ENOUGH_WITHOUT_GRADIENTS = 10 };
   int64_t size = m->size;
   memset(m->center, 0, (size_t)size * sizeof(double));
-  double *widths = center_columns(scratch, e.positions, e.count, size, m->center);
-  double *slopes = center_columns(scratch, e.gradients, e.count, size, out_mean_gradient);
+  double *position_sds = center_columns(scratch, e.positions, e.count, size, m->center);
+  double *gradient_sds = center_columns(scratch, e.gradients, e.count, size, out_mean_gradient);
   bool has_gradients = true;
   for (int64_t i = 0; i < size; i++) {
-    bool is_curved = isfinite(slopes[i]) && slopes[i] > 1e-9 * fabs(out_mean_gradient[i]);
-    double scale = is_curved ? sqrt(widths[i] / slopes[i]) : widths[i];
+    bool is_curved =
+        isfinite(gradient_sds[i]) && gradient_sds[i] > 1e-9 * fabs(out_mean_gradient[i]);
+    double scale = is_curved ? sqrt(position_sds[i] / gradient_sds[i]) : position_sds[i];
     has_gradients &= is_curved;
     if (!(scale > kLeastScale && scale < kMostScale)) continue;
     if (is_curved || e.count >= ENOUGH_WITHOUT_GRADIENTS) {
-      m->scales[i] = fmin(scale, kMostGrowth * fmax(m->scales[i], widths[i]));
+      m->scales[i] = fmin(scale, kMostGrowth * fmax(m->scales[i], position_sds[i]));
     }
   }
   for (int64_t at = 0; at < e.count * size; at += size) {
@@ -83,7 +86,7 @@ static double *factor_moments(arena *scratch, const double *rows, int count, int
 // With the covariances P'P of the positions and G'G of the gradients, finds F so that S = F'F
 // solves S G'G S = P'P. If P G' has the singular values s and right vectors v, its rows are G^-1 v
 // sqrt(s).
-static double *fit_covariance(arena *scratch, evidence e, int size) {
+static double *fit_covariance(arena *scratch, draw_window e, int size) {
   const double ridge = 1e-12;
   const double *p = factor_moments(scratch, e.positions, e.count, size, ridge);
   const double *g = factor_moments(scratch, e.gradients, e.count, size, ridge);
@@ -136,9 +139,9 @@ static bool extend_basis(const double *basis, double *x, int64_t size) {
   return after > 1e-24 * before && isfinite(after);
 }
 
-// Fills a column of `projected`, and returns whether the evidence is far from standard along it.
-static bool project(evidence e, int64_t size, const double *direction, double scale,
-                    evidence projected, int stride) {
+// Fills a column of `projected`, and returns whether the draws are far from standard along it.
+static bool project(draw_window e, int64_t size, const double *direction, double scale,
+                    draw_window projected, int stride) {
   double xx = 0, gg = 0, residual = 0;
   for (int r = 0; r < e.count; r++) {
     double x = vector_dot(e.positions + r * size, direction, size);
@@ -157,7 +160,7 @@ static bool project(evidence e, int64_t size, const double *direction, double sc
 typedef struct subspace {
   int size;  // 0 if no direction stands out
   double *basis;
-  evidence projected;
+  draw_window projected;
   double rest;  // the scale that best fits all that is outside it
 } subspace;
 
@@ -166,14 +169,15 @@ static double squares_outside(const double *rows, const double *projected, int c
   return vector_dot(rows, rows, count * size) - vector_dot(projected, projected, count * rank);
 }
 
-// If most directions have the scale `rest`, those that are too wide and those that are too narrow
-// are alike the principal ones of y + rest^2 gradient. So Lanczos's method finds both, in time
-// linear in the size. It searches the older half of the draws, and the newer half judges: a
-// direction that was only noise comes to nothing.
-static subspace find_subspace(arena *scratch, evidence e, int64_t size, int most, double rest) {
+// Finds the directions whose scale differs from `rest`, the scale of most. Along a direction of
+// that scale, y + rest^2 gradient is zero; so the principal components of that residual are the
+// directions that are too wide or too narrow. Lanczos's method finds them in time linear in the
+// size. It searches the older half of the draws, and tests each direction on the newer half, which
+// rejects those that were only noise.
+static subspace find_subspace(arena *scratch, draw_window e, int64_t size, int most, double rest) {
   enum { DRAWS_PER_DIRECTION = 2, PATIENCE = 4 };
   int older = e.count / 2, count = e.count - older, needed = 0;
-  evidence newer = {count, e.positions + older * size, e.gradients + older * size};
+  draw_window newer = {count, e.positions + older * size, e.gradients + older * size};
   most = (int)min_i64(most, count / DRAWS_PER_DIRECTION);
   double *xs = NEW_ARRAY(scratch, double, (count * most));
   double *gs = NEW_ARRAY(scratch, double, (count * most));
@@ -184,7 +188,7 @@ static subspace find_subspace(arena *scratch, evidence e, int64_t size, int most
   for (; s.size < most && s.size < needed + PATIENCE; s.size++) {
     double *direction = s.basis + s.size * size;
     if (!extend_basis(s.basis, direction, size)) break;
-    evidence column = {count, xs + s.size, gs + s.size};
+    draw_window column = {count, xs + s.size, gs + s.size};
     if (project(newer, size, direction, rest, column, most)) needed = s.size + 1;
     for (const double *row = residuals; row < residuals + older * size; row += size) {
       vector_add_scaled(direction + size, vector_dot(row, direction, size), row, size);
@@ -203,7 +207,7 @@ static subspace find_subspace(arena *scratch, evidence e, int64_t size, int most
 
 // A few extreme directions, such as a constraint on a sum, throw every scale off. Once they are
 // found, the scale of the rest is known, and with it they can be found more exactly.
-static void fit_in_subspace(arena *scratch, metric *m, evidence e) {
+static void fit_in_subspace(arena *scratch, metric *m, draw_window e) {
   enum { MOST_SEARCHES = 3 };
   const double tolerance = 0.1;
   arena *a = arena_child(scratch);
@@ -235,7 +239,7 @@ static void improve_center(metric *m, double *mean_gradient) {
 }
 
 // Where the curvature is constant, one draw's position times another's gradient is symmetric.
-static bool curvature_varies(evidence e, int64_t size) {
+static bool curvature_varies(draw_window e, int64_t size) {
   const double tolerance = 1e-3;
   double differences = 0, sums = 0;
   for (int r = 0; r < e.count; r++) {
@@ -248,10 +252,11 @@ static bool curvature_varies(evidence e, int64_t size) {
   return differences > tolerance * sums;
 }
 
-// Whether a steady force has carried the chain from the older half of its draws to the newer, where
-// the density is narrower. A direction fitted to such a journey holds whatever else happened to
-// change on the way, such as a hierarchy's scale, which the force then drags down a funnel.
-static bool is_dragged(arena *scratch, const metric *m, evidence e, const double *mean_gradient) {
+// Whether the chain is still drifting uphill, into a region where the density is narrower. Such a
+// window shows false correlations with whatever else changed on the way, such as a hierarchy's
+// scale. A direction fitted to them would drag that scale down into the funnel.
+static bool is_dragged(arena *scratch, const metric *m, draw_window e,
+                       const double *mean_gradient) {
   const double least_work = 1, least_narrowing = 1.3;
   int half = e.count / 2;
   int64_t length = half * m->size, newer = (e.count - half) * m->size;
@@ -266,7 +271,7 @@ static bool is_dragged(arena *scratch, const metric *m, evidence e, const double
              least_narrowing * vector_dot(e.gradients, e.gradients, length);
 }
 
-void fit_metric_to_draws(arena *scratch, metric *m, evidence e, bool is_early) {
+void fit_metric_to_draws(arena *scratch, metric *m, draw_window e, bool is_early) {
   bool may_be_dragged = is_early && !metric_is_dense(m->size);
   double *mean_gradient = NEW_ARRAY(scratch, double, m->size);
   bool has_gradients = fit_scales(scratch, m, e, mean_gradient);
@@ -311,9 +316,11 @@ static double largest_mean_square(arena *scratch, const double *rows, int count,
   return fmax(largest, squares / newer / vector_dot(direction, direction, size));
 }
 
-// For a standard normal, y + gradient is zero in every draw, so the measure has no noise where that
-// matters most. It grows with the variance in any direction, and with skew and heavy tails.
-void measure_width(arena *scratch, metric *m, evidence e) {
+// If the metric made the posterior a standard normal, the gradient at y would be -y, and y +
+// gradient would be zero in every draw. The width grows with that residual, and so with excess
+// variance in any direction, with skew and with heavy tails. Unlike a sample variance, it has no
+// noise when the fit is perfect.
+void measure_width(arena *scratch, metric *m, draw_window e) {
   const double caution = 2;
   for (int64_t at = 0; at < e.count * m->size; at += m->size) {
     metric_from_model(m, e.positions + at, e.gradients + at);

@@ -1,7 +1,7 @@
-// A trajectory that starts far out has the energy to fling parameters to where the chain never
-// recovers. So the first descent is by L-BFGS (Nocedal, "Updating quasi-Newton matrices with
-// limited storage", 1980). It stops well short of the mode, which in a hierarchy is the neck of a
-// funnel.
+// A Hamiltonian trajectory that starts far in the tails gains so much momentum that it can throw
+// parameters to where the chain never recovers. So a random start is first improved by L-BFGS
+// (Nocedal, "Updating quasi-Newton matrices with limited storage", 1980). That stops well short of
+// the mode, which in a hierarchical model is the neck of a funnel.
 #include "bayes/warmup/lbfgs.h"
 
 #include <math.h>
@@ -32,6 +32,7 @@ static void lbfgs_point_copy(lbfgs_point *to, lbfgs_point from, int64_t size) {
   memcpy(to->gradient, from.gradient, (size_t)size * sizeof(double));
 }
 
+// The two-loop recursion.
 static void choose_direction(optimizer *c) {
   int64_t size = c->objective.size;
   double *d = memcpy(c->direction, c->here.gradient, (size_t)size * sizeof(double));
@@ -53,7 +54,7 @@ static void choose_direction(optimizer *c) {
   }
 }
 
-// Sets `next` to a point along the direction that is higher, if there is one.
+// Backtracking: sets `next` to a higher point along the direction, if it finds one.
 static bool search_line(optimizer *c) {
   enum { MOST_TRIES = 12 };
   int64_t size = c->objective.size;
@@ -86,8 +87,8 @@ static void remember_move(optimizer *c) {
 }
 
 int lbfgs_approach_mode(arena *scratch, objective f, int budget, lbfgs_point *at) {
-  // For each move. A typical draw lies only half the size below the mode, and a fall into a funnel
-  // gains less than this.
+  // The gain that makes an iteration worth keeping. A typical draw lies only size / 2 below the
+  // mode, and a fall into a funnel gains less than this.
   const double least_gain = (double)f.size + 5;
   enum { PATIENCE = 8 };
   optimizer c = {f,

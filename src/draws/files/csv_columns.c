@@ -121,7 +121,8 @@ static bool parse_indices(const char *suffix, dims *out_indices) {
   return true;
 }
 
-// The length of the next longer part of `name` that stands before a dot and a digit, or of it all.
+// A stem is the part of a name before its indices. Returns the length of the next longer candidate:
+// for `a.1.b.2`, those are `a`, `a.1.b` and the whole name.
 static size_t next_stem(const char *name, size_t length) {
   do length++;
   while (name[length] && (name[length] != '.' || !isdigit((unsigned char)name[length + 1])));

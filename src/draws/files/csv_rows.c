@@ -56,7 +56,7 @@ static const char *cell_of(const sorter *s, int place, int column) {
   return csv_cell(s->file, s->rows[place].row, column);
 }
 
-// NaN unless it is one.
+// NaN unless the cell holds a whole number.
 static double whole_number(const char *cell) {
   char *end = NULL;
   double number = strtod(cell, &end);

@@ -14,8 +14,8 @@
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
-// The version and the warnings are the archive's comment, and the mark has the shape of a
-// statistic, so that every member is an array (chain, draw, ...).
+// In a .npz, the version and the warnings go in the archive's comment, and partial draws are marked
+// by an array shaped like a statistic. So every member is an array (chain, draw, ...).
 static const char kVersion[] = "hilo_draws", kPartial[] = "partial__";
 
 static void add_member(zip_writer *writer, const char *name, const hilo_tensor *array) {

@@ -13,7 +13,7 @@ void draws_check_format(const output_file *out, const hilo_signature *model);
 // Writes the file as hilo_draws_save() does, and commits it.
 void draws_write(arena *scratch, output_file *out, const hilo_draws *draws);
 
-// The rest is for the formats themselves.
+// The rest is shared by the readers and writers of each format.
 
 enum { DRAWS_FORMAT = 1 };  // the version that is written, and the newest that is read
 

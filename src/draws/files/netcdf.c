@@ -64,8 +64,7 @@ typedef struct nc_memory {
   F(int, get_att_text, int group, int id, const char *name, char *)                        \
   F(int, get_att_string, int group, int id, const char *name, char **)                     \
   F(int, free_string, size_t count, char **)                                               \
-  F(int, get_var, int group, int id, void *)                                               \
-  F(int, get_var_double, int group, int id, double *)
+  F(int, get_var, int group, int id, void *)
 
 // The library is not safe for threads, so `lock` covers its use as well as its loading.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -337,29 +336,35 @@ static number_list missing_values(const dataset *d, int group, int id, hilo_dtyp
 // By the CF conventions, a variable may be packed, and a number may stand for a missing value,
 // which becomes NaN. Such a variable is read as f64, and so is a statistic.
 static hilo_tensor *read_values(arena *owner, const dataset *d, int group, int id, hilo_shape shape,
-                                bool is_statistic) {
+                                bool in_statistics) {
   double scale = number_attribute(group, id, "scale_factor", 1);
   double offset = number_attribute(group, id, "add_offset", 0);
   number_list missing = missing_values(d, group, id, shape.dtype);
-  const char *numpy_type = text_attribute(owner, group, id, "dtype");
-  if (shape.dtype == HILO_I8 && numpy_type && !strcmp(numpy_type, "bool")) shape.dtype = HILO_BOOL;
-  arena *scratch = arena_child(owner);
-  hilo_tensor *array = arena_tensor(scratch, (hilo_shape){HILO_F64, shape.rank, shape.dims});
-  double *x = array->data;
-  if (array->count) check(d, nc.get_var_double(group, id, x));
+  arena *for_stored = arena_child(owner), *for_wide = arena_child(owner);
+  hilo_tensor *stored = arena_tensor(for_stored, shape), *wide = stored;
+  if (stored->count) check(d, nc.get_var(group, id, stored->data));
+  if (shape.dtype != HILO_F64) {
+    wide = arena_tensor(for_wide, (hilo_shape){HILO_F64, shape.rank, shape.dims});
+  }
+  double *x = wide->data;
   bool is_packed = scale != 1 || offset != 0, has_gaps = false;
-  for (int64_t i = 0; i < array->count; i++) {
+  for (int64_t i = 0; i < wide->count; i++) {
+    x[i] = element_as_f64(stored, i);
     bool is_missing = false;
     for (int k = 0; k < missing.count; k++) is_missing |= x[i] == missing.at[k];
     x[i] = is_missing ? NAN : is_packed ? x[i] * scale + offset : x[i];
     has_gaps |= is_missing;
   }
-  if (is_packed || has_gaps || is_statistic || shape.dtype == HILO_F64) return array;
-  arena_clear(scratch);
-  array = arena_tensor(owner, shape);
-  if (array->count) check(d, nc.get_var(group, id, array->data));
-  tensor_clear_spare_bits(array);
-  return array;
+  if (wide == stored) return wide;
+  bool needs_f64 = is_packed || has_gaps || in_statistics;
+  arena_clear(needs_f64 ? for_stored : for_wide);
+  if (needs_f64) return wide;
+  const char *numpy_type = text_attribute(owner, group, id, "dtype");
+  if (shape.dtype == HILO_I8 && numpy_type && !strcmp(numpy_type, "bool")) {
+    stored->shape.dtype = HILO_BOOL;
+    tensor_clear_spare_bits(stored);
+  }
+  return stored;
 }
 
 // Moves two of the axes to the front.

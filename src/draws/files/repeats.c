@@ -7,11 +7,12 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "draws/draws.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
-// Values that differ by rounding make a copy only if this many new values agree: too many for
-// chance.
+// Two chains that differ only by rounding count as copies if at least this many of their values
+// agree (see is_new_value()), which is too many for chance.
 enum { FEWEST_AGREEMENTS = 16 };
 
 enum { COUNTS_MIXED = 32 };  // the draws that mix_counts() looks at
@@ -23,12 +24,9 @@ static int64_t draw_size(const hilo_tensor *array) {
   return array->count / array->shape.dims[0] / array->shape.dims[1];
 }
 
-// Of a complex number, the real part.
 static double value_at(const source_chain *c, size_t array, int64_t position) {
   const hilo_tensor *t = c->arrays[array];
-  scalar x =
-      scalar_load(t->shape.dtype, t->data, c->index * (t->count / t->shape.dims[0]) + position);
-  return scalar_convert(t->shape.dtype, HILO_F64, x).re;
+  return element_as_f64(t, c->index * (t->count / t->shape.dims[0]) + position);
 }
 
 // Equal to the precision of their type. An f32 that went through text comes back as an f64.
@@ -37,7 +35,7 @@ static bool is_same_value(double x, double y) {
   return fabs(x - y) <= kDoubleError * fabs(x) || (float)x == y || (float)y == x;
 }
 
-// Programs print these in full.
+// Any program prints these without rounding.
 static bool is_small_integer(double x) { return fabs(x) < 1e6 && x == floor(x); }
 
 // Half a unit in the last decimal digit that is not zero: 0.005 for 1.25, and 50 for 1200.
@@ -74,8 +72,8 @@ static bool is_new_value(const source_chain *c, size_t array, int64_t position) 
   return before >= 0 && isfinite(x) && !is_small_integer(x) && x != value_at(c, array, before);
 }
 
-// The one of two chains that repeats the other, or NULL. The chains of one part were printed alike,
-// so those must be equal.
+// Returns whichever of two chains is a copy of the other, or NULL. Chains of the same part were
+// printed with the same precision, so they are copies only if exactly equal.
 static source_chain *find_copy(source_chain *x, source_chain *y, size_t array_count) {
   int64_t agreements = 0, rounded = 0, rounded_in_x = 0;
   for (size_t i = 0; i < array_count; i++) {

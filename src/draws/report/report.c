@@ -114,7 +114,8 @@ static void put_traces(const canvas *c) {
   }
 }
 
-// A scale's funnel shows only in its logarithm.
+// Plots a skewed positive scalar by its logarithm, since only then does a scale parameter's funnel
+// show.
 static series unskew(const canvas *c, series s) {
   if (!(s.estimate->q95 > 8 * s.estimate->q5)) return s;
   int64_t count = c->summary->chain_count * c->summary->length;

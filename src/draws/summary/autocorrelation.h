@@ -1,4 +1,4 @@
-// How many independent draws some correlated chains are worth.
+// R-hat and the effective sample size of a set of chains.
 #ifndef HILO_DRAWS_SUMMARY_AUTOCORRELATION_H
 #define HILO_DRAWS_SUMMARY_AUTOCORRELATION_H
 

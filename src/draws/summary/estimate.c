@@ -7,13 +7,13 @@
 #include <string.h>
 
 #include "base/attempt.h"
+#include "draws/draws.h"
 #include "draws/summary/autocorrelation.h"
-#include "ir/dtype.h"
 #include "ir/tensor.h"
 
 typedef struct draw {
   double value;
-  uint32_t key, place;  // in the order of the values, though less fine; in `split`
+  uint32_t key, place;  // a coarse sort key for the value; its index in `split`
 } draw;
 
 struct estimator {
@@ -44,22 +44,16 @@ estimator *estimator_create(arena *a, int64_t chains, int64_t length) {
 }
 
 void gather_scalars(const hilo_tensor *array, int64_t first, int count, double *out_values) {
-  hilo_dtype dtype = array->shape.dtype;
   int64_t draws = array->shape.dims[0] * array->shape.dims[1];
   int64_t stride = draws ? array->count / draws : 0;
-  size_t size = hilo_dtype_size(dtype);
+  size_t size = hilo_dtype_size(array->shape.dtype);
   for (int64_t i = 0; i < draws; i++) {
-    enum { AHEAD = 16 };  // the stride is too long for the processor to foresee
+    enum { AHEAD = 16 };  // to prefetch, since the hardware does not at this stride
     if (i + AHEAD < draws) {
       __builtin_prefetch((const char *)array->data + (size_t)((i + AHEAD) * stride + first) * size);
     }
     for (int k = 0; k < count; k++) {
-      int64_t at = i * stride + first + k;
-      out_values[k * draws + i] =
-          dtype == HILO_F64 ? ((const double *)array->data)[at]
-          : dtype == HILO_F32
-              ? ((const float *)array->data)[at]
-              : scalar_convert(dtype, HILO_F64, scalar_load(dtype, array->data, at)).re;
+      out_values[k * draws + i] = element_as_f64(array, i * stride + first + k);
     }
   }
 }
@@ -78,8 +72,8 @@ static int by_value(const void *first, const void *second) {
   return (x->value > y->value) - (x->value < y->value);
 }
 
-// A radix sort on the distances from `centre` as floats, several times quicker than comparisons.
-// Those settle only what the floats cannot tell apart.
+// A radix sort of the distances from `centre`, rounded to f32, which is several times faster than a
+// comparison sort. Comparisons then order only the draws whose keys are equal.
 static void sort_draws(estimator *e, double centre) {
   enum { PASSES = 3, BITS = 11, BUCKETS = 1 << BITS };
   uint32_t starts[PASSES][BUCKETS] = {0};

@@ -18,7 +18,7 @@
 #include "ir/dtype.h"
 
 enum { BLOCK = 8 };                    // scalars gathered together, since they share cache lines
-enum { VALUES_PER_THREAD = 1 << 15 };  // that pay for starting one
+enum { VALUES_PER_THREAD = 1 << 15 };  // the least that is worth a thread
 enum { DEPTH_LIMIT = 10 };             // of NUTS, here and by default in Stan
 
 const double *statistic_values(arena *a, const hilo_draws *draws, const char *name) {
@@ -200,14 +200,14 @@ row_list choose_rows(arena *a, const hilo_summary *s, int64_t most) {
 
 // The public interface
 
-typedef struct request {
+typedef struct summary_request {
   hilo_summary *summary;
   hilo_draws *draws;
   int threads;
-} request;
+} summary_request;
 
 static void summarize(arena *a, void *state) {
-  const request *r = state;
+  const summary_request *r = state;
   hilo_draws *distinct = r->summary->draws = hilo_draws_retain(draws_join(a, &r->draws, NULL, 1));
   r->summary->chain_count = hilo_draws_chains(distinct);
   r->summary->length = hilo_draws_length(distinct);
@@ -223,7 +223,7 @@ hilo_status *hilo_summary_create(hilo_draws *draws, int threads, hilo_summary **
   hilo_summary *s = calloc(1, sizeof *s);
   if (!s) return status_out_of_memory();
   atomic_init(&s->references, 1);
-  hilo_status *status = attempt(summarize, &(request){s, draws, threads});
+  hilo_status *status = attempt(summarize, &(summary_request){s, draws, threads});
   if (status) {
     hilo_summary_release(s);
     return status;

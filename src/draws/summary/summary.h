@@ -42,7 +42,7 @@ const char *row_name(arena *a, const hilo_summary *s, const summary_row *row);
 // most about, and the first of each array.
 row_list choose_rows(arena *a, const hilo_summary *s, int64_t most);
 
-// Above 1 if the row earns a warning, and the larger the worse.
+// How badly a row has mixed: above 1 if it earns a warning, and larger when worse.
 double row_trouble(const summary_row *row);
 
 // Those that earn a warning come first, from the worst; the others stay in order.

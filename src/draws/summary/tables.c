@@ -17,8 +17,9 @@ static const char *fixed(arena *a, double x, int decimals) {
   return digits + (*digits == '-' && !strpbrk(digits, "123456789i"));  // no "-0.00"
 }
 
-// With the digits that show three of `scale`'s. Scales just below 1 count as 1, so that
-// neighbouring rows of a standardized array line up.
+// Prints x with the decimals that give `scale` three significant digits: 1.23456 at a scale of 0.5
+// is 1.235. Scales just below 1 count as 1, so that neighbouring rows of a standardized array line
+// up.
 static const char *to_scale(arena *a, double x, double scale) {
   if (isnan(x)) return "-";
   if (!isnormal(scale) || isinf(x)) return arena_printf(a, "%.6g", x);
