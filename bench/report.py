@@ -27,11 +27,12 @@ HERE = Path(__file__).parent
 IREE_SECONDS = 20
 Row = dict[str, Any]
 COLUMNS = {
+    "better": "Better XLA",
     "run": "Tuned XLA",
     "stock": "XLA as shipped",
     "iree": "IREE",
     "threads": "Hilo on one thread",
-    "compile": "XLA's compiler",
+    "compile": "XLA's compile time",
 }
 
 
@@ -70,6 +71,7 @@ def measure(args: argparse.Namespace, folder: Path) -> dict[str, Row]:
     for name, row in rows.items():
         row["run_s"] = row["xla_run_s"] / row["run"]
         row["stock"] = stock[name]["xla_run_s"] / row["run_s"]
+        row["better"] = min(row["run"], row["stock"])
         if row["kind"] != "loop":
             times = [hilo_seconds(args.hilo, folder, name, 1) for _ in range(ROUNDS)]
             row["threads"] = min(times) / row["run_s"]
@@ -103,7 +105,7 @@ def print_table(rows: dict[str, Row]) -> None:
         means = [f"**{statistics.geometric_mean(x):.2f}**" if x else "" for x in columns]
         print(f"| **{kind}: geometric mean** | | {' | '.join(means)} |")
     overall = statistics.geometric_mean(row["compile"] for row in rows.values())
-    print(f"\nOver all {len(rows)}, Hilo compiles {overall:.1f} times quicker than XLA.")
+    print(f"\nOver all {len(rows)}, the speed-up in compile time is {overall:.1f}.")
 
 
 def plot(rows: dict[str, Row], path: Path) -> None:

@@ -106,7 +106,7 @@ def run_page(page):
 
 
 def main(chosen):
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     pages = [page for page in pages if page.stem in chosen or not chosen]
     count = sum(1 for page in pages for _ in samples(page))
     assert count, "found no samples"
