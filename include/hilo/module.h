@@ -118,7 +118,7 @@ HILO_API const hilo_parameter *hilo_signature_result(const hilo_signature *signa
 // members at its end.
 typedef struct hilo_named_constant {
   const char *name;    // a dotted path
-  const char *digest;  // of the value: see docs/command.md
+  const char *digest;  // of the value: see docs/internals/stored-formats.md
 } hilo_named_constant;
 
 // NULL if `index` is out of range.

@@ -110,7 +110,7 @@ def _array_digest(array: np.ndarray, kind: str | None, is_column: bool) -> str:
 
 
 def digest_of(value: Any, kind: str | None = None) -> str:
-    """As docs/command.md defines it. Numbers are rounded to `kind`, by default their own."""
+    """See docs/internals/stored-formats.md. Numbers are rounded to `kind`, by default theirs."""
     value = value.value if isinstance(value, enum.Enum) else value
     if value is None:
         return _text_digest(["null"])

@@ -2,7 +2,7 @@
 
 StableHLO has no stop_gradient, custom_jvp or custom_vjp, so JAX lowers only the function. Here each
 equation that has a rule of its own is replaced by one primitive, which holds the traced rule and is
-lowered to one of Hilo's composites (docs/gradients.md). This uses JAX's private API.
+lowered to one of Hilo's composites (docs/internals/transformations.md), with JAX's private API.
 
 A rule often calls its own function, so rules are traced to a bounded `depth`. A rule that lies
 deeper, or cannot be traced, is written as a refusal: the function runs, and its derivative is an

@@ -6,8 +6,8 @@
 
 // The names of the composites that differentiation does not look into. The decomposition of a
 // custom rule's composite ends with a call to the rule, whose results it ignores: so the rule goes
-// wherever the composite is copied, and is dead code to every compiler. docs/gradients.md gives the
-// rule's signature.
+// wherever the composite is copied, and is dead code to every compiler. For the rule's signature,
+// see docs/internals/transformations.md.
 #define STOP_GRADIENT "hilo.stop_gradient"
 #define CUSTOM_JVP "hilo.custom_jvp"
 #define CUSTOM_VJP "hilo.custom_vjp"

@@ -33,7 +33,7 @@ MODEL = """func.func @main(%x: V, %rate: V) -> S {
 
 
 def saved_steps():
-    """Of each chain, by the format in docs/sampling.md."""
+    """Of each chain, by the format in docs/internals/stored-formats.md."""
     with open("run.ckpt", "rb") as file:
         entries = file.read(ENTRIES_AT + CHAINS * ENTRY.size)[ENTRIES_AT:]
     return [steps for steps, *_ in ENTRY.iter_unpack(entries)] or [0] * CHAINS

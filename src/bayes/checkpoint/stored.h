@@ -1,5 +1,5 @@
 // The contents of a checkpoint of any version, independent of any kernel or warm-up, and the means
-// of reading and writing them. docs/sampling.md gives the format. Each function may fail().
+// of reading and writing them. See docs/internals/stored-formats.md. Each function may fail().
 #ifndef HILO_BAYES_CHECKPOINT_STORED_H
 #define HILO_BAYES_CHECKPOINT_STORED_H
 

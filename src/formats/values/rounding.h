@@ -1,6 +1,6 @@
 // Detects rounding that destroys data. In f32, the timestamps 1700000001 and 1700000002 become the
-// same number, and that is an error; 0.1 losing its last digits is not. docs/command.md gives the
-// rules.
+// same number, and that is an error; 0.1 losing its last digits is not. For the thresholds, see
+// docs/internals/input-checks.md.
 #ifndef HILO_FORMATS_VALUES_ROUNDING_H
 #define HILO_FORMATS_VALUES_ROUNDING_H
 

@@ -177,7 +177,7 @@ static const ir_function *build_rule(const joining *j) {
   return b.function;
 }
 
-// It calls `primal`, and ends with an unused call to the rule: see docs/gradients.md.
+// It calls `primal`, and ends with an unused call to the rule: see ir/composites.h.
 static const ir_function *build_decomposition(const joining *j, const ir_function *primal) {
   const ir_function *rule = build_rule(j);
   ir_builder b = begin_part(j, "with_rule", j->types.at, j->types.count);
