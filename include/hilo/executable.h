@@ -48,6 +48,15 @@ HILO_API hilo_status *hilo_device_print_code(hilo_device *device, const hilo_mod
                                              const hilo_compile_options *options,
                                              hilo_code_form form, char **out_text);
 
+// Writes the program as the pass named `last_pass` leaves it, when compiling for the device of this
+// name (NULL for "cpu"): StableHLO, the plan, the loop IR or code. An unknown pass is an error that
+// lists the device's. "cuda" needs no GPU. The text is for reading, and may change between
+// releases. The caller frees `*out_text` with free().
+HILO_API hilo_status *hilo_client_print_after(hilo_client *client, const char *device_name,
+                                              const hilo_module *module,
+                                              const hilo_compile_options *options,
+                                              const char *last_pass, char **out_text);
+
 // The caller frees `*out_data` with free(). Custom calls are stored by name.
 HILO_API hilo_status *hilo_executable_serialize(const hilo_executable *executable, void **out_data,
                                                 size_t *out_size);

@@ -49,8 +49,8 @@ HILO_API hilo_status *hilo_module_specialize(const hilo_module *module, const ch
 HILO_API hilo_status *hilo_module_fold_scalars(const hilo_module *model, hilo_tensor *const *data,
                                                size_t data_count, hilo_module **out_model);
 
-// Makes the module that the compiler holds once the pass named `last_pass` has run on `entry`.
-// An unknown name is an error that lists the passes. The caller releases the result.
+// Runs the passes that all processors share on `entry`, up to the one named `last_pass` or, for
+// NULL, all. An unknown name is an error that lists them. The caller releases the result.
 HILO_API hilo_status *hilo_module_transform(const hilo_module *module, const char *entry,
                                             const char *last_pass, hilo_module **out_module);
 

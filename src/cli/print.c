@@ -19,13 +19,11 @@ static int print(arena *a, const command *c) {
     puts(describe_signature(a, module_signature(a, module, options.entry)));
     return EXIT_DONE;
   }
-  if (pass) {
-    hilo_module *transformed = NULL;
-    fail_if(hilo_module_transform(module, options.entry, pass, &transformed));
-    module = adopt_module(a, transformed);
-  }
   char *listing = NULL;
-  if (llvm || assembly || ptx) {
+  if (pass) {
+    fail_if(hilo_client_print_after(open_client(a, c), option_value(c, OPTION_DEVICE), module,
+                                    &options, pass, &listing));
+  } else if (llvm || assembly || ptx) {
     hilo_device *device =
         open_device(a, open_client(a, c), ptx ? "cpu" : option_value(c, OPTION_DEVICE));
     hilo_code_form form = llvm ? HILO_FORM_LLVM : ptx ? HILO_FORM_PTX : HILO_FORM_ASSEMBLY;
@@ -44,7 +42,7 @@ const verb kPrintVerb = {
     .summary = "Verifies a program, and prints it, its signature or its code",
     .details =
         "With no option, prints the whole module as StableHLO text. An unknown PASS gets a list\n"
-        "of the passes.\n",
+        "of the device's passes, which on cpu and cuda go down to `plan`, `loops` and `llvm`.\n",
     .fewest_operands = 1,
     .most_operands = 1,
     .options = TAKES(ENTRY) | TAKES(SHAPE) | TAKES(DEVICE) | TAKES(THREADS) | TAKES(SIGNATURE) |

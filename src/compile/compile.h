@@ -3,8 +3,13 @@
 #define HILO_COMPILE_COMPILE_H
 
 #include "compile/target/code.h"
+#include "transform/passes.h"
 
-// All that the result points to is held by `owner`.
-compiled_code compile_native(arena *owner, const compile_request *request);
+// Runs the rest of the table for the CPU. All that the result points to is in `p->arena`. With more
+// than one thread, a CODE_OBJECT may be several objects in a row.
+compiled_code compile_native(pipeline *p, const target *t, code_form form, int threads);
+
+// What the row named `last` leaves, as text; for NULL, the assembly.
+const char *print_native(pipeline *p, const target *t, const char *last);
 
 #endif

@@ -206,6 +206,7 @@ static void compute_results(const op_step *s, const evaluate_host *host) {
     case OP_FFT: evaluate_fft(s); break;
     case OP_CHOLESKY: evaluate_cholesky(s); break;
     case OP_TRIANGULAR_SOLVE: evaluate_triangular_solve(s); break;
+    case OP_LAPACK:
     case OP_CUSTOM_CALL: run_custom_call(s, host); break;
     default:
       if (!opcode_is(op->code, ELEMENTWISE)) {
@@ -217,7 +218,7 @@ static void compute_results(const op_step *s, const evaluate_host *host) {
 
 // An empty tensor may still have long dimensions, which are not worth walking.
 static bool has_work(const op_step *s) {
-  return s->result_count == 0 || s->results[0]->count || s->op->code == OP_CUSTOM_CALL;
+  return s->result_count == 0 || s->results[0]->count || op_calls_out(s->op);
 }
 
 static void run_step(const op_step *s, const evaluate_host *host) {

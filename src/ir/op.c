@@ -33,6 +33,8 @@ const char *opcode_name(ir_opcode code) { return kOps[code].name; }
 bool opcode_is(ir_opcode code, unsigned traits) { return kOps[code].traits & traits; }
 int opcode_cost(ir_opcode code) { return kCosts[code]; }
 
+bool op_calls_out(const ir_op *op) { return op->code == OP_CUSTOM_CALL || op->code == OP_LAPACK; }
+
 bool op_has_effects(const ir_op *op) {
   if (opcode_is(op->code, EFFECTS) || op->code == OP_CALL || op->code == OP_COMPOSITE) return true;
   if (op->code == OP_CUSTOM_CALL && attrs_int(op->attrs, "has_side_effect", 0)) return true;
@@ -90,7 +92,7 @@ bool is_self_contained(const ir_op *op) {
   for (int r = 0; r < op->region_count; r++) {
     const ir_block *region = op->regions[r];
     FOR_EACH_OP (inner, region) {
-      if (inner->region_count || inner->code == OP_CUSTOM_CALL ||
+      if (inner->region_count || op_calls_out(inner) ||
           opcode_is(inner->code, NOT_RUN | SHORTHAND | COLLECTIVE) ||
           !all_from(region, inner->operands, inner->operand_count)) {
         return false;

@@ -6,8 +6,6 @@
 
 #include "base/status.h"
 
-#define FORTRAN_TARGET "hilo.lapack"  // the custom call whose configuration is a fortran_call
-
 // Fortran takes the length of each letter that it is passed after all other arguments. No routine
 // here takes more than FORTRAN_LETTERS, and lengths that it does not expect do no harm.
 enum { MOST_FORTRAN_ARGUMENTS = 16, FORTRAN_LETTERS = 2, FORTRAN_ALIGNMENT = 64, NO_OPERAND = -1 };
@@ -21,9 +19,10 @@ typedef struct fortran_argument {
   int64_t bytes;    // of the array, for one problem
 } fortran_argument;
 
-// One routine, for each of a batch of problems whose arrays follow each other.
+// One routine, for each of a batch of problems whose arrays follow each other. Serialized
+// executables of `pjrt` devices hold these bytes, so the layout must not change.
 typedef struct fortran_call {
-  char symbol[8];  // first, so that the configuration reads as this string
+  char symbol[8];
   int64_t batch, work_bytes, argument_count;
   fortran_argument arguments[MOST_FORTRAN_ARGUMENTS];
 } fortran_call;

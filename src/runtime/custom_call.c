@@ -138,9 +138,10 @@ static hilo_status *call_lapack(void *found, const hilo_custom_call *call) {
   return lapack_run(found, &fortran, call->operands, call->results);
 }
 
-static call_site bind_routine(hilo_custom_call call, const char *symbol) {
+// The site of a hilo.lapack has the op's name, and a fortran_call as its configuration.
+static call_site bind_routine(hilo_custom_call call) {
   call_site site = {call_lapack, .call = call};
-  fail_if(lapack_find(symbol, &site.state));
+  fail_if(lapack_find(call.config + offsetof(fortran_call, symbol), &site.state));
   return site;
 }
 
@@ -191,8 +192,12 @@ call_site call_site_of(arena *owner, const hilo_device *device, const ir_op *op)
       .result_shapes = copy_shapes(owner, op, op->results, op->result_count),
       .attributes = other_attributes(owner, op),
   };
-  const fortran_call *fortran = fortran_call_of(op);
-  return fortran ? bind_routine(call, fortran->symbol) : bind(owner, device, call, op->location);
+  if (op->code != OP_LAPACK) return bind(owner, device, call, op->location);
+  fortran_call fortran = fortran_call_of(op);
+  call.name = opcode_name(OP_LAPACK);
+  call.config = (const char *)COPY_ARRAY(owner, fortran_call, &fortran, 1);
+  call.config_size = sizeof fortran;
+  return bind_routine(call);
 }
 
 static void write_shapes(writer *out, const hilo_shape *shapes, size_t count) {
@@ -223,8 +228,9 @@ call_site read_call_site(arena *owner, const hilo_device *device, reader *in) {
   call.operand_shapes = read_shapes(owner, in, &call.operand_count);
   call.result_shapes = read_shapes(owner, in, &call.result_count);
   call.attributes = in->version > 2 ? read_string(owner, in) : "{}";
-  bool is_lapack = !strcmp(call.name, FORTRAN_TARGET) && call.config_size == sizeof(fortran_call);
-  return is_lapack ? bind_routine(call, call.config) : bind(owner, device, call, NULL);
+  bool is_lapack =
+      !strcmp(call.name, opcode_name(OP_LAPACK)) && call.config_size == sizeof(fortran_call);
+  return is_lapack ? bind_routine(call) : bind(owner, device, call, NULL);
 }
 
 static bool is_misaligned(const hilo_custom_call *call, size_t operand) {

@@ -10,6 +10,7 @@
 #include "runtime/client.h"
 #include "runtime/memory.h"
 #include "runtime/wire.h"
+#include "transform/passes.h"
 
 typedef struct replica_member replica_member;
 
@@ -36,6 +37,7 @@ typedef struct device_vtable {
   // runtime/fence.h.
   bool has_queues;
   int64_t preferred_batch;  // for hilo_device_preferred_batch(); 0 is 1
+  bool generates_code;      // its passes end with `llvm` and then assembly
 
   // Optional: one-time work that `compile` would otherwise do.
   hilo_status *(*warm_up)(hilo_device *device);
@@ -61,10 +63,13 @@ typedef struct device_vtable {
 
   // The rest are called inside attempt(), and may fail().
 
-  // Sets the executable's `program` and the members after it, keeping all it needs in its
-  // arena. The entry's arguments and results are concrete tensors.
-  void (*compile)(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                  const ir_function *entry, bool profile);
+  // Runs the rest of the device's table of passes, of which kSignaturePasses have run. Sets the
+  // executable's `program` and the members after it, keeping all it needs in the executable's
+  // arena.
+  void (*compile)(hilo_executable *executable, pipeline *p);
+
+  // print_pipeline() on that table.
+  const char *(*print)(hilo_device *device, pipeline *p, const char *last);
 
   // Optional, as a pair: `load` does what `compile` does, from what `save` wrote. `save` is called
   // twice, first to measure.
@@ -74,10 +79,6 @@ typedef struct device_vtable {
   // Optional, with `save`: writes all that shapes the code besides the program and this build of
   // Hilo. Without it, nothing is cached.
   void (*fingerprint)(const hilo_device *device, writer *out);
-
-  // Optional: the code that `compile` would make, as text in `scratch`.
-  const char *(*print_code)(arena *scratch, hilo_device *device, const hilo_module *module,
-                            const ir_function *entry, bool profile, hilo_code_form form);
 } device_vtable;
 
 struct hilo_device {

@@ -7,14 +7,9 @@
 #include "base/release.h"
 #include "compile/gpu/gpu.h"
 #include "ir/signature.h"
-#include "rewrite/flatten.h"
 #include "runtime/buffer.h"
 #include "runtime/cache.h"
 #include "runtime/dynamic.h"
-#include "transform/collectives/collectives.h"
-#include "transform/legalize/random_ops.h"
-#include "transform/simplify/simplify.h"
-#include "transform/specialize/specialize.h"
 
 hilo_executable *hilo_executable_retain(hilo_executable *executable) {
   if (executable) atomic_fetch_add(&executable->references, 1);
@@ -55,13 +50,6 @@ hilo_executable *executable_new(arena *owner, hilo_device *device, hilo_signatur
   return e;
 }
 
-const char *module_text(arena *owner, const hilo_module *module) {
-  char *printed = NULL;
-  fail_if(hilo_module_print(module, &printed));
-  arena_defer(owner, free, printed);
-  return printed;
-}
-
 static void check_tensors(arena *scratch, const ir_function *entry, const char *role,
                           ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) {
@@ -74,61 +62,54 @@ static void check_tensors(arena *scratch, const ir_function *entry, const char *
 }
 
 typedef struct compilation {
-  hilo_device *device;
+  hilo_device *device;  // NULL to print for a GPU, which need not be there
   const hilo_module *module;
   hilo_compile_options options;
-  hilo_code_form form;
+  const char *pass;  // to print after
   hilo_executable *executable;
-  char *code;
+  char *listing;
 } compilation;
 
-static const ir_function *find_entry(arena *scratch, compilation *c) {
-  const ir_function *entry = module_entry(c->module, c->options.entry);
-  c->module = flatten_entry(scratch, c->module, &entry);
+// Runs the first pass, after which the entry must take and give only tensors.
+static pipeline begin_pipeline(arena *scratch, const compilation *c) {
+  pipeline p = {scratch, c->module, c->options.entry, .options = c->options};
+  run_pipeline(&p, kSignaturePasses, "tuples");
+  const ir_function *entry = pipeline_entry(&p);
   check_tensors(scratch, entry, "argument", entry->body->arguments, entry->body->argument_count);
   check_tensors(scratch, entry, "result", entry->body->results, entry->body->result_count);
-  return entry;
+  return p;
 }
 
-// Writes the grid into a module whose entry has collectives, and returns its size; or else 0.
-static size_t settle_grid(arena *scratch, const hilo_compile_options *options,
-                          const hilo_module **module, const char *entry) {
-  if (!module_has_collectives(*module)) return 0;
-  hilo_module *flat = inline_calls(scratch, *module, module_entry(*module, entry));
-  if (!module_has_collectives(flat)) return 0;
-  process_grid grid = grid_of(flat, (process_grid){options->replicas, options->partitions});
-  set_grid(flat, grid);
-  *module = flat;
-  return (size_t)grid_size(grid);
-}
-
-// A profile's labels hold source lines, which the cache's key does not cover.
 static void compile(arena *scratch, void *state) {
   compilation *c = state;
   hilo_device *device = c->device;
   const trace *t = &device->client->trace;
   int64_t start = trace_start(t);
-  const ir_function *entry = find_entry(scratch, c);
-  const hilo_module *module = static_form(scratch, c->module, entry);
-  if (!module) {
+  pipeline p = begin_pipeline(scratch, c);
+  const hilo_module *flat = p.module;
+  const ir_function *entry = pipeline_entry(&p);
+  p.allows_dynamic = true;
+  run_pipeline(&p, kSignaturePasses, "static");
+  if (!p.module) {
     hilo_executable *dynamic = executable_new(scratch, device, signature_of(scratch, entry));
-    make_dynamic(dynamic, c->module, entry, c->options);
+    make_dynamic(dynamic, flat, entry, c->options);
     c->executable = hilo_executable_retain(dynamic);
     return;
   }
-  size_t replica_count = settle_grid(scratch, &c->options, &module, entry->name);
-  entry = module_entry(module, entry->name);
-  hilo_signature *signature = signature_of(scratch, entry);
+  run_pipeline(&p, kSignaturePasses, "grid");
+  hilo_signature *signature = signature_of(scratch, pipeline_entry(&p));
+  // A profile's labels hold source lines, which the cache's key does not cover.
   bool cached = !c->options.skip_cache && !c->options.profile;
-  const cache_entry *place = cached ? cache_locate(scratch, device, module, signature) : NULL;
+  const cache_entry *place = cached ? cache_locate(scratch, device, p.module, signature) : NULL;
   if (place && (c->executable = cache_load(place))) {
     trace_span(t, THIS_THREAD, "load", entry->name, start);
     return;
   }
   hilo_executable *executable = executable_new(scratch, device, signature);
-  executable->replica_count = replica_count;
-  executable->takes_key = add_key_argument(scratch, &module, &entry);
-  device->vtable->compile(scratch, executable, module, entry, c->options.profile);
+  run_pipeline(&p, kSignaturePasses, NULL);
+  executable->replica_count = p.replica_count;
+  executable->takes_key = p.takes_key;
+  device->vtable->compile(executable, &p);
   if (place) cache_store(place, executable);
   trace_span(t, THIS_THREAD, "compile", entry->name, start);
   c->executable = hilo_executable_retain(executable);
@@ -159,17 +140,23 @@ hilo_status *hilo_executable_compile_text(hilo_device *device, const char *sourc
   return status;
 }
 
-static void print_code(arena *scratch, void *state) {
+static void print(arena *scratch, void *state) {
   compilation *c = state;
-  const ir_function *entry = find_entry(scratch, c);
-  const hilo_module *module = static_module(scratch, c->module, &entry);
-  add_key_argument(scratch, &module, &entry);
-  gpu_request kernels = {module, entry, CODE_OBJECT, .profile = c->options.profile};
-  c->code = strdup(c->form == HILO_FORM_PTX
-                       ? compile_gpu(scratch, &kernels).ptx
-                       : c->device->vtable->print_code(scratch, c->device, module, entry,
-                                                       c->options.profile, c->form));
-  if (!c->code) fail_with(status_out_of_memory());
+  pipeline p = begin_pipeline(scratch, c);
+  c->listing =
+      strdup(c->device ? c->device->vtable->print(c->device, &p, c->pass) : print_gpu(&p, c->pass));
+  if (!c->listing) fail_with(status_out_of_memory());
+}
+
+static hilo_status *print_after(hilo_device *device, const hilo_module *module,
+                                const hilo_compile_options *options, const char *last,
+                                char **out_text) {
+  REQUIRE_ARGUMENT(module);
+  compilation c = {.device = device, .module = module, .pass = last};
+  RETURN_IF_ERROR(read_options(options, &c.options, sizeof c.options));
+  RETURN_IF_ERROR(attempt(print, &c));
+  *out_text = c.listing;
+  return NULL;
 }
 
 hilo_status *hilo_device_print_code(hilo_device *device, const hilo_module *module,
@@ -177,18 +164,28 @@ hilo_status *hilo_device_print_code(hilo_device *device, const hilo_module *modu
                                     char **out_text) {
   *out_text = NULL;
   REQUIRE_ARGUMENT(device);
-  REQUIRE_ARGUMENT(module);
-  if (form != HILO_FORM_LLVM && form != HILO_FORM_ASSEMBLY && form != HILO_FORM_PTX) {
+  if (form == HILO_FORM_PTX) return print_after(NULL, module, options, NULL, out_text);
+  if (form != HILO_FORM_LLVM && form != HILO_FORM_ASSEMBLY) {
     return status_new(HILO_INVALID, "%d is not a form of code", (int)form);
   }
-  if (form != HILO_FORM_PTX && !device->vtable->print_code) {
+  if (!device->vtable->generates_code) {
     return status_new(HILO_UNSUPPORTED, "the device %s has no code to show", device->name);
   }
-  compilation c = {.device = device, .module = module, .form = form};
-  RETURN_IF_ERROR(read_options(options, &c.options, sizeof c.options));
-  RETURN_IF_ERROR(attempt(print_code, &c));
-  *out_text = c.code;
-  return NULL;
+  return print_after(device, module, options, form == HILO_FORM_LLVM ? "llvm" : NULL, out_text);
+}
+
+hilo_status *hilo_client_print_after(hilo_client *client, const char *device_name,
+                                     const hilo_module *module, const hilo_compile_options *options,
+                                     const char *last_pass, char **out_text) {
+  *out_text = NULL;
+  REQUIRE_ARGUMENT(client);
+  REQUIRE_ARGUMENT(last_pass);
+  hilo_device *device = NULL;
+  bool is_any_gpu = device_name && !strcmp(device_name, "cuda");
+  if (!is_any_gpu) RETURN_IF_ERROR(hilo_device_open(client, device_name, &device));
+  hilo_status *status = print_after(device, module, options, last_pass, out_text);
+  hilo_device_release(device);
+  return status;
 }
 
 const hilo_signature *hilo_executable_signature(const hilo_executable *executable) {

@@ -53,7 +53,4 @@ hilo_executable *executable_new(arena *owner, hilo_device *device, hilo_signatur
 
 void write_signature(writer *out, const hilo_signature *signature);
 
-// The module's text, held by `owner`.
-const char *module_text(arena *owner, const hilo_module *module);
-
 #endif

@@ -1,42 +1,139 @@
-// The order of the passes.
+// The rows that targets share, and the runner.
+#include <stdlib.h>
 #include <string.h>
 
 #include "ir/rules.h"
+#include "rewrite/flatten.h"
 #include "transform/collectives/collectives.h"
 #include "transform/legalize/legalize.h"
+#include "transform/legalize/random_ops.h"
 #include "transform/passes.h"
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
 
-static const struct {
-  const char *name;
-  hilo_module *(*run)(arena *owner, const hilo_module *module);  // NULL for inline_calls()
-} kPasses[] = {
-    {"resolve", resolve},       {"inline", NULL},         {"collectives", lower_collectives},
-    {"widen", widen_totals},    {"normalize", normalize}, {"expand", expand},
-    {"complex", split_complex}, {"simplify", simplify},
-};
-
-static int find_pass(arena *scratch, const char *name) {
-  text choices = {.arena = scratch};
-  for (int i = 0; i < COUNT_OF(kPasses); i++) {
-    if (!strcmp(kPasses[i].name, name)) return i;
-    text_printf(&choices, "%s%s", i ? ", " : "", kPasses[i].name);
-  }
-  fail(HILO_NOT_FOUND, "there is no pass '%s'; the passes are %s", name, choices.data);
+static void flatten_tuples(pipeline *p) {
+  const ir_function *entry = pipeline_entry(p);
+  p->module = flatten_entry(p->arena, p->module, &entry);
+  p->entry = entry->name;
 }
 
-hilo_module *run_passes(arena *owner, const hilo_module *module, const ir_function *entry,
-                        const char *last_pass) {
-  int last = last_pass ? find_pass(owner, last_pass) : COUNT_OF(kPasses) - 1;
-  check_runnable(owner, module, entry);
-  hilo_module *result = NULL;
-  for (int i = 0; i <= last; i++) {
-    module = result = kPasses[i].run
-                          ? kPasses[i].run(owner, module)
-                          : inline_calls(owner, module, module_find_function(module, entry->name));
+static void make_static(pipeline *p) {
+  const ir_function *entry = pipeline_entry(p);
+  const hilo_module *form = static_form(p->arena, p->module, entry);
+  p->module = form || p->allows_dynamic ? form : static_module(p->arena, p->module, &entry);
+}
+
+static void drop_custom_rules(pipeline *p) {
+  p->module = drop_rules(p->arena, p->module, pipeline_entry(p));
+}
+
+// If the entry reaches a collective, writes the numbers of replicas and partitions into the module.
+static void settle_grid(pipeline *p) {
+  if (!module_has_collectives(p->module)) return;
+  hilo_module *flat = inline_calls(p->arena, p->module, pipeline_entry(p));
+  if (!module_has_collectives(flat)) return;
+  process_grid grid = grid_of(flat, (process_grid){p->options.replicas, p->options.partitions});
+  set_grid(flat, grid);
+  p->module = flat;
+  p->replica_count = (size_t)grid_size(grid);
+}
+
+static void add_key(pipeline *p) {
+  const ir_function *entry = pipeline_entry(p);
+  p->takes_key = add_key_argument(p->arena, &p->module, &entry);
+}
+
+void check_entry(pipeline *p) { check_runnable(p->arena, p->module, pipeline_entry(p)); }
+void inline_entry(pipeline *p) { p->module = inline_calls(p->arena, p->module, pipeline_entry(p)); }
+
+const pass kSignaturePasses[] = {
+    {"tuples", .run = flatten_tuples},    // the entry takes and gives their members
+    {"static", .run = make_static},       // no size is `?`
+    {"rules", .run = drop_custom_rules},  // custom derivatives are not needed to run
+    {"grid", .run = settle_grid},         // how many replicas and partitions there are
+    {"key", .run = add_key},              // stablehlo.rng draws from one more argument
+    {0},
+};
+
+const pass kCorePasses[] = {
+    {"collectives", .rewrite = lower_collectives},  // one kind of exchange, and ordinary ops
+    {"widen", .rewrite = widen_totals},             // narrow floats are summed in f32
+    {"normalize", .rewrite = normalize},    // no tuples, `if`, `map` or `clamp`; little of CHLO
+    {"expand", .rewrite = expand},          // fft and small factorizations as plain ops
+    {"complex", .rewrite = split_complex},  // real and imaginary parts apart
+    {"simplify", .rewrite = simplify},      // folding, common subexpressions, dead code
+    {0},
+};
+
+// What hilo_module_transform() runs. These keep the entry's signature, and suit any processor.
+static const pass kPortablePasses[] = {
+    {"static", .run = make_static},
+    {"rules", .run = drop_custom_rules},
+    {"check", .run = check_entry},
+    {"resolve", .rewrite = resolve},
+    {"inline", .run = inline_entry},
+    {.rows = kCorePasses},  // from `collectives` to `simplify`
+    {0},
+};
+
+typedef LIST(const pass *) pass_list;
+
+static void list_rows(arena *a, const pass *passes, pass_list *list) {
+  for (const pass *row = passes; row->name || row->rows; row++) {
+    if (row->rows) {
+      list_rows(a, row->rows, list);
+    } else {
+      PUSH(a, *list, row);
+    }
   }
-  return result;
+}
+
+static int find_row(arena *a, const pass_list *rows, const char *name) {
+  for (int i = 0; i < rows->count; i++) {
+    if (!strcmp(rows->at[i]->name, name)) return i;
+  }
+  text names = {.arena = a};
+  for (int i = 0; i < rows->count; i++)
+    text_printf(&names, "%s%s", i ? ", " : "", rows->at[i]->name);
+  fail(HILO_NOT_FOUND, "there is no pass '%s'; the passes are %s", name, names.data);
+}
+
+// Returns the last row.
+static const pass *run_rows(pipeline *p, const pass *passes, const char *last) {
+  pass_list rows = {0};
+  list_rows(p->arena, passes, &rows);
+  int end = last ? find_row(p->arena, &rows, last) + 1 : rows.count;
+  for (int i = p->done ? find_row(p->arena, &rows, p->done) + 1 : 0; i < end; i++) {
+    const pass *row = rows.at[i];
+    if (row->rewrite) {
+      p->module = row->rewrite(p->arena, p->module);
+    } else {
+      row->run(p);
+    }
+    p->done = row->name;
+  }
+  return rows.at[end - 1];
+}
+
+void run_pipeline(pipeline *p, const pass *passes, const char *last) { run_rows(p, passes, last); }
+
+const char *print_pipeline(pipeline *p, const pass *passes, const char *last) {
+  const pass *row = run_rows(p, passes, last);
+  return row->print ? row->print(p) : module_text(p->arena, p->module);
+}
+
+const char *module_text(arena *owner, const hilo_module *module) {
+  char *printed = NULL;
+  fail_if(hilo_module_print(module, &printed));
+  arena_defer(owner, free, printed);
+  return printed;
+}
+
+const hilo_module *run_passes(arena *owner, const hilo_module *module, const ir_function *entry,
+                              const char *last) {
+  pipeline p = {owner, module, entry->name, .done = "rules"};
+  run_pipeline(&p, kPortablePasses, last);
+  return p.module;
 }
 
 typedef struct transform_request {
@@ -46,10 +143,10 @@ typedef struct transform_request {
 } transform_request;
 
 static void transform(arena *scratch, void *state) {
-  const transform_request *request = state;
-  const ir_function *entry = module_entry(request->module, request->entry);
-  const hilo_module *module = static_module(scratch, request->module, &entry);
-  *request->out_module = hilo_module_retain(run_passes(scratch, module, entry, request->last_pass));
+  const transform_request *r = state;
+  pipeline p = {scratch, r->module, .entry = module_entry(r->module, r->entry)->name};
+  run_pipeline(&p, kPortablePasses, r->last_pass);
+  *r->out_module = hilo_module_retain((hilo_module *)p.module);
 }
 
 hilo_status *hilo_module_transform(const hilo_module *module, const char *entry,

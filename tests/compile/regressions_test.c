@@ -9,8 +9,7 @@
 static compiled_code compile_for(arena *a, const hilo_module *module, const char *processor) {
   target t;
   REQUIRE_OK(target_named(processor, &t));
-  return compile_native(
-      a, &(compile_request){module, module_entry(module, NULL), &t, CODE_LLVM, false, 1});
+  return compile_native(&(pipeline){.arena = a, .module = module}, &t, CODE_LLVM, 1);
 }
 
 // The limit is on the text that goes to LLVM.

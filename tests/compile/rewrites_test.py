@@ -18,13 +18,14 @@ RNG = np.random.default_rng(0)
 
 
 def check(function, *inputs):
-    """Returns the steps of Hilo's plan."""
+    """Compares Hilo's results with XLA's, and returns Hilo's plan as text."""
     lowered = jax.jit(function, keep_unused=True).lower(*inputs)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "f.mlir").write_text(lowered.as_text())
         np.savez(Path(folder, "in.npz"), *inputs)
-        command = [os.environ["HILO"], "bench", "f.mlir", "in.npz", "--profile", "-o", "out.npz"]
-        plan = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+        for words in ["run", "in.npz", "-o", "out.npz"], ["print", "--after", "plan"]:
+            command = [os.environ["HILO"], words[0], "f.mlir", *words[1:]]
+            plan = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
         with np.load(Path(folder, "out.npz")) as results:
             expected = jax.tree.leaves(lowered.compile()(*inputs))
             for got, want in zip(results.values(), expected, strict=True):

@@ -12,7 +12,7 @@ static void unload(void *kernels) { grid_unload(kernels); }
 gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block_work) {
   gpu_program *p = NEW(a, gpu_program);
   p->entry = module_entry(module, NULL);
-  p->code = compile_gpu(a, &(gpu_request){module, p->entry, CODE_OBJECT, .block_work = block_work});
+  p->code = compile_gpu(&(pipeline){.arena = a, .module = module}, block_work);
   p->host = native_load(a, p->code.host.data, p->code.host.size);
   p->kernels = grid_load(p->code.ptx);
   if (!p->kernels) fail(HILO_FAILED, "the kernels' host code does not load");

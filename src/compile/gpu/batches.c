@@ -1,7 +1,5 @@
 #include "compile/gpu/batches.h"
 
-#include "compile/gpu/prepare.h"
-#include "compile/lower/lower.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
 
@@ -29,11 +27,6 @@ static bool are_alike(ir_value *const *values, ir_value *const *own, int count, 
       return false;
   }
   return true;
-}
-
-const plan *plan_element(arena *owner, const hilo_module *module, const char *name) {
-  return make_gpu_plan(owner, lower(owner, prepare_for_gpu(owner, module, name))->functions.at[0],
-                       INT64_MAX);
 }
 
 group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work) {

@@ -1,36 +1,133 @@
+// The table of passes for a GPU.
 #include "compile/gpu/gpu.h"
 
 #include "compile/gpu/host.h"
-#include "compile/gpu/prepare.h"
 #include "compile/llvm/llvm.h"
 #include "compile/lower/lower.h"
+#include "transform/legalize/legalize.h"
+#include "transform/linalg/fortran.h"
 
-gpu_code compile_gpu(arena *owner, const gpu_request *request) {
-  enum { BLOCK_WORK = 16 * BLOCK_THREADS };  // a block does that in about the time of a launch
-  gpu_request settled = *request;
-  if (!settled.block_work) settled.block_work = BLOCK_WORK;
-  batches kept = {0};
-  const hilo_module *module = keep_batches(owner, request->module, settled.block_work, &kept);
-  module = interleave_updated(owner, module, request->entry->name);
-  module = update_rows_in_place(owner, prepare_for_gpu(owner, module, request->entry->name));
-  module = find_batched_loops(owner, module, settled.block_work, &kept);
-  module = lower(owner, split_columns(owner, lift_from_loops(owner, module)));
-  plan *p = make_gpu_plan(owner, module->functions.at[0], settled.block_work);
-  find_aliases(p);
-
-  target gpu = target_for_gpu(), baseline = target_baseline();
-  lir program = {.arena = owner, .target = &gpu};
-  gpu_code code = {0};
-  emit_host(&program, p, &kept, &settled, &code);
+typedef struct gpu_compiler {
+  int64_t block_work;
+  target gpu, host;
+  batches kept;
+  plan *plan;
+  lir loops;
+  text host_module;  // of LLVM
   llvm_kernels kernels;
-  text host = llvm_print_with_kernels(&program, &baseline, &kernels), ptx = kernels.module;
-  if (request->form != CODE_LLVM) {
-    host = llvm_compile(owner, &baseline, &host, request->form);
-    ptx = llvm_compile_kernels(owner, &kernels);
-  }
-  code.host.data = host.data;
-  code.host.size = host.length;
-  code.ptx = ptx.data;
-  for (int i = 0; i < kernels.list.count; i++) PUSH(owner, code.kernels, kernels.list.at[i]);
-  return code;
+  gpu_code code;
+} gpu_compiler;
+
+static gpu_compiler *compiler_of(const pipeline *p) { return p->state; }
+
+static void keep_batched_calls(pipeline *p) {
+  p->module = keep_batches(p->arena, p->module, compiler_of(p)->block_work, &compiler_of(p)->kept);
+}
+
+static void unbatch_loops(pipeline *p) {
+  gpu_compiler *c = compiler_of(p);
+  p->module = find_batched_loops(p->arena, p->module, c->block_work, &c->kept);
+}
+
+static void hoist(pipeline *p) { p->module = lift_from_loops(p->arena, p->module); }
+static void columns(pipeline *p) { p->module = split_columns(p->arena, p->module); }
+
+static void plan_entry(pipeline *p) {
+  gpu_compiler *c = compiler_of(p);
+  c->plan = make_gpu_plan(p->arena, pipeline_entry(p), c->block_work);
+  find_aliases(c->plan);
+}
+
+static void emit_loop_ir(pipeline *p) {
+  gpu_compiler *c = compiler_of(p);
+  c->loops = (lir){.arena = p->arena, .target = &c->gpu};
+  emit_host(&c->loops, c->plan, &c->kept, c->block_work, p->options.profile, &c->code);
+}
+
+static void write_llvm(pipeline *p) {
+  gpu_compiler *c = compiler_of(p);
+  c->host_module = llvm_print_with_kernels(&c->loops, &c->host, &c->kernels);
+  for (int i = 0; i < c->kernels.list.count; i++)
+    PUSH(p->arena, c->code.kernels, c->kernels.list.at[i]);
+}
+
+static void run_llvm(pipeline *p) {
+  gpu_compiler *c = compiler_of(p);
+  text object = llvm_compile(p->arena, &c->host, &c->host_module, CODE_OBJECT);
+  c->code.host.data = object.data;
+  c->code.host.size = object.length;
+  c->code.ptx = llvm_compile_kernels(p->arena, &c->kernels).data;
+}
+
+static const char *plan_text(pipeline *p) {
+  const gpu_compiler *c = compiler_of(p);
+  text out = {.arena = p->arena};
+  text_put(&out, print_plan(c->plan));
+  for (int i = 0; i < c->kept.count; i++)
+    text_printf(&out, "\none element of batch %d:\n%s", i, print_plan(c->kept.at[i].plan));
+  return out.data;
+}
+
+static const char *loop_ir_text(pipeline *p) { return lir_print(&compiler_of(p)->loops); }
+static const char *kernels_text(pipeline *p) { return compiler_of(p)->kernels.module.data; }
+static const char *ptx_text(pipeline *p) { return compiler_of(p)->code.ptx; }
+
+static const pass kGpuPasses[] = {
+    {.rows = kSignaturePasses},
+    {"batches", .run = keep_batched_calls},  // a batched call as one kernel
+    {"check", .run = check_entry},           // refuses what no target can run
+    {"resolve", .rewrite = resolve},         // shorthand and known custom calls as ordinary ops
+    {"inline", .run = inline_entry},         // one function
+    {"interleave", .rewrite = interleave_updated},  // complex updates, on pairs of reals
+    {"factorizations", .rewrite = avoid_lapack},    // LU and QR as loops, at any size
+    {.rows = kCorePasses},
+    {"lapack", .rewrite = refuse_lapack},         // a GPU has none
+    {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack
+    {"unbatch", .run = unbatch_loops},            // a loop over many problems as one kernel
+    {"hoist", .run = hoist},                      // loop-invariant work, batched over the trips
+    {"columns", .run = columns},                  // a carry for each column of a narrow matrix
+    {"resplit", .rewrite = split_complex},        // what passes since `complex` made complex
+    {"lower", .rewrite = lower},                  // the few ops that the planner knows
+    {"plan", .run = plan_entry, plan_text},
+    {"loops", .run = emit_loop_ir, loop_ir_text},
+    {"llvm", .run = write_llvm, kernels_text},
+    {"ptx", .run = run_llvm, ptx_text},
+    {0},
+};
+
+// For one element of a batch, which `batches` and `unbatch` compile apart from the rest.
+static const pass kElementPasses[] = {
+    {"check", .run = check_entry},
+    {"resolve", .rewrite = resolve},
+    {"inline", .run = inline_entry},
+    {"factorizations", .rewrite = avoid_lapack},
+    {.rows = kCorePasses},
+    {"lapack", .rewrite = refuse_lapack},  // a GPU has none
+    {"resplit", .rewrite = split_complex},
+    {"lower", .rewrite = lower},
+    {0},
+};
+
+const plan *plan_element(arena *owner, const hilo_module *module, const char *name) {
+  pipeline p = {owner, module, .entry = name};
+  run_pipeline(&p, kElementPasses, NULL);
+  return make_gpu_plan(owner, pipeline_entry(&p), INT64_MAX);
+}
+
+static void begin_compiler(pipeline *p, int64_t block_work) {
+  enum { BLOCK_WORK = 16 * BLOCK_THREADS };  // a block does that in about the time of a launch
+  gpu_compiler c = {block_work ? block_work : BLOCK_WORK, target_for_gpu(),
+                    .host = target_baseline()};
+  p->state = COPY_ARRAY(p->arena, gpu_compiler, &c, 1);
+}
+
+gpu_code compile_gpu(pipeline *p, int64_t block_work) {
+  begin_compiler(p, block_work);
+  run_pipeline(p, kGpuPasses, NULL);
+  return compiler_of(p)->code;
+}
+
+const char *print_gpu(pipeline *p, const char *last) {
+  begin_compiler(p, 0);
+  return print_pipeline(p, kGpuPasses, last);
 }

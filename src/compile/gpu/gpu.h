@@ -4,16 +4,7 @@
 
 #include "compile/target/code.h"
 #include "compile/target/gpu_abi.h"
-
-typedef struct gpu_request {
-  const hilo_module *module;
-  const ir_function *entry;
-  code_form form;  // of the host function; CODE_LLVM leaves the kernels as LLVM's text too
-  bool profile;
-  // Work on more elements than this is spread over the GPU, and less is kept in one block along
-  // with its neighbours. 0 chooses.
-  int64_t block_work;
-} gpu_request;
+#include "transform/passes.h"
 
 typedef struct gpu_code {
   compiled_code host;  // for the baseline processor of this architecture; it has no scratch
@@ -22,9 +13,15 @@ typedef struct gpu_code {
   bool calls_gemm;  // so the context's `gemm` is worth loading a library for
 } gpu_code;
 
-// All that the result points to is held by `owner`. It needs LLVM, but no GPU and no driver, and
-// depends only on the request, this build of Hilo and the host's architecture. An op that the GPU
-// cannot run is refused by name.
-gpu_code compile_gpu(arena *owner, const gpu_request *request);
+// Runs the rest of the table for a GPU. All that the result points to is in `p->arena`. It needs
+// LLVM, but no GPU and no driver, and depends only on the program, this build of Hilo and the
+// host's architecture. An op that the GPU cannot run is refused by name.
+//
+// Work on more than `block_work` elements is spread over the GPU, and less is kept in one block
+// along with its neighbours. 0 chooses.
+gpu_code compile_gpu(pipeline *p, int64_t block_work);
+
+// What the row named `last` leaves, as text; for NULL, the PTX.
+const char *print_gpu(pipeline *p, const char *last);
 
 #endif

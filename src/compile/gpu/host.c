@@ -17,7 +17,8 @@ enum { MOST_INPUTS = 1000 };  // a run ends once it has so many
 typedef struct host {
   thread_group threads;  // first, so that the two convert
   const batches *batches;
-  const gpu_request *request;
+  int64_t block_work;
+  bool profile;
   bool *known;           // by value id: whether the host has it
   int64_t *spill_slots;  // by value id: an offset in the workspace
   int64_t decision;      // the offset of what the host reads
@@ -30,9 +31,7 @@ typedef struct host {
 
 static const backend kHostBackend;
 
-static bool needs_grid(const host *h, const step *s) {
-  return step_parallelism(s) > h->request->block_work;
-}
+static bool needs_grid(const host *h, const step *s) { return step_parallelism(s) > h->block_work; }
 
 // ---- Spill slots.
 
@@ -107,7 +106,7 @@ static void leave_serial_kernel(host *h) {
     }
   }
   h->made.count = h->inputs = 0;
-  e->profile = h->request->profile;
+  e->profile = h->profile;
 }
 
 static void note_results(host *h, const ir_op *op) {
@@ -307,26 +306,25 @@ static nodes emit_host_block(emitter *e, const block_plan *block) {
 static const backend kHostBackend = {emit_host_block, send_from_host, receive_on_host,
                                      emit_grid_work,  copy_from_host, .poll = poll_context};
 
-void emit_host(lir *l, const plan *p, const batches *kept, const gpu_request *request,
+void emit_host(lir *l, const plan *p, const batches *kept, int64_t block_work, bool profile,
                gpu_code *code) {
   temporaries spare = {0};
   host h = {{.level = WHOLE_GRID, .temporaries = &spare},
             kept,
-            request,
+            block_work,
+            profile,
             .known = NEW_ARRAY(l->arena, bool, p->function->value_count),
             .spill_slots = NEW_ARRAY(l->arena, int64_t, p->function->value_count),
             .decision = p->workspace_bytes};
   emitter *e = &h.threads.e;
   begin_entry(e, l, p, &kHostBackend, &code->host);
-  e->profile = request->profile;
+  e->profile = profile;
   h.threads.stop = context_field(e, offsetof(gpu_context, stop));
   // The arrays of addresses are the host's, so no kernel may look one up for itself.
   for (int i = 0; i < p->buffers.count; i++) {
     if (p->buffers.at[i]->kind != BUFFER_WORKSPACE)
       e->addresses[i] = buffer_address(e, p->buffers.at[i]);
   }
-  for (int i = 0; i < p->constants.count; i++)
-    PUSH(l->arena, code->host.constants, p->constants.at[i]);
   int64_t end = h.decision + (int64_t)sizeof(int64_t);
   add_spill_slots(&h, p->body, &end);
   end = round_up(end, GPU_ALIGNMENT);

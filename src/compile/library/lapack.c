@@ -1,5 +1,6 @@
 // Calls of LAPACK's routines, which the code imports. The threads share a batch of problems.
 #include "base/integers.h"
+#include "base/text.h"
 #include "compile/library/ops.h"
 #include "compile/lir/indices.h"
 #include "transform/linalg/fortran.h"
@@ -12,8 +13,8 @@ static bool is_shared_out(const fortran_call *f) {
 }
 
 int64_t lapack_temporary_bytes(const ir_op *op) {
-  const fortran_call *f = fortran_call_of(op);
-  return f && !is_shared_out(f) ? f->work_bytes : 0;
+  fortran_call f = fortran_call_of(op);
+  return is_shared_out(&f) ? 0 : f.work_bytes;
 }
 
 static void solve_problem(const library_call *call, const fortran_call *f, lir_node *problem,
@@ -36,22 +37,22 @@ static void solve_problem(const library_call *call, const fortran_call *f, lir_n
     lir_call(l, LIR_PTR, "memcpy", (lir_node *[]){words[i], source, index_of(l, a->bytes)}, 3);
   }
   for (int i = 0; i < FORTRAN_LETTERS; i++) words[count++] = index_of(l, 1);
-  lir_call(l, LIR_VOID, f->symbol, words, count);
+  lir_call(l, LIR_VOID, arena_printf(l->arena, "%s", f->symbol), words, count);
 }
 
 int64_t emit_lapack(const library_call *call) {
   lir *l = call->lir;
-  const fortran_call *f = fortran_call_of(call->op);
-  bool shared_out = is_shared_out(f);
-  int64_t matrix_bytes = type_bytes(call->op->operands[0]->type) / f->batch;
-  int64_t each = shared_out ? divide_up(TASK_BYTES, matrix_bytes) : f->batch;
+  fortran_call f = fortran_call_of(call->op);
+  bool shared_out = is_shared_out(&f);
+  int64_t matrix_bytes = type_bytes(call->op->operands[0]->type) / f.batch;
+  int64_t each = shared_out ? divide_up(TASK_BYTES, matrix_bytes) : f.batch;
   lir_node *scratch = NULL;
-  lir_node *task = lir_begin_parallel(l, call->context, divide_up(f->batch, each), &scratch);
+  lir_node *task = lir_begin_parallel(l, call->context, divide_up(f.batch, each), &scratch);
   lir_node *first = scaled(l, task, each);
   lir_node *problem =
-      lir_begin_for(l, first, at_most(l, shifted(l, first, each), f->batch), 1, NULL, 0);
-  solve_problem(call, f, problem, shared_out ? scratch : call->temporary);
+      lir_begin_for(l, first, at_most(l, shifted(l, first, each), f.batch), 1, NULL, 0);
+  solve_problem(call, &f, problem, shared_out ? scratch : call->temporary);
   lir_end_for(l, NULL);
   lir_end_parallel(l);
-  return shared_out ? f->work_bytes : 0;
+  return shared_out ? f.work_bytes : 0;
 }

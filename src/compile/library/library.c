@@ -14,7 +14,7 @@ int64_t library_temporary_bytes(const ir_op *op) {
   switch (op->code) {
     case OP_SORT: return sort_temporary_bytes(op);
     case OP_CHOLESKY: return cholesky_temporary_bytes(op);
-    case OP_CUSTOM_CALL: return lapack_temporary_bytes(op);
+    case OP_LAPACK: return lapack_temporary_bytes(op);
     default: return 0;
   }
 }
@@ -26,7 +26,7 @@ int64_t emit_library_op(const library_call *call) {
     case OP_CUMULATE: return emit_cumulate(call);
     case OP_CHOLESKY: return emit_cholesky(call);
     case OP_TRIANGULAR_SOLVE: return emit_triangular_solve(call);
-    case OP_CUSTOM_CALL: return emit_lapack(call);
+    case OP_LAPACK: return emit_lapack(call);
     default: fail_at(call->op->location, HILO_UNSUPPORTED, "cannot compile %s", call->op->name);
   }
 }

@@ -271,6 +271,9 @@ void lir_end_function(lir *l);
 void lir_begin_trial(lir *l);
 double lir_end_trial(lir *l);
 
+// The live nodes of a finished program, as text in its arena.
+const char *lir_print(lir *l);
+
 // Whether `node` may be used at this point.
 bool lir_is_visible(const lir *l, const lir_node *node);
 

@@ -52,7 +52,7 @@ static inline value_state *state_of(const emitter *e, const ir_value *value) {
 
 // ---- program.c
 
-// Emits the entry function, and fills in the sizes, custom calls and steps of `code`.
+// Emits the entry function, and fills in all of `code` but the code itself.
 void emit_program(lir *l, const plan *p, bool profile, compiled_code *code);
 
 // The same in parts, for other back ends. The first begins the entry function, and the second is

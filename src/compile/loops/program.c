@@ -7,7 +7,6 @@
 #include "compile/loops/emitter.h"
 #include "compile/target/abi.h"
 #include "rewrite/induction.h"
-#include "transform/linalg/fortran.h"
 
 static void copy_bytes(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
   enum { INLINE_BYTES = 512 };
@@ -215,10 +214,10 @@ static void emit_whole(emitter *e, const step *s) {
   const ir_op *op = s->op;
   lir_node **operands = addresses_of(e, op->operands, op->operand_count),
            **results = addresses_of(e, op->results, op->result_count);
-  if (op->code == OP_CUSTOM_CALL && !fortran_call_of(op)) {
+  if (op->code == OP_CUSTOM_CALL) {
     emit_custom_call(e, op);
   } else {
-    e->code->needs_lapack |= fortran_call_of(op) != NULL;
+    e->code->needs_lapack |= op->code == OP_LAPACK;
     library_call call = {
         l, e->context, op, operands, results, buffer_address(e, s->temporary), &e->captures};
     e->code->scratch_bytes =
@@ -289,6 +288,8 @@ void begin_entry(emitter *e, lir *l, const plan *p, const backend *b, compiled_c
   lir_node **parameters = lir_begin_function(l, NATIVE_ENTRY_SYMBOL, kTypes, COUNT_OF(kTypes));
   begin_plan(e, l, p, b);
   e->code = code;
+  code->workspace_bytes = p->workspace_bytes;
+  for (int i = 0; i < p->constants.count; i++) PUSH(l->arena, code->constants, p->constants.at[i]);
   for (int i = 0; i < p->aliases.count; i++) PUSH(l->arena, code->aliases, p->aliases.at[i]);
   e->arguments = parameters[0];
   e->results = parameters[1];

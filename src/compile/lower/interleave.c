@@ -6,7 +6,6 @@
 //   dynamic_update_slice %x, %row, %i, %j   ->  dynamic_update_slice %x, %row, %i, %j, %zero
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
-#include "transform/passes.h"
 
 typedef struct interleaver {
   arena *arena;
@@ -182,22 +181,9 @@ static void copy_op(const interleaver *s, const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) s->copies[op->results[i]->id] = results[i];
 }
 
-static bool any_may_interleave(ir_value *const *values, int count) {
-  for (int i = 0; i < count; i++) {
-    if (may_interleave(values[i])) return true;
-  }
-  return false;
-}
-
-const hilo_module *interleave_updated(arena *owner, const hilo_module *module, const char *entry) {
-  const ir_function *function = module_find_function(module, entry);
+hilo_module *interleave_updated(arena *owner, const hilo_module *module) {
+  const ir_function *function = module->functions.at[0];
   const ir_block *body = function->body;
-  if (!any_may_interleave(body->arguments, body->argument_count) ||
-      !any_may_interleave(body->results, body->result_count))
-    return module;
-  module = run_passes(owner, module, function, "inline");
-  function = module->functions.at[0];
-  body = function->body;
   interleaver s = {owner, .interleaved = NEW_ARRAY(owner, bool, function->value_count),
                    .copies = NEW_ARRAY(owner, ir_value *, function->value_count)};
   for (int i = 0; i < body->argument_count; i++)
@@ -205,7 +191,7 @@ const hilo_module *interleave_updated(arena *owner, const hilo_module *module, c
   mark_block(s.interleaved, body);
   bool is_useful = false;
   for (int i = 0; i < body->result_count; i++) is_useful |= s.interleaved[body->results[i]->id];
-  if (!is_useful) return module;
+  if (!is_useful) return (hilo_module *)module;
 
   hilo_module *derived = module_new(owner, module);
   ir_builder b =

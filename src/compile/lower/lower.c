@@ -6,8 +6,6 @@
 #include "evaluate/evaluate.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/regroup.h"
-#include "transform/legalize/legalize.h"
-#include "transform/linalg/fortran.h"
 #include "transform/simplify/simplify.h"
 
 typedef struct lowering {
@@ -308,8 +306,7 @@ static bool keeps_one_total(const ir_op *op) {
 }
 
 static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  if (op->code == OP_CONSTANT || op->code == OP_WHILE || op->code == OP_CASE ||
-      op->code == OP_CUSTOM_CALL)
+  if (op->code == OP_CONSTANT || op->code == OP_WHILE || op->code == OP_CASE || op_calls_out(op))
     return false;
   if (op->code == OP_OPTIMIZATION_BARRIER) return replace_all(op, op->operands, out_results);
   if (op->results[0]->type->count == 0) {
@@ -334,8 +331,6 @@ static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
 }
 
 hilo_module *lower(arena *owner, const hilo_module *module) {
-  // Folding may have put whole complex constants together again.
-  module = split_complex(owner, bind_lapack(owner, module));
   lowering state = {.uses = count_uses(owner, module->functions.at[0])};
   return remove_dead_code(owner, rewrite_module(owner, module, lower_op, &state));
 }

@@ -20,7 +20,7 @@
 
 #include "ir/emit.h"
 
-// Takes what run_passes() gives.
+// Takes one function of the core ops, without complex arithmetic.
 hilo_module *lower(arena *owner, const hilo_module *module);
 
 // The parts of the pass that are in files of their own.
@@ -47,11 +47,11 @@ ir_value *lower_scatter(ir_builder *b, const ir_op *op);
 const hilo_module *split_columns(arena *owner, const hilo_module *module);
 
 // interleave.c: gives complex arguments that are updated, and the results that they become, real
-// types of the same bytes. It comes before run_passes().
-const hilo_module *interleave_updated(arena *owner, const hilo_module *module, const char *entry);
+// types of the same bytes.
+hilo_module *interleave_updated(arena *owner, const hilo_module *module);
 
 // stacked_updates.c: updates a row within its stack, rather than a copy that is then put back.
-const hilo_module *update_rows_in_place(arena *owner, const hilo_module *module);
+hilo_module *update_rows_in_place(arena *owner, const hilo_module *module);
 
 // lift.c: takes work that needs no carry out of counted loops, and batches it over their steps.
 const hilo_module *lift_from_loops(arena *owner, const hilo_module *module);

@@ -172,8 +172,8 @@ static bool update_stack(ir_builder *outer, const ir_op *op, ir_value **out_resu
   return true;
 }
 
-const hilo_module *update_rows_in_place(arena *owner, const hilo_module *module) {
-  if (!module_has_op(module, puts_row_back, NULL)) return module;
+hilo_module *update_rows_in_place(arena *owner, const hilo_module *module) {
+  if (!module_has_op(module, puts_row_back, NULL)) return (hilo_module *)module;
   module =
       rewrite_module(owner, module, start_from_source, count_uses(owner, module->functions.at[0]));
   const ir_function *function = module->functions.at[0];

@@ -16,8 +16,6 @@
 #include "compile/target/abi.h"
 #include "ir/signature.h"
 #include "transform/collectives/collectives.h"
-#include "transform/legalize/random_ops.h"
-#include "transform/specialize/specialize.h"
 
 #define CONSTANTS_SECTION ".rodata.hilo"
 
@@ -202,12 +200,12 @@ static void compile_object(arena *a, void *state) {
   fail_if(r->options.target ? target_named(r->options.target, &t) : target_for_host(&t));
   const ir_function *entry = module_entry(r->module, r->options.entry);
   check_arrays(a, entry->body->arguments, entry->body->argument_count, "argument");
-  const hilo_module *module = static_module(a, r->module, &entry);
+  pipeline p = {a, r->module, .entry = entry->name};
+  run_pipeline(&p, kSignaturePasses, "rules");
+  entry = pipeline_entry(&p);
   check_arrays(a, entry->body->results, entry->body->result_count, "result");
   const hilo_signature *signature = signature_of(a, entry);
-  bool takes_key = add_key_argument(a, &module, &entry);
-  compiled_code code = compile_native(
-      a, &(compile_request){.module = module, .entry = entry, .target = &t, .form = CODE_LLVM});
+  compiled_code code = compile_native(&p, &t, CODE_LLVM, 1);
   if (code.custom_calls.count) refuse_call(a, code.custom_calls.at[0]);
   if (strstr(code.data, arena_printf(a, "@%s(", r->name))) {
     fail(HILO_INVALID, "a function cannot be named '%s': the code uses that name", r->name);
@@ -215,13 +213,13 @@ static void compile_object(arena *a, void *state) {
 
   int64_t planned_bytes = round_up(code.workspace_bytes, NATIVE_ALIGNMENT);
   exported_function f = {
-      r->name, takes_key ? arena_printf(a, "%s_seeded", r->name) : NULL, signature,
-      &t,      planned_bytes + code.scratch_bytes + NATIVE_ALIGNMENT,    code.needs_lapack};
+      r->name, p.takes_key ? arena_printf(a, "%s_seeded", r->name) : NULL, signature,
+      &t,      planned_bytes + code.scratch_bytes + NATIVE_ALIGNMENT,      code.needs_lapack};
   text source = private_code(a, &code);
   int64_t constant_bytes = write_constants(&source, &code);
   write_serial_for(&source);
   write_function(&source, &f, planned_bytes);
-  if (takes_key) write_unseeded_function(&source, &f);
+  if (p.takes_key) write_unseeded_function(&source, &f);
   text object = llvm_compile(a, &t, &source, CODE_OBJECT), header = write_header(a, &f);
   hilo_object *made = *r->out_object = assemble(&object, &code, constant_bytes, &header);
   made->architecture = strncmp(t.triple, "x86_64", strlen("x86_64")) ? "aarch64" : "x86_64";

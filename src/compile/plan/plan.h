@@ -187,6 +187,9 @@ static inline const ir_value *without_aliases(const plan *p, const ir_value *val
   return value;
 }
 
+// The whole plan as text, in its arena.
+const char *print_plan(const plan *planned);
+
 // What a step does, or its whole fusion group, and where that stands in the source.
 const char *describe_step(arena *a, const step *s);
 

@@ -1,4 +1,4 @@
-// What the compilers for the CPU and the GPU are asked for, and what they give.
+// What the compilers for the CPU and the GPU give.
 #ifndef HILO_COMPILE_TARGET_CODE_H
 #define HILO_COMPILE_TARGET_CODE_H
 
@@ -7,15 +7,6 @@
 #include "ir/ir.h"
 
 typedef enum code_form { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } code_form;
-
-typedef struct compile_request {
-  const hilo_module *module;
-  const ir_function *entry;
-  const target *target;
-  code_form form;
-  bool profile;  // call the context's `mark` before each step
-  int threads;   // with more than one, a CODE_OBJECT may be several objects in a row
-} compile_request;
 
 typedef struct compiled_code {
   const char *data;  // a position-independent ELF object, or zero-terminated text

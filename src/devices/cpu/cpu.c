@@ -32,15 +32,13 @@ static bool is_large(const hilo_executable *executable) {
   return bytes > 256 << 20;
 }
 
-static void compile(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                    const ir_function *entry, bool profile) {
+static void compile(hilo_executable *executable, pipeline *passes) {
   arena *a = &executable->arena;
   cpu_program *p = executable->program = NEW(a, cpu_program);
   p->target = *(const target *)executable->device->family;
   require_host_support(&p->target);
   compiled_code code =
-      compile_native(scratch, &(compile_request){module, entry, &p->target, CODE_OBJECT, profile,
-                                                 executable->device->client->threads});
+      compile_native(passes, &p->target, CODE_OBJECT, executable->device->client->threads);
   p->planned_size = (size_t)round_up(code.workspace_bytes, NATIVE_ALIGNMENT);
   p->scratch_size = (size_t)code.scratch_bytes;
   size_workspace(executable);
@@ -72,12 +70,8 @@ static void fingerprint(const hilo_device *device, writer *out) {
   write_blob(out, device->family, sizeof(target));
 }
 
-static const char *print_code(arena *scratch, hilo_device *device, const hilo_module *module,
-                              const ir_function *entry, bool profile, hilo_code_form form) {
-  compile_request request = {module,         entry,
-                             device->family, form == HILO_FORM_LLVM ? CODE_LLVM : CODE_ASSEMBLY,
-                             profile,        1};
-  return compile_native(scratch, &request).data;
+static const char *print(hilo_device *device, pipeline *p, const char *last) {
+  return print_native(p, device->family, last);
 }
 
 static hilo_status *warm_up(hilo_device *device) {
@@ -88,6 +82,7 @@ static hilo_status *warm_up(hilo_device *device) {
 static const device_vtable kCpu = {
     .name = "cpu",
     .host_memory = true,
+    .generates_code = true,
     .warm_up = warm_up,
     .allocate = host_allocate,
     .free = host_free,
@@ -98,7 +93,7 @@ static const device_vtable kCpu = {
     .save = save,
     .load = load,
     .fingerprint = fingerprint,
-    .print_code = print_code,
+    .print = print,
 };
 
 enum { MOST_CPU_DEVICES = 1024 };

@@ -61,11 +61,9 @@ static void place_at_home(hilo_executable *executable) {
   fail_if(place_program(executable->program, executable->device));
 }
 
-static void compile(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                    const ir_function *entry, bool profile) {
+static void compile(hilo_executable *executable, pipeline *passes) {
   arena *a = &executable->arena;
-  gpu_code code =
-      compile_gpu(scratch, &(gpu_request){module, entry, CODE_OBJECT, .profile = profile});
+  gpu_code code = compile_gpu(passes, 0);
   cuda_program *p = executable->program = NEW(a, cuda_program);
   executable->workspace_size = checked_workspace((size_t)code.host.workspace_bytes);
   p->calls_gemm = code.calls_gemm;
@@ -117,12 +115,9 @@ static void fingerprint(const hilo_device *device, writer *out) {
   write_string(out, device->vtable->name);
 }
 
-// The kernels, whose assembly is PTX.
-static const char *print_code(arena *scratch, hilo_device *device, const hilo_module *module,
-                              const ir_function *entry, bool profile, hilo_code_form form) {
+static const char *print(hilo_device *device, pipeline *p, const char *last) {
   (void)device;
-  code_form wanted = form == HILO_FORM_LLVM ? CODE_LLVM : CODE_OBJECT;
-  return compile_gpu(scratch, &(gpu_request){module, entry, wanted, .profile = profile}).ptx;
+  return print_gpu(p, last);
 }
 
 static hilo_status *warm_up(hilo_device *device) {
@@ -134,6 +129,7 @@ static const device_vtable kCuda = {
     .name = "cuda",
     .has_queues = true,
     .preferred_batch = INT64_MAX,
+    .generates_code = true,
     .warm_up = warm_up,
     .allocate = allocate,
     .free = release,
@@ -145,7 +141,7 @@ static const device_vtable kCuda = {
     .save = save,
     .load = load,
     .fingerprint = fingerprint,
-    .print_code = print_code,
+    .print = print,
 };
 
 // ---- Finding the GPUs.

@@ -13,12 +13,13 @@
 #include "transform/collectives/collectives.h"
 #include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
-#include "transform/simplify/simplify.h"
 
 static const char *const kCommunicatingOps[] = {"infeed", "outfeed", "recv", "send"};
 
 typedef struct exporter {
-  hilo_executable *executable;
+  const hilo_device *device;
+  arena *owner;  // of the sites
+  call_sites *sites;
   bool is_appending;  // an op of its own making, which must pass as it is
 } exporter;
 
@@ -71,13 +72,12 @@ static ir_attr row_major_layouts(arena *a, const char *name, ir_value *const *va
 }
 
 // Notes the call's site, and returns the attributes of a call of the handler in its place.
-static ir_attrs redirect_call(arena *a, hilo_executable *executable, const ir_op *call) {
+static ir_attrs redirect_call(arena *a, const exporter *e, const ir_op *call) {
   enum { TYPED_FFI = 4 };
-  pjrt_program *p = executable->program;
-  call_site site = call_site_of(&executable->arena, executable->device, call);
-  require_custom_calls(executable->device, &site, call->location);
-  ir_attr number = attr_int("site", p->sites.count);
-  PUSH(&executable->arena, p->sites, site);
+  call_site site = call_site_of(e->owner, e->device, call);
+  require_custom_calls(e->device, &site, call->location);
+  ir_attr number = attr_int("site", e->sites->count);
+  PUSH(e->owner, *e->sites, site);
   ir_attr attrs[] = {
       attr_string("call_target_name", HANDLER_NAME),
       {"api_version", ATTR_INT, .integer = TYPED_FFI, .type_name = "i32"},
@@ -98,8 +98,8 @@ static bool export_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     return true;
   }
   ir_draft draft = ir_draft_of(b->arena, op);
-  draft.attrs = op->code == OP_CUSTOM_CALL
-                    ? redirect_call(b->arena, e->executable, op)
+  draft.attrs = op_calls_out(op)
+                    ? redirect_call(b->arena, e, op)
                     : with_full_accuracy(b->arena, op->code, own_attrs(b->arena, op->attrs));
   e->is_appending = true;
   ir_value **results = ir_append(b, &draft);
@@ -125,21 +125,61 @@ static replacement *choose_to_mend(const ir_op *op) {
   return chosen ? chosen : choose_for_integers(op);
 }
 
-const char *export_program(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                           const ir_function *entry) {
-  const hilo_module *flat = resolve(scratch, inline_calls(scratch, module, entry));
-  if (executable->replica_count == 1) flat = lower_collectives(scratch, flat);
-  if (!makes_custom_calls(executable->device)) flat = avoid_lapack(scratch, flat);
-  flat =
-      expand_newer_ops(scratch, bind_lapack(scratch, flat), family_of(executable->device)->plugin);
-  flat = replace_ops(scratch, flat, choose_to_mend);
+static const hilo_device *device_of(const pipeline *p) { return ((exporter *)p->state)->device; }
+
+// With more than one process, `export` refuses the collectives.
+static void lower_lone_collectives(pipeline *p) {
+  if (p->replica_count == 1) p->module = lower_collectives(p->arena, p->module);
+}
+
+static void avoid_unreachable_lapack(pipeline *p) {
+  if (!makes_custom_calls(device_of(p))) p->module = avoid_lapack(p->arena, p->module);
+}
+
+static void expand_newer(pipeline *p) {
+  p->module = expand_newer_ops(p->arena, p->module, family_of(device_of(p))->plugin);
+}
+
+static hilo_module *mend(arena *owner, const hilo_module *module) {
+  return replace_ops(owner, module, choose_to_mend);
+}
+
+static void export_entry(pipeline *p) {
+  const ir_function *entry = pipeline_entry(p);
   ir_function plain = {.name = "main",
                        .is_public = true,
-                       .body = module_find_function(flat, entry->name)->body,
-                       .argument_attrs = donors(scratch, entry),
+                       .body = entry->body,
+                       .argument_attrs = donors(p->arena, entry),
                        .location = entry->location};
-  hilo_module *exported = module_new(scratch, NULL);
-  exported->metadata = module->metadata;
-  rewrite_function(exported, &plain, export_op, &(exporter){.executable = executable});
-  return module_text(scratch, exported);
+  hilo_module *exported = module_new(p->arena, NULL);
+  exported->metadata = p->module->metadata;
+  rewrite_function(exported, &plain, export_op, p->state);
+  p->module = exported;
+  p->entry = plain.name;
+}
+
+static const pass kPjrtPasses[] = {
+    {.rows = kSignaturePasses},
+    {"inline", .run = inline_entry},  // one function
+    {"resolve", .rewrite = resolve},  // shorthand and known custom calls as ordinary ops
+    {"collectives", .run = lower_lone_collectives},
+    {"factorizations", .run = avoid_unreachable_lapack},  // if the plugin cannot call LAPACK
+    {"lapack", .rewrite = bind_lapack},                   // calls of the Fortran routines
+    {"newer", .run = expand_newer},                       // ops that the plugin is too old to read
+    {"mend", .rewrite = mend},                            // ops to which XLA gives another answer
+    {"export", .run = export_entry},                      // one @main, without foreign attributes
+    {0},
+};
+
+const char *export_program(hilo_executable *executable, pipeline *p) {
+  pjrt_program *program = executable->program;
+  exporter e = {executable->device, &executable->arena, .sites = &program->sites};
+  p->state = COPY_ARRAY(p->arena, exporter, &e, 1);
+  return print_pipeline(p, kPjrtPasses, NULL);
+}
+
+const char *pjrt_print(hilo_device *device, pipeline *p, const char *last) {
+  exporter e = {device, p->arena, .sites = NEW(p->arena, call_sites)};
+  p->state = COPY_ARRAY(p->arena, exporter, &e, 1);
+  return print_pipeline(p, kPjrtPasses, last);
 }

@@ -69,6 +69,7 @@ static const device_vtable kPjrt = {
     .download = download,
     .run = pjrt_run,
     .compile = pjrt_compile,
+    .print = pjrt_print,
     .save = pjrt_save,
     .load = pjrt_load,
     .fingerprint = fingerprint,

@@ -17,18 +17,19 @@ typedef struct pjrt_family {
 
 static inline const pjrt_family *family_of(const hilo_device *device) { return device->family; }
 
+typedef LIST(call_site) call_sites;
+
 typedef struct pjrt_program {
   const plugin *plugin;
   PJRT_LoadedExecutable *loaded;
   PJRT_Executable *code;
-  LIST(call_site) sites;
+  call_sites sites;
   pthread_mutex_t saving;
   PJRT_Executable_Serialize_Args saved;  // made at the first need, under `saving`
 } pjrt_program;
 
 // The text to hand to the plugin. Adds the custom calls to the sites of the executable's program.
-const char *export_program(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                           const ir_function *entry);
+const char *export_program(hilo_executable *executable, pipeline *p);
 
 // Writes out the ops that came after the plugin's version of StableHLO.
 hilo_module *expand_newer_ops(arena *owner, const hilo_module *module, const plugin *p);
@@ -40,8 +41,8 @@ void require_custom_calls(const hilo_device *device, const call_site *site,
                           const ir_location *location);
 
 // Entries of the device table.
-void pjrt_compile(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                  const ir_function *entry, bool profile);
+void pjrt_compile(hilo_executable *executable, pipeline *passes);
+const char *pjrt_print(hilo_device *device, pipeline *p, const char *last);
 void pjrt_save(arena *scratch, const hilo_executable *executable, writer *out);
 void pjrt_load(arena *scratch, hilo_executable *executable, reader *in);
 hilo_status *pjrt_run(const device_run *run);

@@ -69,11 +69,10 @@ static void finish_program(hilo_executable *executable, PJRT_LoadedExecutable *l
     executable->workspace_size = (size_t)memory->temp_size_in_bytes;
 }
 
-void pjrt_compile(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                  const ir_function *entry, bool profile) {
-  (void)profile;
+void pjrt_compile(hilo_executable *executable, pipeline *passes) {
+  const char *name = passes->entry;
   pjrt_program *p = begin_program(executable);
-  const char *source = export_program(scratch, executable, module, entry);
+  const char *source = export_program(executable, passes);
   PJRT_Program *program =
       PLUGIN_STRUCT(Program, .code = (char *)source, .code_size = strlen(source), .format = "mlir",
                     .format_size = strlen("mlir"));
@@ -83,7 +82,7 @@ void pjrt_compile(arena *scratch, hilo_executable *executable, const hilo_module
       .compile_options = family->is_on_host ? kHostOptions : kOptions,
       .compile_options_size = (family->is_on_host ? sizeof kHostOptions : sizeof kOptions) - 1);
   fail_if(status_prefix(PLUGIN_CALL(p->plugin, Client_Compile, compile), "%s cannot compile @%s",
-                        executable->device->name, entry->name));
+                        executable->device->name, name));
   finish_program(executable, compile->executable);
 }
 

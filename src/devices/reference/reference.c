@@ -5,7 +5,6 @@
 
 #include "devices/host/memory.h"
 #include "evaluate/evaluate.h"
-#include "ir/rules.h"
 #include "runtime/custom_call.h"
 #include "runtime/executable.h"
 #include "transform/collectives/collectives.h"
@@ -24,7 +23,7 @@ static void bind_sites(arena *scratch, table *seen, hilo_executable *executable,
   reference_program *p = executable->program;
   arena *a = &executable->arena;
   FOR_EACH_OP (op, body) {
-    if (op->code == OP_CUSTOM_CALL) {
+    if (op_calls_out(op)) {
       call_site site = call_site_of(a, executable->device, op);
       call_site *kept = COPY_ARRAY(a, call_site, &site, 1);
       *table_slot(a, &p->sites, &op, sizeof op) = kept;
@@ -40,16 +39,32 @@ static void bind_sites(arena *scratch, table *seen, hilo_executable *executable,
   }
 }
 
-static void compile(arena *scratch, hilo_executable *executable, const hilo_module *module,
-                    const ir_function *entry, bool profile) {
-  (void)profile;
-  check_runnable(scratch, module, entry);
+// The evaluator is the tests' oracle, so it gets only the passes that it cannot do without.
+static const pass kReferencePasses[] = {
+    {.rows = kSignaturePasses},
+    {"check", .run = check_entry},
+    {"resolve", .rewrite = resolve},  // a serialized executable holds what this leaves
+    {"collectives", .rewrite = lower_collectives},  // exchanges, which the runtime serves
+    {"widen", .rewrite = widen_totals},
+    {"lapack", .rewrite = bind_lapack},  // calls of the Fortran routines
+    {0},
+};
+
+static void compile(hilo_executable *executable, pipeline *passes) {
+  arena *scratch = passes->arena;
+  passes->arena = &executable->arena;  // the modules outlive the compilation
   reference_program *p = executable->program = NEW(&executable->arena, reference_program);
-  p->resolved = resolve(&executable->arena, module);
-  p->module = widen_totals(&executable->arena, lower_collectives(&executable->arena, p->resolved));
-  p->module = bind_lapack(&executable->arena, p->module);
-  p->entry = module_entry(p->module, entry->name);
+  run_pipeline(passes, kReferencePasses, "resolve");
+  p->resolved = passes->module;
+  run_pipeline(passes, kReferencePasses, NULL);
+  p->module = passes->module;
+  p->entry = pipeline_entry(passes);
   bind_sites(scratch, &(table){0}, executable, p->entry->body);
+}
+
+static const char *print(hilo_device *device, pipeline *p, const char *last) {
+  (void)device;
+  return print_pipeline(p, kReferencePasses, last);
 }
 
 static void save(arena *scratch, const hilo_executable *executable, writer *out) {
@@ -83,7 +98,7 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
     same = fits(body->results[i]->type, executable->ports[executable->argument_count + i].shape);
   }
   if (!same) fail_damaged();
-  compile(scratch, executable, module, entry, false);
+  compile(executable, &(pipeline){scratch, module, entry->name, .done = "key"});
 }
 
 typedef struct pending_call {
@@ -142,6 +157,7 @@ static const device_vtable kReference = {
     .download = host_download,
     .run = run,
     .compile = compile,
+    .print = print,
     .save = save,
     .load = load,
 };

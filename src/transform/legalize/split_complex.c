@@ -158,6 +158,7 @@ static replacement *choose(const ir_op *op) {
     case OP_CALL:
     case OP_COMPOSITE:
     case OP_CUSTOM_CALL:
+    case OP_LAPACK:
     case OP_TUPLE:
     case OP_GET_TUPLE_ELEMENT: return NULL;
     case OP_CONSTANT: return split_constant;

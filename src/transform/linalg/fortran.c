@@ -8,12 +8,24 @@
 #include "base/integers.h"
 #include "transform/linalg/linalg.h"
 
-// Compared by address, so that no custom call in a program can pass for one.
-static const char kTarget[] = FORTRAN_TARGET;
-
-const fortran_call *fortran_call_of(const ir_op *op) {
-  bool is_ours = op->code == OP_CUSTOM_CALL && op->attrs.at[0].string == kTarget;
-  return is_ours ? (const void *)op->attrs.at[1].string : NULL;
+fortran_call fortran_call_of(const ir_op *op) {
+  const ir_attr *list = attrs_find(op->attrs, "arguments");
+  fortran_call call = {.batch = attrs_int(op->attrs, "batch", 0),
+                       .work_bytes = attrs_int(op->attrs, "work_bytes", 0),
+                       .argument_count = list->count};
+  strncpy(call.symbol, attrs_string(op->attrs, "routine", ""), sizeof call.symbol - 1);
+  for (int i = 0; i < list->count; i++) {
+    ir_attrs fields = {list->items[i].items, (int)list->items[i].count};
+    call.arguments[i] = (fortran_argument){
+        .place = attrs_find(fields, "value")    ? FORTRAN_VALUE
+                 : attrs_find(fields, "result") ? FORTRAN_RESULT
+                                                : FORTRAN_WORK,
+        .number = (int32_t)attrs_int(fields, "value", attrs_int(fields, "result", 0)),
+        .operand = attrs_int(fields, "operand", NO_OPERAND),
+        .offset = attrs_int(fields, "work", 0),
+        .bytes = attrs_int(fields, "bytes", 0)};
+  }
+  return call;
 }
 
 enum { MOST_RESULTS = 6, NOT_KEPT = -1 };
@@ -24,16 +36,26 @@ typedef struct caller {
   const ir_op *op;
   lapack_call call;
   hilo_dtype dtype;
-  fortran_call *fortran;
+  LIST(ir_attr) arguments;
+  int64_t work_bytes;
   ir_value *operands[3];
   const ir_type *types[MOST_RESULTS];  // of the Fortran call's results
   int stands_for[MOST_RESULTS];        // which of the op's results each is
   int result_count;
 } caller;
 
-static void add_argument(caller *c, fortran_argument argument) {
-  assert(c->fortran->argument_count < MOST_FORTRAN_ARGUMENTS);
-  c->fortran->arguments[c->fortran->argument_count++] = argument;
+static void add_argument(caller *c, ir_attrs fields) {
+  assert(c->arguments.count < MOST_FORTRAN_ARGUMENTS);
+  ir_attr argument = {.kind = ATTR_DICTIONARY,
+                      .count = fields.count,
+                      .items = COPY_ARRAY(c->b->arena, ir_attr, fields.at, fields.count)};
+  PUSH(c->b->arena, c->arguments, argument);
+}
+
+static void add_array(caller *c, ir_attr place, int64_t bytes, int operand) {
+  ir_attr size = attr_int("bytes", bytes);
+  add_argument(c, operand == NO_OPERAND ? ATTRS(size, place)
+                                        : ATTRS(size, attr_int("operand", operand), place));
 }
 
 static void require_i32(const caller *c, int64_t number) {
@@ -43,16 +65,16 @@ static void require_i32(const caller *c, int64_t number) {
 }
 
 // An integer, or a letter.
-static void pass(caller *c, int64_t number) {
+static void pass_value(caller *c, int64_t number) {
   require_i32(c, number);
-  add_argument(c, (fortran_argument){FORTRAN_VALUE, (int32_t)number, NO_OPERAND, 0, 0});
+  add_argument(c, ATTRS(attr_int("value", number)));
 }
 
 static void pass_scratch(caller *c, hilo_dtype dtype, int64_t count, int operand) {
   require_i32(c, count);
   int64_t bytes = count * dtype_of(dtype)->size;
-  add_argument(c, (fortran_argument){FORTRAN_WORK, 0, operand, c->fortran->work_bytes, bytes});
-  c->fortran->work_bytes += round_up(max_i64(bytes, 1), FORTRAN_ALIGNMENT);
+  add_array(c, attr_int("work", c->work_bytes), bytes, operand);
+  c->work_bytes += round_up(max_i64(bytes, 1), FORTRAN_ALIGNMENT);
 }
 
 // An array that holds an operand beforehand, or becomes a result of the op, or both. A matrix is
@@ -76,12 +98,11 @@ static void pass_array(caller *c, int operand, int result) {
     pass_scratch(c, dtype, count, operand);
   } else {
     require_i32(c, count);
-    add_argument(c, (fortran_argument){FORTRAN_RESULT, c->result_count, operand, 0,
-                                       count * dtype_of(dtype)->size});
+    add_array(c, attr_int("result", c->result_count), count * dtype_of(dtype)->size, operand);
     c->stands_for[c->result_count] = result;
     c->types[c->result_count++] = type_tensor(c->b->arena, dtype, shape);
   }
-  if (is_matrix) pass(c, type->dims[batch]);
+  if (is_matrix) pass_value(c, type->dims[batch]);
 }
 
 static void pass_result(caller *c, int result) { pass_array(c, NO_OPERAND, result); }
@@ -94,13 +115,13 @@ static void pass_optional(caller *c, int32_t flag, int result) {
     pass_result(c, result);
   } else {
     pass_ignored(c);
-    pass(c, 1);
+    pass_value(c, 1);
   }
 }
 
 static void pass_work_and_size(caller *c, hilo_dtype dtype, int64_t count) {
   pass_scratch(c, dtype, count, NO_OPERAND);
-  pass(c, count);
+  pass_value(c, count);
 }
 
 // `extra` elements, and more than any of the routines asks for to work in blocks.
@@ -130,9 +151,9 @@ static int64_t operand_size(const caller *c, int operand, int axis) {
 
 static void list_factorization(caller *c) {
   routine r = c->call.routine;
-  pass(c, c->call.rows);
-  pass(c, c->call.columns);
-  if (r == ORGQR) pass(c, operand_size(c, 1, COLUMNS));
+  pass_value(c, c->call.rows);
+  pass_value(c, c->call.columns);
+  if (r == ORGQR) pass_value(c, operand_size(c, 1, COLUMNS));
   pass_array(c, 0, 0);
   pass_array(c, r == ORGQR || r == GEQP3 ? 1 : NO_OPERAND, r == ORGQR ? NOT_KEPT : 1);
   if (r == GETRF) {
@@ -149,11 +170,11 @@ static void list_ormqr(caller *c) {
   enum { BLOCK = 32 };
   int64_t rows = operand_size(c, 2, ROWS), columns = operand_size(c, 2, COLUMNS);
   int adjoint_flag = dtype_is(c->dtype, KIND_COMPLEX) ? 'C' : 'T';
-  pass(c, c->call.flags[0] ? 'L' : 'R');
-  pass(c, c->call.flags[1] ? adjoint_flag : 'N');
-  pass(c, rows);
-  pass(c, columns);
-  pass(c, operand_size(c, 1, COLUMNS));
+  pass_value(c, c->call.flags[0] ? 'L' : 'R');
+  pass_value(c, c->call.flags[1] ? adjoint_flag : 'N');
+  pass_value(c, rows);
+  pass_value(c, columns);
+  pass_value(c, operand_size(c, 1, COLUMNS));
   pass_array(c, 0, NOT_KEPT);
   pass_array(c, 1, NOT_KEPT);
   pass_array(c, 2, 0);
@@ -164,9 +185,9 @@ static void list_ormqr(caller *c) {
 static void list_syevd(caller *c) {
   int64_t n = c->call.rows;
   bool is_real = !dtype_is(c->dtype, KIND_COMPLEX);
-  pass(c, c->call.flags[0]);
-  pass(c, c->call.flags[1]);
-  pass(c, n);
+  pass_value(c, c->call.flags[0]);
+  pass_value(c, c->call.flags[1]);
+  pass_value(c, n);
   pass_array(c, 0, 0);
   pass_result(c, 1);
   pass_work(c, (1 + is_real) * n * n);
@@ -180,10 +201,10 @@ static void list_svd(caller *c) {
   int32_t mode = c->call.flags[0];
   bool divides = c->call.routine == GESDD;
   int64_t square = mode == 'N' ? 0 : k * k;
-  pass(c, mode);
-  if (!divides) pass(c, mode);
-  pass(c, m);
-  pass(c, n);
+  pass_value(c, mode);
+  if (!divides) pass_value(c, mode);
+  pass_value(c, m);
+  pass_value(c, n);
   pass_array(c, 0, NOT_KEPT);
   pass_result(c, 1);
   pass_optional(c, mode, 2);
@@ -195,9 +216,9 @@ static void list_svd(caller *c) {
 }
 
 static void list_geev(caller *c) {
-  pass(c, c->call.flags[0]);
-  pass(c, c->call.flags[1]);
-  pass(c, c->call.rows);
+  pass_value(c, c->call.flags[0]);
+  pass_value(c, c->call.flags[1]);
+  pass_value(c, c->call.rows);
   pass_array(c, 0, NOT_KEPT);
   int vectors = pass_eigenvalues(c, 0);
   for (int side = 0; side < 2; side++) pass_optional(c, c->call.flags[side], vectors + side);
@@ -207,10 +228,10 @@ static void list_geev(caller *c) {
 }
 
 static void list_gees(caller *c) {
-  pass(c, c->call.flags[0]);
-  pass(c, c->call.flags[1]);
+  pass_value(c, c->call.flags[0]);
+  pass_value(c, c->call.flags[1]);
   pass_ignored(c);  // the function that sorts
-  pass(c, c->call.rows);
+  pass_value(c, c->call.rows);
   pass_array(c, 0, 0);
   pass_ignored(c);  // how many it chose
   pass_eigenvalues(c, 2);
@@ -222,9 +243,9 @@ static void list_gees(caller *c) {
 }
 
 static void list_reduction(caller *c) {
-  if (c->call.routine == SYTRD) pass(c, c->call.flags[0]);
-  pass(c, c->call.rows);
-  for (int i = 0; c->call.routine == GEHRD && i < 2; i++) pass(c, c->call.flags[i]);
+  if (c->call.routine == SYTRD) pass_value(c, c->call.flags[0]);
+  pass_value(c, c->call.rows);
+  for (int i = 0; c->call.routine == GEHRD && i < 2; i++) pass_value(c, c->call.flags[i]);
   pass_array(c, 0, 0);
   for (int i = 1; i < c->op->result_count - 1; i++) pass_result(c, i);
   pass_work(c, 0);
@@ -276,22 +297,20 @@ static ir_value *unpack_eigenvectors(term packed, term imaginary_parts) {
 
 // A result that is not computed is zero.
 static void call_fortran(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  caller c = {b, op, lapack_call_of(op), op->operands[0]->type->dtype,
-              .fortran = NEW(b->arena, fortran_call)};
-  memcpy(c.fortran->symbol, c.call.symbol, sizeof c.call.symbol);
-  c.fortran->batch = dims_product(c.call.batch);
+  caller c = {b, op, lapack_call_of(op), .dtype = op->operands[0]->type->dtype};
   for (int i = 0; i < op->operand_count; i++) c.operands[i] = op->operands[i];
   term unfit = kLists[c.call.routine].iterates ? clear_unfit_matrices(&c) : (term){0};
   kLists[c.call.routine].list(&c);
-  ir_attr config = {"backend_config", ATTR_STRING, sizeof *c.fortran,
-                    .string = (const char *)c.fortran};
-  ir_value **results =
-      ir_append(b, &(ir_draft){.code = OP_CUSTOM_CALL,
-                               .operands = c.operands,
-                               .operand_count = op->operand_count,
-                               .result_types = c.types,
-                               .result_count = c.result_count,
-                               .attrs = ATTRS(attr_string("call_target_name", kTarget), config)});
+  ir_attrs attrs =
+      ATTRS(attr_string("routine", arena_printf(b->arena, "%s", c.call.symbol)),
+            attr_int("batch", dims_product(c.call.batch)), attr_int("work_bytes", c.work_bytes),
+            {"arguments", ATTR_LIST, c.arguments.count, .items = c.arguments.at});
+  ir_value **results = ir_append(b, &(ir_draft){.code = OP_LAPACK,
+                                                .operands = c.operands,
+                                                .operand_count = op->operand_count,
+                                                .result_types = c.types,
+                                                .result_count = c.result_count,
+                                                .attrs = attrs});
   for (int i = 0; i < op->result_count; i++) out_results[i] = emit_full(b, op->results[i]->type, 0);
   for (int i = 0; i < c.result_count; i++) {
     term x = term_of(b, results[i]);
@@ -340,6 +359,16 @@ static replacement *choose_at_any_size(const ir_op *op) { return expansion_up_to
 
 hilo_module *avoid_lapack(arena *owner, const hilo_module *module) {
   return replace_ops(owner, module, choose_at_any_size);
+}
+
+static replacement *choose_to_refuse(const ir_op *op) {
+  if (!lapack_call_of(op).routine) return NULL;
+  fail_at(op->location, HILO_UNSUPPORTED, "cannot compile %s for a GPU, which has no LAPACK",
+          attrs_string(op->attrs, "call_target_name", ""));
+}
+
+hilo_module *refuse_lapack(arena *owner, const hilo_module *module) {
+  return replace_ops(owner, module, choose_to_refuse);
 }
 
 static replacement *choose(const ir_op *op) {

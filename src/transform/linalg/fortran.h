@@ -1,19 +1,30 @@
-// The last step for JAX's calls of LAPACK, which each device takes for itself.
+// The pass `lapack`: the last step for JAX's calls of LAPACK. Each that needs the library becomes a
+// hilo.lapack op, which lists the Fortran routine's arguments. For the LU factors of one 40 x 40:
+//
+//   %r:3 = "hilo.lapack"(%transposed) {routine = "dgetrf_", batch = 1, work_bytes = 0,
+//       arguments = [{value = 40}, {value = 40}, {bytes = 12800, operand = 0, result = 0},
+//                    {value = 40}, {bytes = 160, result = 1}, {bytes = 4, result = 2}]}
+//
+// An argument is a `value` (an integer, or a letter's code), a `result`, or an array at the offset
+// `work` in memory of `work_bytes`. An `operand` is copied into the array first. The routine is
+// called `batch` times, and `bytes` is an array's size for one of them.
 #ifndef HILO_TRANSFORM_LINALG_FORTRAN_H
 #define HILO_TRANSFORM_LINALG_FORTRAN_H
 
 #include "ir/ir.h"
 #include "lapack/lapack.h"
 
-// In a module whose custom calls are resolved, each call of routines.h becomes plain ops if it
-// needs no library, and else a custom call that fortran_call_of() describes. That is not fit to
-// print.
+// Takes a module whose custom calls are resolved. Each call of routines.h becomes plain ops if it
+// needs no library, and else a hilo.lapack.
 hilo_module *bind_lapack(arena *owner, const hilo_module *module);
 
 // For a device that cannot reach the library: LU and QR become plain ops at any size.
 hilo_module *avoid_lapack(arena *owner, const hilo_module *module);
 
-// NULL for any other op.
-const fortran_call *fortran_call_of(const ir_op *op);
+// For a GPU, after that: fails at any call of routines.h that is left.
+hilo_module *refuse_lapack(arena *owner, const hilo_module *module);
+
+// The attributes of a hilo.lapack.
+fortran_call fortran_call_of(const ir_op *op);
 
 #endif

@@ -213,8 +213,7 @@ const hilo_module *static_form_with_rules(arena *owner, const hilo_module *modul
 }
 
 const hilo_module *static_form(arena *owner, const hilo_module *module, const ir_function *entry) {
-  module = form_for_any_call(owner, module, entry, (specialization){0});
-  return module ? drop_rules(owner, module, entry) : NULL;
+  return form_for_any_call(owner, module, entry, (specialization){0});
 }
 
 const hilo_module *static_module(arena *owner, const hilo_module *module,

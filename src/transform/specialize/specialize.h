@@ -32,8 +32,9 @@ bool module_is_static(const hilo_module *module);
 const hilo_module *static_form_with_rules(arena *owner, const hilo_module *module,
                                           const ir_function *entry);
 
-// The same for a program that is to be run, and so without its custom rules. static_module() fails
-// in place of returning NULL, and otherwise also updates `*entry`.
+// The same for a program that is to be run, whose custom rules need not be made static.
+// static_module() fails in place of returning NULL; and otherwise also drops the rules, and updates
+// `*entry`.
 const hilo_module *static_form(arena *owner, const hilo_module *module, const ir_function *entry);
 const hilo_module *static_module(arena *owner, const hilo_module *module,
                                  const ir_function **entry);

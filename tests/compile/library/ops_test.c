@@ -72,8 +72,7 @@ static compiled_code compile_variant(arena *a, const hilo_module *module, int va
   target t;
   fail_if(target_for_host(&t));
   t.vector_bytes = 16 << variant % 3;
-  compile_request request = {.module = module, .entry = module_entry(module, NULL), .target = &t};
-  return compile_native(a, &request);
+  return compile_native(&(pipeline){.arena = a, .module = module}, &t, CODE_OBJECT, 1);
 }
 
 // Runs on one thread and on several, which must agree to the bit.

@@ -130,7 +130,7 @@ static void print_function_results(text *out, const ir_function *function) {
   if (!bare) text_put(out, ")");
 }
 
-static void print_function(printer *p, const ir_function *function) {
+void print_function(printer *p, const ir_function *function) {
   text *out = &p->out;
   const ir_block *body = function->body;
   p->numbers = NEW_ARRAY(p->arena, int, function->value_count);

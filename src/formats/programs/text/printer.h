@@ -69,6 +69,7 @@ void print_op(printer *p, const ir_op *op);
 
 // print.c
 
+void print_function(printer *p, const ir_function *function);
 void print_newline(printer *p);
 void print_values(printer *p, ir_value *const *values, int count);
 void print_location(printer *p, const ir_location *location);
