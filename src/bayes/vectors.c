@@ -12,6 +12,11 @@ hilo_value get_row(hilo_builder *b, hilo_value table, hilo_value index) {
   return hilo_take(b, hilo_dynamic_slice(b, table, index, 1, 0), hilo_integer(b, 0), 0);
 }
 
-hilo_value set_row(hilo_builder *b, hilo_value table, hilo_value index, hilo_value row) {
-  return hilo_dynamic_update_slice(b, table, index, hilo_expand_dims(b, row, HILO_DIMS(0)), 0);
+void set_row(hilo_builder *b, hilo_variable table, hilo_value index, hilo_value row) {
+  hilo_value block = hilo_expand_dims(b, row, HILO_DIMS(0));
+  hilo_set(b, table, hilo_dynamic_update_slice(b, hilo_get(b, table), index, block, 0));
+}
+
+void add_to(hilo_builder *b, hilo_variable v, hilo_value x) {
+  hilo_set(b, v, hilo_add(b, hilo_get(b, v), x));
 }

@@ -11,6 +11,9 @@ hilo_value add_scaled(hilo_builder *b, hilo_value x, hilo_value factor, hilo_val
 
 // A row of a table, by an index that is known to be in range.
 hilo_value get_row(hilo_builder *b, hilo_value table, hilo_value index);
-hilo_value set_row(hilo_builder *b, hilo_value table, hilo_value index, hilo_value row);
+void set_row(hilo_builder *b, hilo_variable table, hilo_value index, hilo_value row);
+
+// v += x
+void add_to(hilo_builder *b, hilo_variable v, hilo_value x);
 
 #endif

@@ -11,8 +11,8 @@
 
 enum { CHECKPOINT_VERSION = 2 };
 
-// The header is the same in every version. Reading it returns the version, or 0 for a file with
-// nothing saved.
+// The header is the same in every version. Reading it returns the version, or 0 for a file that
+// holds no more than the header.
 void write_checkpoint_header(cursor file, const run_identity *identity);
 int read_checkpoint_header(cursor file, run_identity *out_identity);
 

@@ -4,23 +4,34 @@
 
 #include "bayes/splitmix.h"
 
-hilo_point point_load(const hilo_value *values) {
-  return (hilo_point){values[0], values[1], values[2]};
+point_variable point_declare(hilo_builder *b, hilo_point initial) {
+  return (point_variable){hilo_declare(b, "position", initial.position),
+                          hilo_declare(b, "log_density", initial.log_density),
+                          hilo_declare(b, "gradient", initial.gradient)};
 }
 
-void point_store(hilo_value *values, hilo_point point) {
-  values[0] = point.position;
-  values[1] = point.log_density;
-  values[2] = point.gradient;
+hilo_point point_get(hilo_builder *b, point_variable v) {
+  return (hilo_point){hilo_get(b, v.position), hilo_get(b, v.log_density), hilo_get(b, v.gradient)};
 }
 
-phase phase_load(const hilo_value *values) {
-  return (phase){point_load(values), values[POINT_VALUES]};
+void point_set(hilo_builder *b, point_variable v, hilo_point point) {
+  hilo_set(b, v.position, point.position);
+  hilo_set(b, v.log_density, point.log_density);
+  hilo_set(b, v.gradient, point.gradient);
 }
 
-void phase_store(hilo_value *values, phase z) {
-  point_store(values, z.point);
-  values[POINT_VALUES] = z.momentum;
+phase_variable phase_declare(hilo_builder *b, phase initial) {
+  point_variable point = point_declare(b, initial.point);
+  return (phase_variable){point, hilo_declare(b, "momentum", initial.momentum)};
+}
+
+phase phase_get(hilo_builder *b, phase_variable v) {
+  return (phase){point_get(b, v.point), hilo_get(b, v.momentum)};
+}
+
+void phase_set(hilo_builder *b, phase_variable v, phase z) {
+  point_set(b, v.point, z.point);
+  hilo_set(b, v.momentum, z.momentum);
 }
 
 hilo_point point_where(hilo_builder *b, hilo_value condition, hilo_point x, hilo_point y) {

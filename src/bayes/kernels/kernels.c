@@ -4,7 +4,6 @@
 
 #include "base/options.h"
 #include "base/text.h"
-#include "bayes/kernels/integrator.h"
 #include "bayes/target/target.h"
 #include "hilo/random.h"
 
@@ -81,7 +80,7 @@ unsigned kernel_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition
 
 // Driving a chain by hand.
 
-enum { MOST_STATE = POINT_VALUES + 1 };
+enum { POSITION, LOG_DENSITY, GRADIENT, MEMORY, MOST_STATE };
 static const char *const kStateNames[MOST_STATE] = {"position", "log_density", "gradient",
                                                     "memory"};
 
@@ -100,12 +99,12 @@ typedef struct by_hand {
 static hilo_module *build_init(arena *a, by_hand *h) {
   hilo_target target = target_new(a, &h->model, h->kernel.needs_gradient);
   hilo_builder *b = hilo_builder_create();
-  hilo_value state[MOST_STATE];
   hilo_value position = hilo_argument(b, "position", h->model.dtype, HILO_DIMS(h->model.size));
   target_declare_data(b, &target);
-  point_store(state, hilo_target_evaluate(b, &target, position));
-  h->state_count = POINT_VALUES;
-  if (h->kernel.init) state[h->state_count++] = h->kernel.init(b, &h->kernel, point_load(state));
+  hilo_point point = hilo_target_evaluate(b, &target, position);
+  hilo_value state[MOST_STATE] = {point.position, point.log_density, point.gradient};
+  h->state_count = h->kernel.init ? MOST_STATE : MEMORY;
+  if (h->kernel.init) state[MEMORY] = h->kernel.init(b, &h->kernel, point);
   for (int i = 0; i < h->state_count; i++) {
     h->dtypes[i] = hilo_value_dtype(b, state[i]);
     h->shapes[i] = hilo_value_dims(b, state[i]);
@@ -125,13 +124,15 @@ static hilo_module *build_step(arena *a, const by_hand *h) {
     state[i] = hilo_argument(b, kStateNames[i], h->dtypes[i], h->shapes[i]);
   }
   target_declare_data(b, &target);
-  transition.point = point_load(state);
-  transition.memory = state[POINT_VALUES];
+  transition.point = (hilo_point){state[POSITION], state[LOG_DENSITY], state[GRADIENT]};
+  transition.memory = state[MEMORY];
 
   hilo_value statistics[STATISTIC_COUNT];
   unsigned present = kernel_step(b, &h->kernel, &transition, statistics);
-  point_store(state, transition.point);
-  state[POINT_VALUES] = transition.memory;
+  state[POSITION] = transition.point.position;
+  state[LOG_DENSITY] = transition.point.log_density;
+  state[GRADIENT] = transition.point.gradient;
+  state[MEMORY] = transition.memory;
   results[0] = hilo_named(b, "key", hilo_take(b, keys, hilo_integer(b, 0), 0));
   size_t count = 1;
   for (int i = 0; i < h->state_count; i++) {

@@ -1,5 +1,6 @@
-// The kernels that make one proposal and then accept or reject it: a random walk, the Langevin
-// algorithm, and Hamiltonian Monte Carlo (Neal, "MCMC using Hamiltonian dynamics", 2011).
+// The kernels that make one proposal and then accept or reject it: a random walk (Metropolis et
+// al., 1953), the Langevin algorithm (Roberts and Tweedie, 1996), and Hamiltonian Monte Carlo
+// (Neal, "MCMC using Hamiltonian dynamics", 2011).
 #include <math.h>
 
 #include "bayes/kernels/integrator.h"
@@ -27,8 +28,8 @@ static void walk_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transitio
   hilo_value move = normal_like(b, splitmix_seed(b, t->key), t->point);
   hilo_point proposal =
       hilo_target_evaluate(b, t->target, add_scaled(b, t->point.position, t->step_size, move));
-  hilo_value height = finite_log_density(b, t->point);
-  accept(b, t, proposal, hilo_subtract(b, finite_log_density(b, proposal), height));
+  hilo_value current = finite_log_density(b, t->point);
+  accept(b, t, proposal, hilo_subtract(b, finite_log_density(b, proposal), current));
 }
 
 // A Langevin proposal is one leapfrog step, and its Hastings ratio is the change in energy.
@@ -40,31 +41,8 @@ static void mala_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transitio
   accept(b, t, end.point, hilo_subtract(b, first_energy, phase_energy(b, end)));
 }
 
-enum { ENERGY = PHASE_VALUES, STEPS, ACCEPTANCE, ORBIT_VALUES };
-
-typedef struct orbit {
-  const hilo_transition *transition;
-  hilo_value length, first_energy;
-} orbit;
-
-static void more_steps(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
-  const orbit *o = state;
-  hilo_value is_short = hilo_less(b, in[STEPS], o->length);
-  out[0] = hilo_and(b, is_short, hilo_not(b, has_diverged(b, o->first_energy, in[ENERGY])));
-}
-
-static void take_step(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
-  const orbit *o = state;
-  phase z = leapfrog(b, o->transition->target, phase_load(in), o->transition->step_size);
-  phase_store(out, z);
-  out[ENERGY] = phase_energy(b, z);
-  out[ACCEPTANCE] =
-      hilo_add(b, in[ACCEPTANCE], chance(b, hilo_subtract(b, o->first_energy, out[ENERGY])));
-  out[STEPS] = hilo_add(b, in[STEPS], hilo_scalar(b, 1));
-}
-
-// Follows the orbit for a random time of up to half a standard normal's period. A fixed time would
-// bring some directions back to where they began.
+// Integrates for a random time of up to half a standard normal's period. A fixed time would bring
+// some directions back to where they began.
 static void hmc_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition *t) {
   hilo_value seed = splitmix_seed(b, t->key);
   phase start = {t->point, normal_like(b, seed, t->point)};
@@ -72,22 +50,33 @@ static void hmc_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition
       hilo_divide(b, hilo_scalar(b, M_PI), hilo_convert(b, t->step_size, HILO_F64));
   longest = hilo_minimum(b, longest, hilo_scalar(b, fmax(kernel->most_evaluations, 1)));
   hilo_value share = splitmix_uniform(b, seed, hilo_integer(b, FOR_LENGTH));
-  orbit o = {t, hilo_multiply(b, longest, share), phase_energy(b, start)};
+  hilo_value length = hilo_multiply(b, longest, share), first_energy = phase_energy(b, start);
+  hilo_value zero = hilo_full(b, HILO_F64, HILO_NO_DIMS, 0);
+  phase_variable end = phase_declare(b, start);
+  hilo_variable energy = hilo_declare(b, "energy", first_energy);
+  hilo_variable steps = hilo_declare(b, "steps", zero);
+  hilo_variable acceptance = hilo_declare(b, "acceptance", zero);
 
-  hilo_value v[ORBIT_VALUES];
-  phase_store(v, start);
-  v[ENERGY] = o.first_energy;
-  v[STEPS] = v[ACCEPTANCE] = hilo_full(b, HILO_F64, HILO_NO_DIMS, 0);
-  hilo_while(b, more_steps, take_step, &o, v, ORBIT_VALUES, v);
+  hilo_begin_while(b);
+  hilo_value is_short = hilo_less(b, hilo_get(b, steps), length);
+  hilo_do(b,
+          hilo_and(b, is_short, hilo_not(b, has_diverged(b, first_energy, hilo_get(b, energy)))));
+  phase_set(b, end, leapfrog(b, t->target, phase_get(b, end), t->step_size));
+  hilo_set(b, energy, phase_energy(b, phase_get(b, end)));
+  add_to(b, acceptance, chance(b, hilo_subtract(b, first_energy, hilo_get(b, energy))));
+  add_to(b, steps, hilo_scalar(b, 1));
+  hilo_end_loop(b);
 
-  hilo_value accepted = accept(b, t, point_load(v), hilo_subtract(b, o.first_energy, v[ENERGY]));
-  // The mean along the orbit, as in NUTS. Orbits meet a wall in the density however small the step
-  // is, so tuning by their ends alone would shrink it without limit.
-  t->acceptance = hilo_divide(b, v[ACCEPTANCE], v[STEPS]);
-  t->evaluations = v[STEPS];
-  t->divergent = has_diverged(b, o.first_energy, v[ENERGY]);
-  t->blocked = hilo_not(b, hilo_is_finite(b, point_load(v).log_density));
-  t->energy = hilo_where(b, accepted, v[ENERGY], o.first_energy);
+  hilo_point proposal = point_get(b, end.point);
+  hilo_value last_energy = hilo_get(b, energy);
+  hilo_value accepted = accept(b, t, proposal, hilo_subtract(b, first_energy, last_energy));
+  // The mean along the trajectory, as in NUTS. Some trajectories leave the density's support
+  // however small the step is, so tuning by their ends alone would shrink it without limit.
+  t->acceptance = hilo_divide(b, hilo_get(b, acceptance), hilo_get(b, steps));
+  t->evaluations = hilo_get(b, steps);
+  t->divergent = has_diverged(b, first_energy, last_energy);
+  t->blocked = hilo_not(b, hilo_is_finite(b, proposal.log_density));
+  t->energy = hilo_where(b, accepted, last_energy, first_energy);
 }
 
 const hilo_kernel kWalkKernel = {

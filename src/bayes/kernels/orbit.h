@@ -1,16 +1,17 @@
 // The points of a short trajectory, kept so that the next draw can be chosen among them all.
 //
-// They stand on a ring in the order of time, each as wide as its weight. A spot that is uniform
-// within the start is uniform on the ring, if the start was drawn by weight, and stays so when it
-// is moved round by any share of the ring that does not depend on which point was the start. So a
-// draw can be taken at a chosen distance from the last, and none is rejected.
+// Multinomial NUTS picks a point at random by weight, and often picks one near the start. Here the
+// choice is a rotation. Lay the points around a circle in order of time, each on an arc as long as
+// its weight. Take a uniform spot in the start's arc, and turn it by some share of the circle. If
+// the start was distributed by weight, the spot is uniform on the circle, and still is after the
+// turn, provided that the share does not depend on which point was the start. So the point under it
+// is distributed by weight too, and lies at a distance that the kernel chose.
 #ifndef HILO_BAYES_KERNELS_ORBIT_H
 #define HILO_BAYES_KERNELS_ORBIT_H
 
 #include "bayes/kernels/integrator.h"
 
-// An orbit is this many tables, wherever it is carried by a loop.
-enum { ORBIT_TABLES = 3, ORBIT_MOST_POINTS = 16 };
+enum { ORBIT_MOST_POINTS = 16 };
 
 // A point with its energy and weight, which are f64.
 typedef struct candidate {
@@ -18,19 +19,25 @@ typedef struct candidate {
   hilo_value energy, weight;
 } candidate;
 
-void orbit_begin(hilo_builder *b, candidate start, hilo_value *out_tables);
-
-// Adds point number `count`, which is `offset` steps after the start. Past the most, it is lost.
-void orbit_add(hilo_builder *b, hilo_value *tables, hilo_value count, hilo_value offset,
-               candidate c);
-
+// Tables with a row for each point.
 typedef struct orbit {
-  const hilo_value *tables;
-  hilo_value count, behind;  // of its points, and of those before the start
-  hilo_value weight;         // of them all, with the start's as 1
+  hilo_variable positions, gradients, scalars;
 } orbit;
 
-// Moves on from the start by `share` of the weight. The log density comes back as f64.
-candidate orbit_choose(hilo_builder *b, orbit o, hilo_value share, hilo_value uniform);
+orbit orbit_declare(hilo_builder *b, candidate start);
+
+// Adds point number `count`, which lies `offset` steps after the start, or before it if that is
+// negative. From number ORBIT_MOST_POINTS on, points are not kept.
+void orbit_add(hilo_builder *b, orbit o, hilo_value count, hilo_value offset, candidate c);
+
+// Which of an orbit's points make up the trajectory.
+typedef struct orbit_extent {
+  hilo_value count, behind;  // of the points, and of those before the start
+  hilo_value weight;         // of them all, with the start's as 1
+} orbit_extent;
+
+// The point that lies `share` of the circle on from the start. Its log density comes back as f64.
+candidate orbit_choose(hilo_builder *b, orbit o, orbit_extent extent, hilo_value share,
+                       hilo_value uniform);
 
 #endif

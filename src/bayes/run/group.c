@@ -12,7 +12,7 @@
 enum { LAUNCH_NANOSECONDS = 20000000, BATCHED_LAUNCH_NANOSECONDS = 200000000 };
 
 static void destroy_pool(void *hosts) { pool_destroy(hosts); }
-static void release_metrics(void *g) { hilo_buffer_release(((group *)g)->metrics); }
+static void release_metrics(void *g) { hilo_buffer_release(((chain_group *)g)->metrics); }
 
 static hilo_executable *compile_batched(arena *owner, const hilo_sampler *s, int width) {
   hilo_executable *advance = NULL;
@@ -36,13 +36,14 @@ group_list make_groups(arena *owner, chain *chains) {
   for (int first = 0; first < o->chains; first += width) {
     int count = (int)min_i64(width, o->chains - first);
     size_t device = (size_t)groups.count % o->device_count;
-    PUSH(owner, groups, (group){chains + first, count, device, advance, width, hosts, 1, NULL});
+    PUSH(owner, groups,
+         (chain_group){chains + first, count, device, advance, width, hosts, 1, NULL});
   }
   for (int i = 0; i < groups.count; i++) arena_defer(owner, release_metrics, &groups.at[i]);
   return groups;
 }
 
-bool group_is_finished(const group *g) {
+bool group_is_finished(const chain_group *g) {
   for (int i = 0; i < g->count; i++) {
     if (g->chains[i].progress.steps < g->chains[i].progress.total_steps) return false;
   }
@@ -57,7 +58,7 @@ typedef struct rows {
 
 // One call of group_advance().
 typedef struct group_call {
-  group *group;
+  chain_group *group;
   const hilo_launch_options *launch;
   rows arguments[ADVANCE_DATA], *results;
   void (*task)(arena *scratch, void *chain_task);
@@ -125,7 +126,7 @@ static void read_results(arena *scratch, void *state) {
 
 // Runs the program on the chains' states, and waits for its results, which `owner` holds.
 static void launch_steps(arena *owner, group_call *call) {
-  group *g = call->group;
+  chain_group *g = call->group;
   const placement *place = &g->chains->run->placements[g->device];
   const hilo_signature *signature = hilo_executable_signature(g->advance);
   bool has_new_metric = !g->metrics;
@@ -158,7 +159,7 @@ static void launch_steps(arena *owner, group_call *call) {
 // Sizes the next launch by the time that this one took. The draws do not depend on that size.
 static void pace_launches(const group_call *call, int64_t nanoseconds) {
   enum { MOST_GROWTH = 8 };
-  group *g = call->group;
+  chain_group *g = call->group;
   const hilo_sampler *s = g->chains->run->sampler;
   int64_t steps = 0, wanted = s->batch > 1 ? BATCHED_LAUNCH_NANOSECONDS : LAUNCH_NANOSECONDS;
   for (int i = 0; i < g->count; i++) {
@@ -168,7 +169,7 @@ static void pace_launches(const group_call *call, int64_t nanoseconds) {
   g->steps_per_launch = clamp_i64(1, fitting, s->program.most_steps);
 }
 
-void group_advance(arena *scratch, group *g, const hilo_launch_options *launch) {
+void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch) {
   group_call call = {g, .launch = launch};
   for (int i = 0; i < g->count; i++) {
     if (g->chains[i].start) continue;

@@ -10,7 +10,7 @@
 #include "base/pool.h"
 #include "bayes/sampler/chain.h"
 
-typedef struct group {
+typedef struct chain_group {
   chain *chains;
   int count;
   size_t device;  // an index into the run's devices
@@ -22,18 +22,18 @@ typedef struct group {
 
   int64_t steps_per_launch;
   hilo_buffer *metrics;  // of the chains, packed; kept on the device until warm-up changes one
-} group;
+} chain_group;
 
-typedef LIST(group) group_list;
+typedef LIST(chain_group) group_list;
 
 // Divides a run's chains into groups, and deals those to its devices in rotation. `owner` holds
 // them. It may fail().
 group_list make_groups(arena *owner, chain *chains);
 
-bool group_is_finished(const group *g);
+bool group_is_finished(const chain_group *g);
 
 // Finds the chains' starts if any has none. Otherwise runs one launch, sized to last a fraction of
 // a second, and saves the chains whose checkpoint is due. It may fail().
-void group_advance(arena *scratch, group *g, const hilo_launch_options *launch);
+void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch);
 
 #endif

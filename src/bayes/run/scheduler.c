@@ -30,7 +30,7 @@ typedef struct worker {
   scheduler *scheduler;
   pthread_t thread;
   hilo_stream **streams;  // one on each device
-  group *group;
+  chain_group *group;
 } worker;
 
 static void run_time_slice(arena *scratch, void *state) {
@@ -47,7 +47,7 @@ static void run_time_slice(arena *scratch, void *state) {
 
 // Notes the progress of a group's chains, and queues the group if it has steps left.
 static void put_back(scheduler *s, int index) {
-  const group *g = &s->groups.at[index];
+  const chain_group *g = &s->groups.at[index];
   for (const chain *c = g->chains; c < g->chains + g->count; c++) {
     s->progress[c->progress.chain] = c->progress;
   }

@@ -112,23 +112,21 @@ metric_values metric_unpack(hilo_builder *b, hilo_value packed, hilo_dtype dtype
   return m;
 }
 
-static void stretch_along(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
-  const metric_values *m = state;
-  hilo_value directions = get_row(b, m->directions, in[1]);
-  hilo_value amounts =
-      hilo_multiply(b, get_row(b, m->excesses, in[1]), hilo_matmul(b, directions, in[0]));
-  out[0] = in[0];
-  for (int k = 0; k < BLOCK; k++) {
-    hilo_value index = hilo_integer(b, k);
-    out[0] =
-        add_scaled(b, out[0], hilo_take(b, amounts, index, 0), hilo_take(b, directions, index, 0));
-  }
-}
-
 // A loop, so that a direction costs nothing until warm-up finds a need for it.
-static hilo_value stretched(hilo_builder *b, const metric_values *m, hilo_value x) {
-  hilo_for(b, hilo_integer(b, 0), m->blocks, stretch_along, (void *)m, &x, 1, &x);
-  return x;
+static hilo_value stretched(hilo_builder *b, const metric_values *m, hilo_value initial) {
+  hilo_variable x = hilo_declare(b, "x", initial);
+  hilo_value block = hilo_begin_for(b, hilo_integer(b, 0), m->blocks);
+  hilo_value directions = get_row(b, m->directions, block);
+  hilo_value amounts =
+      hilo_multiply(b, get_row(b, m->excesses, block), hilo_matmul(b, directions, hilo_get(b, x)));
+  for (int k = 0; k < BLOCK; k++) {
+    hilo_value i = hilo_integer(b, k);
+    hilo_set(
+        b, x,
+        add_scaled(b, hilo_get(b, x), hilo_take(b, amounts, i, 0), hilo_take(b, directions, i, 0)));
+  }
+  hilo_end_loop(b);
+  return hilo_get(b, x);
 }
 
 hilo_value metric_position_to_model(hilo_builder *b, const metric_values *m, hilo_value position) {
