@@ -9,6 +9,8 @@ Each page runs from top to bottom, in a fresh folder that holds the files of pre
 
 A comment such as `<!--c int n = 3; -->` is a sample that readers do not see, which gives a fragment
 its context. `<!-- not run: REASON -->` excuses the block below it.
+
+The pages in docs/tutorials are whole programs, and have the rules of tutorials.py instead.
 """
 
 import contextlib
@@ -28,6 +30,7 @@ from python import package
 import jax
 
 from docs import prelude
+from docs.tutorials import follow, rounded
 
 ROOT, BUILD = package.ROOT, package.HILO.parent
 DATA = "", "csv", "json", "mlir", "text"  # the languages of blocks that are not programs
@@ -58,9 +61,6 @@ def shell(script, stdin="", check=True):
 
 
 def run_console(session):
-    def rounded(text):  # the last digits may depend on the processor
-        return re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.9g}", text)
-
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
         printed = shell(command, check=False)
         assert rounded(printed) == rounded(shown), f"{command}\nprints\n{printed}"
@@ -118,9 +118,13 @@ def main(chosen):
         with contextlib.chdir(files):
             prelude.write_files(ROOT)
         for page in pages:
-            folder = shutil.copytree(files, Path(scratch, page.stem), symlinks=True)
+            folder = tempfile.mkdtemp(dir=scratch)
             jax.config.update("jax_enable_x64", False)
             try:
+                if page.parent.name == "tutorials":
+                    follow(page, folder)
+                    continue
+                shutil.copytree(files, folder, symlinks=True, dirs_exist_ok=True)
                 with contextlib.chdir(folder):
                     run_page(page)
             except Exception:
