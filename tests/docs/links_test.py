@@ -41,6 +41,10 @@ class LinksTest(unittest.TestCase):
         ]
         self.assertFalse(broken, "\n".join(broken))
 
+    def test_the_readme_leads_to_every_page(self):
+        linked = {file for file, _ in links(ROOT / "README.md")}
+        self.assertEqual(set(ROOT.glob("docs/**/*.md")) - linked, set())
+
     def test_the_sources_name_pages_that_exist(self):
         broken = [
             f"{source.relative_to(ROOT)}: {path}#{anchor}"
