@@ -1,10 +1,12 @@
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/shorthand.h"
 #include "transform/legalize/legalize.h"
+#include "transform/legalize/own_ops.h"
 #include "transform/legalize/random_ops.h"
 #include "transform/linalg/linalg.h"
 
 static replacement *choose(const ir_op *op) {
+  if (op->code == OP_COMPOSITE) return choose_to_unwrap(op);
   replacement *of_collective = choose_to_resolve_collective(op);
   return of_collective || op->code != OP_CUSTOM_CALL ? of_collective : choose_to_resolve_linalg(op);
 }

@@ -1,6 +1,7 @@
 // Writing modules, functions, blocks and locations.
 #include <string.h>
 
+#include "formats/programs/text/print.h"
 #include "formats/programs/text/printer.h"
 
 void print_newline(printer *p) { text_printf(&p->out, "\n%*s", 2 * p->indent, ""); }
@@ -150,14 +151,7 @@ void print_function(printer *p, const ir_function *function) {
   print_location(p, function->location);
 }
 
-typedef struct print_call {
-  const hilo_module *module;
-  char **out_text;
-} print_call;
-
-static void print_module(arena *scratch, void *state) {
-  const print_call *r = state;
-  const hilo_module *module = r->module;
+char *module_to_text(arena *scratch, const hilo_module *module) {
   printer p = {
       .arena = scratch, .out = {.arena = scratch}, .aliases = {.arena = scratch}, .indent = 1};
   text *out = &p.out;
@@ -182,11 +176,5 @@ static void print_module(arena *scratch, void *state) {
     text_put(out, module->metadata);
     text_put(out, "\n#-}\n");
   }
-  *r->out_text = text_release(out);
-}
-
-hilo_status *hilo_module_print(const hilo_module *module, char **out_text) {
-  *out_text = NULL;
-  if (!module) return status_new(HILO_INVALID, "the module is NULL");
-  return attempt(print_module, &(print_call){module, out_text});
+  return text_release(out);
 }
