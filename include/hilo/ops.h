@@ -76,6 +76,7 @@ HILO_API hilo_value hilo_erfc(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_erf_inv(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_lgamma(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_digamma(hilo_builder *b, hilo_value x);
+HILO_API hilo_value hilo_bessel_i0e(hilo_builder *b, hilo_value x);  // exp(-|x|) I0(x)
 HILO_API hilo_value hilo_bessel_i1e(hilo_builder *b, hilo_value x);  // exp(-|x|) I1(x)
 HILO_API hilo_value hilo_real(hilo_builder *b, hilo_value x);
 HILO_API hilo_value hilo_imag(hilo_builder *b, hilo_value x);

@@ -78,16 +78,18 @@ double special_polygamma(double n, double x) {
   return (double)((fmod(n, 2) ? 1 : -1) * tgammal(n + 1) * wide_zeta(n + 1, x));
 }
 
-// exp(-|x|) I1(x): the power series 10.25.2, or for large arguments the asymptotic one, 10.40.1.
-static double bessel_i1e(double x) {
+// exp(-|x|) I_n(x) for n = 0 or 1: the power series 10.25.2, or for large arguments the asymptotic
+// one, 10.40.1.
+static double scaled_bessel_i(int n, double x) {
   long double z = fabs(x);
   bool large = z > 30;
-  long double term = large ? 1 / sqrtl(2 * M_PIl * z) : expl(-z) * z / 2, sum = term;
+  long double term = large ? 1 / sqrtl(2 * M_PIl * z) : expl(-z) * (n ? z / 2 : 1), sum = term;
   for (int k = 1; fabsl(term) > sum * LDBL_EPSILON; k++) {
-    term *= large ? ((2 * k - 1) * (2 * k - 1) - 4) / (8 * k * z) : z * z / (4 * k * (k + 1));
+    term *=
+        large ? ((2 * k - 1) * (2 * k - 1) - 4 * n * n) / (8 * k * z) : z * z / (4 * k * (k + n));
     sum += term;
   }
-  return copysign((double)sum, x);
+  return n ? copysign((double)sum, x) : (double)sum;
 }
 
 double function_value(ir_opcode function, double x) {

@@ -18,6 +18,7 @@ UNARY = {
     **{"erf": special.erf, "erfc": special.erfc, "erf_inv": special.erfinv},
     **{"lgamma": special.gammaln, "digamma": special.digamma},
     **{"exp2": np.exp2, "log2": np.log2, "bessel_i1e": special.i1e},
+    "bessel_i0e": special.i0e,
 }
 BINARY = "add subtract multiply divide power maximum minimum atan2 logaddexp"
 COMPARISONS = "equal not_equal less less_equal greater greater_equal"

@@ -56,23 +56,31 @@ static term real_atanh(term x) {
   return MUL(MUL(side, 0.5), LOG1P(DIV(ADD(a, a), SUB(1, a))));
 }
 
-// The power series and the asymptotic series (Abramowitz and Stegun, 9.6.10 and 9.7.1), in f64.
-// Each has converged where they meet.
-static term real_bessel_i1e(term x) {
-  enum { MEETING_POINT = 19, POWER_TERMS = 35, ASYMPTOTIC_TERMS = 30 };
+// exp(-|x|) I_n(x) for n = 0 or 1, in f64: from the power series or the asymptotic series
+// (Abramowitz and Stegun, 9.6.10 and 9.7.1). Each has converged where they meet.
+enum { SERIES_MEET = 19, POWER_TERMS = 35, ASYMPTOTIC_TERMS = 30 };
+static const double kOneOverRootTwoPi = M_2_SQRTPI * M_SQRT1_2 / 2;
+
+static term scaled_bessel_i(int n, term x) {
   term wide = term_convert(x, HILO_F64), a = ABS(wide);
   term square = MUL(a, a), inverse = DIV(1, a);
   term power = term_full(a, 1), asymptotic = power;
   for (int k = POWER_TERMS; k > 0; k--) {
-    power = ADD(MUL(power, DIV(square, 4.0 * k * (k + 1))), 1);
+    power = ADD(MUL(power, DIV(square, 4.0 * k * (k + n))), 1);
   }
   for (int k = ASYMPTOTIC_TERMS; k > 0; k--) {
-    asymptotic = ADD(MUL(asymptotic, MUL(inverse, (2 * k - 3) * (2 * k + 1) / (8.0 * k))), 1);
+    double ratio = ((2 * k - 1) * (2 * k - 1) - 4 * n * n) / (8.0 * k);
+    asymptotic = ADD(MUL(asymptotic, MUL(inverse, ratio)), 1);
   }
-  term near = MUL(MUL(MUL(power, EXP(NEG(a))), 0.5), wide);
-  term far = MUL(side_of(wide), DIV(MUL(asymptotic, M_2_SQRTPI * M_SQRT1_2 / 2), SQRT(a)));
-  return term_convert(SELECT(LT(a, MEETING_POINT), near, far), x.value->type->dtype);
+  term near = MUL(power, EXP(NEG(a)));
+  if (n) near = MUL(MUL(near, 0.5), wide);
+  term far = DIV(MUL(asymptotic, kOneOverRootTwoPi), SQRT(a));
+  if (n) far = MUL(side_of(wide), far);
+  return term_convert(SELECT(LT(a, SERIES_MEET), near, far), x.value->type->dtype);
 }
+
+static term real_bessel_i0e(term x) { return scaled_bessel_i(0, x); }
+static term real_bessel_i1e(term x) { return scaled_bessel_i(1, x); }
 
 // No integer has six bits, so this takes a step of about one place, and leaves the rest to
 // rounding.
@@ -179,6 +187,19 @@ static term trigamma(term narrow) {
   for (int k = SHIFT - 1; k >= 0; k--) sum = ADD(sum, DIV(1, square(ADD(z, k))));
   term angle = MUL(SUB(x, term_unary(OP_ROUND_NEAREST_EVEN, x)), M_PI);
   return term_convert(SELECT(reflects, SUB(square(DIV(M_PI, SIN(angle))), sum), sum), dtype);
+}
+
+// i1e(x) - sign(x) i0e(x). Far out those two cancel, so there it is the asymptotic series of i0e,
+// differentiated term by term.
+static term bessel_i0e_slope(term narrow) {
+  term x = term_convert(narrow, HILO_F64), a = ABS(x), inverse = DIV(1, a);
+  term near = SUB(term_unary(OP_BESSEL_I1E, x), MUL(SIGN(x), term_unary(OP_BESSEL_I0E, x)));
+  term series = term_full(a, 1);
+  for (int k = ASYMPTOTIC_TERMS; k > 0; k--) {
+    series = ADD(MUL(series, MUL(inverse, (2 * k - 1) * (2 * k + 1) / (8.0 * k))), 1);
+  }
+  term far = DIV(DIV(MUL(series, -kOneOverRootTwoPi / 2), SQRT(a)), x);
+  return term_convert(SELECT(LT(a, SERIES_MEET), near, far), narrow.value->type->dtype);
 }
 
 bool has_slope(ir_opcode code) {
