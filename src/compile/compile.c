@@ -30,9 +30,6 @@ static void emulate_fma(pipeline *p) {
   p->module = simplify(p->arena, replace_ops(p->arena, p->module, choose_without_fma));
 }
 
-static void hoist(pipeline *p) { p->module = lift_from_loops(p->arena, p->module); }
-static void columns(pipeline *p) { p->module = split_columns(p->arena, p->module); }
-
 static void plan_entry(pipeline *p) {
   compiler_of(p)->plan = make_plan(p->arena, pipeline_entry(p));
   find_aliases(compiler_of(p)->plan);
@@ -66,8 +63,8 @@ static const pass kCpuPasses[] = {
     {.rows = kCorePasses},
     {"fma", .run = emulate_fma},                  // exactly, on a processor that lacks it
     {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack
-    {"hoist", .run = hoist},                      // loop-invariant work, batched over the trips
-    {"columns", .run = columns},                  // a carry for each column of a narrow matrix
+    {"hoist", .rewrite = hoist_from_loops},       // loop-invariant work, batched over the trips
+    {"columns", .rewrite = split_columns},        // a carry for each column of a narrow matrix
     {"lapack", .rewrite = bind_lapack},           // calls of the Fortran routines
     {"resplit", .rewrite = split_complex},        // what passes since `complex` made complex
     {"lower", .rewrite = lower},                  // the few ops that the planner knows

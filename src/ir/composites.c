@@ -6,6 +6,16 @@ bool is_composite_named(const ir_op *op, const char *name) {
   return op->code == OP_COMPOSITE && !strcmp(attrs_string(op->attrs, "name", ""), name);
 }
 
+batched_call batched_call_of(const hilo_module *module, const ir_op *composite) {
+  ir_attrs attrs = attrs_dictionary(composite->attrs, "composite_attributes");
+  batched_call call = {module_find_function(module, attrs_string(attrs, "function", "")),
+                       attrs_int(attrs, "size", -1)};
+  bool fits = call.element && call.size >= 0 &&
+              call.element->body->argument_count == composite->operand_count &&
+              call.element->body->result_count == composite->result_count;
+  return fits ? call : (batched_call){0};
+}
+
 bool is_derivative_mark(const ir_op *op) {
   return is_composite_named(op, STOP_GRADIENT) || is_composite_named(op, CUSTOM_JVP) ||
          is_composite_named(op, CUSTOM_VJP);

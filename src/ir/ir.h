@@ -137,7 +137,7 @@ const char *opcode_name(ir_opcode code);
 bool opcode_is(ir_opcode code, unsigned traits);  // whether it has any of them
 int opcode_cost(ir_opcode code);                  // of an ELEMENTWISE op: see ir/ops.def
 
-// Whether it runs code from outside the program: it is a custom call, or a call of LAPACK.
+// Whether it runs code that the passes cannot see: a custom call, LAPACK, or a GPU's batched call.
 bool op_calls_out(const ir_op *op);
 
 // True for an op with the EFFECTS trait, a custom call with "has_side_effect", any call or

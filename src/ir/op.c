@@ -33,7 +33,9 @@ const char *opcode_name(ir_opcode code) { return kOps[code].name; }
 bool opcode_is(ir_opcode code, unsigned traits) { return kOps[code].traits & traits; }
 int opcode_cost(ir_opcode code) { return kCosts[code]; }
 
-bool op_calls_out(const ir_op *op) { return op->code == OP_CUSTOM_CALL || op->code == OP_LAPACK; }
+bool op_calls_out(const ir_op *op) {
+  return op->code == OP_CUSTOM_CALL || op->code == OP_LAPACK || op->code == OP_VMAP;
+}
 
 bool op_has_effects(const ir_op *op) {
   if (opcode_is(op->code, EFFECTS) || op->code == OP_CALL || op->code == OP_COMPOSITE) return true;

@@ -1,10 +1,10 @@
 #include "compile/gpu/batches.h"
 
-#include "rewrite/rewrite.h"
-#include "transform/batch/batcher.h"
+#include <string.h>
 
-// Known by its address, so that no call in a file can pass for one.
-static const char kTarget[] = BATCHED_CALL;
+#include "ir/composites.h"
+#include "ir/emit.h"
+#include "rewrite/rewrite.h"
 
 // ---- Finding them.
 
@@ -12,7 +12,7 @@ typedef struct keeper {
   arena *arena;
   const hilo_module *module;
   int64_t block_work;
-  batches *found;
+  element_plans *elements;
 } keeper;
 
 // Whether each value is like the element's own, or is a batch of those.
@@ -36,19 +36,25 @@ group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work) 
   return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * block_work ? ONE_BLOCK : WHOLE_GRID;
 }
 
-ir_value **append_batch(ir_builder *b, arena *owner, batches *all, batch added,
+const plan *find_element(const element_plans *elements, const char *name) {
+  for (int i = 0; i < elements->count; i++) {
+    if (!strcmp(elements->at[i]->function->name, name)) return elements->at[i];
+  }
+  return NULL;
+}
+
+ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_level level,
                         ir_value *const *operands) {
-  const ir_block *body = added.plan->function->body;
-  const ir_type **types = ir_types_of(owner, body->results, body->result_count);
+  const ir_block *body = element->function->body;
+  const ir_type **types = ir_types_of(b->arena, body->results, body->result_count);
   for (int i = 0; i < body->result_count; i++)
-    types[i] =
-        type_with_shape(b->arena, types[i], dims_join(DIMS(added.size), type_dims(types[i])));
-  PUSH(owner, *all, added);
-  return ir_append(b, &(ir_draft){.code = OP_CUSTOM_CALL,
+    types[i] = type_with_shape(b->arena, types[i], dims_join(DIMS(size), type_dims(types[i])));
+  ir_attrs attrs = ATTRS(attr_symbol("function", element->function->name), attr_int("size", size),
+                         attr_string("level", level == ONE_THREAD ? "thread" : "block"));
+  return ir_append(b, &(ir_draft){.code = OP_VMAP,
                                   .operands = operands,
                                   .operand_count = body->argument_count,
-                                  .attrs = ATTRS(attr_string("call_target_name", kTarget),
-                                                 attr_int("batch", all->count - 1)),
+                                  .attrs = attrs,
                                   .result_types = types,
                                   .result_count = body->result_count});
 }
@@ -56,21 +62,19 @@ ir_value **append_batch(ir_builder *b, arena *owner, batches *all, batch added,
 static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!is_composite_named(op, BATCHED_CALL)) return false;
   const keeper *k = b->state;
-  ir_attrs meaning = attrs_dictionary(op->attrs, "composite_attributes");
-  const ir_function *element =
-      module_find_function(k->module, attrs_string(meaning, "function", ""));
-  batch kept = {.size = attrs_int(meaning, "size", 0)};
-  if (!element || kept.size <= 0 || element->body->argument_count != op->operand_count ||
-      element->body->result_count != op->result_count ||
-      !are_alike(op->operands, element->body->arguments, op->operand_count, kept.size) ||
-      !are_alike(op->results, element->body->results, op->result_count, kept.size)) {
+  batched_call call = batched_call_of(k->module, op);
+  if (!call.size ||
+      !are_alike(op->operands, call.element->body->arguments, op->operand_count, call.size) ||
+      !are_alike(op->results, call.element->body->results, op->result_count, call.size)) {
     return false;
   }
-  kept.plan = plan_element(k->arena, k->module, element->name);
-  kept.level = choose_level(kept.size, block_parallelism(kept.plan->body), k->block_work);
-  if (kept.level == WHOLE_GRID) return false;
+  const plan *known = find_element(k->elements, call.element->name);
+  const plan *element = known ? known : plan_element(k->arena, k->module, call.element->name);
+  group_level level = choose_level(call.size, block_parallelism(element->body), k->block_work);
+  if (level == WHOLE_GRID) return false;
+  if (!known) PUSH(k->arena, *k->elements, element);
 
-  ir_value **results = append_batch(b, k->arena, k->found, kept, op->operands);
+  ir_value **results = append_batch(b, element, call.size, level, op->operands);
   for (int i = 0; i < op->result_count; i++) {
     bool batched = type_equal(results[i]->type, op->results[i]->type);
     out_results[i] = batched ? results[i]
@@ -81,14 +85,9 @@ static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
 }
 
 const hilo_module *keep_batches(arena *owner, const hilo_module *module, int64_t block_work,
-                                batches *out_batches) {
+                                element_plans *out_elements) {
   return rewrite_module(owner, module, keep_batch,
-                        &(keeper){owner, module, block_work, out_batches});
-}
-
-const batch *batch_called(const batches *all, const ir_op *call) {
-  if (attrs_string(call->attrs, "call_target_name", "") != kTarget) return NULL;
-  return &all->at[attrs_int(call->attrs, "batch", 0)];
+                        &(keeper){owner, module, block_work, out_elements});
 }
 
 // ---- Running them.
@@ -108,31 +107,33 @@ static lir_node **first_addresses(emitter *host, const plan *p, const ir_op *cal
   return addresses;
 }
 
-void emit_batch(thread_group *host, const batch *b, const ir_op *call) {
+void emit_batch(thread_group *host, const element_plans *elements, const ir_op *call) {
   // The hardware interleaves the threads' local memory, but reserves it for all that it could run.
   enum { MOST_LOCAL_BYTES = 4096, MOST_THREADS = 1 << 16, MOST_BLOCKS = 1 << 10 };
   lir *l = host->e.lir;
-  const plan *p = b->plan;
+  const plan *p = find_element(elements, attrs_string(call->attrs, "function", ""));
+  int64_t size = attrs_int(call->attrs, "size", 0);
+  group_level level =
+      strcmp(attrs_string(call->attrs, "level", ""), "thread") ? ONE_BLOCK : ONE_THREAD;
   lir_node **first = first_addresses(&host->e, p, call);
   thread_group g = {.temporaries = host->temporaries, .stop = host->stop};
   begin_plan(&g.e, l, p, &kKernelBackend);
   g.e.context = host->e.context;
   lir_node *running = begin_thread_groups(
-      &g, b->level, min_i64(b->size, b->level == ONE_THREAD ? MOST_THREADS : MOST_BLOCKS));
-  bool is_local = b->level == ONE_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
+      &g, level, min_i64(size, level == ONE_THREAD ? MOST_THREADS : MOST_BLOCKS));
+  bool is_local = level == ONE_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
   g.e.workspace =
       is_local ? lir_local(l, p->workspace_bytes) : take_temporary(&g, p->workspace_bytes);
-  strided_loop elements = begin_strided_loop(l, g.number, running, index_of(l, b->size), NULL, 0);
+  strided_loop each = begin_strided_loop(l, g.number, running, index_of(l, size), NULL, 0);
   for (int i = 0; i < p->buffers.count; i++) {
     const buffer *own = p->buffers.at[i];
     bool batched = own->kind == BUFFER_RESULT ||
                    (own->kind == BUFFER_ARGUMENT &&
                     type_bytes(call->operands[own->position]->type) != own->bytes);
     g.e.addresses[i] =
-        batched ? lir_offset(l, first[i], affine_value(l, elements.at, LIR_I64), own->bytes)
-                : first[i];
+        batched ? lir_offset(l, first[i], affine_value(l, each.at, LIR_I64), own->bytes) : first[i];
   }
   emit_block(&g.e, p->body);
-  end_strided_loop(l, &elements);
+  end_strided_loop(l, &each);
   end_thread_groups(&g);
 }

@@ -10,7 +10,7 @@
 typedef struct gpu_compiler {
   int64_t block_work;
   target gpu, host;
-  batches kept;
+  element_plans elements;
   plan *plan;
   lir loops;
   text host_module;  // of LLVM
@@ -21,16 +21,14 @@ typedef struct gpu_compiler {
 static gpu_compiler *compiler_of(const pipeline *p) { return p->state; }
 
 static void keep_batched_calls(pipeline *p) {
-  p->module = keep_batches(p->arena, p->module, compiler_of(p)->block_work, &compiler_of(p)->kept);
+  p->module =
+      keep_batches(p->arena, p->module, compiler_of(p)->block_work, &compiler_of(p)->elements);
 }
 
-static void unbatch_loops(pipeline *p) {
+static void unbatch(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
-  p->module = find_batched_loops(p->arena, p->module, c->block_work, &c->kept);
+  p->module = unbatch_loops(p->arena, p->module, c->block_work, &c->elements);
 }
-
-static void hoist(pipeline *p) { p->module = lift_from_loops(p->arena, p->module); }
-static void columns(pipeline *p) { p->module = split_columns(p->arena, p->module); }
 
 static void plan_entry(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
@@ -41,7 +39,7 @@ static void plan_entry(pipeline *p) {
 static void emit_loop_ir(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
   c->loops = (lir){.arena = p->arena, .target = &c->gpu};
-  emit_host(&c->loops, c->plan, &c->kept, c->block_work, p->options.profile, &c->code);
+  emit_host(&c->loops, c->plan, &c->elements, c->block_work, p->options.profile, &c->code);
 }
 
 static void write_llvm(pipeline *p) {
@@ -63,8 +61,8 @@ static const char *plan_text(pipeline *p) {
   const gpu_compiler *c = compiler_of(p);
   text out = {.arena = p->arena};
   text_put(&out, print_plan(c->plan));
-  for (int i = 0; i < c->kept.count; i++)
-    text_printf(&out, "\none element of batch %d:\n%s", i, print_plan(c->kept.at[i].plan));
+  for (int i = 0; i < c->elements.count; i++)
+    text_printf(&out, "\n%s", print_plan(c->elements.at[i]));
   return out.data;
 }
 
@@ -83,9 +81,9 @@ static const pass kGpuPasses[] = {
     {.rows = kCorePasses},
     {"lapack", .rewrite = refuse_lapack},         // a GPU has none
     {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack
-    {"unbatch", .run = unbatch_loops},            // a loop over many problems as one kernel
-    {"hoist", .run = hoist},                      // loop-invariant work, batched over the trips
-    {"columns", .run = columns},                  // a carry for each column of a narrow matrix
+    {"unbatch", .run = unbatch},                  // a loop over many problems as one kernel
+    {"hoist", .rewrite = hoist_from_loops},       // loop-invariant work, batched over the trips
+    {"columns", .rewrite = split_columns},        // a carry for each column of a narrow matrix
     {"resplit", .rewrite = split_complex},        // what passes since `complex` made complex
     {"lower", .rewrite = lower},                  // the few ops that the planner knows
     {"plan", .run = plan_entry, plan_text},

@@ -16,7 +16,7 @@ enum { MOST_INPUTS = 1000 };  // a run ends once it has so many
 
 typedef struct host {
   thread_group threads;  // first, so that the two convert
-  const batches *batches;
+  const element_plans *elements;
   int64_t block_work;
   bool profile;
   bool *known;           // by value id: whether the host has it
@@ -231,13 +231,12 @@ static void receive_on_host(emitter *e, const step *control, ir_value *const *va
 
 static void emit_grid_work(emitter *e, const step *s) {
   host *h = (host *)e;
-  if (s->op->code != OP_CUSTOM_CALL) {
+  if (!op_calls_out(s->op)) {
     emit_gpu_work(e, s);
     return;
   }
-  const batch *b = batch_called(h->batches, s->op);
-  if (b) {
-    emit_batch(&h->threads, b, s->op);
+  if (s->op->code == OP_VMAP) {
+    emit_batch(&h->threads, h->elements, s->op);
   } else {
     emit_custom_call(e, s->op);
   }
@@ -306,11 +305,11 @@ static nodes emit_host_block(emitter *e, const block_plan *block) {
 static const backend kHostBackend = {emit_host_block, send_from_host, receive_on_host,
                                      emit_grid_work,  copy_from_host, .poll = poll_context};
 
-void emit_host(lir *l, const plan *p, const batches *kept, int64_t block_work, bool profile,
-               gpu_code *code) {
+void emit_host(lir *l, const plan *p, const element_plans *elements, int64_t block_work,
+               bool profile, gpu_code *code) {
   temporaries spare = {0};
   host h = {{.level = WHOLE_GRID, .temporaries = &spare},
-            kept,
+            elements,
             block_work,
             profile,
             .known = NEW_ARRAY(l->arena, bool, p->function->value_count),

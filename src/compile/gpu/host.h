@@ -6,7 +6,7 @@
 #include "compile/gpu/gpu.h"
 
 // Emits it with its kernels, and fills in all of `code` that is not code.
-void emit_host(lir *l, const plan *p, const batches *kept, int64_t block_work, bool profile,
-               gpu_code *code);
+void emit_host(lir *l, const plan *p, const element_plans *elements, int64_t block_work,
+               bool profile, gpu_code *code);
 
 #endif

@@ -74,7 +74,7 @@ static int64_t own_parallelism(const step *s) {
   enum { PRODUCTS_PER_ELEMENT = 32 };  // what a tile does in the time of one element of a map
   if (s->kind == STEP_STAGE) return dims_product(s->domain);
   if (s->kind != STEP_MATMUL && s->kind != STEP_WHOLE) return 0;
-  if (s->op->code == OP_CUSTOM_CALL) return INT64_MAX;
+  if (op_calls_out(s->op)) return INT64_MAX;
   int64_t count = s->op->results[0]->type->count;
   for (int i = 0; i < s->op->operand_count; i++)
     count = max_i64(count, s->op->operands[i]->type->count);

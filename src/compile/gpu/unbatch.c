@@ -5,7 +5,7 @@
 // of copies of itself, in each of which the batch axis has length 1.
 //
 //   before   %r = while(%h: f32[4096,8]) { ... tanh(dot_general(%h, %w)) ... }
-//   after    %r = hilo.batch(%w, %h) {size = 4096}, whose element function is
+//   after    %r = "hilo.vmap"(%w, %h) {function = @loop_0, size = 4096}, where @loop_0 is
 //              while(%h: f32[1,8]) { ... tanh(dot_general(%h, %w)) ... }
 #include "compile/gpu/batches.h"
 #include "compile/lower/batch_axis.h"
@@ -102,16 +102,16 @@ static value_list inputs_of(arena *a, const ir_op *loop) {
   return inputs;
 }
 
-// A module whose one function, @element, takes the loop's inputs and gives its results.
+// A module whose one function, `name`, takes the loop's inputs and gives its results.
 static const hilo_module *outline_element(arena *a, const hilo_module *source, const ir_op *loop,
-                                          const axis_classes *classes) {
+                                          const axis_classes *classes, const char *name) {
   value_list inputs = inputs_of(a, loop);
   hilo_module *module = module_new(a, source);
   narrower n = {{.arena = &module->arena},
                 a,
                 classes,
                 NEW_ARRAY(a, ir_value *, source->functions.at[0]->value_count)};
-  n.b = ir_begin_function(module, "element", true, narrowed_types(&n, inputs.at, inputs.count),
+  n.b = ir_begin_function(module, name, true, narrowed_types(&n, inputs.at, inputs.count),
                           inputs.count);
   set_copies(&n, inputs.at, n.b.block->arguments, inputs.count);
   copy_op(&n, loop);
@@ -125,12 +125,14 @@ typedef struct unbatcher {
   arena *arena;
   const hilo_module *module;
   int64_t block_work;
-  batches *found;
+  element_plans *elements;
   table chosen;  // from a loop's address to its `batched_loop`
 } unbatcher;
 
 typedef struct batched_loop {
-  batch batch;
+  const plan *element;
+  int64_t size;
+  group_level level;
   const axis_classes *classes;
 } batched_loop;
 
@@ -144,16 +146,25 @@ static int64_t parallelism_in_loops(const block_plan *body) {
   return parallelism;
 }
 
-// Lockstep is left alone where one block can do it, or each element has work for several.
+static bool calls_out(const ir_op *op, const void *state) {
+  (void)state;
+  return op_calls_out(op);
+}
+
+// The loop stays in lockstep if one block can run all of it, or each element has work for several.
 static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
-  const hilo_module *element = outline_element(u->arena, u->module, loop, classes);
-  if (module_has_opcode(element, OP_CUSTOM_CALL)) return false;
-  batched_loop found = {{plan_element(u->arena, element, "element"), .size = size}, classes};
-  int64_t parallelism = parallelism_in_loops(found.batch.plan->body);
+  const char *name = NULL;
+  for (int n = u->elements->count; !name || find_element(u->elements, name); n++)
+    name = arena_printf(u->arena, "loop_%d", n);
+  const hilo_module *outlined = outline_element(u->arena, u->module, loop, classes, name);
+  if (module_has_op(outlined, calls_out, NULL)) return false;
+  const plan *element = plan_element(u->arena, outlined, name);
+  int64_t parallelism = parallelism_in_loops(element->body);
   if (parallelism > u->block_work ||
       (size < ENOUGH_FOR_THREADS && size * parallelism <= u->block_work))
     return false;
-  found.batch.level = choose_level(size, parallelism, u->block_work);
+  PUSH(u->arena, *u->elements, element);
+  batched_loop found = {element, size, choose_level(size, parallelism, u->block_work), classes};
   *table_slot(u->arena, &u->chosen, (const void *)&loop, sizeof(void *)) =
       COPY_ARRAY(u->arena, batched_loop, &found, 1);
   return true;
@@ -200,7 +211,7 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
     int axis = batch_axis_of(found->classes, originals.at[i]);
     if (axis >= 0) inputs.at[i] = emit_move_axis(b, inputs.at[i], axis, 0);
   }
-  ir_value **results = append_batch(b, u->arena, u->found, found->batch, inputs.at);
+  ir_value **results = append_batch(b, found->element, found->size, found->level, inputs.at);
   for (int i = 0; i < op->result_count; i++) {
     dims shape = value_dims(op->results[i]);
     int axis = batch_axis_of(found->classes, original->results[i]);
@@ -214,9 +225,9 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
   return true;
 }
 
-const hilo_module *find_batched_loops(arena *owner, const hilo_module *module, int64_t block_work,
-                                      batches *out_batches) {
-  unbatcher u = {owner, module, block_work, .found = out_batches};
+const hilo_module *unbatch_loops(arena *owner, const hilo_module *module, int64_t block_work,
+                                 element_plans *out_elements) {
+  unbatcher u = {owner, module, block_work, .elements = out_elements};
   choose_loops(&u, module->functions.at[0]->body);
   return u.chosen.count ? rewrite_module(owner, module, replace_loop, &u) : module;
 }

@@ -293,8 +293,8 @@ static bool split_loop(ir_builder *outer, const ir_op *op, ir_value **out_result
   return *(bool *)outer->state = true;
 }
 
-const hilo_module *split_columns(arena *owner, const hilo_module *module) {
+hilo_module *split_columns(arena *owner, const hilo_module *module) {
   bool changed = false;
   const hilo_module *split = rewrite_module(owner, module, split_loop, &changed);
-  return changed ? simplify(owner, remove_dead_code(owner, split)) : module;
+  return changed ? simplify(owner, remove_dead_code(owner, split)) : (hilo_module *)module;
 }

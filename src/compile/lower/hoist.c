@@ -1,7 +1,15 @@
-// Takes the work that depends on a loop's counter, but on no other carry, out of the loop: the
-// densities of a filter's observations, a network's input layer, random numbers. It is batched over
-// the steps, where it fills vectors and its products become one large one. Each step then reads its
-// own row.
+// Hoisting with batching: loop-invariant code motion, extended to work that depends on a loop's
+// counter but on no other carry. Examples are the densities of a filter's observations, a recurrent
+// network's input layer, and random numbers. That work is done for all trips at once ahead of the
+// loop, where it fills vectors and its small products become one large one. Each trip then reads
+// its own row of the result.
+//
+//   before                                  after
+//                                             %all = exponential %xs : f32[1000]
+//     while %i < 1000, carrying %h:           while %i < 1000, carrying %h:
+//       %x = dynamic_slice %xs, %i              %e = dynamic_slice %all, %i
+//       %e = exponential %x                     %next = multiply %h, %e
+//       %next = multiply %h, %e
 #include "base/integers.h"
 #include "compile/lower/lower.h"
 #include "compile/math/arithmetic.h"
@@ -15,51 +23,51 @@
 
 enum {
   LEAST_TRIPS = 16,
-  MOST_ELEMENTS = 1 << 21,  // that the lifted work may hold, for all steps
+  MOST_ELEMENTS = 1 << 21,  // that the hoisted work may hold, for all trips
   LANES = 8,                // of a typical vector
-  HIDDEN_PRODUCTS = 2048,   // a step does about so many while it waits for its carries anyway
-  // Instructions that a step must be spared for each row that it reads instead. Arithmetic on
-  // indices is better left where its bounds are known.
+  HIDDEN_PRODUCTS = 2048,   // so many multiplications overlap with the latency of the carries
+  // A value is hoisted if that spares each trip this many instructions. Integers need more, since
+  // arithmetic on indices is best left in the loop, where its bounds are known.
   LEAST_SAVING = 10,
   LEAST_INTEGER_SAVING = 40,
 };
 
 // What is known about a value of the loop's body.
 typedef struct fact {
-  bool stepwise;  // it follows from the step's number and from values outside the loop
-  bool linear;    // an integer scalar that is `first` on the first step, and then gains `stride`
+  bool from_counter;  // it follows from the trip's number and from values outside the loop
+  bool linear;  // an integer scalar that is `first` on the first trip, and then gains `stride`
   int64_t first, stride;
-  int64_t saving;  // instructions that lifting it, with all that it needs, would spare a step
-  bool needed;     // by the lifted work
-  ir_value *stand_in;
+  int64_t saving;  // instructions that hoisting it, with all that it needs, would spare a trip
+  bool needed;     // by the hoisted work
+  ir_value *row;   // what the body reads in its place, once it is hoisted
 } fact;
 
-typedef struct lifter {
+typedef struct hoister {
   ir_builder *b;
   ir_block *body;
   int64_t trips;
   int first_id;
   fact *facts;
-  value_list rows;  // the lifted values that the rest of the body reads
-} lifter;
+  value_list rows;  // the hoisted values that the rest of the body reads
+} hoister;
 
-static fact *fact_of(const lifter *s, const ir_value *value) {
+static fact *fact_of(const hoister *s, const ir_value *value) {
   return value->block == s->body ? &s->facts[value->id - s->first_id] : NULL;
 }
 
-// ---- What could be lifted.
+// ---- What could be hoisted.
 
-static void set_linear(const lifter *s, const ir_value *value, wide_int first, wide_int stride) {
+static void set_linear(const hoister *s, const ir_value *value, wide_int first, wide_int stride) {
   wide_int last = first + stride * (s->trips - 1);
   interval values = {first < last ? first : last, first < last ? last : first};
   if (!interval_holds(interval_of_dtype(value->type->dtype), values) ||
       !interval_holds(interval_of_dtype(HILO_I32), values))
     return;
-  *fact_of(s, value) =
-      (fact){.stepwise = true, .linear = true, .first = (int64_t)first, .stride = (int64_t)stride};
+  *fact_of(s, value) = (fact){
+      .from_counter = true, .linear = true, .first = (int64_t)first, .stride = (int64_t)stride};
 }
 
-static void follow_counter(const lifter *s, const ir_op *op) {
+static void follow_counter(const hoister *s, const ir_op *op) {
   const ir_value *result = op->results[0];
   if (result->type->rank || !dtype_is(result->type->dtype, KIND_INTEGER)) return;
   for (int k = 0; k < op->operand_count; k++) {
@@ -75,7 +83,8 @@ static void follow_counter(const lifter *s, const ir_op *op) {
   }
 }
 
-static bool can_batch(const ir_op *op) {
+// The ops worth hoisting are those that fuse, and products. Batching serves them without a loop.
+static bool can_hoist(const ir_op *op) {
   if (op->result_count != 1 || op->results[0]->type->rank >= HILO_MAX_RANK / 2 ||
       dtype_is(op->results[0]->type->dtype, KIND_COMPLEX))
     return false;
@@ -83,14 +92,12 @@ static bool can_batch(const ir_op *op) {
     case OP_REDUCE: return combiner_of(op->regions[0]) != OP_UNKNOWN;
     case OP_BITCAST_CONVERT:
     case OP_CONCATENATE:
-    case OP_DOT_GENERAL:
-    case OP_DYNAMIC_SLICE:
-    case OP_GATHER: return true;
-    default: return is_view(op) || opcode_is(op->code, ELEMENTWISE);
+    case OP_DOT_GENERAL: return true;
+    default: return is_view(op) || opcode_is(op->code, ELEMENTWISE | VIEW);
   }
 }
 
-static int64_t own_saving(const lifter *s, const ir_op *op) {
+static int64_t own_saving(const hoister *s, const ir_op *op) {
   int64_t count = op->results[0]->type->count;
   if (op->code == OP_DOT_GENERAL) {
     dot_axes axes = dot_axes_of(op);
@@ -107,45 +114,45 @@ static int64_t own_saving(const lifter *s, const ir_op *op) {
   return count < LANES ? element_cost(op) : 0;
 }
 
-static void survey_body(const lifter *s) {
+static void analyze_body_ops(const hoister *s) {
   FOR_EACH_OP (op, s->body) {
-    if (!can_batch(op)) continue;
-    fact f = {.stepwise = true, .saving = own_saving(s, op)};
+    if (!can_hoist(op)) continue;
+    fact f = {.from_counter = true, .saving = own_saving(s, op)};
     for (int k = 0; k < op->operand_count; k++) {
       const fact *x = fact_of(s, op->operands[k]);
       if (!x) continue;
-      f.stepwise &= x->stepwise;
+      f.from_counter &= x->from_counter;
       f.saving = min_i64(f.saving + x->saving, INT32_MAX);
     }
-    if (!f.stepwise) continue;
+    if (!f.from_counter) continue;
     *fact_of(s, op->results[0]) = f;
     follow_counter(s, op);
   }
 }
 
-// A value that only repeats a smaller one is left for the step to make.
-static bool is_lifted(const lifter *s, const ir_value *value) {
+// A broadcast stays in the loop, so that only its smaller operand is stored for each trip.
+static bool is_hoisted(const hoister *s, const ir_value *value) {
   const fact *f = fact_of(s, value);
-  if (!f || !f->stepwise || !value->op || value->op->code == OP_BROADCAST_IN_DIM) return false;
+  if (!f || !f->from_counter || !value->op || value->op->code == OP_BROADCAST_IN_DIM) return false;
   int64_t least = dtype_is(value->type->dtype, KIND_BITS) ? LEAST_INTEGER_SAVING : LEAST_SAVING;
   return f->saving >= least + value->type->count / LANES;
 }
 
 static void note_rows(void *state, ir_value **values, int count) {
-  lifter *s = state;
+  hoister *s = state;
   for (int i = 0; i < count; i++) {
-    if (!is_lifted(s, values[i]) || fact_of(s, values[i])->needed) continue;
+    if (!is_hoisted(s, values[i]) || fact_of(s, values[i])->needed) continue;
     fact_of(s, values[i])->needed = true;
     PUSH(s->b->arena, s->rows, values[i]);
   }
 }
 
 // Finds the rows and what they need. Returns false if that is nothing, or too large.
-static bool choose_rows(lifter *s) {
+static bool choose_rows(hoister *s) {
   LIST(ir_op *) ops = {0};
   FOR_EACH_OP (op, s->body) {
     PUSH(s->b->arena, ops, op);
-    if (op->result_count && is_lifted(s, op->results[0])) continue;
+    if (op->result_count && is_hoisted(s, op->results[0])) continue;
     note_rows(s, op->operands, op->operand_count);
     for (int r = 0; r < op->region_count; r++) visit_uses(op->regions[r], note_rows, s);
   }
@@ -163,20 +170,20 @@ static bool choose_rows(lifter *s) {
   return elements > 0 && elements <= MOST_ELEMENTS / s->trips;
 }
 
-// ---- Lifting it.
+// ---- Hoisting it.
 
-// The values of a linear counter on all steps.
-static ir_value *all_counts(const lifter *s, const ir_value *counter) {
+// The values of a linear counter on all trips.
+static ir_value *all_counts(const hoister *s, const ir_value *counter) {
   ir_builder *b = s->b;
   const fact *f = fact_of(s, counter);
-  ir_value *steps = emit_iota(b, HILO_I32, DIMS(s->trips), 0);
-  steps = emit_binary(b, OP_MULTIPLY, steps, emit_full(b, steps->type, (double)f->stride));
-  steps = emit_binary(b, OP_ADD, steps, emit_full(b, steps->type, (double)f->first));
-  return emit_convert(b, steps, counter->type->dtype);
+  ir_value *counts = emit_iota(b, HILO_I32, DIMS(s->trips), 0);
+  counts = emit_binary(b, OP_MULTIPLY, counts, emit_full(b, counts->type, (double)f->stride));
+  counts = emit_binary(b, OP_ADD, counts, emit_full(b, counts->type, (double)f->first));
+  return emit_convert(b, counts, counter->type->dtype);
 }
 
-// If the op takes a new row of an outer tensor on each step: all those rows, as a view. Else NULL.
-static ir_value *all_slices(const lifter *s, const ir_op *op) {
+// If the op takes a new row of an outer tensor on each trip: all those rows, as a view. Else NULL.
+static ir_value *all_slices(const hoister *s, const ir_op *op) {
   if (op->code != OP_DYNAMIC_SLICE || fact_of(s, op->operands[0])) return NULL;
   ir_value *x = op->operands[0];
   dims sizes = value_dims(op->results[0]);
@@ -195,55 +202,46 @@ static ir_value *all_slices(const lifter *s, const ir_op *op) {
   return emit_reshape(s->b, x, dims_join(DIMS(s->trips), sizes));
 }
 
-static void use_stand_ins(void *state, ir_value **values, int count) {
-  for (int i = 0; i < count; i++) {
-    const fact *f = fact_of(state, values[i]);
-    if (f && f->stand_in) values[i] = f->stand_in;
-  }
-}
-
-// Computes the rows for all steps, ahead of the loop.
-static ir_value **compute_rows(lifter *s, arena *scratch) {
-  ir_builder *b = s->b;
+// Computes the rows for all trips, ahead of the loop. What is batched is a block that borrows the
+// needed ops of the body, and has the counters and the slices as its arguments.
+static ir_value **compute_rows(hoister *s, arena *scratch) {
   value_list inputs = {0}, batches = {0};
   for (int i = 0; i < s->body->argument_count; i++) {
     if (!fact_of(s, s->body->arguments[i])->needed) continue;
     PUSH(scratch, inputs, s->body->arguments[i]);
     PUSH(scratch, batches, all_counts(s, s->body->arguments[i]));
   }
+  ir_block trip = {.depth = s->body->depth, .results = s->rows.at, .result_count = s->rows.count};
+  ir_op **link = &trip.first;
   FOR_EACH_OP (op, s->body) {
-    ir_value *all =
-        op->result_count && fact_of(s, op->results[0])->needed ? all_slices(s, op) : NULL;
-    if (!all) continue;
-    PUSH(scratch, inputs, op->results[0]);
-    PUSH(scratch, batches, all);
+    if (!op->result_count || !fact_of(s, op->results[0])->needed) continue;
+    ir_value *all = all_slices(s, op);
+    if (all) {
+      PUSH(scratch, inputs, op->results[0]);
+      PUSH(scratch, batches, all);
+    } else {
+      *link = COPY_ARRAY(scratch, ir_op, op, 1);
+      link = &(*link)->next;
+    }
   }
-  ir_block *one = ir_begin_block(b, ir_types_of(scratch, inputs.at, inputs.count), inputs.count);
-  for (int i = 0; i < inputs.count; i++) fact_of(s, inputs.at[i])->stand_in = one->arguments[i];
-  FOR_EACH_OP (op, s->body) {
-    fact *f = op->result_count ? fact_of(s, op->results[0]) : NULL;
-    if (!f || !f->needed || f->stand_in) continue;
-    ir_value **operands = COPY_ARRAY(scratch, ir_value *, op->operands, op->operand_count);
-    use_stand_ins(s, operands, op->operand_count);
-    ir_draft draft = ir_draft_of(scratch, op);
-    ir_block *region = op->region_count ? copy_region(b, op->regions[0]) : NULL;
-    draft.operands = operands;
-    draft.regions = &region;
-    b->location = op->location;
-    f->stand_in = ir_append(b, &draft)[0];
+  *link = NULL;
+  trip.arguments = inputs.at;
+  trip.argument_count = inputs.count;
+  return emit_batched(s->b, scratch, &trip, batches.at, s->trips);
+}
+
+static void use_rows(void *state, ir_value **values, int count) {
+  for (int i = 0; i < count; i++) {
+    const fact *f = fact_of(state, values[i]);
+    if (f && f->row) values[i] = f->row;
   }
-  ir_value **results = COPY_ARRAY(scratch, ir_value *, s->rows.at, s->rows.count);
-  use_stand_ins(s, results, s->rows.count);
-  ir_end_block(b, results, s->rows.count);
-  return emit_batched(b, scratch, one, batches.at, s->trips);
 }
 
 // Makes the body read its rows, and leaves what computed them dead.
-static void read_rows(lifter *s, ir_value *counter, ir_value *const *all, int fact_count) {
+static void read_rows(hoister *s, ir_value *counter, ir_value *const *all) {
   ir_builder *b = s->b;
   ir_block *outer = b->block;
   fact count = *fact_of(s, counter);
-  for (int i = 0; i < fact_count; i++) s->facts[i].stand_in = NULL;
   ir_op *ops = take_ops(b, s->body);
   ir_value *first = emit_index(b, count.first);
   counter = emit_convert(b, counter, HILO_I64);
@@ -251,24 +249,23 @@ static void read_rows(lifter *s, ir_value *counter, ir_value *const *all, int fa
                                       : emit_binary(b, OP_SUBTRACT, first, counter);
   for (int i = 0; i < s->rows.count; i++) {
     bool varies = all[i]->type->rank > s->rows.at[i]->type->rank;
-    fact_of(s, s->rows.at[i])->stand_in = varies ? emit_read_row(b, all[i], number) : all[i];
+    fact_of(s, s->rows.at[i])->row = varies ? emit_read_row(b, all[i], number) : all[i];
   }
   ir_block rest = {
       .first = ops, .results = s->body->results, .result_count = s->body->result_count};
-  visit_uses(&rest, use_stand_ins, s);
+  visit_uses(&rest, use_rows, s);
   while (ops) ops = put_back(b, ops);
   b->block = outer;
 }
 
-static bool lift_from_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
+static bool hoist_from_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
   (void)out_results;
   int64_t trips = op->code == OP_WHILE ? loop_trip_count(op) : 0;
   if (trips < LEAST_TRIPS || trips > MOST_ELEMENTS) return false;
   arena *scratch = arena_child(b->arena);
-  lifter s = {.b = b, .body = op->regions[1], .trips = trips};
+  hoister s = {.b = b, .body = op->regions[1], .trips = trips};
   s.first_id = s.body->arguments[0]->id;
-  int fact_count = b->function->value_count - s.first_id;
-  s.facts = NEW_ARRAY(scratch, fact, fact_count);
+  s.facts = NEW_ARRAY(scratch, fact, b->function->value_count - s.first_id);
   ir_value *counter = NULL;
   for (int i = 0; i < op->operand_count; i++) {
     int64_t first = 0, stride = 0;
@@ -276,10 +273,10 @@ static bool lift_from_loop(ir_builder *b, const ir_op *op, ir_value **out_result
     if (loop_induction(op, i, &first, &stride)) set_linear(&s, carry, first, stride);
     if (fact_of(&s, carry)->linear && (stride == 1 || stride == -1)) counter = carry;
   }
-  if (counter) survey_body(&s);
+  if (counter) analyze_body_ops(&s);
   if (counter && choose_rows(&s)) {
     const ir_location *location = b->location;
-    read_rows(&s, counter, compute_rows(&s, scratch), fact_count);
+    read_rows(&s, counter, compute_rows(&s, scratch));
     b->location = location;
     *(bool *)b->state = true;
   }
@@ -287,8 +284,8 @@ static bool lift_from_loop(ir_builder *b, const ir_op *op, ir_value **out_result
   return false;
 }
 
-const hilo_module *lift_from_loops(arena *owner, const hilo_module *module) {
+hilo_module *hoist_from_loops(arena *owner, const hilo_module *module) {
   bool changed = false;
-  const hilo_module *lifted = rewrite_module(owner, module, lift_from_loop, &changed);
-  return changed ? simplify(owner, remove_dead_code(owner, lifted)) : module;
+  const hilo_module *hoisted = rewrite_module(owner, module, hoist_from_loop, &changed);
+  return changed ? simplify(owner, remove_dead_code(owner, hoisted)) : (hilo_module *)module;
 }

@@ -44,7 +44,7 @@ bool lower_extreme_position(ir_builder *b, const ir_op *reduce, ir_value **out_r
 ir_value *lower_scatter(ir_builder *b, const ir_op *op);
 
 // columns.c: gives each column of a loop's tall and narrow carries a carry of its own.
-const hilo_module *split_columns(arena *owner, const hilo_module *module);
+hilo_module *split_columns(arena *owner, const hilo_module *module);
 
 // interleave.c: gives complex arguments that are updated, and the results that they become, real
 // types of the same bytes.
@@ -53,7 +53,7 @@ hilo_module *interleave_updated(arena *owner, const hilo_module *module);
 // stacked_updates.c: updates a row within its stack, rather than a copy that is then put back.
 hilo_module *update_rows_in_place(arena *owner, const hilo_module *module);
 
-// lift.c: takes work that needs no carry out of counted loops, and batches it over their steps.
-const hilo_module *lift_from_loops(arena *owner, const hilo_module *module);
+// hoist.c: takes work that needs no carry out of counted loops, and batches it over their trips.
+hilo_module *hoist_from_loops(arena *owner, const hilo_module *module);
 
 #endif

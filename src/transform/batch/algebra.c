@@ -43,8 +43,8 @@ static dims merged_shape(const batching *s, const ir_value *original, int axis) 
   return shape;
 }
 
-// Merges the batch into an axis of equal `groups`, which then runs by group, by element, and within
-// the group.
+// Merges the batch into an axis that is cut into equal groups, keeping each group together. For a
+// batch of B, an axis of G groups of N becomes one of G * B * N, in that order.
 static ir_value *merge_batch(const batching *s, ir_value *original, int axis, int64_t groups) {
   dims shape = value_dims(original);
   dims split = split_axis(shape, axis, DIMS(groups, shape.at[axis] / groups));
@@ -64,7 +64,8 @@ static void append_merged(batching *s, const ir_op *op, ir_value *const *operand
   set_counterpart(s, op->results[0], emit_reshape(b, x, type_dims(batched_type(s, type))));
 }
 
-// Batched inputs are more inputs, batched kernels are more kernels, and both are more groups.
+// A batch of inputs joins the convolution's own batch axis, and a batch of filters joins its output
+// features. If both are batched, each element becomes a group of a grouped convolution.
 void batch_convolution(batching *s, const ir_op *op) {
   convolution_axes axes = convolution_axes_of(op);
   ir_value *input = op->operands[0], *kernel = op->operands[1];

@@ -8,8 +8,6 @@
 #include "rewrite/functions.h"
 #include "transform/batch/batch.h"
 
-#define BATCHED_CALL "hilo.vmap"
-
 // One use of vmap.
 typedef struct batch_job {
   arena *scratch;
@@ -20,12 +18,12 @@ typedef struct batch_job {
   int depth;                 // of calls and regions
 } batch_job;
 
-// The forms that a batched function may take.
+// The forms that a batched function may take. In the PLAIN one, shared results stay shared.
 typedef enum version {
   PLAIN,
   MASKED,          // takes the mask of active elements as its last argument
   WHOLLY_BATCHED,  // batches every result
-  DECOMPOSITION,   // the same, for a derivative mark: its rule is wholly batched too
+  DECOMPOSITION,   // the same, for a custom derivative: its rule is wholly batched too
   VERSION_COUNT
 } version;
 
@@ -33,7 +31,7 @@ typedef enum version {
 typedef struct analysis {
   batch_job *job;
   const ir_block *body;
-  table batched;  // holds their addresses, and those of the ops that are not shared
+  table batched;  // the addresses of those values, and of the ops that touch any of them
   bool diverges;  // whether elements may take different paths
   const char *versions[VERSION_COUNT];  // the names of those that have been made
 } analysis;
@@ -64,7 +62,8 @@ bool any_batched(const analysis *a, ir_value *const *values, int count);
 // Whether all elements do the same in `op`, which can thus be copied.
 bool is_shared(const analysis *a, const ir_op *op);
 
-// Whether running the block for an element that should not get there could hang, fail or be seen.
+// Whether the block must not run for an element that is masked off: it holds a loop, which might
+// never end on that element's values, or a custom call or an effect.
 bool needs_mask(batch_job *job, const ir_block *block);
 
 // Count `depth`, and fail past MAX_NESTING.

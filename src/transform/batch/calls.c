@@ -74,7 +74,8 @@ static ir_value **append_call(const batching *s, ir_draft draft, const analysis 
   return ir_append(s->b, &draft);
 }
 
-// The mark stays, on a batched function with a batched rule. These can take no mask.
+// A stop-gradient or a custom derivative stays a composite, of a batched function with a batched
+// rule. Those cannot take a mask, so masked-off elements get an active element's operands.
 static void batch_derivative_mark(batching *s, const ir_op *op) {
   analysis *callee = analyze_call(s->analysis, op);
   ir_value **operands = batches_of(s, op->operands, op->operand_count);
@@ -86,7 +87,7 @@ static void batch_derivative_mark(batching *s, const ir_op *op) {
                  changed_attrs(s->b->arena, op->attrs, ATTRS(attr_symbol("decomposition", name))));
 }
 
-// Any other composite means something of unbatched operands only, so it becomes a call.
+// Any other composite becomes a call, since its name says nothing of batched operands.
 static void batch_plain_call(batching *s, const ir_op *op) {
   analysis *callee = analyze_call(s->analysis, op);
   value_list operands = {0};

@@ -130,18 +130,18 @@ static ir_value *hold_idle(batching *s, const ir_block *body, int carry, ir_valu
   return select_elements(s, s->active, batch_of(s, next), before);
 }
 
-// The loop runs until the last element is done. After its own carries come a batched twin for each
-// shared one that changes, which keeps the value with which each element left; then the mask of the
-// elements that are still running.
+// The loop runs until the last element is done, and gains two kinds of carry. A shared carry that
+// changes, such as a counter, gets a batched copy, which keeps the value at which each element left
+// the loop. The last carry is the mask of the elements that are still running.
 static void batch_lockstep_loop(batching *s, const ir_op *loop, value_list carries) {
   arena *scratch = s->job->scratch;
   const ir_block *body = loop->regions[1];
   int count = loop->operand_count, *kept_in = NEW_ARRAY(scratch, int, count);
   for (int i = 0; i < count; i++) {
-    bool needs_twin =
+    bool needs_copy =
         is_batched(s->analysis, loop->results[i]) && !is_batched(s->analysis, body->arguments[i]);
-    kept_in[i] = needs_twin ? carries.count : i;
-    if (needs_twin) PUSH(scratch, carries, batch_of(s, loop->operands[i]));
+    kept_in[i] = needs_copy ? carries.count : i;
+    if (needs_copy) PUSH(scratch, carries, batch_of(s, loop->operands[i]));
   }
   ir_value *outer = s->active, *running = test_condition(s, loop, carries.at);
   PUSH(scratch, carries, running);

@@ -30,15 +30,12 @@ static void require_match(const ir_op *call, bool holds) {
 }
 
 static ir_value **expand_batched_call(ir_builder *b, expander *e, const ir_op *call) {
-  ir_attrs meaning = attrs_dictionary(call->attrs, "composite_attributes");
-  const ir_function *element =
-      module_find_function(b->module, attrs_string(meaning, "function", ""));
+  batched_call meaning = batched_call_of(b->module, call);
+  const ir_function *element = meaning.element;
+  require_match(call, element != NULL);
   batch_job job = e->job;
-  job.size = attrs_int(meaning, "size", -1);
+  job.size = meaning.size;
   job.idle_elements_mimic = job.size > 0;
-  require_match(call, element && job.size >= 0 &&
-                          element->body->argument_count == call->operand_count &&
-                          element->body->result_count == call->result_count);
   const batching s = {.b = b, .job = &job};
   bool *batched = NEW_ARRAY(job.scratch, bool, call->operand_count);
   for (int i = 0; i < call->operand_count; i++) {

@@ -8,14 +8,10 @@ static bool is_scalar(const ir_value *value) {
   return value->type->kind == TYPE_TENSOR && value->type->rank == 0;
 }
 
-// Whether it only passes a scalar on, given that its operand and result are scalars.
-static bool is_view(const ir_op *op) {
-  return op->code == OP_RESHAPE || op->code == OP_BROADCAST_IN_DIM;
-}
-
 bool keeps_to_elements(const ir_op *op) {
-  return opcode_is(op->code, ELEMENTWISE) || is_view(op) || op->code == OP_CONSTANT ||
-         op->code == OP_BITCAST_CONVERT;
+  return opcode_is(op->code, ELEMENTWISE) || op->code == OP_CONSTANT ||
+         op->code == OP_BITCAST_CONVERT || op->code == OP_RESHAPE ||
+         op->code == OP_BROADCAST_IN_DIM;
 }
 
 bool is_elementwise_on_scalars(const ir_block *body) {
@@ -26,43 +22,43 @@ bool is_elementwise_on_scalars(const ir_block *body) {
   return true;
 }
 
-typedef struct lifter {
+typedef struct vectorizer {
   ir_builder *b;
   dims shape;
   table tensors;  // from the address of a value of the body to the tensor of all its values
-} lifter;
+} vectorizer;
 
-static void remember(lifter *l, ir_value *value, ir_value *tensor) {
-  *table_slot(l->b->arena, &l->tensors, (const void *)&value, sizeof(ir_value *)) = tensor;
+static void remember(vectorizer *v, ir_value *value, ir_value *tensor) {
+  *table_slot(v->b->arena, &v->tensors, (const void *)&value, sizeof(ir_value *)) = tensor;
 }
 
 // A scalar from outside the body is the same for every element.
-static ir_value *lifted(lifter *l, ir_value *value) {
-  ir_value *tensor = table_find(&l->tensors, (const void *)&value, sizeof(ir_value *));
-  return tensor ? tensor : emit_broadcast(l->b, value, l->shape, NO_DIMS);
+static ir_value *vectorized(vectorizer *v, ir_value *value) {
+  ir_value *tensor = table_find(&v->tensors, (const void *)&value, sizeof(ir_value *));
+  return tensor ? tensor : emit_broadcast(v->b, value, v->shape, NO_DIMS);
 }
 
-static ir_value *lift_op(lifter *l, const ir_op *op) {
+static ir_value *vectorize_op(vectorizer *v, const ir_op *op) {
   const ir_type *type = op->results[0]->type;
-  if (is_view(op)) return lifted(l, op->operands[0]);
-  if (op->code == OP_CONSTANT) return lifted(l, append_like(l->b, op, NULL, type->dtype));
-  ir_value **operands = NEW_ARRAY(l->b->arena, ir_value *, op->operand_count);
-  for (int i = 0; i < op->operand_count; i++) operands[i] = lifted(l, op->operands[i]);
-  return emit_op(l->b, op->code, operands, op->operand_count, op->attrs,
-                 type_with_shape(l->b->arena, type, l->shape));
+  if (opcode_is(op->code, VIEW)) return vectorized(v, op->operands[0]);
+  if (op->code == OP_CONSTANT) return vectorized(v, append_like(v->b, op, NULL, type->dtype));
+  ir_value **operands = NEW_ARRAY(v->b->arena, ir_value *, op->operand_count);
+  for (int i = 0; i < op->operand_count; i++) operands[i] = vectorized(v, op->operands[i]);
+  return emit_op(v->b, op->code, operands, op->operand_count, op->attrs,
+                 type_with_shape(v->b->arena, type, v->shape));
 }
 
 static void apply_to_tensors(ir_builder *b, const ir_block *body, ir_value *const *arguments,
                              ir_value **out_results) {
   const ir_location *outer = b->location;
-  lifter l = {.b = b, .shape = value_dims(arguments[0])};
-  for (int i = 0; i < body->argument_count; i++) remember(&l, body->arguments[i], arguments[i]);
+  vectorizer v = {.b = b, .shape = value_dims(arguments[0])};
+  for (int i = 0; i < body->argument_count; i++) remember(&v, body->arguments[i], arguments[i]);
   FOR_EACH_OP (op, body) {
     b->location = op->location;
-    remember(&l, op->results[0], lift_op(&l, op));
+    remember(&v, op->results[0], vectorize_op(&v, op));
   }
   b->location = outer;
-  for (int i = 0; i < body->result_count; i++) out_results[i] = lifted(&l, body->results[i]);
+  for (int i = 0; i < body->result_count; i++) out_results[i] = vectorized(&v, body->results[i]);
 }
 
 static void apply_in_loop(ir_builder *b, const ir_block *body, ir_value *const *arguments,

@@ -152,13 +152,11 @@ static replacement *choose(const ir_op *op) {
     const ir_value *x = op->operands[0];
     return !is_complex(x) || defined_by(x, OP_COMPLEX) ? take_part : NULL;
   }
-  if (!op_touches(op, COMPOUND_COMPLEX)) return NULL;
+  if (!op_touches(op, COMPOUND_COMPLEX) || op_calls_out(op)) return NULL;
   switch (op->code) {
     case OP_COMPLEX:
     case OP_CALL:
     case OP_COMPOSITE:
-    case OP_CUSTOM_CALL:
-    case OP_LAPACK:
     case OP_TUPLE:
     case OP_GET_TUPLE_ELEMENT: return NULL;
     case OP_CONSTANT: return split_constant;

@@ -68,8 +68,7 @@ static bool is_in_scope(const simplifier *s, const ir_block *block) {
 
 // Whether it does no harm to run it when the program would not have.
 static bool is_cheap(const ir_op *op) {
-  if (op->code == OP_CUSTOM_CALL || op->code == OP_REDUCE_WINDOW ||
-      op->code == OP_SELECT_AND_SCATTER) {
+  if (op_calls_out(op) || op->code == OP_REDUCE_WINDOW || op->code == OP_SELECT_AND_SCATTER) {
     return false;
   }
   bool reads_part = op->code == OP_SLICE || op->code == OP_DYNAMIC_SLICE || op->code == OP_GATHER;

@@ -1,5 +1,6 @@
 #include "transform/specialize/deferred.h"
 
+#include "ir/composites.h"
 #include "ir/signature.h"
 #include "rewrite/functions.h"
 #include "transform/batch/vmap.h"
@@ -156,7 +157,7 @@ hilo_module *defer_vmap(arena *owner, const hilo_module *module, const ir_functi
   for (int i = 0; i < results.count; i++) {
     results.at[i] = with_batch(a, results.at[i], result_axes[i], size);
   }
-  wrap(owner, wrapper, entry, arguments, results, DEFERRED_VMAP,
+  wrap(owner, wrapper, entry, arguments, results, BATCHED_CALL,
        ATTRS(attr_list_of(a, "argument_axes", argument_axes, arguments.count),
              attr_list_of(a, "result_axes", result_axes, results.count), attr_int("size", size)));
   return wrapper;

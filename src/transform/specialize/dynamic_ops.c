@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/composites.h"
 #include "ir/shape_ops.h"
 #include "transform/specialize/refiner.h"
 
@@ -266,7 +267,7 @@ static static_rule *rule_of_custom_call(const ir_op *op) {
       {"stablehlo.dynamic_approx_top_k", static_approximate_top_k},
       {"stablehlo.dynamic_rng_bit_generator", static_random_bits},
       {DEFERRED_DERIVATIVE, take_deferred_derivative},
-      {DEFERRED_VMAP, take_deferred_vmap},
+      {BATCHED_CALL, take_deferred_vmap},
   };
   for (int i = 0; i < COUNT_OF(kTargets); i++) {
     if (!strcmp(name_of(op), kTargets[i].target)) return kTargets[i].rule;

@@ -118,7 +118,6 @@ ir_value *emit_arithmetic(ir_builder *b, const ir_op *op, const shape_op *meanin
 // deferred.c
 
 #define DEFERRED_DERIVATIVE "hilo.derivative"
-#define DEFERRED_VMAP "hilo.vmap"
 
 static_rule take_deferred_derivative, take_deferred_vmap;
 
