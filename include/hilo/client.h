@@ -13,8 +13,8 @@ typedef struct hilo_client hilo_client;
 
 typedef struct hilo_client_options {
   size_t size;
-  int threads;      // that share one kernel; 0 is a thread for each processor in the affinity mask
-  int cpu_devices;  // how many `cpu:N` there are; 0 is HILO_CPU_DEVICES, or else 1
+  int threads;        // that share a loop; 0 is a thread for each processor in the affinity mask
+  int cpu_devices;    // how many `cpu:N` there are; 0 is HILO_CPU_DEVICES, or else 1
   const char *cache;  // the compilation cache's folder, or "off"; NULL is HILO_CACHE
   const char *trace;  // a file to write a trace to; NULL is HILO_TRACE
   // A CUcontext that outlives the client, for Hilo to use on its GPU in place of the primary one.
@@ -31,7 +31,7 @@ HILO_API hilo_status *hilo_client_create(const hilo_client_options *options,
 HILO_API hilo_client *hilo_client_retain(hilo_client *client);
 HILO_API void hilo_client_release(hilo_client *client);
 
-// How many threads share a kernel.
+// How many threads share the work of a parallel loop.
 HILO_API int hilo_client_threads(const hilo_client *client);
 
 // The name of device number `index`, or NULL past the last. The list holds Hilo's own devices and

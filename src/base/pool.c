@@ -1,3 +1,5 @@
+// A work-stealing pool.
+//
 // A round is one call's tasks. Its owner deals them into a share for each thread, opens the round,
 // works until no task is left unclaimed, closes it, and waits for the workers that came in. So a
 // worker that is asleep or descheduled delays nobody: its share is stolen.
@@ -39,7 +41,7 @@ struct pool {
   alignas(LINE) atomic_uint round;  // odd while open
   atomic_bool stopping;
   int threads;
-  pool_kernel *kernel;
+  parallel_function *function;
   void *frame;
   char *scratch;
   size_t scratch_size;
@@ -69,7 +71,7 @@ static void take_part(pool *p, int self) {
     share *s = &p->shares[(self + i) % p->threads];
     while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
       int64_t begin = atomic_fetch_add_explicit(&s->next, p->chunk, memory_order_relaxed);
-      if (begin < s->end) p->kernel(p->frame, begin, min_i64(begin + p->chunk, s->end), scratch);
+      if (begin < s->end) p->function(p->frame, begin, min_i64(begin + p->chunk, s->end), scratch);
     }
   }
 }
@@ -80,7 +82,7 @@ static void wake_workers(pool *p) {
   syscall(SYS_futex, &p->sleeping, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-// Spins, since the next kernel is usually moments away, and then sleeps.
+// Spins, since the next call is usually moments away, and then sleeps.
 static void await_change(pool *p, unsigned seen) {
   int64_t deadline = 0;
   for (unsigned spins = 1; atomic_load(&p->round) == seen; spins++) {
@@ -128,23 +130,23 @@ static void deal(pool *p, int64_t begin, int64_t end) {
   }
 }
 
-void pool_run(pool *p, pool_kernel *kernel, void *frame, int64_t count, char *scratch,
+void pool_run(pool *p, parallel_function *function, void *frame, int64_t count, char *scratch,
               size_t scratch_size) {
   if (count <= 0) return;
   if (count == 1 || p->threads == 1) {
-    kernel(frame, 0, count, scratch);
+    function(frame, 0, count, scratch);
     return;
   }
   int64_t begin = 0, chunk = divide_up(count, (int64_t)p->threads * CHUNKS_PER_SHARE);
   while (atomic_exchange(&p->owned, true)) {
     int64_t end = min_i64(begin + chunk, count);
-    kernel(frame, begin, end, scratch);
+    function(frame, begin, end, scratch);
     if (end == count) return;
     begin = end;
   }
   start_workers(p);
   deal(p, begin, count);
-  p->kernel = kernel;
+  p->function = function;
   p->frame = frame;
   p->scratch = scratch;
   p->scratch_size = scratch_size;

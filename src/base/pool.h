@@ -1,4 +1,4 @@
-// The threads that share a kernel.
+// The threads that share the tasks of a parallel function.
 #ifndef HILO_BASE_POOL_H
 #define HILO_BASE_POOL_H
 
@@ -8,7 +8,7 @@
 typedef struct pool pool;
 
 // Does the tasks from `begin` up to `end`.
-typedef void pool_kernel(void *frame, int64_t begin, int64_t end, void *scratch);
+typedef void parallel_function(void *frame, int64_t begin, int64_t end, void *scratch);
 
 // `threads` counts the caller of pool_run(); the others start at the first call. NULL if there is
 // no memory.
@@ -20,7 +20,7 @@ void pool_destroy(pool *p);
 // Does tasks 0 to count - 1, each once. Thread number i is given `scratch + i * scratch_size`; the
 // caller is number 0. Any threads may call at once: one has the workers, and the others work alone
 // until those are free, so no call waits for another.
-void pool_run(pool *p, pool_kernel *kernel, void *frame, int64_t count, char *scratch,
+void pool_run(pool *p, parallel_function *function, void *frame, int64_t count, char *scratch,
               size_t scratch_size);
 
 // In the child of a fork: forgets the workers, and the call that they were serving.

@@ -12,7 +12,8 @@ void serve_Error_Message(PJRT_Error_Message_Args *args) {
 
 ANSWER(Error_GetCode, args->code = pjrt_code_of(hilo_status_code((const hilo_status *)args->error)))
 
-// Clients write their programs in the version that is asked for here, however new they are.
+// The range of StableHLO versions that the plugin reports. A client that is newer still serializes
+// its programs in the newest of these.
 static const int64_t kOldestVersion[] = {1, 0, 0}, kNewestVersion[] = NEWEST_STABLEHLO;
 
 #define VERSION_ATTRIBUTE(key, version)                                \

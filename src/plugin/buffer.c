@@ -48,9 +48,9 @@ hilo_status *buffer_unwrap(PJRT_Buffer *buffer, hilo_buffer **out_own) {
   return *out_own ? NULL : status_deleted();
 }
 
-// Lets go of the elements if nobody can reach them. That may call the client, so the lock goes
-// first.
-static void settle_and_unlock(PJRT_Buffer *buffer) {
+// Releases the elements if the buffer is deleted and has no external references. Releasing may call
+// back into the client, so it unlocks first.
+static void unlock_and_release(PJRT_Buffer *buffer) {
   hilo_buffer *unreachable = buffer->is_deleted && !buffer->external_count ? buffer->own : NULL;
   if (unreachable) buffer->own = NULL;
   pthread_mutex_unlock(&buffer->lock);
@@ -62,7 +62,7 @@ size_t buffer_rank(const PJRT_Buffer *buffer) { return buffer->rank; }
 void buffer_delete(PJRT_Buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
   buffer->is_deleted = true;
-  settle_and_unlock(buffer);
+  unlock_and_release(buffer);
 }
 
 void buffer_release(PJRT_Buffer *buffer) {
@@ -125,7 +125,7 @@ static hilo_status *drop_external_reference(PJRT_Buffer *buffer) {
     buffer->external_count--;
     hilo_buffer_unmap(buffer->own);
   }
-  settle_and_unlock(buffer);
+  unlock_and_release(buffer);
   if (!has_any) return status_new(HILO_INVALID, "the buffer has no external reference");
   buffer_release(buffer);
   return NULL;

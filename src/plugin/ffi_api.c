@@ -110,14 +110,14 @@ SERVE_FFI(DeviceMemory_Allocate) {
 ANSWER_FFI(DeviceMemory_Free, free(args->data))
 ANSWER_FFI(ThreadPool_NumThreads, *args->num_threads = args->ctx->client->threads)
 
-typedef struct task {
+typedef struct handler_task {
   void (*run)(void *data);
   void *data;
   PJRT_Client *client;
-} task;
+} handler_task;
 
 static void *run_task(void *own_task) {
-  task *t = own_task;
+  handler_task *t = own_task;
   t->run(t->data);
   t->client->task_count--;
   client_release(t->client);
@@ -129,9 +129,9 @@ static void *run_task(void *own_task) {
 // within this call, as the interface allows.
 SERVE_FFI(ThreadPool_Schedule) {
   PJRT_Client *client = args->ctx->client;
-  task *t = malloc(sizeof *t);
+  handler_task *t = malloc(sizeof *t);
   if (!t) return as_ffi_error(status_out_of_memory());
-  *t = (task){args->task, args->data, client};
+  *t = (handler_task){args->task, args->data, client};
   client->references++;
   pthread_t thread;
   if (client->task_count++ < client->threads && thread_start(&thread, run_task, t)) {

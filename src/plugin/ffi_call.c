@@ -1,8 +1,8 @@
 // Calling an FFI handler for a custom call.
 //
 // A handler sees the op as it was written, but Hilo passes row-major arrays with a byte for each
-// narrow element. So tokens are put back, shapes are turned back, narrow elements are packed, and
-// an operand that the op aliases to a result is copied there first.
+// narrow element. So tokens are put back, transposed shapes are restored, narrow elements are
+// packed, and an operand that the op aliases to a result is copied there first.
 #include <fnmatch.h>
 #include <stdlib.h>
 
@@ -15,14 +15,14 @@ enum { OPERANDS, RESULTS };
 enum { NONE = -1, ALIGNMENT = 64 };
 
 // One operand or result of the handler.
-typedef struct port {
+typedef struct handler_value {
   XLA_FFI_Buffer buffer;  // without its data
   int array;              // its position among the call's operands or results; NONE for a token
   hilo_dtype dtype;
   int64_t count;
   int64_t packed_at;  // an offset in a run's memory; NONE if the handler uses the array itself
-  int alias;          // the port of the result whose memory it shares, or NONE
-} port;
+  int alias;          // the position of the result whose memory it shares, or NONE
+} handler_value;
 
 typedef struct handler_site {
   arena arena;
@@ -30,9 +30,9 @@ typedef struct handler_site {
   XLA_FFI_Handler *execute;
   handler_state state;
   XLA_FFI_Attrs attrs;
-  LIST(port) ports;  // the operands, and then the results
+  LIST(handler_value) values;  // the operands, and then the results
   int operand_count;
-  int *kinds;  // of each port, as a frame lists them
+  int *kinds;  // of each value, as a frame lists them
   int64_t packed_size;
 } handler_site;
 
@@ -44,7 +44,7 @@ bool is_holding_device_streams(void) { return holding_depth; }
 
 static hilo_status *invoke(handler_site *site, XLA_FFI_Handler *handler, int stage,
                            XLA_FFI_InvokeContext *context, XLA_FFI_Buffer **buffers) {
-  int operands = site->operand_count, results = site->ports.count - operands;
+  int operands = site->operand_count, results = site->values.count - operands;
   XLA_FFI_CallFrame frame = {
       offsetof(XLA_FFI_CallFrame, future),  // handlers insist on the size that their header gives
       NULL,
@@ -65,8 +65,8 @@ static hilo_status *invoke(handler_site *site, XLA_FFI_Handler *handler, int sta
 // Gives each buffer its data. The results come first, since an operand may share theirs.
 static void place_buffers(const handler_site *site, const hilo_custom_call *call, uint8_t *packed,
                           XLA_FFI_Buffer **buffers) {
-  for (int i = site->ports.count - 1; i >= 0; i--) {
-    const port *p = &site->ports.at[i];
+  for (int i = site->values.count - 1; i >= 0; i--) {
+    const handler_value *p = &site->values.at[i];
     if (p->array == NONE) continue;
     bool is_operand = i < site->operand_count;
     void *array = is_operand ? (void *)call->operands[p->array] : call->results[p->array];
@@ -91,7 +91,7 @@ static const PJRT_Device *device_of(const PJRT_Client *client, const hilo_device
 
 static hilo_status *run_handler(void *state, const hilo_custom_call *call) {
   handler_site *site = state;
-  size_t count = (size_t)site->ports.count;
+  size_t count = (size_t)site->values.count;
   void *memory = NULL;  // the packed arrays, the buffers, and a pointer to each buffer
   size_t size = (size_t)site->packed_size + count * (sizeof(XLA_FFI_Buffer) + sizeof(void *));
   if (posix_memalign(&memory, ALIGNMENT, size + 1)) return status_out_of_memory();
@@ -99,7 +99,7 @@ static hilo_status *run_handler(void *state, const hilo_custom_call *call) {
   XLA_FFI_Buffer *each = (XLA_FFI_Buffer *)(packed + site->packed_size);
   XLA_FFI_Buffer **buffers = (XLA_FFI_Buffer **)(each + count);
   for (size_t i = 0; i < count; i++) {
-    each[i] = site->ports.at[i].buffer;
+    each[i] = site->values.at[i].buffer;
     buffers[i] = &each[i];
   }
   place_buffers(site, call, packed, buffers);
@@ -112,8 +112,8 @@ static hilo_status *run_handler(void *state, const hilo_custom_call *call) {
       invoke(site, site->execute, XLA_FFI_ExecutionStage_EXECUTE, &context, buffers);
   holding_depth -= run->holds_device_streams;
 
-  for (int i = site->operand_count; i < site->ports.count && !status; i++) {
-    const port *p = &site->ports.at[i];
+  for (int i = site->operand_count; i < site->values.count && !status; i++) {
+    const handler_value *p = &site->values.at[i];
     if (p->packed_at == NONE) continue;
     int bits = dtype_of(p->dtype)->bits;
     regroup_bits(call->results[p->array], bits, each[i].data, 8, p->count * bits);
@@ -131,13 +131,13 @@ static void add_array(handler_site *site, hilo_shape shape, const ir_attr *trans
     const ir_attr *axes = &transpositions->items[position];
     sizes = dims_take(sizes, dims_inverse(dims_from(axes->ints, axes->count)));
   }
-  port p = {{sizeof p.buffer, NULL, ffi_type_of(shape.dtype), NULL, shape.rank,
-             COPY_ARRAY(&site->arena, int64_t, sizes.at, sizes.count)},
-            position,
-            shape.dtype,
-            dims_product(sizes),
-            NONE,
-            NONE};
+  handler_value p = {{sizeof p.buffer, NULL, ffi_type_of(shape.dtype), NULL, shape.rank,
+                      COPY_ARRAY(&site->arena, int64_t, sizes.at, sizes.count)},
+                     position,
+                     shape.dtype,
+                     dims_product(sizes),
+                     NONE,
+                     NONE};
   if (!p.buffer.dtype) {
     fail(HILO_UNSUPPORTED, "XLA's FFI has no elements of type %s", hilo_dtype_name(shape.dtype));
   }
@@ -145,21 +145,21 @@ static void add_array(handler_site *site, hilo_shape shape, const ir_attr *trans
     p.packed_at = site->packed_size;
     site->packed_size += round_up(p.count, ALIGNMENT);  // handlers may assume a byte for each
   }
-  PUSH(&site->arena, site->ports, p);
+  PUSH(&site->arena, site->values, p);
 }
 
 static void add_ports(handler_site *site, ir_attrs attrs, int side, const hilo_shape *shapes,
                       size_t count) {
-  static const port kToken = {{sizeof(XLA_FFI_Buffer), .dtype = XLA_FFI_DataType_TOKEN},
-                              .array = NONE,
-                              .packed_at = NONE,
-                              .alias = NONE};
+  static const handler_value kToken = {{sizeof(XLA_FFI_Buffer), .dtype = XLA_FFI_DataType_TOKEN},
+                                       .array = NONE,
+                                       .packed_at = NONE,
+                                       .alias = NONE};
   const ir_attr *tokens = attrs_find(attrs, kTokenNotes[side]);
   const ir_attr *transpositions = attrs_find(attrs, kTranspositionNotes[side]);
   int token_count = tokens ? (int)tokens->count : 0;
   for (int token = 0, array = 0; token < token_count || array < (int)count;) {
     if (token < token_count && (tokens->ints[token] == token + array || array == (int)count)) {
-      PUSH(&site->arena, site->ports, kToken);
+      PUSH(&site->arena, site->values, kToken);
       token++;
     } else {
       add_array(site, shapes[array], transpositions, array);
@@ -181,14 +181,14 @@ static void add_aliases(handler_site *site, ir_attrs attrs) {
     const char *alias = aliases->items[i].kind == ATTR_OPAQUE ? aliases->items[i].string : "";
     long operand = number_after(alias, "operand_index");
     long result = number_after(alias, "output_tuple_indices");
-    port *ports = site->ports.at, *results = ports + site->operand_count;
+    handler_value *values = site->values.at, *results = values + site->operand_count;
     if (operand < 0 || operand >= site->operand_count || result < 0 ||
-        result >= site->ports.count - site->operand_count ||
-        ports[operand].dtype != results[result].dtype ||
-        ports[operand].count != results[result].count) {
+        result >= site->values.count - site->operand_count ||
+        values[operand].dtype != results[result].dtype ||
+        values[operand].count != results[result].count) {
       fail(HILO_INVALID, "%s does not name an operand and a result of one type", alias);
     }
-    ports[operand].alias = site->operand_count + (int)result;
+    values[operand].alias = site->operand_count + (int)result;
   }
 }
 
@@ -202,8 +202,8 @@ static ir_attrs read_dictionary(arena *scratch, hilo_module *holder, const char 
 }
 
 static void instantiate(arena *scratch, handler_site *site, XLA_FFI_Handler *handler) {
-  XLA_FFI_Buffer **buffers = NEW_ARRAY(scratch, XLA_FFI_Buffer *, site->ports.count);
-  for (int i = 0; i < site->ports.count; i++) buffers[i] = &site->ports.at[i].buffer;
+  XLA_FFI_Buffer **buffers = NEW_ARRAY(scratch, XLA_FFI_Buffer *, site->values.count);
+  for (int i = 0; i < site->values.count; i++) buffers[i] = &site->values.at[i].buffer;
   XLA_FFI_InvokeContext context = {site->client, &site->state, NULL, NULL};
   hilo_status *status =
       invoke(site, handler, XLA_FFI_ExecutionStage_INSTANTIATE, &context, buffers);
@@ -212,28 +212,28 @@ static void instantiate(arena *scratch, handler_site *site, XLA_FFI_Handler *han
   fail_if(status);
 }
 
-typedef struct binding_request {
+typedef struct bind_arguments {
   handler_site *site;
   const hilo_custom_call *call;
   XLA_FFI_Handler *instantiate;
-} binding_request;
+} bind_arguments;
 
 static void describe_site(arena *scratch, void *state) {
-  const binding_request *request = state;
-  handler_site *site = request->site;
-  const hilo_custom_call *call = request->call;
+  const bind_arguments *given = state;
+  handler_site *site = given->site;
+  const hilo_custom_call *call = given->call;
   hilo_module *holder = module_new(&site->arena, NULL);
   site->attrs = ffi_attributes(&site->arena, read_dictionary(scratch, holder, call->config));
   ir_attrs attrs = read_dictionary(scratch, holder, call->attributes);
   add_ports(site, attrs, OPERANDS, call->operand_shapes, call->operand_count);
-  site->operand_count = site->ports.count;
+  site->operand_count = site->values.count;
   add_ports(site, attrs, RESULTS, call->result_shapes, call->result_count);
   add_aliases(site, attrs);
-  site->kinds = NEW_ARRAY(&site->arena, int, site->ports.count);
-  for (int i = 0; i < site->ports.count; i++) {
+  site->kinds = NEW_ARRAY(&site->arena, int, site->values.count);
+  for (int i = 0; i < site->values.count; i++) {
     site->kinds[i] = i < site->operand_count ? XLA_FFI_ArgType_BUFFER : XLA_FFI_RetType_BUFFER;
   }
-  if (request->instantiate) instantiate(scratch, site, request->instantiate);
+  if (given->instantiate) instantiate(scratch, site, given->instantiate);
 }
 
 static void release_site(void *own_site) {
@@ -253,7 +253,7 @@ hilo_status *bind_handler(void *client, const hilo_custom_call *call,
   handler_site *site = malloc(sizeof *site);
   if (!site) return status_out_of_memory();
   *site = (handler_site){.client = client, .execute = bundle.execute};
-  hilo_status *status = attempt(describe_site, &(binding_request){site, call, bundle.instantiate});
+  hilo_status *status = attempt(describe_site, &(bind_arguments){site, call, bundle.instantiate});
   if (status) {
     release_site(site);
   } else {

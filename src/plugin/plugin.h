@@ -1,4 +1,6 @@
-// Hilo as a PJRT plugin: the handles that its clients hold, and the functions of its table.
+// Hilo as a PJRT plugin: the handles that its clients hold, and the functions of its table. Here a
+// client is a framework such as JAX, and a member called `own` is the Hilo handle behind a PJRT
+// one.
 //
 // Clients abort when a query fails, so only calls that do work return errors.
 #ifndef HILO_PLUGIN_PLUGIN_H
@@ -100,8 +102,8 @@ void client_release(PJRT_Client *client);
 // Cancels a device's runs, and waits for them.
 void device_stop(PJRT_Device *device);
 
-// A stream for work that the device's own would queue behind the handler that asks for it; else the
-// device's own. The caller releases it.
+// The stream for a new run: the device's own, unless the caller is a handler that is running on it.
+// Work queued there would wait for that handler, so it gets a new stream. The caller releases it.
 hilo_status *stream_for(const PJRT_Device *device, hilo_stream **out_stream);
 
 // Events. Each of these returns NULL if memory runs out.
@@ -167,7 +169,7 @@ partitioned read_program(arena *owner, bytes program, const placement *p);
 
 enum { COST_COUNT = 3 };
 
-// It is its own loaded executable.
+// It serves as a PJRT_LoadedExecutable too.
 struct PJRT_Executable {
   atomic_long references;
   arena arena;

@@ -57,6 +57,6 @@ hilo_module *outline_region(arena *owner, const ir_builder *b, const ir_block *r
   closed.arguments = bound.at;
   closed.argument_count = bound.count;
   ir_end_block(&outlined, inline_block(&outlined, &closed, given.at), region->result_count);
-  add_callees(module, b->module, outlined.function->body);
+  add_callees(module, b->module);
   return module;
 }

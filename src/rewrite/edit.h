@@ -8,7 +8,8 @@
 // The only kind of builder that may add arguments, results and carries. `scratch` holds it.
 ir_builder *begin_editing(arena *scratch, hilo_module *module, ir_function *function);
 
-// Empties the block, makes it the current one, and returns its ops for put_back().
+// To insert ops between others, take them all out, and put them back one at a time while appending
+// the new ones. This empties the block, makes it the current one, and returns its first op.
 ir_op *take_ops(ir_builder *b, ir_block *block);
 
 // Appends the op again, and returns the one that followed it.

@@ -134,11 +134,11 @@ const hilo_module *flatten_entry(arena *owner, const hilo_module *module,
                                  const ir_function **entry) {
   const ir_function *old = *entry;
   const ir_block *body = old->body;
-  ir_op outline = {.operands = body->arguments,
-                   .operand_count = body->argument_count,
-                   .results = body->results,
-                   .result_count = body->result_count};
-  if (!op_touches(&outline, COMPOUND_TUPLE)) return module;
+  ir_op signature = {.operands = body->arguments,
+                     .operand_count = body->argument_count,
+                     .results = body->results,
+                     .result_count = body->result_count};
+  if (!op_touches(&signature, COMPOUND_TUPLE)) return module;
   hilo_module *flat = module_new(owner, module);
   for (int i = 0; i < module->functions.count; i++) {
     if (module->functions.at[i] != old) module_add_function(flat, module->functions.at[i]);

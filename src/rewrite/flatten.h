@@ -1,4 +1,5 @@
-// Passing the members of tuples, or the parts of complex tensors, through an op one by one.
+// Scalar replacement of aggregates: passing the members of tuples, or the parts of complex tensors,
+// through an op one by one. A `while` that carries a tuple<A, B> then carries an A and a B.
 #ifndef HILO_REWRITE_FLATTEN_H
 #define HILO_REWRITE_FLATTEN_H
 
@@ -11,8 +12,9 @@ typedef enum compound { COMPOUND_TUPLE, COMPOUND_COMPLEX } compound;
 bool op_touches(const ir_op *op, compound kind);
 
 // Appends `op` with each operand and result of that kind, and each such argument and result of its
-// regions, replaced by its members. The values are put together again for their users, so the pass
-// must fold the taking apart of what was just put together, and then drop the dead code.
+// regions, replaced by its members. Its users still get whole values, from a new `tuple` or
+// `complex`. So the pass must fold get_tuple_element(tuple(a, b), 0) to a, and then remove the dead
+// code.
 void flatten_op(ir_builder *b, const ir_op *op, compound kind, ir_value **out_results);
 
 // The module in which `*entry` takes and gives the members of its tuples, as its signature says.

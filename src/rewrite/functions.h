@@ -14,7 +14,11 @@ hilo_module *module_to_extend(arena *owner, const hilo_module *module);
 hilo_module *keep_needed(arena *owner, const hilo_module *module, const ir_function *entry,
                          const char *name);
 
-// Adds the functions of `source` that the block calls, directly or not, as private ones.
-void add_callees(hilo_module *module, const hilo_module *source, const ir_block *block);
+// Adds `function`, unless the module has one of its name, and the functions of `source` that it
+// names, directly or not.
+void add_with_callees(hilo_module *module, const hilo_module *source, ir_function *function);
+
+// The same for the function that was last added, but its callees become private.
+void add_callees(hilo_module *module, const hilo_module *source);
 
 #endif

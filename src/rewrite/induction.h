@@ -1,4 +1,4 @@
-// What can be known about a `while` before it runs.
+// Induction variables and trip counts: what can be known about a `while` before it runs.
 #ifndef HILO_REWRITE_INDUCTION_H
 #define HILO_REWRITE_INDUCTION_H
 

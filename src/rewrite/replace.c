@@ -3,6 +3,18 @@
 #include "ir/emit.h"
 #include "rewrite/rewrite.h"
 
+static bool all_concrete(ir_value *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    if (!type_is_concrete(values[i]->type)) return false;
+  }
+  return true;
+}
+
+bool op_is_concrete(const ir_op *op) {
+  return all_concrete(op->operands, op->operand_count) &&
+         all_concrete(op->results, op->result_count);
+}
+
 static bool block_has_op(const ir_block *block, op_test *test, const void *state) {
   FOR_EACH_OP (op, block) {
     if (test(op, state)) return true;
@@ -51,6 +63,11 @@ hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_ch
 void forward_operands(ir_builder *b, const ir_op *op, ir_value **out_results) {
   (void)b;
   for (int i = 0; i < op->result_count; i++) out_results[i] = op->operands[i];
+}
+
+void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results) {
+  ir_value **results = ir_append(b, draft);
+  for (int i = 0; i < draft->result_count; i++) out_results[i] = results[i];
 }
 
 ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype) {

@@ -1,4 +1,10 @@
-// Passes that replace some ops by simpler ones, each on its own.
+// The simplest kind of pass, which replaces some ops by others, each on its own. It is a function
+// that picks a replacement for an op, and a call of replace_ops():
+//
+//   static void square(ir_builder *b, const ir_op *op, ir_value **out_results) {
+//     out_results[0] = emit_binary(b, OP_MULTIPLY, op->operands[0], op->operands[0]);
+//   }
+//   static replacement *choose(const ir_op *op) { return op->code == OP_SQUARE ? square : NULL; }
 #ifndef HILO_REWRITE_REPLACE_H
 #define HILO_REWRITE_REPLACE_H
 
@@ -10,6 +16,10 @@ typedef void replacement(ir_builder *b, const ir_op *op, ir_value **out_results)
 // What replaces `op`; NULL keeps it.
 typedef replacement *replacement_choice(const ir_op *op);
 
+// Whether its operands and results are all tensors of known shape. Those in a function that will
+// never run may be of any type, so a pass leaves other ops alone.
+bool op_is_concrete(const ir_op *op);
+
 typedef bool op_test(const ir_op *op, const void *state);
 
 bool module_has_op(const hilo_module *module, op_test *test, const void *state);
@@ -20,6 +30,9 @@ hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_ch
 
 // The replacement of an op that only passes its operands on.
 replacement forward_operands;
+
+// Appends the draft, whose results stand for those of the op that is being replaced.
+void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results);
 
 // Appends `op` again, with other operands and `dtype` for the elements of its one result.
 ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype);

@@ -1,5 +1,6 @@
-// Copying IR through a builder, which is how every pass works: the builder's rewrite sees each op
-// of the copy, operands first and regions before the op that holds them.
+// Copying IR through a builder, which is how every pass works. A module never changes: a pass
+// copies it, and the builder's `rewrite` function may put other ops in the place of each one that
+// is copied. It sees an op's operands and regions before the op itself.
 #ifndef HILO_REWRITE_REWRITE_H
 #define HILO_REWRITE_REWRITE_H
 

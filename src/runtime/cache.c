@@ -15,8 +15,8 @@
 
 static const char kSuffix[] = ".hilo";
 
-// A file holds its key, so that it is not taken for another under another name, and then the
-// serialized executable.
+// A file holds its whole key, and then the serialized executable. So a file that was renamed, or
+// whose name collides, is a miss.
 struct cache_entry {
   hilo_device *device;
   const char *folder, *path;
@@ -91,14 +91,14 @@ const cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module
 
 // Reading.
 
-typedef struct transfer {
+typedef struct cache_access {
   const cache_entry *entry;
   hilo_executable *executable;
-} transfer;
+} cache_access;
 
 // An entry is machine code, so one that another user put there is not trusted.
 static void load(arena *scratch, void *state) {
-  transfer *t = state;
+  cache_access *t = state;
   const size_t key_size = sizeof t->entry->key;
   input_stream *in = input_open(scratch, t->entry->path);
   struct stat facts;
@@ -114,7 +114,7 @@ static void load(arena *scratch, void *state) {
 }
 
 hilo_executable *cache_load(const cache_entry *entry) {
-  transfer t = {entry, NULL};
+  cache_access t = {entry, NULL};
   hilo_status_free(attempt(load, &t));
   return t.executable;
 }
@@ -143,7 +143,7 @@ static int newest_first(const void *a, const void *b) {
   return (x.tv_nsec < y.tv_nsec) - (x.tv_nsec > y.tv_nsec);
 }
 
-// What a writer leaves when it is killed counts too.
+// This also matches the temporary file of a writer that was killed, so that it too is removed.
 static bool is_entry_name(const char *name) {
   if (!strncmp(name, PARTIAL_PREFIX, strlen(PARTIAL_PREFIX))) return true;
   size_t digits = strspn(name, "0123456789abcdef");
@@ -174,7 +174,7 @@ static void evict(arena *scratch, const char *path) {
 }
 
 static void store(arena *scratch, void *state) {
-  const transfer *t = state;
+  const cache_access *t = state;
   make_folders(scratch, t->entry->folder);
   unlink(t->entry->path);  // it is no entry, and may be read-only or a link to another file
   output_file *out = output_prepare(scratch, t->entry->path);
@@ -190,5 +190,5 @@ static void store(arena *scratch, void *state) {
 }
 
 void cache_store(const cache_entry *entry, const hilo_executable *executable) {
-  hilo_status_free(attempt(store, &(transfer){entry, (hilo_executable *)executable}));
+  hilo_status_free(attempt(store, &(cache_access){entry, (hilo_executable *)executable}));
 }

@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "hilo/executable.h"
 
-// The oldest entries go when either is passed.
+// The least recently used entries are removed when either limit is passed.
 enum { CACHE_MOST_BYTES = 1 << 30, CACHE_MOST_ENTRIES = 2000 };
 
 enum { CACHE_MOST_CONSTANT_BYTES = 16 << 20 };  // of a program that is cached

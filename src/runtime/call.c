@@ -8,7 +8,7 @@
 #include "runtime/launch.h"
 #include "runtime/replica_group.h"
 
-// A call within both takes no lock and allocates nothing.
+// A call within both of these limits takes no lock and allocates nothing.
 enum { FEW_ARRAYS = 32, SMALL_WORKSPACE = 16 << 10 };
 
 static const atomic_int kNeverCancelled;

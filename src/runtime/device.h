@@ -24,7 +24,7 @@ typedef struct device_run {
   void **results;   // already allocated; or, if the device has no `allocate`, NULL and to be set
   void *workspace;  // the executable's `workspace_size` bytes
   const atomic_int *cancelled;
-  bool one_thread;         // a wish, which a device may ignore
+  bool one_thread;         // a hint, which a device may ignore
   replica_member *member;  // of a replica with collectives, for call_site_run(); else NULL
   void *call_context;      // the launch's
   hilo_event *event;       // NULL only in a synchronous call on the host's memory
@@ -53,7 +53,8 @@ typedef struct device_vtable {
   // Optional, with `memory_lock` held: why `allocate` last failed, or NULL if for want of memory.
   hilo_status *(*explain_refusal)(hilo_device *device);
 
-  // `size` is the array's, in bytes. `*memory` is as a run's result is.
+  // `size` is the array's, in bytes. `*memory` is already allocated; or, if the device has no
+  // `allocate`, NULL and to be set.
   hilo_status *(*upload)(hilo_device *device, hilo_shape shape, const void *data, size_t size,
                          void **memory);
   hilo_status *(*download)(hilo_device *device, hilo_shape shape, void *memory, void *data,

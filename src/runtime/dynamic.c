@@ -79,7 +79,8 @@ static hilo_executable *find_variant(dynamic_program *p, const text *key) {
   return NULL;
 }
 
-// Consumes `made`, and returns it or the equal that another thread was quicker to make.
+// Consumes `made` and returns it; or, if another thread has meanwhile made the same variant, that
+// one.
 static hilo_executable *keep_variant(dynamic_program *p, const text *key, hilo_executable *made) {
   variant fresh = {malloc(key->length + 1), key->length, made}, dropped = fresh;
   if (!fresh.key) return made;
@@ -99,21 +100,21 @@ static hilo_executable *keep_variant(dynamic_program *p, const text *key, hilo_e
 // A call
 
 // Its arguments are tensors, or buffers, or else shapes and values.
-typedef struct lookup {
+typedef struct variant_lookup {
   hilo_executable *executable;
   hilo_tensor *const *tensors;
   hilo_buffer *const *buffers;
   const hilo_shape *shapes;
   const void *const *values;
   hilo_executable *found;
-} lookup;
+} variant_lookup;
 
-static hilo_shape shape_of(const lookup *l, size_t i) {
+static hilo_shape shape_of(const variant_lookup *l, size_t i) {
   if (l->tensors) return l->tensors[i]->shape;
   return l->buffers ? l->buffers[i]->shape : l->shapes[i];
 }
 
-static const void *value_of(arena *scratch, const lookup *l, size_t i) {
+static const void *value_of(arena *scratch, const variant_lookup *l, size_t i) {
   if (l->tensors) return l->tensors[i]->data;
   if (!l->buffers) return l->values ? l->values[i] : NULL;
   void *data = arena_allocate(scratch, 1, l->buffers[i]->size);
@@ -123,7 +124,7 @@ static const void *value_of(arena *scratch, const lookup *l, size_t i) {
 }
 
 // Fetches the values that give sizes, and returns all that tells this call from others.
-static text make_key(arena *scratch, const lookup *l, const specialization *call,
+static text make_key(arena *scratch, const variant_lookup *l, const specialization *call,
                      const void **values) {
   text key = {.arena = scratch};
   for (size_t i = 0; i < l->executable->argument_count; i++) {
@@ -137,7 +138,7 @@ static text make_key(arena *scratch, const lookup *l, const specialization *call
 }
 
 static void look_up(arena *scratch, void *state) {
-  lookup *l = state;
+  variant_lookup *l = state;
   dynamic_program *p = l->executable->dynamic;
   size_t count = l->executable->argument_count;
   hilo_shape *shapes = NEW_ARRAY(scratch, hilo_shape, count);
@@ -171,7 +172,7 @@ static void look_up(arena *scratch, void *state) {
   l->found = keep_variant(p, &key, made);
 }
 
-static hilo_status *choose(lookup l, hilo_executable **out_static) {
+static hilo_status *choose(variant_lookup l, hilo_executable **out_static) {
   hilo_status *status = l.executable->dynamic ? attempt(look_up, &l) : NULL;
   *out_static = l.executable->dynamic ? l.found : hilo_executable_retain(l.executable);
   return status;
@@ -179,12 +180,12 @@ static hilo_status *choose(lookup l, hilo_executable **out_static) {
 
 hilo_status *executable_for_tensors(hilo_executable *executable, hilo_tensor *const *arguments,
                                     hilo_executable **out_static) {
-  return choose((lookup){executable, .tensors = arguments}, out_static);
+  return choose((variant_lookup){executable, .tensors = arguments}, out_static);
 }
 
 hilo_status *executable_for_buffers(hilo_executable *executable, hilo_buffer *const *arguments,
                                     hilo_executable **out_static) {
-  return choose((lookup){executable, .buffers = arguments}, out_static);
+  return choose((variant_lookup){executable, .buffers = arguments}, out_static);
 }
 
 hilo_status *hilo_executable_specialize(hilo_executable *executable, const hilo_shape *shapes,
@@ -199,5 +200,5 @@ hilo_status *hilo_executable_specialize(hilo_executable *executable, const hilo_
     RETURN_IF_ERROR(status_prefix(shape_count(shapes[i], &count), "argument %zu", i));
     RETURN_IF_ERROR(check_argument_shape(executable, i, shapes[i]));
   }
-  return choose((lookup){executable, .shapes = shapes, .values = values}, out_executable);
+  return choose((variant_lookup){executable, .shapes = shapes, .values = values}, out_executable);
 }

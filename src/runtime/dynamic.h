@@ -10,7 +10,7 @@
 void make_dynamic(hilo_executable *executable, const hilo_module *module, const ir_function *entry,
                   hilo_compile_options options);
 
-// The executable that runs these arguments, which have been checked; any static one is its own. The
+// The executable that runs these arguments, which have been checked; for a static one, itself. The
 // caller releases it. Buffers that give sizes are waited for.
 hilo_status *executable_for_tensors(hilo_executable *executable, hilo_tensor *const *arguments,
                                     hilo_executable **out_static);

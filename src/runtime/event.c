@@ -136,13 +136,13 @@ hilo_status *hilo_event_notify(hilo_event *event, hilo_event_callback *callback,
   REQUIRE_ARGUMENT(event);
   REQUIRE_ARGUMENT(callback);
   hilo_client *client = event->client;
-  notice *n = client_allocate(client, sizeof *n);
+  event_callback *n = client_allocate(client, sizeof *n);
   if (!n) return status_out_of_memory();
   pthread_mutex_lock(&client->queue_lock);
   bool later = is_pending(event);
   if (later) {
-    *n = (notice){event->notices, callback, state};
-    event->notices = n;
+    *n = (event_callback){event->callbacks, callback, state};
+    event->callbacks = n;
     stream_hurry(event->stream);
   }
   pthread_mutex_unlock(&client->queue_lock);

@@ -4,7 +4,8 @@
 
 #include "runtime/client.h"
 
-// What an event does when its turn comes. It holds a reference to each handle here until it ends.
+// What an event does at the head of its queue. It holds a reference to each handle here until it
+// ends.
 typedef struct job {
   const char *verb;                            // for the trace
   hilo_status *(*perform)(hilo_event *event);  // NULL for a record or a wait
@@ -18,11 +19,11 @@ typedef struct job {
   void *release_state;
 } job;
 
-typedef struct notice {
-  struct notice *next;
+typedef struct event_callback {
+  struct event_callback *next;
   hilo_event_callback *callback;
   void *state;
-} notice;
+} event_callback;
 
 struct hilo_event {
   atomic_long references;  // lowered only under `queue_lock`
@@ -34,16 +35,16 @@ struct hilo_event {
   // Under `queue_lock`.
   hilo_stream *stream;
   hilo_event *next;  // in the stream's queue, or among the idle events
-  notice *notices;
+  event_callback *callbacks;
   void *fence;        // see runtime/fence.h
   bool is_on_device;  // it has had a fence; the runner may read this without the lock
 
   // The submitter's until the event is queued, and then the runner's.
   job job;
-  atomic_bool has_begun;  // past its dependencies; only the child of a fork finds it already set
+  atomic_bool has_begun;  // so that the child of a fork does not run it again
   size_t capacity;        // of these arrays, which are kept when the event is reused
   hilo_buffer **buffers;
-  void **memory;  // with one to spare, as a lease needs
+  void **memory;  // for each buffer, and then for the lease's workspace
   bool *consumable;
 };
 

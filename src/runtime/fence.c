@@ -17,14 +17,14 @@ int fences_follow(hilo_event *run, int (*follow)(void *state, void *fence), void
   int answer = 0;
   pthread_mutex_lock(&run->client->queue_lock);
   for (size_t i = 0; i < run->job.input_count && !answer; i++) {
-    const hilo_event *filler = run->buffers[i]->filled;
-    if (filler && filler->fence) answer = follow(state, filler->fence);
+    const hilo_event *producer = run->buffers[i]->filled;
+    if (producer && producer->fence) answer = follow(state, producer->fence);
   }
   pthread_mutex_unlock(&run->client->queue_lock);
   return answer;
 }
 
-void fence_show(hilo_event *run, void *fence) {
+void fence_publish(hilo_event *run, void *fence) {
   pthread_mutex_lock(&run->client->queue_lock);
   run->fence = fence;
   run->is_on_device = true;
@@ -39,24 +39,24 @@ bool run_is_abandoned(hilo_event *run) {
   return atomic_load(&run->cancelled);
 }
 
-bool fence_suffices(const hilo_event *work, hilo_event *filler) {
-  if (!may_begin_early(work) || !is_in(filler, HILO_STATE_PENDING)) return false;
+bool fence_suffices(const hilo_event *work, hilo_event *producer) {
+  if (!may_begin_early(work) || !is_in(producer, HILO_STATE_PENDING)) return false;
   hilo_client *client = work->client;
   pthread_mutex_lock(&client->queue_lock);
-  stream_hurry(filler->stream);
-  while (is_in(filler, HILO_STATE_PENDING) && !filler->is_on_device) {
+  stream_hurry(producer->stream);
+  while (is_in(producer, HILO_STATE_PENDING) && !producer->is_on_device) {
     pthread_cond_wait(&client->event_ended, &client->queue_lock);
   }
   pthread_mutex_unlock(&client->queue_lock);
-  return is_in(filler, HILO_STATE_PENDING);
+  return is_in(producer, HILO_STATE_PENDING);
 }
 
 hilo_status *fence_outcome(const hilo_event *work, hilo_status *status) {
   for (size_t i = may_begin_early(work) ? work->job.input_count : 0; i--;) {
-    hilo_event *filler = work->buffers[i]->filled;
-    if (!filler || !event_wait(filler, NEVER) || !filler->status) continue;
+    hilo_event *producer = work->buffers[i]->filled;
+    if (!producer || !event_wait(producer, NEVER) || !producer->status) continue;
     hilo_status_free(status);
-    status = status_copy(filler->status);
+    status = status_copy(producer->status);
   }
   return status;
 }

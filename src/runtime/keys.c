@@ -8,7 +8,8 @@
 #include "mpi/mpi.h"
 #include "runtime/client.h"
 
-// The seed's own sequence starts those of the ranks, at even places, and of the children, at odd.
+// Each MPI rank and each forked child needs keys of its own. Rank r takes number 2r of the seed's
+// SplitMix sequence as its seed, and the nth child number 2n - 1.
 
 void keys_start(key_source *keys, const uint64_t *seed) {
   if (seed) {

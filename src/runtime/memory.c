@@ -48,7 +48,7 @@ static void drop_elements(hilo_buffer *buffer) {
 
 // Follows every change of a buffer's counts: frees what is no longer needed, and marks the buffer
 // as the most recently used.
-static void settle(hilo_buffer *buffer) {
+static void update_residence(hilo_buffer *buffer) {
   residence *r = &buffer->residence;
   ring_remove(&r->link);
   if (r->donated && !r->claims) drop_elements(buffer);
@@ -59,8 +59,9 @@ static void settle(hilo_buffer *buffer) {
 
 // Making room.
 
-// Returns false if no buffer can leave. The host's own memory is relieved by spilling only when it
-// is the budget, and not the machine, that has run out.
+// Returns false if no buffer can be spilled. On a device that uses the host's memory, spilling
+// frees nothing for the machine, so it is done only to stay within a budget that the user has
+// lowered.
 static bool spill_one(hilo_device *device) {
   device_memory *m = &device->memory;
   hilo_memory_statistics *s = &m->blocks.statistics;
@@ -86,15 +87,17 @@ static bool spill_one(hilo_device *device) {
 
 // A lease's search for memory. Running work is waited for once before anything is spilled, and
 // again whenever nothing can be.
-typedef struct search {
+typedef struct room_search {
   hilo_device *device;
   bool has_waited;
-} search;
+} room_search;
 
-static bool should_spill(const search *s) { return s->has_waited || !s->device->memory.running; }
+static bool should_spill(const room_search *s) {
+  return s->has_waited || !s->device->memory.running;
+}
 
 // Returns false if there is nothing to wait for.
-static bool wait_for_running_work(search *s) {
+static bool wait_for_running_work(room_search *s) {
   hilo_client *client = s->device->client;
   if (!s->device->memory.running) return false;
   pthread_cond_wait(&client->memory_returned, &client->memory_lock);
@@ -102,7 +105,7 @@ static bool wait_for_running_work(search *s) {
   return true;
 }
 
-static hilo_status *take(search *s, size_t size, block **out_block) {
+static hilo_status *take(room_search *s, size_t size, block **out_block) {
   const hilo_memory_statistics *facts = &s->device->memory.blocks.statistics;
   while (!(*out_block = block_take(s->device, size))) {
     const device_vtable *vtable = s->device->vtable;
@@ -116,7 +119,7 @@ static hilo_status *take(search *s, size_t size, block **out_block) {
   return NULL;
 }
 
-static hilo_status *restore(search *s, hilo_buffer *buffer) {
+static hilo_status *restore(room_search *s, hilo_buffer *buffer) {
   hilo_device *device = s->device;
   residence *r = &buffer->residence;
   block *b = NULL;
@@ -134,15 +137,16 @@ static hilo_status *restore(search *s, hilo_buffer *buffer) {
   }
   r->block = b;
   device->memory.blocks.statistics.spilled -= buffer->size;
-  settle(buffer);
+  update_residence(buffer);
   return NULL;
 }
 
 // Leases.
 
-// The lease's own claim is the only one on a consumable input, so no map or other reader sees it,
-// and it is not passed twice. A borrowed array has no block.
-static hilo_status *acquire_inputs(search *s, const lease *l) {
+// An input is consumable if it was donated and this lease has its only claim: then no map or other
+// reader sees it, and it is not passed twice. A borrowed array has no block, and is never
+// consumable.
+static hilo_status *acquire_inputs(room_search *s, const lease *l) {
   for (size_t i = 0; i < l->input_count; i++) {
     residence *r = &l->buffers[i]->residence;
     if (is_spilled(l->buffers[i])) RETURN_IF_ERROR(restore(s, l->buffers[i]));
@@ -175,7 +179,7 @@ static void hand_blocks_back(const lease *l) {
   }
 }
 
-static hilo_status *acquire_outputs(search *s, const lease *l, block **out_workspace) {
+static hilo_status *acquire_outputs(room_search *s, const lease *l, block **out_workspace) {
   size_t count = l->input_count + l->output_count;
   for (size_t i = l->input_count; i < count; i++) {
     residence *r = &l->buffers[i]->residence;
@@ -188,7 +192,7 @@ static hilo_status *acquire_outputs(search *s, const lease *l, block **out_works
 }
 
 // After a failure the inputs still have their elements, for the next attempt.
-static hilo_status *acquire(search *s, const lease *l, block **out_workspace) {
+static hilo_status *acquire(room_search *s, const lease *l, block **out_workspace) {
   for (size_t i = 0; i < l->input_count + l->output_count; i++) {
     l->buffers[i]->residence.pins++;
     ring_remove(&l->buffers[i]->residence.link);
@@ -200,12 +204,12 @@ static hilo_status *acquire(search *s, const lease *l, block **out_workspace) {
   return status;
 }
 
-static void relinquish(const lease *l, block *workspace, bool keep_outputs) {
+static void release_lease(const lease *l, block *workspace, bool keep_outputs) {
   if (workspace) block_return(l->device, workspace);
   for (size_t i = 0; i < l->input_count + l->output_count; i++) {
     if (i >= l->input_count && !keep_outputs) drop_block(l->buffers[i]);
     l->buffers[i]->residence.pins--;
-    settle(l->buffers[i]);
+    update_residence(l->buffers[i]);
   }
 }
 
@@ -222,13 +226,14 @@ static hilo_status *check_budget(const lease *l) {
                     l->device->name, wanted, budget);
 }
 
-// A lease holds nothing while it waits, so two cannot each hold half of what both need.
-static hilo_status *begin(search *s, const lease *l, block **out_workspace) {
+// A lease gives back all that it has before it waits. Otherwise two leases could deadlock, each
+// holding half of the memory that both need.
+static hilo_status *begin(room_search *s, const lease *l, block **out_workspace) {
   RETURN_IF_ERROR(check_budget(l));
   for (;;) {
     hilo_status *status = acquire(s, l, out_workspace);
     if (!status) return NULL;
-    relinquish(l, NULL, false);
+    release_lease(l, NULL, false);
     if (hilo_status_code(status) != HILO_OUT_OF_MEMORY || !wait_for_running_work(s)) return status;
     hilo_status_free(status);
   }
@@ -241,7 +246,7 @@ static bool should_retry(const lease *l, const hilo_status *status) {
 }
 
 // Lets go of the lock meanwhile, and spills for as long as that may help.
-static hilo_status *do_work(search *s, const lease *l, lease_work *work, void *state) {
+static hilo_status *do_work(room_search *s, const lease *l, lease_work *work, void *state) {
   hilo_status *status = NULL;
   do {
     l->device->memory.running++;
@@ -261,12 +266,12 @@ static void finish(const lease *l, block *workspace, bool succeeded) {
     if (i >= l->input_count && b) b->memory = l->memory[i];
     if (i < l->input_count && l->consumable && l->consumable[i]) drop_elements(l->buffers[i]);
   }
-  relinquish(l, workspace, succeeded || (l->is_exposed && *l->is_exposed));
+  release_lease(l, workspace, succeeded || (l->is_exposed && *l->is_exposed));
   pthread_cond_broadcast(&l->device->client->memory_returned);
 }
 
 hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
-  search s = {l->device, false};
+  room_search s = {l->device, false};
   hilo_status *status = NULL;
   lock(l->device);
   for (block *workspace = NULL; !(status = begin(&s, l, &workspace)); workspace = NULL) {
@@ -276,7 +281,7 @@ hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
       break;
     }
     hilo_status_free(status);
-    relinquish(l, workspace, false);
+    release_lease(l, workspace, false);
     wait_for_running_work(&s);
   }
   unlock(l->device);
@@ -329,7 +334,7 @@ static void end_reading(hilo_buffer *buffer) {
   lock(buffer->device);
   buffer->device->memory.running--;
   buffer->residence.maps--;
-  settle(buffer);
+  update_residence(buffer);
   pthread_cond_broadcast(&buffer->device->client->memory_returned);
   unlock(buffer->device);
 }
@@ -390,7 +395,7 @@ void memory_unmap(hilo_buffer *buffer) {
   if (buffer->residence.maps) {
     buffer->residence.maps--;
     buffer->residence.claims--;
-    settle(buffer);
+    update_residence(buffer);
   }
   unlock(buffer->device);
 }
@@ -414,7 +419,7 @@ void memory_unclaim(hilo_buffer *const *buffers, size_t count) {
   lock(buffers[0]->device);
   for (size_t i = 0; i < count; i++) {
     buffers[i]->residence.claims--;
-    settle(buffers[i]);
+    update_residence(buffers[i]);
   }
   unlock(buffers[0]->device);
 }

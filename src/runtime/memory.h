@@ -1,4 +1,8 @@
-// The memory table: where each buffer's elements are, and who is using them.
+// The memory table: where each buffer's elements are, and who is using them. When a device runs out
+// of memory, the buffer that was least recently used is spilled to the host, until work needs it.
+//
+// A claim is a reader's promise to use a buffer: even if the buffer is donated, its elements last
+// until the claims are gone. A lease is all the memory that one run or copy needs, taken at once.
 //
 // All of it is guarded by the client's `memory_lock`, which these functions take. Spilling and
 // restoring copy with the lock held, so nobody sees a buffer on the move.

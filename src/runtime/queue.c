@@ -7,8 +7,9 @@
 #include "runtime/fence.h"
 #include "runtime/stream.h"
 
-// In nanoseconds. Naps lengthen for as long as waiting threads take all the work.
-enum { SHORTEST_NAP = 20000, LONGEST_NAP = 1000000 };
+// How long a stream's thread leaves new work to a thread that may come to wait for it, in
+// nanoseconds. The delay doubles for as long as waiting threads take all the work.
+enum { SHORTEST_DELAY = 20000, LONGEST_DELAY = 1000000 };
 
 static hilo_status *await_dependency(hilo_event *dependency, hilo_status *earlier) {
   if (!dependency) return earlier;
@@ -54,7 +55,8 @@ static void release_job(hilo_event *event) {
   if (j->release) j->release(j->release_state);
 }
 
-// Notes an event's failure for the stream's later work. A record reports what has been noted.
+// Returns the event's status, and notes a failure for the stream's later work. An event from
+// hilo_stream_record() does no work: it reports the first failure since the last such event.
 static hilo_status *account(hilo_stream *stream, const job *j, hilo_status *status) {
   if (status && !stream->failure) stream->failure = status_copy(status);
   if (status && j->after && !stream->inherited) stream->inherited = status_copy(status);
@@ -66,10 +68,10 @@ static hilo_status *account(hilo_stream *stream, const job *j, hilo_status *stat
   return status;
 }
 
-static void send_notices(hilo_event *event) {
-  notice *notices = event->notices;
+static void run_callbacks(hilo_event *event) {
+  event_callback *callbacks = event->callbacks;
   pthread_mutex_unlock(&event->client->queue_lock);
-  for (notice *n = notices, *next; n; n = next) {
+  for (event_callback *n = callbacks, *next; n; n = next) {
     next = n->next;
     n->callback(n->state, event->status);
     free(n);
@@ -101,25 +103,25 @@ static bool run_head(hilo_stream *stream) {
   atomic_store_explicit(&event->state, event->status ? HILO_STATE_FAILED : HILO_STATE_READY,
                         memory_order_release);
   pthread_cond_broadcast(&client->event_ended);
-  if (event->notices) send_notices(event);
+  if (event->callbacks) run_callbacks(event);
   return event_drop(event) && atomic_fetch_sub(&client->references, 1) == 1;
 }
 
 static void *serve(void *own_stream) {
   hilo_stream *stream = own_stream;
   hilo_client *client = stream->device->client;
-  int64_t nap = SHORTEST_NAP;
+  int64_t delay = SHORTEST_DELAY;
   bool is_last = false;
   pthread_mutex_lock(&client->queue_lock);
   for (uint64_t seen = 0; !client->closing && !is_last;) {
     if (stream->urgent && !stream->busy) {
-      nap = SHORTEST_NAP;
+      delay = SHORTEST_DELAY;
       is_last = run_head(stream);
     } else if (seen != stream->queued) {
       seen = stream->queued;
       stream->watched = true;
-      condition_wait(&stream->wake, &client->queue_lock, clock_now() + nap);
-      nap = min_i64(2 * nap, LONGEST_NAP);
+      condition_wait(&stream->wake, &client->queue_lock, clock_now() + delay);
+      delay = min_i64(2 * delay, LONGEST_DELAY);
       if (stream->ended < seen) stream->urgent = true;
     } else {
       stream->watched = false;

@@ -5,8 +5,9 @@
 // depends on. All that it can depend on was queued before it, so there are no cycles.
 //
 // Waking a thread costs more than a small program does, and most launches are awaited at once. So
-// the stream's thread leaves new work alone for a short nap, unless the stream is `urgent`:
-// somebody has polled, asked for a callback, or gone to wait for something else.
+// the stream's thread leaves new work alone for a short while, for the caller to run as it waits.
+// It starts at once if the stream is `urgent`: somebody has polled, asked for a callback, or gone
+// to wait for something else.
 #ifndef HILO_RUNTIME_STREAM_H
 #define HILO_RUNTIME_STREAM_H
 

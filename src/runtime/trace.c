@@ -39,10 +39,10 @@ static const char *plain_name(const char *name, char out[LONGEST_NAME]) {
   return out;
 }
 
-// Clients share a file through locks on two of its bytes. One is held while a client opens or
-// closes the trace, and the other, for reading, by every client that has it open. Where files have
-// no locks, each client seems to be alone.
-enum { TURN, PRESENCE };
+// Several clients may write to one file, and use locks on two of its bytes to agree. The first is
+// held while a client opens or closes the trace. The second is a read lock that every client holds
+// while it has the trace open. Where files have no locks, each client seems to be alone.
+enum { OPEN_CLOSE_LOCK, IN_USE_LOCK };
 
 static void set_lock(const trace *t, int byte, short type) {
   struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
@@ -50,7 +50,7 @@ static void set_lock(const trace *t, int byte, short type) {
 }
 
 static bool is_alone(const trace *t) {
-  struct flock lock = {.l_type = F_WRLCK, .l_start = PRESENCE, .l_len = 1};
+  struct flock lock = {.l_type = F_WRLCK, .l_start = IN_USE_LOCK, .l_len = 1};
   return fcntl(t->file, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK;
 }
 
@@ -73,28 +73,29 @@ static hilo_status *start_afresh(const trace *t, const char *path) {
 hilo_status *trace_open(trace *t, const char *path) {
   t->file = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (t->file < 0) return status_unwritable(path, strerror(errno));
-  set_lock(t, TURN, F_WRLCK);
+  set_lock(t, OPEN_CLOSE_LOCK, F_WRLCK);
   bool is_first = is_alone(t);
   hilo_status *status = is_first ? start_afresh(t, path) : NULL;
   if (!status) {
     t->owner = getpid();
-    set_lock(t, PRESENCE, F_RDLCK);
+    set_lock(t, IN_USE_LOCK, F_RDLCK);
     write_entry(t, "%s" PROCESS_ENTRY "%d,\"args\":{\"name\":\"Hilo\"}}", is_first ? "[" : ",\n",
                 t->owner);
   }
-  set_lock(t, TURN, F_UNLCK);
+  set_lock(t, OPEN_CLOSE_LOCK, F_UNLCK);
   if (status) close(t->file);
   return status;
 }
 
-// A child of a fork shares its parent's locks, so they must not be left to go with the file.
+// Unlocks by hand: a forked child shares the locks, so closing the file here would not release
+// them.
 void trace_close(trace *t) {
   if (!t->owner) return;
   if (t->owner == getpid()) {
-    set_lock(t, TURN, F_WRLCK);
+    set_lock(t, OPEN_CLOSE_LOCK, F_WRLCK);
     if (is_alone(t)) write_entry(t, "]\n");
-    set_lock(t, PRESENCE, F_UNLCK);
-    set_lock(t, TURN, F_UNLCK);
+    set_lock(t, IN_USE_LOCK, F_UNLCK);
+    set_lock(t, OPEN_CLOSE_LOCK, F_UNLCK);
   }
   close(t->file);
 }

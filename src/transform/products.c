@@ -25,15 +25,15 @@ static bool has_constant_factor(const ir_op *product, scalar *out_factor) {
 // What the other side of a sum is made of.
 typedef struct terms {
   bool is_scaled;  // the product that might be fused has a constant factor
-  bool has_carry, has_rival;
+  bool has_carry, may_cancel;
   bool is_past_carry;  // it is looking at what a carry is given
-  int budget;          // of ops to look at; past it, a rival is assumed
+  int budget;          // of ops to look at; past it, cancellation is assumed
 } terms;
 
 static void survey_terms(terms *t, const ir_value *value, bool is_whole);
 
-// A carry holds what the loop starts with, or what the last trip gave it. If that is a sum, it is a
-// state that accumulates, and its terms are no rivals.
+// A carry holds what the loop starts with, or what the last trip gave it. If that is a sum, the
+// carry is an accumulator, and the products in it are not counted as ones that may cancel ours.
 static void survey_carry(terms *t, const ir_value *carry, bool is_whole) {
   t->has_carry = true;
   if (t->is_past_carry) return;
@@ -49,17 +49,18 @@ static void survey_carry(terms *t, const ir_value *carry, bool is_whole) {
   t->is_past_carry = false;
 }
 
-// A rival is a product that may equal ours: any that is the whole other side, or one of the same
-// form among its terms. So the step `h * v` in `x + h * v` is no rival to `a * b`.
+// Looks for a product that may equal ours, and so cancel it: any product that is the whole other
+// side of the sum, or one of the same form among its terms. In (x + 0.1 * v) - a * b, the first
+// product has a constant factor and ours has none, so they are taken to differ.
 static void survey_terms(terms *t, const ir_value *value, bool is_whole) {
   const ir_op *op = value->op;
-  if (t->has_rival || !dtype_is(value->type->dtype, KIND_FLOAT)) return;
+  if (t->may_cancel || !dtype_is(value->type->dtype, KIND_FLOAT)) return;
   if (!op) {
     if (value->block->parent) survey_carry(t, value, is_whole);
   } else if (--t->budget < 0) {
-    t->has_rival = true;
+    t->may_cancel = true;
   } else if (op->code == OP_MULTIPLY) {
-    t->has_rival = is_whole || has_constant_factor(op, &(scalar){0}) == t->is_scaled;
+    t->may_cancel = is_whole || has_constant_factor(op, &(scalar){0}) == t->is_scaled;
   } else if (chooses_elements(op) || (is_sum(op) && !t->is_past_carry)) {
     for (int k = 0; k < op->operand_count; k++)
       survey_terms(t, op->operands[k], is_whole && chooses_elements(op));
@@ -92,6 +93,6 @@ bool may_fuse_product(const ir_op *op, int k) {
   if (fabs(factor.re) != 1 && fabs(frexp(factor.re, &(int){0})) == 0.5) return true;
   if (op->code == OP_REDUCE) return op->operands[0]->type->count > 2 * op->results[0]->type->count;
   survey_terms(&other, op->operands[1 - k], true);
-  return !other.has_rival && (op->code == OP_ADD || other.has_carry ||
-                              is_one_beside_square(op->operands[1 - k], product));
+  return !other.may_cancel && (op->code == OP_ADD || other.has_carry ||
+                               is_one_beside_square(op->operands[1 - k], product));
 }

@@ -106,7 +106,7 @@ void lane_return(lane *l, bool may_be_busy) {
     atomic_store(&l->pinned->stop, 1);
     g->driver->cuStreamSynchronize(l->stream);
   }
-  if (l->run && l->run->fence) fence_show(l->run, NULL);
+  if (l->run && l->run->fence) fence_publish(l->run, NULL);
   pthread_mutex_lock(&g->lock);
   l->next = g->idle_lanes;
   g->idle_lanes = l;

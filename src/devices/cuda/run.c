@@ -221,7 +221,7 @@ static void perform(runner *r) {
   }
   if (r->failure || (r->timer_count && failed(r, begin_step(r, NULL), "time a step"))) return;
   if (failed_or_stopped(r, r->driver->cuEventRecord(l->end, l->stream))) return;
-  fence_show(run->event, l->end);
+  fence_publish(run->event, l->end);
   failed_or_stopped(r, lane_await(l, l->end));
 }
 

@@ -1,5 +1,16 @@
-// Collectives as exchanges of rows, with ordinary ops around them. Only the exchange is the
-// runtime's, so any region can reduce, and it combines in the group's order on every device.
+// The pass `collectives`: each collective becomes one primitive, an exchange of rows, with ordinary
+// ops around it. On two replicas:
+//
+//   %y = all_reduce %x : tensor<4xf32>, add, replica_groups = [[0, 1]]
+//
+// becomes
+//
+//   %rows = custom_call @hilo.exchange(reshape(%x), [[0, 0, 1], [0, 0, 1]]) : tensor<2x4xf32>
+//   %y = add %rows[0], %rows[1]
+//
+// Each replica's row of that table reads: take row 0, from replica 0 and from replica 1. The
+// runtime only copies rows. So any region can reduce, and every device combines in the group's
+// order.
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,14 +25,14 @@
 // An all_reduce of fewer elements is not worth a second exchange to move less.
 enum { LARGE_REDUCTION = 4096 };
 
-typedef struct lowering {
+typedef struct collective {
   ir_builder *b;
   const ir_op *op;
   process_grid grid;
   process_groups groups;
-} lowering;
+} collective;
 
-static hilo_tensor *new_table(const lowering *l, int width) {
+static hilo_tensor *new_table(const collective *l, int width) {
   int64_t sizes[] = {grid_size(l->grid), width};
   return arena_tensor(l->b->arena, (hilo_shape){HILO_I32, 2, sizes});
 }
@@ -35,8 +46,8 @@ static ir_value *emit_table(ir_builder *b, hilo_tensor *matrix) {
                        matrix);
 }
 
-// Routes by which nothing arrives yet.
-static hilo_tensor *new_routes(const lowering *l, int sources) {
+// A table for EXCHANGE_TARGET in which every source is -1, so that all rows arrive as zeros.
+static hilo_tensor *new_routes(const collective *l, int sources) {
   hilo_tensor *routes = new_table(l, 1 + sources);
   for (int p = 0; p < grid_size(l->grid); p++) {
     for (int i = 1; i <= sources; i++) row_of(routes, p)[i] = -1;
@@ -54,7 +65,7 @@ static uint64_t hash_region(uint64_t hash, const ir_block *region) {
 
 // Text that is the same for two collectives only if they do the same, wherever they stand. It is
 // empty for a table that a process reads by itself.
-static const char *describe_collective(const lowering *l, dims rows, const hilo_tensor *routes) {
+static const char *describe_collective(const collective *l, dims rows, const hilo_tensor *routes) {
   const ir_op *op = l->op;
   if (!op->operand_count) return "";
   arena *a = l->b->arena;
@@ -66,7 +77,7 @@ static const char *describe_collective(const lowering *l, dims rows, const hilo_
 }
 
 // The rows may have any shape.
-static ir_value *exchange(const lowering *l, ir_value *rows, hilo_tensor *routes) {
+static ir_value *exchange(const collective *l, ir_value *rows, hilo_tensor *routes) {
   ir_builder *b = l->b;
   if (grid_size(l->grid) == 1) return row_of(routes, 0)[1] < 0 ? emit_zeros(b, rows->type) : rows;
   dims shape = value_dims(rows);
@@ -81,15 +92,17 @@ static ir_value *exchange(const lowering *l, ir_value *rows, hilo_tensor *routes
   return emit_reshape(b, emit_op(b, OP_CUSTOM_CALL, operands, 2, attrs, type), shape);
 }
 
-// This process's entry in a table of one column, which it sends to itself.
-static ir_value *own_entry(const lowering *l, hilo_tensor *matrix) {
+// This process's entry in a table of one column. All processes run the same code, so it picks its
+// own row by an exchange with itself.
+static ir_value *own_entry(const collective *l, hilo_tensor *matrix) {
   hilo_tensor *routes = new_routes(l, 1);
   for (int p = 0; p < grid_size(l->grid); p++) row_of(routes, p)[0] = row_of(routes, p)[1] = p;
   return emit_reshape(l->b, exchange(l, emit_table(l->b, matrix), routes), NO_DIMS);
 }
 
-// Each member gets a row from the first `sources` of its group: the only one, or else its own.
-static ir_value *exchange_in_groups(const lowering *l, ir_value *rows, int sources) {
+// Each member gets a row from each of the first `sources` members of its group. If they send
+// several rows, member i gets row i.
+static ir_value *exchange_in_groups(const collective *l, ir_value *rows, int sources) {
   hilo_tensor *routes = new_routes(l, sources);
   for (int g = 0; g < l->groups.count; g++) {
     const int32_t *group = l->groups.members + g * l->groups.width;
@@ -106,12 +119,12 @@ static ir_value *as_one_row(ir_builder *b, ir_value *x) {
   return emit_reshape(b, x, dims_join(DIMS(1), value_dims(x)));
 }
 
-static ir_value *gather(const lowering *l, ir_value *x) {
+static ir_value *gather(const collective *l, ir_value *x) {
   return exchange_in_groups(l, as_one_row(l->b, x), l->groups.width);
 }
 
 // Cuts `x` along an axis, and gives the parts that the group's members cut for this one.
-static ir_value *scatter(const lowering *l, ir_value *x, int axis) {
+static ir_value *scatter(const collective *l, ir_value *x, int axis) {
   int parts = l->groups.width;
   if (x->type->dims[axis] % parts) {
     fail_at(l->op->location, HILO_INVALID, "%s cannot share %" PRId64 " elements in a group of %d",
@@ -131,7 +144,7 @@ static ir_value *join(ir_builder *b, ir_value *rows, int axis) {
   return emit_reshape(b, emit_move_axis(b, rows, 0, axis), shape);
 }
 
-static ir_value *own_group_size(const lowering *l) {
+static ir_value *own_group_size(const collective *l) {
   hilo_tensor *sizes = new_table(l, 1);
   for (int g = 0; g < l->groups.count; g++) {
     const int32_t *group = l->groups.members + g * l->groups.width;
@@ -142,7 +155,7 @@ static ir_value *own_group_size(const lowering *l) {
   return own_entry(l, sizes);
 }
 
-static ir_value *combine(const lowering *l, ir_value *rows) {
+static ir_value *combine(const collective *l, ir_value *rows) {
   ir_builder *b = l->b;
   dims shape = dims_from(rows->type->dims + 1, rows->type->rank - 1);
   ir_value *size = l->groups.is_ragged ? own_group_size(l) : NULL, *total = NULL;
@@ -158,8 +171,9 @@ static ir_value *combine(const lowering *l, ir_value *rows) {
   return total;
 }
 
-// Of a large array, each member combines a part, and then they share the parts.
-static ir_value *all_reduce(const lowering *l, ir_value *x) {
+// A large array takes a reduce-scatter and then an all-gather, so that each member combines only
+// its own part.
+static ir_value *all_reduce(const collective *l, ir_value *x) {
   ir_builder *b = l->b;
   int64_t count = x->type->count, parts = l->groups.width;
   if (count < LARGE_REDUCTION || parts <= 2 || l->groups.is_ragged) {
@@ -171,7 +185,7 @@ static ir_value *all_reduce(const lowering *l, ir_value *x) {
   return emit_reshape(b, emit_slice_axis(b, whole, 0, 0, count), value_dims(x));
 }
 
-static ir_value *permute(const lowering *l, ir_value *x) {
+static ir_value *permute(const collective *l, ir_value *x) {
   hilo_tensor *routes = new_routes(l, 1);
   for (int g = 0; g < l->groups.count; g++) {
     row_of(routes, l->groups.members[2 * g + 1])[1] = l->groups.members[2 * g];
@@ -180,7 +194,7 @@ static ir_value *permute(const lowering *l, ir_value *x) {
 }
 
 // The root's place in its group, as a scalar of i32.
-static ir_value *root_place(const lowering *l) {
+static ir_value *root_place(const collective *l) {
   ir_builder *b = l->b;
   const ir_type *type = type_tensor(b->arena, HILO_I32, NO_DIMS);
   if (!has_dynamic_root(l->op)) return emit_full(b, type, 0);
@@ -189,7 +203,7 @@ static ir_value *root_place(const lowering *l) {
                      emit_full(b, type, l->groups.width - 1));
 }
 
-static ir_value *broadcast(const lowering *l, ir_value *x) {
+static ir_value *broadcast(const collective *l, ir_value *x) {
   ir_builder *b = l->b;
   if (!has_dynamic_root(l->op)) {
     return emit_reshape(b, exchange_in_groups(l, as_one_row(b, x), 1), value_dims(x));
@@ -198,7 +212,7 @@ static ir_value *broadcast(const lowering *l, ir_value *x) {
 }
 
 // This process's place in its group, or -1 if it is in none.
-static ir_value *own_place(const lowering *l) {
+static ir_value *own_place(const collective *l) {
   hilo_tensor *places = new_table(l, 1);
   for (int p = 0; p < grid_size(l->grid); p++) *row_of(places, p) = -1;
   for (int i = 0; i < l->groups.count * l->groups.width; i++) {
@@ -208,7 +222,7 @@ static ir_value *own_place(const lowering *l) {
 }
 
 // All but the root get zeros.
-static ir_value *reduce_to_root(const lowering *l, ir_value *x) {
+static ir_value *reduce_to_root(const collective *l, ir_value *x) {
   ir_builder *b = l->b;
   ir_value *total = all_reduce(l, x),
            *is_root = emit_compare(b, COMPARE_EQ, own_place(l), root_place(l));
@@ -216,7 +230,7 @@ static ir_value *reduce_to_root(const lowering *l, ir_value *x) {
                      emit_zeros(b, x->type));
 }
 
-static ir_value *process_id(const lowering *l) {
+static ir_value *process_id(const collective *l) {
   hilo_tensor *ids = new_table(l, 1);
   int partitions = (int)l->grid.partitions;
   for (int p = 0; p < grid_size(l->grid); p++) {
@@ -225,11 +239,11 @@ static ir_value *process_id(const lowering *l) {
   return emit_convert(l->b, own_entry(l, ids), HILO_U32);
 }
 
-static int axis_of(const lowering *l, const char *name) {
+static int axis_of(const collective *l, const char *name) {
   return (int)attrs_int(l->op->attrs, name, 0);
 }
 
-static ir_value *lower_result(const lowering *l) {
+static ir_value *lower_result(const collective *l) {
   if (!l->op->operand_count) return process_id(l);
   ir_value *x = l->op->operands[0];
   switch (l->op->code) {
@@ -245,21 +259,13 @@ static ir_value *lower_result(const lowering *l) {
   }
 }
 
-// Those of a function that will never run may be of any type.
 static bool is_concrete_collective(const ir_op *op) {
-  if (!opcode_is(op->code, COLLECTIVE)) return false;
-  for (int i = 0; i < op->operand_count; i++) {
-    if (!type_is_concrete(op->operands[i]->type)) return false;
-  }
-  for (int i = 0; i < op->result_count; i++) {
-    if (!type_is_concrete(op->results[i]->type)) return false;
-  }
-  return true;
+  return opcode_is(op->code, COLLECTIVE) && op_is_concrete(op);
 }
 
 static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!is_concrete_collective(op)) return false;
-  lowering l = {b, op, .grid = *(const process_grid *)b->state};
+  collective l = {b, op, .grid = *(const process_grid *)b->state};
   if (op->operand_count) l.groups = groups_of(b->arena, op, l.grid);
   out_results[0] = lower_result(&l);
   if (type_equal(out_results[0]->type, op->results[0]->type)) return true;

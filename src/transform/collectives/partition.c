@@ -1,3 +1,12 @@
+// SPMD partitioning, in its simplest form: one program that each partition runs on its own shards.
+// With the rows of %x and %y cut in two:
+//
+//   func @main(%x: 8x4) {          ->   func @main(%x: 4x4) {
+//     %y = sine %x                        %y = sine all_gather(%x) : 8x4
+//     return %y }                         return dynamic_slice %y, [4 * partition_id, 0] : 4x4 }
+//
+// So ordinary ops are repeated on every partition. Only a `manual_computation` (JAX's shard_map)
+// works on shards, and a value that passes from one to the next is not gathered.
 #include "transform/collectives/partition.h"
 
 #include <inttypes.h>
@@ -14,7 +23,7 @@
 typedef struct shard {
   ir_value *value;
   sharding sharding;
-  bool is_gathered;  // if not, the whole that stands for it is a placeholder
+  bool is_gathered;  // if not, nothing reads the whole array, and zeros stand for it
 } shard;
 
 typedef struct partitioner {
@@ -45,7 +54,7 @@ static ir_value *gather(ir_builder *b, ir_value *x, const sharding *s) {
     int width = (int)s->parts.at[d], groups = 0;
     if (width == 1) continue;
     int64_t *members = NEW_ARRAY(b->arena, int64_t, count);
-    int *group_of = NEW_ARRAY(b->arena, int, count);  // a leader, which comes before its followers
+    int *group_of = NEW_ARRAY(b->arena, int, count);  // by the first member of each group
     for (int p = 0; p < count; p++) {
       int leader = s->leader[d * count + p];
       if (leader == p) group_of[p] = groups++;

@@ -7,8 +7,8 @@
 typedef struct sharding {
   int partitions;
   dims parts;  // into how many each dimension is cut
-  // For each dimension, and in it each partition: the number of its part; and the first of the
-  // partitions that hold that dimension's other parts beside it.
+  // At [d * partitions + p]: which part of dimension d partition p holds; and the first partition
+  // of the group that p would gather that dimension with.
   int32_t *index, *leader;
 } sharding;
 

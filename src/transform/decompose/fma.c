@@ -67,13 +67,13 @@ typedef struct normalized {
 
 // Of a finite number that is not zero.
 static normalized normalize_float(term x) {
-  enum { LIFT = 64 };
+  enum { SCALING = 64 };
   term subnormal = LT(ABS(x), ldexp(1, LEAST_EXPONENT));
-  term bits = term_bitcast(SELECT(subnormal, MUL(x, ldexp(1, LIFT)), x), HILO_I64);
+  term bits = term_bitcast(SELECT(subnormal, MUL(x, ldexp(1, SCALING)), x), HILO_I64);
   term field = AND(SHIFT_RIGHT(bits, MANTISSA_BITS), term_full(bits, 2 * BIAS + 1));
   term exponent = SUB(field, BIAS);
   return (normalized){term_bitcast(SUB(bits, SHIFT_LEFT(exponent, MANTISSA_BITS)), HILO_F64),
-                      SELECT(subnormal, SUB(exponent, LIFT), exponent)};
+                      SELECT(subnormal, SUB(exponent, SCALING), exponent)};
 }
 
 // Dekker's product. All of its own products are exact, so a compiler may fuse them or not.

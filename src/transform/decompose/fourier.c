@@ -1,6 +1,12 @@
-// Stockham's passes, arranged so that vectors run across independent transforms and each twiddle
-// factor serves a whole row (Van Loan, "Computational Frameworks for the Fast Fourier Transform",
-// 1992). Throughout, the data has the shape (outer, n, inner) and is transformed along n.
+// An `fft` becomes slices, products with constant roots of unity, and sums, which fuse and
+// vectorize like any other ops. For length 2:
+//
+//   %y = fft %x    ->   %y = broadcast_in_dim(%x[0]) + broadcast_in_dim(%x[1]) * [1, -1]
+//
+// These are Stockham's passes, arranged so that vectors run across independent transforms and each
+// twiddle factor serves a whole row (Van Loan, "Computational Frameworks for the Fast Fourier
+// Transform", 1992). Throughout, the data has the shape (outer, n, inner) and is transformed along
+// n.
 #include "transform/decompose/fourier.h"
 
 #include <math.h>

@@ -1,3 +1,9 @@
+// A sort whose comparator needs more than single elements becomes a bottom-up merge sort of the
+// positions, and then a gather of each operand:
+//
+//   %y = sort %x, @less    ->   %order = iota
+//                               for width in 1, 2, 4, ...: %order = merge runs of %order by @less
+//                               %y = gather %x, %order
 #include "transform/decompose/merge_sort.h"
 
 #include "rewrite/formula.h"

@@ -46,21 +46,21 @@ static void encrypt_with_philox(term key, term *x) {
   }
 }
 
-// `count` words from each counter, as numbers of 32 bits or, in pairs, of 64. They take turns along
+// `count` words from each counter, as numbers of 32 bits or, in pairs, of 64. They alternate along
 // `axis` of the result, whose surplus is cut off.
 static ir_value *interleave(term *words, int count, bool wide, dims shape, int axis) {
   ir_builder *b = words[0].builder;
   if (wide) count /= 2;
-  int64_t size = shape.at[axis], turns = (size + count - 1) / count;
+  int64_t size = shape.at[axis], rounds = (size + count - 1) / count;
   dims layer =
-      DIMS(dims_product(dims_from(shape.at, axis)) * turns, 1, dims_strides(shape).at[axis]);
+      DIMS(dims_product(dims_from(shape.at, axis)) * rounds, 1, dims_strides(shape).at[axis]);
   ir_value *parts[4];
   for (int i = 0; i < count; i++, words += 1 + wide) {
     term x = words[0];
     if (wide) x = OR(term_convert(x, HILO_U64), SHIFT_LEFT(term_convert(words[1], HILO_U64), 32));
     parts[i] = emit_reshape(b, x.value, layer);
   }
-  shape.at[axis] = turns * count;
+  shape.at[axis] = rounds * count;
   return emit_slice_axis(b, emit_reshape(b, emit_concatenate(b, parts, count, 1), shape), axis, 0,
                          size);
 }

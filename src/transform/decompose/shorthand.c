@@ -1,3 +1,8 @@
+// Writing out the SHORTHAND ops, each of which abbreviates a few others:
+//
+//   chlo.broadcast_add %m, %s    ->   add %m, broadcast_in_dim(%s)
+//   torch_index_select %x, %i    ->   gather %x, %i
+//   chlo.scan                    ->   a counted while, which reads and writes one row on each trip
 #include "transform/decompose/shorthand.h"
 
 #include <string.h>
@@ -141,22 +146,12 @@ static void inline_manual_computation(ir_builder *b, const ir_op *op, ir_value *
   for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
 }
 
-// Those of a function that will never run may be of any type.
-static bool has_known_types(const ir_op *op) {
-  for (int i = 0; i < op->operand_count + op->result_count; i++) {
-    const ir_value *value =
-        i < op->operand_count ? op->operands[i] : op->results[i - op->operand_count];
-    if (!type_is_concrete(value->type)) return false;
-  }
-  return true;
-}
-
 static replacement *choose(const ir_op *op) {
   if (op->code == OP_CUSTOM_CALL) return choose_for_xla_calls(op);
   if (op->code == OP_RESHARD) return forward_operands;
   if (op->code == OP_SHARDING_GROUP) return drop_group;
   if (op->code == OP_MANUAL_COMPUTATION) return inline_manual_computation;
-  if (!opcode_is(op->code, SHORTHAND) || !has_known_types(op)) return NULL;
+  if (!opcode_is(op->code, SHORTHAND) || !op_is_concrete(op)) return NULL;
   switch (op->code) {
     case OP_BROADCAST: return expand_broadcast;
     case OP_EINSUM:

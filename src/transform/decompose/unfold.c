@@ -1,3 +1,11 @@
+// Writing out the ops that combine elements with a region, for when a back end cannot run the
+// region on vector lanes, or the op has no derivative rule. A product of four elements becomes a
+// tree:
+//
+//   %p = reduce %x, %one, multiply    ->   %h = multiply %x[0::2], %x[1::2]
+//                                          %p = multiply %one, multiply(%h[0], %h[1])
+//
+// A reduce_window first lays its windows out along new axes. A scatter becomes a loop over updates.
 #include "transform/decompose/unfold.h"
 
 #include "rewrite/formula.h"

@@ -1,5 +1,7 @@
 // The custom calls that XLA and JAX themselves define: marks of sharding and placement, and ops
 // that StableHLO lacks or once lacked.
+//
+//   custom_call @Sharding(%x)   ->   %x          custom_call @TopK(%x)   ->   chlo.top_k %x
 #include <fnmatch.h>
 #include <string.h>
 
@@ -40,9 +42,8 @@ static void drop_sink(ir_builder *b, const ir_op *call, ir_value **out_results) 
 
 static void require_tensors(const ir_op *call, int least_operands, int result_count) {
   bool fits = call->operand_count >= least_operands && call->result_count == result_count;
-  for (int i = 0; i < call->operand_count; i++) fits &= type_is_concrete(call->operands[i]->type);
-  for (int i = 0; i < call->result_count; i++) fits &= type_is_concrete(call->results[i]->type);
-  require_of_call(call, fits, "other operands or results: their number or their kind is wrong");
+  require_of_call(call, fits && op_is_concrete(call),
+                  "other operands or results: their number or their kind is wrong");
 }
 
 static void allocate_buffer(ir_builder *b, const ir_op *call, ir_value **out_results) {
@@ -57,8 +58,7 @@ static void append_as(ir_builder *b, const ir_op *call, ir_opcode code, ir_attrs
   draft.code = code;
   draft.operand_count = 1;
   draft.attrs = attrs;
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
+  replace_by(b, &draft, out_results);
 }
 
 // @mhlo.NAME, for a function of one operand that CHLO has.

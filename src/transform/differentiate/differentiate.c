@@ -110,6 +110,6 @@ hilo_module *differentiate(arena *owner, const hilo_module *module, const ir_fun
   const hilo_module *source = seal_composites(owner, resolve(owner, module));
   hilo_module *derived = unseal_composites(
       owner, derive_function(owner, source, module_find_function(source, entry->name), wanted));
-  add_callees(derived, module, derived->functions.at[0]->body);
+  add_callees(derived, module);
   return derived;
 }

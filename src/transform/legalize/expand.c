@@ -1,3 +1,14 @@
+// The pass `expand`: it writes the ops that the back ends have no code for in terms of those that
+// they have. The gradient of a max-pool, for one, becomes an argmax of each window and a scatter:
+//
+//   %y = select_and_scatter %x, %g, %zero, select = GE, scatter = add
+//
+// becomes
+//
+//   %best, %at = reduce_window (%x, iota), keeping the pair whose element `select` prefers
+//   %y = scatter broadcast_in_dim(%zero), %at, %g, add
+//
+// This file chooses the replacement for each op. The others are in decompose/ and linalg/.
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/fourier.h"
@@ -11,7 +22,8 @@
 
 // The region that picks one of two (element, position) candidates as `select` would, showing it the
 // earlier one first. Padding has a negative position, and loses to anything.
-static ir_block *emit_contest(ir_builder *b, const ir_block *select, const ir_type *position_type) {
+static ir_block *emit_selecting_region(ir_builder *b, const ir_block *select,
+                                       const ir_type *position_type) {
   const ir_type *element_type = select->arguments[0]->type;
   const ir_type *types[] = {element_type, position_type, element_type, position_type};
   ir_value **arguments = ir_begin_block(b, types, 4)->arguments;
@@ -35,11 +47,11 @@ static ir_value *selected_positions(ir_builder *b, const ir_op *op) {
       emit_reshape(b, emit_iota(b, dtype, DIMS(operand->type->count), 0), value_dims(operand));
   ir_value *nothing = emit_full(b, op->regions[0]->arguments[0]->type, 0);
   ir_value *nowhere = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), -1);
-  ir_block *contest = emit_contest(b, op->regions[0], nowhere->type);
+  ir_block *selecting = emit_selecting_region(b, op->regions[0], nowhere->type);
   return ir_append(b, &(ir_draft){.code = OP_REDUCE_WINDOW,
                                   .operands = (ir_value *[]){operand, positions, nothing, nowhere},
                                   .operand_count = 4,
-                                  .regions = &contest,
+                                  .regions = &selecting,
                                   .region_count = 1,
                                   .attrs = op->attrs})[1];
 }
@@ -68,9 +80,9 @@ static void expand_select_and_scatter(ir_builder *b, const ir_op *op, ir_value *
 static replacement *choose_for_matrices(const ir_op *op, replacement *expansion) {
   const ir_type *matrix = op->operands[0]->type;
   if (working_dtype(matrix->dtype) != matrix->dtype) return compute_in_working_dtype;
-  bool has_kernel =
+  bool is_library_op =
       dtype_is(matrix->dtype, KIND_FLOAT) && matrix->dims[matrix->rank - 1] > SMALL_MATRIX;
-  return has_kernel ? NULL : expansion;
+  return is_library_op ? NULL : expansion;
 }
 
 // Whether the regions hold only what a back end can apply to the lanes of a vector.
@@ -113,7 +125,8 @@ static replacement *choose_for_derivatives(const ir_op *op) {
   return (r == GEQRF || r == ORGQR) && op->results[0]->type->count ? NULL : choose(op);
 }
 
-// The derivative of a running sum is another one, which needs no help.
+// A running reduction other than a sum. The derivative of a running sum is a running sum in the
+// other direction, so that one is never cut up.
 static bool runs_without_rule(const ir_op *op, const void *state) {
   (void)state;
   return op->code == OP_REDUCE_WINDOW && is_cumulative(op, &(int){0}, &(bool){false}) &&

@@ -22,10 +22,10 @@ hilo_module *normalize(arena *owner, const hilo_module *module);
 // The same, but keeps the CHLO functions whose derivatives are simpler than their formulas'.
 hilo_module *normalize_for_derivatives(arena *owner, const hilo_module *module);
 
-// Rewrites the ops that a back end has no kernel for as loops and ops that it has:
-// fft and select_and_scatter always; any op whose region needs more than single elements;
-// cholesky and triangular_solve unless they are f32 or f64 and larger
-// than SMALL_MATRIX; and the calls of LAPACK that need no library (see linalg/linalg.h).
+// Rewrites the ops that the back ends have no code for as loops and other ops: fft and
+// select_and_scatter always; any op whose region needs more than single elements; cholesky and
+// triangular_solve unless they are f32 or f64 and larger than SMALL_MATRIX; and the calls of LAPACK
+// that need no library (see linalg/linalg.h).
 hilo_module *expand(arena *owner, const hilo_module *module);
 
 // The same, but keeps QR, whose loops would give a triangular matrix the wrong derivative; and cuts

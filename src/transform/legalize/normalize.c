@@ -1,3 +1,12 @@
+// The pass `normalize`: canonicalization. Where StableHLO and CHLO have several ways to say a
+// thing, it leaves one, so that later passes know fewer ops. legalize.h lists what is gone
+// afterwards.
+//
+//   %y = clamp %lo, %x, %hi       ->   %0 = maximum %x, broadcast_in_dim(%lo)
+//   %z = chlo.square %y                %y = minimum %0, broadcast_in_dim(%hi)
+//                                      %z = multiply %y, %y
+//
+// Tuples go by scalar replacement: a loop that carried a tuple carries its members.
 #include "rewrite/flatten.h"
 #include "transform/decompose/fma.h"
 #include "transform/decompose/functions.h"
@@ -17,7 +26,7 @@ static void flatten_tuples(ir_builder *b, const ir_op *op, ir_value **out_result
   flatten_op(b, op, COMPOUND_TUPLE, out_results);
 }
 
-// Effects keep their order anyway, so no token needs another.
+// Ops with effects keep their order anyway, so after_all becomes a fresh token.
 static void make_token(ir_builder *b, const ir_op *op, ir_value **out_results) {
   out_results[0] = emit_op(b, OP_CREATE_TOKEN, NULL, 0, (ir_attrs){0}, op->results[0]->type);
 }
@@ -34,11 +43,6 @@ static replacement *choose_for_tuples(const ir_op *op) {
   }
 }
 
-static void append_all(ir_builder *b, const ir_draft *draft, ir_value **out_results) {
-  ir_value **results = ir_append(b, draft);
-  for (int i = 0; i < draft->result_count; i++) out_results[i] = results[i];
-}
-
 static void if_to_case(ir_builder *b, const ir_op *op, ir_value **out_results) {
   ir_value *index = emit_convert(b, op->operands[0], HILO_I32);
   ir_block *branches[] = {op->regions[1], op->regions[0]};
@@ -46,7 +50,7 @@ static void if_to_case(ir_builder *b, const ir_op *op, ir_value **out_results) {
   draft.code = OP_CASE;
   draft.operands = &index;
   draft.regions = branches;
-  append_all(b, &draft, out_results);
+  replace_by(b, &draft, out_results);
 }
 
 // Elementwise ops
@@ -132,7 +136,7 @@ static void promote_combination(ir_builder *b, const ir_op *op, ir_value **out_r
   }
   ir_draft draft = ir_draft_of(b->arena, op);
   draft.operands = operands;
-  append_all(b, &draft, out_results);
+  replace_by(b, &draft, out_results);
 }
 
 // The rest

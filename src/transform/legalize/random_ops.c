@@ -86,7 +86,7 @@ static ir_block *seed_region(ir_builder *b, const ir_op *op, int index, ir_value
   seeder inner = {copy, repeats ? copy->arguments[count] : seed, outer->sites};
   b->state = &inner;
   ir_value **copied = inline_block(b, region, copy->arguments);
-  LIST(ir_value *) results = {0};
+  value_list results = {0};
   for (int i = 0; i < region->result_count; i++) PUSH(b->arena, results, copied[i]);
   if (op->code == OP_WHILE && index == 1) PUSH(b->arena, results, derive_seed(b, &inner));
   b->state = outer;
@@ -114,7 +114,7 @@ static bool seed_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   }
   ir_block **regions = NEW_ARRAY(b->arena, ir_block *, op->region_count);
   for (int r = 0; r < op->region_count; r++) regions[r] = seed_region(b, op, r, seed);
-  LIST(ir_value *) operands = {0};
+  value_list operands = {0};
   for (int i = 0; i < op->operand_count; i++) PUSH(b->arena, operands, op->operands[i]);
   ir_draft draft = ir_draft_of(b->arena, op);
   if (op->code == OP_WHILE) {
@@ -126,8 +126,7 @@ static bool seed_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   draft.operands = operands.at;
   draft.operand_count = operands.count;
   draft.regions = regions;
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_by(b, &draft, out_results);
   return true;
 }
 
@@ -214,8 +213,7 @@ static bool mark_composite(ir_builder *b, const ir_op *op, ir_value **out_result
   if (!is_random) return false;
   ir_draft draft = ir_draft_of(b->arena, op);
   draft.attrs = attrs_with(b->arena, op->attrs, attr_bool("has_side_effect", true));
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_by(b, &draft, out_results);
   return true;
 }
 

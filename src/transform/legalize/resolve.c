@@ -1,3 +1,10 @@
+// The pass `resolve`: desugaring. It writes out whatever only abbreviates other ops, or has no
+// meaning on one device, so that no later pass needs a rule for it.
+//
+//   %y = custom_call @Sharding(%x)          ->   %z = dot_general %x, %w,
+//   %z = einsum %y, %w, "ij,jk->ik"                   contracting_dims = [1] x [0]
+//
+// The replacements are in linalg/resolve.c, collectives/ and decompose/shorthand.c.
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/shorthand.h"
 #include "transform/legalize/legalize.h"

@@ -1,5 +1,12 @@
-// Each complex result is rebuilt as `complex(re, im)`, from which its users take the parts. So in
-// the end nothing needs these ops but the functions' results and the calls.
+// The pass `complex`: scalar replacement of complex numbers. The back ends then see only real
+// tensors, and each part is contiguous for vector code.
+//
+//   %s = add %z, %w       ->   %re = negate(add(real(%z), real(%w)))
+//   %n = negate %s             %im = negate(add(imag(%z), imag(%w)))
+//                              %n = complex %re, %im
+//
+// Each complex op is replaced by real ops and a `complex` that joins their results. Its users read
+// that op's operands, so it is dead code unless a function returns it or a call takes it.
 #include "rewrite/flatten.h"
 #include "rewrite/replace.h"
 #include "transform/decompose/functions.h"
@@ -127,7 +134,7 @@ static void sum_products(ir_builder *b, const ir_op *op, ir_value **out_results)
   out_results[0] = emit_binary(b, OP_COMPLEX, re, emit_reduce(b, OP_ADD, z.im.value, summed));
 }
 
-// The order is lexicographic.
+// Comparisons: by the real parts, and if those are equal by the imaginary parts
 
 static void split_compare(ir_builder *b, const ir_op *op, ir_value **out_results) {
   pair z = pair_of(b, op->operands[0]), w = pair_of(b, op->operands[1]);

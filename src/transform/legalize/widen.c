@@ -1,4 +1,5 @@
-// Sums and products of narrow floats keep their totals in f32. In bf16, 256 + 1 is 256.
+// The pass `widen`: sums and products of narrow floats accumulate in f32 and round once. In bf16,
+// 256 + 1 is 256, so a sum of 300 ones would otherwise stop there.
 //
 //     %s = reduce(%x init: %0) applies add : (tensor<300xbf16>, tensor<bf16>) -> tensor<bf16>
 //
@@ -14,7 +15,8 @@
 #include "rewrite/replace.h"
 #include "transform/legalize/legalize.h"
 
-// The op that commutes and that alone makes result `i` of the region from its own two arguments.
+// If result `i` of the region is one commutative op on its own two arguments, as the sum is in (s1
+// + s2, max(m1, m2)): that op. Otherwise OP_UNKNOWN.
 static ir_opcode combiner_of_result(const ir_block *region, int i) {
   const ir_op *op = region->results[i]->op;
   if (!op || !opcode_is(op->code, COMMUTES)) return OP_UNKNOWN;
@@ -73,7 +75,8 @@ static void widen_total(ir_builder *b, const ir_op *op, ir_value **out_results) 
   out_results[0] = emit_convert(b, total, dtype);
 }
 
-// Converting all of a scatter's operand is only cheap beside as many updates.
+// Widening a scatter converts its whole operand. That is worth it only if there are at least as
+// many updates as elements, and enough of them can land on one element.
 static bool has_many_updates(const ir_op *scatter) {
   const ir_value *updates = scatter->operands[scatter->operand_count - 1];
   dims batch = dims_others(indexing_of(scatter).window_axes, updates->type->rank);

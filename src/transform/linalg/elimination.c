@@ -149,22 +149,23 @@ term permutation_of(term pivots, int64_t size) {
   return term_of(b, end_while(b, &loop, &swapped.value)[0]);
 }
 
-// ---- Tridiagonal systems. A row holds the factors of three unknowns in a row, then its right
-// side.
+// ---- Tridiagonal systems. A row holds the coefficients of three consecutive unknowns, and then
+// its right side.
 
 enum { BAND = 3 };
 
 static term factor_at(term row, int i) { return part(row, COLUMNS, i, i + 1); }
 static term right_side(term row) { return part(row, COLUMNS, BAND, size_of(row, COLUMNS)); }
 
-// The same equation, from its second unknown on.
+// Drops the first coefficient, which has been eliminated: (0, b, c | r) becomes (b, c, 0 | r).
 static term advanced(term row) {
   term parts[2] = {padded(part(row, COLUMNS, 1, BAND), COLUMNS, 0, 1)};
   parts[1] = right_side(row);
   return joined(parts, 2, COLUMNS);
 }
 
-// Rows that start below the diagonal become rows that start on it.
+// Eliminates the subdiagonal. Row i holds the coefficients of unknowns i - 1 to i + 1 before, and
+// of i to i + 2 after.
 static term eliminate_band(term rows) {
   ir_builder *b = rows.builder;
   int64_t last = size_of(rows, ROWS) - 1;

@@ -1,4 +1,10 @@
-// What becomes of the calls of linear algebra in exported programs.
+// Linear algebra in exported programs. JAX writes a factorization as a custom call, under a name
+// that depends on the platform and on JAX's version. Three steps make such calls run:
+//
+//   resolve   @lapack_spotrf_ffi(%a)  ->  cholesky %a, and a status from the NaNs of its diagonal
+//             @cusolver_getrf_ffi(%a) ->  @lapack_sgetrf_ffi(%a): one name for each routine
+//   expand    @lapack_sgetrf_ffi(%a)  ->  Gaussian elimination in plain ops, if %a is small
+//   bind      any call that is left   ->  a call of the LAPACK library (fortran.h)
 #ifndef HILO_TRANSFORM_LINALG_LINALG_H
 #define HILO_TRANSFORM_LINALG_LINALG_H
 

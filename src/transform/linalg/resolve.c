@@ -1,4 +1,4 @@
-// The many names of a factorization, brought to one.
+// Giving each factorization one name, whichever platform or version of JAX it was exported for.
 #include <fnmatch.h>
 #include <math.h>
 #include <string.h>

@@ -76,22 +76,25 @@ static routine routine_named(const char *target, hilo_dtype *out_dtype) {
 }
 
 // What the letters of the table stand for in one call.
-typedef struct binding {
+typedef struct letter_values {
   hilo_dtype dtype;
   dims batch;
   int64_t sizes[LETTERS];
-} binding;
+} letter_values;
 
-static int64_t *size_named(binding *letters, char letter) { return &letters->sizes[letter - 'a']; }
+static int64_t *size_named(letter_values *letters, char letter) {
+  return &letters->sizes[letter - 'a'];
+}
 
 static int rank_of(const char *value) { return (int)strlen(value) - 1; }
 
 // Takes whatever sizes the operands have, since their types are checked afterwards.
-static binding bind_letters(const lapack_call *call, hilo_dtype dtype, ir_value *const *operands) {
+static letter_values bind_letters(const lapack_call *call, hilo_dtype dtype,
+                                  ir_value *const *operands) {
   const char *const *values = kRoutines[call->routine].operands;
   const ir_type *first = operands[0]->type;
-  binding letters = {.dtype = dtype,
-                     .batch = dims_from(first->dims, max_i64(first->rank - rank_of(*values), 0))};
+  letter_values letters = {
+      .dtype = dtype, .batch = dims_from(first->dims, max_i64(first->rank - rank_of(*values), 0))};
   for (int i = MOST_OPERANDS - 1; i >= 0; i--) {
     if (!values[i] || operands[i]->type->rank != letters.batch.count + rank_of(values[i])) continue;
     for (int d = 0; d < rank_of(values[i]); d++) {
@@ -108,7 +111,7 @@ static binding bind_letters(const lapack_call *call, hilo_dtype dtype, ir_value 
 }
 
 // HILO_NO_DTYPE if the value is absent.
-static hilo_dtype dtype_named(const binding *letters, const char *value) {
+static hilo_dtype dtype_named(const letter_values *letters, const char *value) {
   const dtype_info *real = dtype_of(dtype_of(letters->dtype)->part);
   switch (*value) {
     case 'R': return real->part;
@@ -119,7 +122,7 @@ static hilo_dtype dtype_named(const binding *letters, const char *value) {
   }
 }
 
-static dims shape_named(binding *letters, const char *value) {
+static dims shape_named(letter_values *letters, const char *value) {
   dims shape = letters->batch;
   while (*++value) dims_push(&shape, *size_named(letters, *value));
   return shape;
@@ -128,13 +131,13 @@ static dims shape_named(binding *letters, const char *value) {
 static void check_count(const ir_op *op, hilo_dtype dtype, const char *const *values, int count,
                         const char *noun) {
   int wanted = 0;
-  for (; *values; values++) wanted += dtype_named(&(binding){.dtype = dtype}, *values) != 0;
+  for (; *values; values++) wanted += dtype_named(&(letter_values){.dtype = dtype}, *values) != 0;
   if (count == wanted) return;
   fail_at(op->location, HILO_INVALID, "custom call @%s needs %d %s(s)", call_target(op), wanted,
           noun);
 }
 
-static void check_types(const ir_op *op, binding *letters, const char *const *values,
+static void check_types(const ir_op *op, letter_values *letters, const char *const *values,
                         ir_value *const *given, const char *noun) {
   for (int i = 0; *values; values++) {
     hilo_dtype dtype = dtype_named(letters, *values);
@@ -174,7 +177,7 @@ static int32_t read_flag(const ir_op *op, flag f) {
 }
 
 // What LAPACK would answer by printing a message, or by ending the process.
-static void check_sizes(const ir_op *op, const lapack_call *call, binding *letters) {
+static void check_sizes(const ir_op *op, const lapack_call *call, letter_values *letters) {
   int64_t m = call->rows, n = call->columns, reflectors = *size_named(letters, 'r');
   require_of_call(op, reflectors <= min_i64(m, n), "no more reflectors than rows or columns");
   if (call->routine == ORGQR) require_of_call(op, m >= n, "no more columns than rows");
@@ -198,7 +201,7 @@ lapack_call lapack_call_of(const ir_op *op) {
   check_count(op, dtype, kRoutines[call.routine].results, op->result_count, "result");
   const flag *flags = kRoutines[call.routine].flags;
   for (int i = 0; flags[i].name; i++) call.flags[i] = read_flag(op, flags[i]);
-  binding letters = bind_letters(&call, dtype, op->operands);
+  letter_values letters = bind_letters(&call, dtype, op->operands);
   call.batch = letters.batch;
   call.rows = *size_named(&letters, 'm');
   call.columns = *size_named(&letters, 'n');
@@ -233,7 +236,7 @@ static ir_attr config_of(arena *a, const lapack_call *call) {
 ir_value **emit_lapack_call(ir_builder *b, lapack_call call, ir_value *const *operands) {
   arena *a = b->arena;
   hilo_dtype dtype = operands[0]->type->dtype;
-  binding letters = bind_letters(&call, dtype, operands);
+  letter_values letters = bind_letters(&call, dtype, operands);
   const ir_type *types[MOST_RESULTS];
   ir_draft draft = {.code = OP_CUSTOM_CALL, .operands = operands, .result_types = types};
   while (kRoutines[call.routine].operands[draft.operand_count]) draft.operand_count++;

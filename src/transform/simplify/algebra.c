@@ -1,4 +1,7 @@
-// Identities of elementwise ops.
+// Algebraic simplification of elementwise ops. Only identities that hold to the bit are used:
+//
+//   multiply %x, 1.0   ->   %x                   add %x, -0.0   ->   %x
+//   divide %x, 4.0     ->   multiply %x, 0.25    add %x, 0.0    stays, since -0.0 + 0.0 is 0.0
 #include <math.h>
 
 #include "transform/simplify/simplifier.h"

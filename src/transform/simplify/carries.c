@@ -1,4 +1,8 @@
-// Loops: unrolling the short ones, and keeping only the carries that tell something new.
+// Simplifying loops. A short one is unrolled. In any other, a carry that never changes is read from
+// outside, and carries that are always equal are merged (redundant induction variable elimination):
+//
+//   while (%i = 0, %j = 0, %u = %w, %s = %x)     ->   while (%i = 0, %s = %x)
+//     next %i + 1, %j + 1, %u, f(%s, %j, %u)            next %i + 1, f(%s, %i, %w)
 #include "base/integers.h"
 #include "transform/simplify/simplifier.h"
 
@@ -36,8 +40,8 @@ static bool same_value(const ir_value *x, const ir_value *y) {
                     attrs_equal(x->op->attrs, y->op->attrs));
 }
 
-// Numbers that say how a carry starts, and how it follows from itself and from other values. Two
-// carries with the same numbers are always equal.
+// A key for the way a carry evolves: its start, the op that updates it, and that op's other
+// operands. Two carries with the same key are equal on every trip.
 typedef struct recurrence {
   int64_t code, start, operands[HILO_MAX_RANK + 2];
 } recurrence;
@@ -113,7 +117,7 @@ static ir_value **keep(simplifier *s, const loop_copy *loop, ir_value *const *al
   return kept;
 }
 
-// And back.
+// The reverse: from the copy's carries to a value for each of the original's.
 static ir_value **restore(simplifier *s, const loop_copy *loop, ir_value *const *kept) {
   ir_value **all = NEW_ARRAY(s->scratch, ir_value *, loop->original->operand_count);
   for (int i = 0; i < loop->original->operand_count; i++) {

@@ -1,4 +1,5 @@
-// Folding ops whose results can be known now.
+// Constant folding, by the reference evaluator: `add 2.0, 2.0` becomes `4.0`. Only small tensors
+// are folded, so that compiling stays quick and the program does not grow.
 #include <string.h>
 
 #include "evaluate/evaluate.h"

@@ -1,25 +1,30 @@
-// Finds what a function's results and effects depend on, and copies only that.
+// Dead code elimination, by mark and sweep. Everything is dead until a result or an effect is found
+// to need it, so a carry that only feeds itself goes too:
 //
-// Everything is dead until a live use is found, so carries that only feed each other go too.
+//   %r:2 = while (%s = %x, %d = %x)      ->   %r = while (%s = %x)
+//     next f(%s), sine(%d)                      next f(%s)
+//   return %r#0                               return %r
+//
+// The sweep also rematerializes small constants, iotas and broadcasts in each block that uses them.
 #include "rewrite/rewrite.h"
 #include "transform/simplify/simplify.h"
 
 enum { SMALL_CONSTANT = 64 };  // elements
 
-typedef struct value_facts {
+typedef struct liveness {
   bool live;
   bool op_live;       // of an op's first result
   const ir_op *loop;  // of an argument of a loop's region
   ir_value *copy;
-} value_facts;
+} liveness;
 
 typedef struct sweeper {
   ir_builder builder;
   arena *scratch;
-  value_facts *facts;  // by id
+  liveness *facts;  // by id
   LIST(const ir_value *) pending;
-  table remade;       // from a value and a new block to the value's copy in that block
-  int element_depth;  // how many regions such as a reduction's are open
+  table rematerialized;  // from a value and a new block to the value's copy in that block
+  int element_depth;     // how many regions such as a reduction's are open
 } sweeper;
 
 static void need(sweeper *s, const ir_value *value) {
@@ -77,9 +82,10 @@ static void need_effects(sweeper *s, const ir_block *block) {
   }
 }
 
-// A back end fuses these into their users, if they stand in the same block. And a region that works
-// on elements shares no constant with the block around it.
-static bool is_remade(const sweeper *s, const ir_op *op) {
+// Whether to make the op again in each block that uses it. A back end fuses these into their users
+// only within one block. A region on elements, such as a reduction's, gets its own copy of any
+// constant.
+static bool is_rematerialized(const sweeper *s, const ir_op *op) {
   if (op->code == OP_CONSTANT) {
     const hilo_tensor *data = value_constant(op->results[0]);
     return s->element_depth || (data && data->count <= SMALL_CONSTANT);
@@ -92,12 +98,12 @@ static bool is_remade(const sweeper *s, const ir_op *op) {
 static ir_value **copy_op(sweeper *s, const ir_op *op);
 
 static ir_value *use(sweeper *s, const ir_value *value) {
-  if (!value->op || !is_remade(s, value->op)) return s->facts[value->id].copy;
+  if (!value->op || !is_rematerialized(s, value->op)) return s->facts[value->id].copy;
   const void *key[] = {value, s->builder.block};
-  ir_value *copy = table_find(&s->remade, (const void *)key, sizeof key);
+  ir_value *copy = table_find(&s->rematerialized, (const void *)key, sizeof key);
   if (!copy) {
     copy = copy_op(s, value->op)[0];
-    *table_slot(s->scratch, &s->remade, (const void *)key, sizeof key) = copy;
+    *table_slot(s->scratch, &s->rematerialized, (const void *)key, sizeof key) = copy;
   }
   return copy;
 }
@@ -138,7 +144,8 @@ static ir_block *copy_block(sweeper *s, const ir_block *block, ir_value *const *
   bind_live(s, block->arguments, block->argument_count, s->builder.block->arguments);
   FOR_EACH_OP (op, block) {
     bool live = op->result_count ? s->facts[op->results[0]->id].op_live : op_has_effects(op);
-    if (live && !is_remade(s, op)) bind_live(s, op->results, op->result_count, copy_op(s, op));
+    if (live && !is_rematerialized(s, op))
+      bind_live(s, op->results, op->result_count, copy_op(s, op));
   }
   int count = block->result_count;
   ir_value **results = use_live(s, block->results, deciders, &count);
@@ -179,7 +186,7 @@ hilo_module *remove_dead_code(arena *owner, const hilo_module *module) {
     const ir_block *body = function->body;
     sweeper s = {.builder = begin_function_like(derived, function),
                  .scratch = scratch,
-                 .facts = NEW_ARRAY(scratch, value_facts, function->value_count)};
+                 .facts = NEW_ARRAY(scratch, liveness, function->value_count)};
     need_all(&s, body->arguments, body->argument_count);
     need_all(&s, body->results, body->result_count);
     need_effects(&s, body);

@@ -1,4 +1,10 @@
-// Replacing calls by the bodies of the functions they name.
+// The pass `inline`: every call and composite is replaced by the body of its function, so the later
+// passes see one function and need no analysis across calls.
+//
+//   func @twice(%a) { return add %a, %a }      ->   func @main(%x) {
+//   func @main(%x) { return call @twice(%x) }         return add %x, %x }
+//
+// Inlining can grow a program exponentially, so the ops are counted first.
 #include "rewrite/rewrite.h"
 #include "transform/simplify/simplify.h"
 

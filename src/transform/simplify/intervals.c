@@ -1,5 +1,9 @@
-// Bounds on integers that come from loop counters. They settle the test with which JAX wraps each
-// negative index around, and so leave indices that a back end can see through.
+// Value range analysis of the integers that come from loop counters. JAX wraps each negative index
+// around. In a loop whose counter %i goes from 0 to 99 the test is always false, and without it a
+// back end sees that the loop reads consecutive elements:
+//
+//   %j = select(compare(LT, %i, 0), add(%i, 100), %i)    ->   %e = dynamic_slice %v, %i
+//   %e = dynamic_slice %v, %j
 #include "transform/simplify/simplifier.h"
 
 enum { DEEPEST_SEARCH = 6 };
@@ -59,7 +63,7 @@ interval bounds_of(const simplifier *s, const ir_value *integers) {
   return interval_of(s, integers, 0);
 }
 
-static ir_value *settle_comparison(simplifier *s, const ir_op *compare) {
+static ir_value *fold_comparison(simplifier *s, const ir_op *compare) {
   const ir_value *x = compare->operands[0], *y = compare->operands[1];
   interval gap = x == y ? (interval){0, 0} : sum(bounds_of(s, x), scale(bounds_of(s, y), -1));
   enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
@@ -74,7 +78,7 @@ static ir_value *settle_comparison(simplifier *s, const ir_op *compare) {
 }
 
 // The high half of a 64-bit count, such as JAX feeds to its random numbers, is zero.
-static ir_value *settle_shift(simplifier *s, const ir_op *shift) {
+static ir_value *fold_shift(simplifier *s, const ir_op *shift) {
   wide_int places;
   if (!value_is_integer(shift->operands[1], &places) || places < 0 || places > 64) return NULL;
   interval shifted_out = {0, ((wide_int)1 << places) - 1};
@@ -82,8 +86,8 @@ static ir_value *settle_shift(simplifier *s, const ir_op *shift) {
   return emit_full(&s->builder, result_type(shift), 0);
 }
 
-ir_value *settle_by_bounds(simplifier *s, const ir_op *op) {
+ir_value *fold_by_bounds(simplifier *s, const ir_op *op) {
   if (!dtype_is(op->operands[0]->type->dtype, KIND_INTEGER)) return NULL;
-  if (op->code == OP_COMPARE) return settle_comparison(s, op);
-  return op->code == OP_SHIFT_RIGHT_LOGICAL ? settle_shift(s, op) : NULL;
+  if (op->code == OP_COMPARE) return fold_comparison(s, op);
+  return op->code == OP_SHIFT_RIGHT_LOGICAL ? fold_shift(s, op) : NULL;
 }

@@ -1,5 +1,12 @@
-// Where a pure op goes: nowhere, if an equal one is in scope; else out of the loops that it does
-// not depend on.
+// Common subexpression elimination and loop-invariant code motion. Each pure op is looked up by its
+// hash, and an equal one that is in scope stands for it. A new one is hoisted out of the loops that
+// its operands do not depend on:
+//
+//   while (...) {                   ->   %e = exponential %w
+//     %e = exponential %w                while (...) {
+//     %s = add %s, %e }                    %s = add %s, %e }
+//
+// Only a cheap op leaves a branch, or a loop that may make no trip.
 #include "transform/simplify/simplifier.h"
 
 enum { CHEAP_ELEMENTS = 64 };

@@ -1,4 +1,8 @@
-// Reductions, gathers and scatters so plain that simpler ops can do their work.
+// Strength reduction of the reductions, gathers and scatters that touch one element or one window:
+//
+//   reduce %x : 4x1, %init, add      ->   add broadcast_in_dim(%init), reshape(%x)
+//   gather %v, %i : one index        ->   dynamic_slice %v, %i
+//   scatter %v, %i, %u, add          ->   dynamic_update_slice, if %i is known to be in range
 #include "transform/decompose/map.h"
 #include "transform/simplify/simplifier.h"
 

@@ -1,9 +1,10 @@
 // What the parts of the simplifier share.
 //
-// It copies a function from the top down. Loops and branches are settled on the way in; every other
-// op meets the rewrites once its operands are simple, and is then shared or placed. A rewrite
-// returns what stands for the op's one result, or NULL if it does not apply, and builds only
-// simpler ops. Each gives the same bits for all inputs, but for which NaN it is.
+// It copies a function from the top down. A loop is unrolled, and a branch with a constant selector
+// is inlined, before their bodies are copied. Every other op is offered to the rewrites once its
+// operands have been simplified; if none applies, share_or_place() adds it. A rewrite returns what
+// stands for the op's one result, or NULL if it does not apply, and builds only simpler ops. Each
+// gives the same bits for all inputs, except that a NaN may become another NaN.
 #ifndef HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 #define HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 
@@ -54,7 +55,7 @@ bool fold_constants(simplifier *s, const ir_op *op, ir_value **out_results);
 // intervals.c
 void note_counter(simplifier *s, const ir_value *counter, interval values);
 interval bounds_of(const simplifier *s, const ir_value *integers);
-ir_value *settle_by_bounds(simplifier *s, const ir_op *op);
+ir_value *fold_by_bounds(simplifier *s, const ir_op *op);
 
 // algebra.c and views.c
 ir_value *simplify_elementwise(ir_builder *b, const ir_op *op);

@@ -1,5 +1,15 @@
-// The simplifier's walk, and the order of its rewrites.
+// The pass `simplify`: constant folding, algebraic simplification, common subexpression elimination
+// and loop-invariant code motion in one walk, and then dead code elimination.
+//
+//   %four = add 2.0, 2.0          ->   %a = multiply %x, 0.25
+//   %a = divide %x, %four              %c = add %a, %a
+//   %b = divide %x, %four
+//   %c = add %a, %b
+//
+// This file has the walk and the order of the rewrites; simplifier.h names the file of each.
 #include "transform/simplify/simplify.h"
+
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/simplify/simplifier.h"
 
@@ -8,19 +18,11 @@ enum {
   DEEPEST_REWRITE = 32,  // keeps a long chain of views from costing its length at every link
 };
 
-static bool all_concrete(ir_value *const *values, int count) {
-  for (int i = 0; i < count; i++) {
-    if (!type_is_concrete(values[i]->type)) return false;
-  }
-  return true;
-}
-
 // Whether its results are tensors that follow from its operands alone.
 static bool is_pure(const ir_op *op) {
   return op->result_count && !op_is_control(op) && op->code != OP_OPTIMIZATION_BARRIER &&
          !opcode_is(op->code, NOT_RUN | SHORTHAND) && !op_has_effects(op) &&
-         is_self_contained(op) && all_concrete(op->operands, op->operand_count) &&
-         all_concrete(op->results, op->result_count);
+         is_self_contained(op) && op_is_concrete(op);
 }
 
 static ir_value *rewrite_result(simplifier *s, const ir_op *op) {
@@ -28,7 +30,7 @@ static ir_value *rewrite_result(simplifier *s, const ir_op *op) {
   if (op->code == OP_GATHER) return simplify_gather(b, op);
   if (op->code == OP_SCATTER) return simplify_scatter(s, op);
   if (!opcode_is(op->code, ELEMENTWISE)) return simplify_view(b, op);
-  ir_value *result = settle_by_bounds(s, op);
+  ir_value *result = fold_by_bounds(s, op);
   if (!result) result = simplify_elementwise(b, op);
   if (!result) result = compute_before_broadcast(b, op);
   return result ? result : compute_before_reshape(b, op);
@@ -140,7 +142,8 @@ static bool holds_loop_to_improve(arena *scratch, const ir_block *block) {
   return false;
 }
 
-// A loop is judged before its body is simplified, so what that uncovers takes another round.
+// Whether to unroll a loop or drop a carry is decided before its body is simplified. If simplifying
+// the body then shows that a carry never changes, say, that takes another round.
 hilo_module *simplify(arena *owner, const hilo_module *module) {
   arena *scratch = arena_child(owner);
   for (int round = 1;; round++) {

@@ -13,8 +13,10 @@ const hilo_module *drop_rules(arena *owner, const hilo_module *module, const ir_
 enum { MAX_INLINED_OPS = 2000000 };
 hilo_module *inline_calls(arena *owner, const hilo_module *module, const ir_function *entry);
 
-// Folds, merges and drops ops; settles branches; takes invariant carries and work out of loops, and
-// unrolls short ones. Every result stays the same to the bit.
+// Folds, merges and drops ops; inlines branches whose selector is constant; hoists invariant
+// carries and work out of loops, and unrolls short ones. On the evaluator, every result stays the
+// same to the bit. Constants are folded by the evaluator too, so exp(2.0) may differ in its last
+// bit from what a device would compute.
 hilo_module *simplify(arena *owner, const hilo_module *module);
 
 // If this attribute of a custom call is true, simplify() neither merges the call with an equal one

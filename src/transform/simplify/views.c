@@ -1,5 +1,11 @@
-// Ops that only move elements. A broadcast that remains repeats its operand, which has no dimension
-// of size 1; adding and dropping those is left to reshapes, which cancel each other.
+// Simplifying the ops that only move elements: chains of them are composed or cancel, and
+// elementwise work is done before a broadcast, where there are fewer elements.
+//
+//   transpose(transpose(%m, [1, 0]), [1, 0])    ->   %m
+//   exponential(broadcast_in_dim(%x))           ->   broadcast_in_dim(exponential(%x))
+//
+// In the canonical form, a broadcast's operand has no dimension of size 1. Only reshapes add and
+// drop those, so that they meet and cancel.
 #include "transform/simplify/simplifier.h"
 
 enum { MOST_SEARCHED_PARTS = 1024, MOST_ELEMENTWISE_OPERANDS = 3 };
@@ -96,57 +102,58 @@ static ir_value *simplify_reverse(ir_builder *b, ir_value *x, dims axes) {
 }
 
 // The elements that a slice picks. Where there is one, the stride is 1.
-typedef struct box {
+typedef struct slice_bounds {
   dims starts, sizes, strides;
-} box;
+} slice_bounds;
 
-static box box_of(const ir_op *slice) {
+static slice_bounds box_of(const ir_op *slice) {
   slicing taken = slice_of(slice);
-  box part = {taken.starts, type_dims(result_type(slice)), taken.strides};
+  slice_bounds part = {taken.starts, type_dims(result_type(slice)), taken.strides};
   for (int d = 0; d < part.sizes.count; d++) {
     if (part.sizes.at[d] == 1) part.strides.at[d] = 1;
   }
   return part;
 }
 
-static int64_t box_limit(const box *part, int d) {
+static int64_t box_limit(const slice_bounds *part, int d) {
   return part->starts.at[d] + (part->sizes.at[d] - 1) * part->strides.at[d] + 1;
 }
 
-static ir_value *emit_box(ir_builder *b, ir_value *x, const box *part) {
+static ir_value *emit_part(ir_builder *b, ir_value *x, const slice_bounds *part) {
   dims limits = part->sizes;
   for (int d = 0; d < limits.count; d++) limits.at[d] = box_limit(part, d);
   return emit_slice(b, x, part->starts, limits, part->strides);
 }
 
-// The part of `x`, whose axis `from[i]` is the box's axis `to[i]`. Its other axes have size 1.
-static ir_value *emit_box_through(ir_builder *b, ir_value *x, const box *part, dims from, dims to) {
+// The part of `x`, whose axis `from[i]` is the slice's axis `to[i]`. Its other axes have size 1.
+static ir_value *emit_part_through(ir_builder *b, ir_value *x, const slice_bounds *part, dims from,
+                                   dims to) {
   int rank = x->type->rank;
-  box moved = {dims_repeat(0, rank), dims_repeat(1, rank), dims_repeat(1, rank)};
+  slice_bounds moved = {dims_repeat(0, rank), dims_repeat(1, rank), dims_repeat(1, rank)};
   for (int i = 0; i < from.count; i++) {
     moved.starts.at[from.at[i]] = part->starts.at[to.at[i]];
     moved.sizes.at[from.at[i]] = part->sizes.at[to.at[i]];
     moved.strides.at[from.at[i]] = part->strides.at[to.at[i]];
   }
-  return emit_box(b, x, &moved);
+  return emit_part(b, x, &moved);
 }
 
-static ir_value *slice_of_slice(ir_builder *b, const ir_op *inner, box *part) {
-  box outer = box_of(inner);
+static ir_value *slice_of_slice(ir_builder *b, const ir_op *inner, slice_bounds *part) {
+  slice_bounds outer = box_of(inner);
   for (int d = 0; d < part->sizes.count; d++) {
     part->starts.at[d] = outer.starts.at[d] + part->starts.at[d] * outer.strides.at[d];
     if (part->sizes.at[d] > 1) part->strides.at[d] *= outer.strides.at[d];
   }
-  return emit_box(b, inner->operands[0], part);
+  return emit_part(b, inner->operands[0], part);
 }
 
 // Applies if the slice lies within one operand.
-static ir_value *slice_of_concatenate(ir_builder *b, const ir_op *whole, box *part) {
+static ir_value *slice_of_concatenate(ir_builder *b, const ir_op *whole, slice_bounds *part) {
   int axis = (int)attrs_int(whole->attrs, "dimension", 0);
   for (int i = 0; i < whole->operand_count && i < MOST_SEARCHED_PARTS; i++) {
     ir_value *x = whole->operands[i];
     if (part->starts.at[axis] < 0 || !type_is_concrete(x->type)) break;
-    if (box_limit(part, axis) <= x->type->dims[axis]) return emit_box(b, x, part);
+    if (box_limit(part, axis) <= x->type->dims[axis]) return emit_part(b, x, part);
     part->starts.at[axis] -= x->type->dims[axis];
   }
   return NULL;
@@ -155,19 +162,19 @@ static ir_value *slice_of_concatenate(ir_builder *b, const ir_op *whole, box *pa
 static ir_value *simplify_slice(ir_builder *b, const ir_op *slice) {
   ir_value *x = slice->operands[0];
   if (result_type(slice)->count == x->type->count) return x;
-  box part = box_of(slice);
+  slice_bounds part = box_of(slice);
   if (viewed(x, OP_SLICE)) return slice_of_slice(b, x->op, &part);
   if (viewed(x, OP_CONCATENATE)) return slice_of_concatenate(b, x->op, &part);
   if (as_broadcast(x)) {
     dims axes = broadcast_axes(x->op);
     ir_value *piece =
-        emit_box_through(b, x->op->operands[0], &part, dims_range(0, axes.count), axes);
+        emit_part_through(b, x->op->operands[0], &part, dims_range(0, axes.count), axes);
     return emit_broadcast(b, piece, part.sizes, axes);
   }
   ir_value *source = viewed(x, OP_RESHAPE);
   if (!source || !dims_equal(squeezed(value_dims(source)), squeezed(value_dims(x)))) return NULL;
   ir_value *piece =
-      emit_box_through(b, source, &part, long_axes(value_dims(source)), long_axes(value_dims(x)));
+      emit_part_through(b, source, &part, long_axes(value_dims(source)), long_axes(value_dims(x)));
   return emit_reshape(b, piece, part.sizes);
 }
 
@@ -175,14 +182,14 @@ static ir_value *simplify_slice(ir_builder *b, const ir_op *slice) {
 static ir_value *simplify_dynamic_slice(ir_builder *b, const ir_op *op) {
   ir_value *x = op->operands[0];
   int rank = x->type->rank;
-  box part = {dims_repeat(0, rank), type_dims(result_type(op)), dims_repeat(1, rank)};
+  slice_bounds part = {dims_repeat(0, rank), type_dims(result_type(op)), dims_repeat(1, rank)};
   for (int d = 0; d < rank; d++) {
     int64_t slack = x->type->dims[d] - part.sizes.at[d];
     wide_int start = 0;
     if (slack && !value_is_integer(op->operands[1 + d], &start)) return NULL;
     part.starts.at[d] = start < 0 ? 0 : start > slack ? slack : (int64_t)start;
   }
-  return emit_box(b, x, &part);
+  return emit_part(b, x, &part);
 }
 
 static ir_value *simplify_update(ir_value *x, ir_value *update) {
@@ -195,14 +202,14 @@ static ir_value *simplify_pad(ir_builder *b, const ir_op *pad) {
   dims shape = type_dims(result_type(pad));
   if (!x->type->count) return emit_broadcast(b, pad->operands[1], shape, NO_DIMS);
   pad_widths widths = pad_of(pad);
-  box part = {widths.low, shape, dims_repeat(1, shape.count)};
+  slice_bounds part = {widths.low, shape, dims_repeat(1, shape.count)};
   for (int d = 0; d < shape.count; d++) {
     if (widths.low.at[d] > 0 || widths.high.at[d] > 0 ||
         (widths.interior.at[d] && x->type->dims[d] > 1))
       return NULL;
     part.starts.at[d] = -widths.low.at[d];
   }
-  return emit_box(b, x, &part);  // it adds nothing
+  return emit_part(b, x, &part);  // it adds nothing
 }
 
 static ir_value *simplify_concatenate(ir_builder *b, const ir_op *op) {
@@ -244,8 +251,8 @@ static ir_value *emit_like(ir_builder *b, const ir_op *op, ir_value *const *oper
                  type_with_shape(b->arena, result_type(op), shape));
 }
 
-// An elementwise op repeats itself along the axes on which no operand varies. Splats vary on none,
-// so this also folds them at any size.
+// If every operand is constant along an axis, so is the result: it is computed without that axis,
+// and then broadcast. A splat is constant along all axes, so this also folds splats of any size.
 ir_value *compute_before_broadcast(ir_builder *b, const ir_op *op) {
   uint64_t varies = 0;
   for (int i = 0; i < op->operand_count; i++) {

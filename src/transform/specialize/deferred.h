@@ -1,6 +1,10 @@
-// Derivatives and batches of functions that have no static form yet. Each of these makes a module,
-// which `owner` holds, whose first function has the types of the derived or batched one. It is one
-// custom call, and is derived or batched once it has been given sizes.
+// Derivatives and batches of functions whose shapes are not yet known. The request is recorded as a
+// custom call, such as
+//
+//   custom_call @hilo.derivative(%x) {called_computations = [@f], wrt = [0], ...}
+//
+// and specialization carries it out once @f has static shapes. Each function here makes a module,
+// which `owner` holds, whose first function has the derived or batched types and is that one call.
 #ifndef HILO_TRANSFORM_SPECIALIZE_DEFERRED_H
 #define HILO_TRANSFORM_SPECIALIZE_DEFERRED_H
 

@@ -1,4 +1,10 @@
-// Copying functions, calls, loops and branches with static types.
+// Shape specialization: a function is copied for the shapes of one call. Sizes fold to constants as
+// the copy is made, so each dynamic op can take its static form. For a %x of 4 elements:
+//
+//   %n = get_dimension_size %x : tensor<?xf32>      ->   %y = iota : tensor<4xf32>
+//   %y = dynamic_iota reshape(%n) : tensor<?xf32>
+//
+// A callee is copied once for each set of shapes and known sizes that it is called with.
 #include <string.h>
 
 #include "ir/signature.h"
@@ -151,7 +157,8 @@ call_facts facts_of_call(frame *f, const ir_function *callee, ir_value *const *o
                       constants, f,      operands};
 }
 
-// Sizes that the callee returns become constants here too, and a call for nothing else is dropped.
+// A size that the callee returns as a constant becomes a constant in the caller. If that is all
+// that the call gives, it is dropped.
 static ir_value **append_call(frame *f, const instance *callee, ir_draft draft) {
   const ir_block *body = callee->function->body;
   draft.result_count = body->result_count;
@@ -270,8 +277,9 @@ static bool is_table_of_numbers(const ir_op *op) {
   return is_table;
 }
 
-// JAX looks up which of an op's lowerings serves the platform, and all of those mean the same. Only
-// for `lax.platform_dependent` is each a mere number: that of the user's branch.
+// In an export for several platforms, JAX maps the platform's index to a branch with a `case`.
+// Usually the branches are one op's lowerings, and any will do. For `lax.platform_dependent` each
+// only returns a number, that of the user's branch, so the choice matters.
 static bool is_platform_dependent(const ir_op *op) {
   return is_table_of_numbers(op) && is_table_of_numbers(op->operands[0]->op);
 }

@@ -40,11 +40,12 @@ typedef struct frame {
 
 // A copy of a function, for arguments of certain types and values.
 typedef struct instance {
-  const ir_function *function;
+  ir_function *function;
   bool has_effects;
 } instance;
 
-// A call to be. Its arrays leave out the platform's index unless the call passes one.
+// What is known of a call that is about to be copied. Its arrays leave out the platform's index
+// unless the call passes one.
 typedef struct call_facts {
   const hilo_module *source;
   const ir_function *callee;

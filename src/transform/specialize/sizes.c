@@ -41,14 +41,14 @@ typedef struct source {
   const ir_value *value;
 } source;
 
-typedef struct search {
+typedef struct size_search {
   refiner *refiner;
   LIST(source) pending;
   table seen;
   const char *obstacle;  // the first thing found that no argument's value would settle
-} search;
+} size_search;
 
-static void visit(search *s, const frame *f, ir_value *const *values, int count) {
+static void visit(size_search *s, const frame *f, ir_value *const *values, int count) {
   arena *scratch = s->refiner->scratch;
   for (int i = 0; i < count; i++) {
     void **slot = table_slot(scratch, &s->seen, (const void *)&values[i], sizeof(ir_value *));
@@ -57,7 +57,7 @@ static void visit(search *s, const frame *f, ir_value *const *values, int count)
   }
 }
 
-static void reach_entry_argument(search *s, const ir_value *argument) {
+static void reach_entry_argument(size_search *s, const ir_value *argument) {
   refiner *r = s->refiner;
   const hilo_parameter *declared = hilo_signature_argument(r->signature, (size_t)argument->index);
   bool has_fixed_shape =
@@ -73,7 +73,7 @@ static void reach_entry_argument(search *s, const ir_value *argument) {
            : arena_printf(r->scratch, "the data in argument %d", argument->index);
 }
 
-static void follow(search *s, source at) {
+static void follow(size_search *s, source at) {
   const ir_op *op = at.value->op;
   if (op) {
     visit(s, at.frame, op->operands, op->operand_count);
@@ -93,7 +93,7 @@ static void follow(search *s, source at) {
 
 void require_known(frame *f, const ir_op *user, const ir_value *value) {
   if (value_constant(value)) return;
-  search s = {.refiner = f->refiner};
+  size_search s = {.refiner = f->refiner};
   visit(&s, f, (ir_value *const *)&value, 1);
   while (s.pending.count) follow(&s, s.pending.at[--s.pending.count]);
   fail_at(user->location, HILO_UNSUPPORTED,

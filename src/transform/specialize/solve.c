@@ -1,4 +1,5 @@
-// Finding a size that the other sizes imply, such as that of a model's position, by trying.
+// Finding the one size that the caller left open, such as the length of a model's position, by
+// specializing with trial sizes until the program's shape assertions hold.
 #include "ir/signature.h"
 #include "transform/specialize/specialize.h"
 

@@ -33,12 +33,12 @@ bool module_is_static(const hilo_module *module) {
 }
 
 // One pass over the program.
-typedef struct trial {
+typedef struct platform_trial {
   const hilo_module *module;
   const ir_function *entry;
   refiner refiner;
   hilo_module *result;
-} trial;
+} platform_trial;
 
 static const char *describe(arena *a, const hilo_signature *signature, int index) {
   const char *name = hilo_signature_argument(signature, (size_t)index)->name;
@@ -83,22 +83,13 @@ static call_facts facts_of_entry(refiner *r, const hilo_module *module, const ir
   return facts;
 }
 
-static void add_with_callees(refiner *r, hilo_module *module, const ir_function *function) {
-  const hilo_module *needed = keep_needed(r->scratch, r->target, function, function->name);
-  for (int i = 0; i < needed->functions.count; i++) {
-    const char *name = needed->functions.at[i]->name;
-    if (module_find_function(module, name)) continue;
-    module_add_function(module, module_find_function(r->target, name));
-  }
-}
-
 static bool is_deferred_derivative(const ir_op *op, const void *state) {
   (void)state;
   return op->code == OP_CUSTOM_CALL && !strcmp(name_of(op), DEFERRED_DERIVATIVE);
 }
 
 static void refine_module(arena *scratch, void *state) {
-  trial *t = state;
+  platform_trial *t = state;
   const hilo_module *source = t->module;
   if (!t->refiner.call->with_rules && !module_has_op(source, is_deferred_derivative, NULL)) {
     source = drop_rules(scratch, source, t->entry);
@@ -109,10 +100,10 @@ static void refine_module(arena *scratch, void *state) {
   r->signature = signature_of(scratch, t->entry);
   hilo_module *used = module_new(scratch, r->target);
   call_facts facts = facts_of_entry(r, source, t->entry);
-  add_with_callees(r, used, instantiate(r, &facts)->function);
+  add_with_callees(used, r->target, instantiate(r, &facts)->function);
   facts.callee = r->call->with_gradient ? module_find_function(source, "gradient") : NULL;
   if (facts.callee && facts.callee->is_public) {
-    add_with_callees(r, used, instantiate(r, &facts)->function);
+    add_with_callees(used, r->target, instantiate(r, &facts)->function);
   }
   hilo_module *result = remove_dead_code(scratch, used);
   for (int i = 0; i < r->sources.count; i++) {
@@ -122,7 +113,7 @@ static void refine_module(arena *scratch, void *state) {
 }
 
 // Starts again whenever a size turns out to need the values of more arguments.
-static hilo_status *try_platform(trial *t, specialization *call, int platform) {
+static hilo_status *try_platform(platform_trial *t, specialization *call, int platform) {
   for (;;) {
     t->refiner = (refiner){.call = call, .platform = platform};
     t->result = NULL;
@@ -135,7 +126,8 @@ static hilo_status *try_platform(trial *t, specialization *call, int platform) {
   }
 }
 
-// Only the CPU's platform calls LAPACK. Of the others, one with fewer custom calls serves better.
+// Which of two platforms' code to use. One that calls LAPACK is the CPU's, and so the best;
+// otherwise the one with fewer custom calls, which Hilo may not know.
 static bool serves_better(const refiner *x, const refiner *y) {
   return x->calls_lapack != y->calls_lapack ? x->calls_lapack : x->foreign_calls < y->foreign_calls;
 }
@@ -154,7 +146,7 @@ static hilo_status *refuse_to_guess(const ir_op *choice) {
 // program's author made them differ.
 hilo_status *specialize(const hilo_module *module, const ir_function *entry, specialization *call,
                         hilo_module **out_module) {
-  trial best = {.module = module, .entry = entry}, other = best;
+  platform_trial best = {.module = module, .entry = entry}, other = best;
   const ir_attr *told = attrs_find(module->attrs, PLATFORM_INDEX);
   bool is_told = told && told->kind == ATTR_INT;
   hilo_status *status = try_platform(&best, call, is_told ? (int)told->integer : 0);
@@ -224,14 +216,14 @@ const hilo_module *static_module(arena *owner, const hilo_module *module,
   return module;
 }
 
-typedef struct request {
+typedef struct specialize_arguments {
   const hilo_module *module;
   const char *entry;
   const hilo_shape *shapes;
   const void *const *values;
   size_t count;
   hilo_module **out_module;
-} request;
+} specialize_arguments;
 
 static void check_shape(arena *a, const hilo_signature *signature, int index, hilo_shape given) {
   const hilo_parameter *declared = hilo_signature_argument(signature, (size_t)index);
@@ -245,8 +237,8 @@ static void check_shape(arena *a, const hilo_signature *signature, int index, hi
        describe(a, signature, index), declared->type);
 }
 
-static void serve(arena *scratch, void *state) {
-  const request *q = state;
+static void specialize_module(arena *scratch, void *state) {
+  const specialize_arguments *q = state;
   const ir_function *entry = module_entry(q->module, q->entry);
   const hilo_signature *signature = signature_of(scratch, entry);
   size_t count = hilo_signature_argument_count(signature);
@@ -280,5 +272,6 @@ hilo_status *hilo_module_specialize(const hilo_module *module, const char *entry
   *out_module = NULL;
   REQUIRE_ARGUMENT(module);
   if (argument_count) REQUIRE_ARGUMENT(shapes);
-  return attempt(serve, &(request){module, entry, shapes, values, argument_count, out_module});
+  return attempt(specialize_module, &(specialize_arguments){module, entry, shapes, values,
+                                                            argument_count, out_module});
 }
