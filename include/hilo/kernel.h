@@ -40,10 +40,11 @@ typedef struct hilo_transition {
   // warm-up does not count such a divergence.
   hilo_value blocked;
 
-  // Given to the kernel: warm-up's bound on the target's standard deviation in its widest
-  // direction, as an f64 scalar. "nuts" ends a trajectory that is long enough to cross that. It is
-  // infinite while unknown, deliberately low early in the warm-up, and unset in
-  // hilo_kernel_modules().
+  // Given to the kernel under a sampler, though not in hilo_kernel_modules(): warm-up's bound on
+  // the target's standard deviation in its widest direction, as an f64 scalar. It is infinite while
+  // unknown, and deliberately low early in the warm-up. "nuts" ends a trajectory that is long
+  // enough to cross that width; without one, it is the usual multinomial NUTS.
+  bool has_width;
   hilo_value width;
 } hilo_transition;
 

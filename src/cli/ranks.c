@@ -34,7 +34,7 @@ struct ranks {
   hilo_progress *progress;  // of every chain
   output_file *out;
   share_files shares;
-  const struct run *run;  // this rank's sampling, while it is under way
+  const struct sampler_run *run;  // this rank's sampling, while it is under way
   hilo_draws *share, *gathered;
 };
 

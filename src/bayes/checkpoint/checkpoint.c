@@ -22,13 +22,13 @@ typedef struct save_time {
 } save_time;
 
 struct checkpoint {
-  const run *run;
+  const sampler_run *run;
   cursor file;
   int write_error;  // why the file could be opened only for reading, or 0
   stored_run own;   // without chains
-  layout layout;
+  file_layout layout;
   int64_t opened_at;
-  entry *entries;  // for each chain, as the file has them
+  chain_entry *entries;  // for each chain, as the file has them
   save_time *saves;
   _Atomic(hilo_status *) failure;
   bool is_failure_told;
@@ -41,12 +41,12 @@ static void tell(const checkpoint *f, const char *message) {
 
 // Draws.
 
-static int64_t row_size(const run *r, const hilo_tensor *array) {
+static int64_t row_size(const sampler_run *r, const hilo_tensor *array) {
   return (int64_t)hilo_tensor_size(array) / r->options.chains / r->options.draws;
 }
 
 // The run's array for a column of stored draws. NULL for a statistic that its kernel lacks.
-static hilo_tensor *array_for(const run *r, const run_description *d, int column) {
+static hilo_tensor *array_for(const sampler_run *r, const run_description *d, int column) {
   if (column < d->value_count) return r->values[column];
   for (int i = 0; i < STATISTIC_COUNT; i++) {
     if (!strcmp(kStatisticNames[i], d->statistics[column - d->value_count]))
@@ -57,7 +57,7 @@ static hilo_tensor *array_for(const run *r, const run_description *d, int column
 
 // Copies draws between the file's `rows` and the run's arrays. `first` indexes the arrays' chains
 // laid end to end.
-static void copy_draws(const run *r, const run_description *d, bool to_rows, int64_t first,
+static void copy_draws(const sampler_run *r, const run_description *d, bool to_rows, int64_t first,
                        int64_t count, char *rows) {
   int64_t stride = draw_size(d);
   for (int column = 0; column < d->value_count + d->statistic_count; column++) {
@@ -88,7 +88,7 @@ static void transfer_draws(arena *scratch, cursor *c, bool writes, const chain *
 
 // A statistic that the kernel has gained since is NaN in these draws.
 static void read_draws(arena *scratch, cursor file, const chain *c, const stored_run *stored) {
-  const run *r = c->run;
+  const sampler_run *r = c->run;
   const stored_chain *s = &stored->chains[c->progress.chain];
   int64_t warmup = r->options.warmup;
   require_sound(&file,
@@ -114,31 +114,32 @@ static void flush(const checkpoint *f) {
 
 // Writes a chain's state to its spare slot, and its new draws after the old, so that a crash harms
 // nothing. Returns the entry that commits them.
-static entry write_chain(arena *scratch, const checkpoint *f, chain *c) {
+static chain_entry write_chain(arena *scratch, const checkpoint *f, chain *c) {
   int index = c->progress.chain;
-  const entry *last = &f->entries[index];
+  const chain_entry *last = &f->entries[index];
   cursor state = cursor_at(f->file, slot_place(&f->layout, index, !last->slot));
   cursor draws = cursor_at(f->file, slot_place(&f->layout, index, DRAWS_SLOT));
   draws.check = last->draws_check;
   record_write(scratch, &state, state_record(scratch, c));
   transfer_draws(scratch, &draws, true, c, &f->own.description, last->draw_count,
                  chain_draw_count(c));
-  return (entry){c->progress.steps, chain_draw_count(c), state.check, draws.check, !last->slot, 0};
+  return (chain_entry){c->progress.steps, chain_draw_count(c), state.check,
+                       draws.check,       !last->slot,         0};
 }
 
-static void commit(checkpoint *f, int index, entry e) {
+static void commit(checkpoint *f, int index, chain_entry e) {
   write_chain_entry(f->file, index, e);
   f->entries[index] = e;
 }
 
-typedef struct saving {
+typedef struct chain_saving {
   checkpoint *file;
   chain *chain;
-} saving;
+} chain_saving;
 
 static void save(arena *scratch, void *state) {
-  const saving *s = state;
-  entry e = write_chain(scratch, s->file, s->chain);
+  const chain_saving *s = state;
+  chain_entry e = write_chain(scratch, s->file, s->chain);
   flush(s->file);
   commit(s->file, s->chain->progress.chain, e);
   flush(s->file);
@@ -147,7 +148,7 @@ static void save(arena *scratch, void *state) {
 void checkpoint_save(checkpoint *f, chain *c) {
   if (c->progress.steps == f->entries[c->progress.chain].steps) return;
   int64_t began = clock_now();
-  hilo_status *none = NULL, *status = attempt(save, &(saving){f, c});
+  hilo_status *none = NULL, *status = attempt(save, &(chain_saving){f, c});
   if (status && !atomic_compare_exchange_strong(&f->failure, &none, status)) {
     hilo_status_free(status);
   }
@@ -212,7 +213,7 @@ static void open_alone(checkpoint *f) {
   }
 }
 
-static stored_run describe(arena *owner, const run *r) {
+static stored_run describe(arena *owner, const sampler_run *r) {
   run_identity identity = identify_run(r->sampler, &r->options, r->data);
   run_description d = {identify_kernel(owner, r->sampler, identity.marks[MARK_PROGRAM]),
                        r->sampler->needs_gradient, (int)recorded_count(&r->sampler->model),
@@ -234,7 +235,7 @@ static bool differs(const checkpoint *f, const stored_run *stored, run_mark mark
 // Gives the run the file's draws, unless the file is damaged or of another run.
 static void read_file(arena *scratch, checkpoint *f, int version, const chain *chains,
                       stored_run *stored) {
-  const run *r = f->run;
+  const sampler_run *r = f->run;
   require_same_settings(r, &f->own.identity, &stored->identity);
   cursor file = f->file;
   if (version == 1) {
@@ -303,7 +304,7 @@ static void write_anew(arena *scratch, checkpoint *f, chain *chains, int64_t slo
   f->layout = write_run_description(scratch, f->file, &f->own, slot_size);
   arena *a = arena_child(scratch);
   for (int i = 0; i < f->run->options.chains; i++) {
-    f->entries[i] = (entry){0};
+    f->entries[i] = (chain_entry){0};
     if (chains[i].start) commit(f, i, write_chain(a, f, &chains[i]));
     arena_clear(a);
   }
@@ -312,14 +313,14 @@ static void write_anew(arena *scratch, checkpoint *f, chain *chains, int64_t slo
 }
 
 checkpoint *checkpoint_open(arena *owner, chain *chains) {
-  const run *r = chains->run;
+  const sampler_run *r = chains->run;
   int count = r->options.chains;
   checkpoint *f = NEW(owner, checkpoint);
   *f = (checkpoint){r,
                     {r->options.checkpoint, .descriptor = -1},
                     .own = describe(owner, r),
                     .opened_at = clock_now(),
-                    .entries = NEW_ARRAY(owner, entry, count),
+                    .entries = NEW_ARRAY(owner, chain_entry, count),
                     .saves = NEW_ARRAY(owner, save_time, count)};
   arena_defer(owner, close_checkpoint, f);
   arena *scratch = arena_child(owner);

@@ -17,25 +17,26 @@ void write_checkpoint_header(cursor file, const run_identity *identity);
 int read_checkpoint_header(cursor file, run_identity *out_identity);
 
 // All zeros if nothing is saved.
-typedef struct entry {
+typedef struct chain_entry {
   int64_t steps, draw_count;
   uint32_t state_check, draws_check;
   uint32_t slot, check;  // the check is of the rest
-} entry;
+} chain_entry;
 
-void write_chain_entry(cursor file, int chain, entry e);
+void write_chain_entry(cursor file, int chain, chain_entry e);
 
-typedef struct layout {
+typedef struct file_layout {
   int64_t chains_at, slot_size, draws_size;  // the last two are of one chain
-} layout;
+} file_layout;
 
 // The draws follow the two slots.
 enum { DRAWS_SLOT = 2 };
-int64_t slot_place(const layout *l, int chain, uint32_t slot);
+int64_t slot_place(const file_layout *l, int chain, uint32_t slot);
 
-layout write_run_description(arena *scratch, cursor file, const stored_run *run, int64_t slot_size);
+file_layout write_run_description(arena *scratch, cursor file, const stored_run *run,
+                                  int64_t slot_size);
 
 // Fills in the rest of a run that has its identity, whose numbers of chains and draws are sound.
-layout read_stored_run(arena *owner, cursor file, stored_run *run, entry *out_entries);
+file_layout read_stored_run(arena *owner, cursor file, stored_run *run, chain_entry *out_entries);
 
 #endif

@@ -11,14 +11,14 @@
 
 enum { MOST_CHAINS_CHECKED = 32 };
 
-static void require(const run *r, bool is_same, const char *difference) {
+static void require(const sampler_run *r, bool is_same, const char *difference) {
   if (is_same) return;
   fail(HILO_INVALID, "%s is the checkpoint of a run with %s; name another file, or delete it",
        r->options.checkpoint, difference);
 }
 
 // A later export of a model may make arguments, with defaults, of what were its constants.
-static bool has_data_but_for_defaults(const run *r, uint64_t digest) {
+static bool has_data_but_for_defaults(const sampler_run *r, uint64_t digest) {
   const model *m = &r->sampler->model;
   for (size_t count = m->data_count;
        count && hilo_signature_argument(m->signature, count)->default_value; count--) {
@@ -27,7 +27,8 @@ static bool has_data_but_for_defaults(const run *r, uint64_t digest) {
   return false;
 }
 
-void require_same_settings(const run *r, const run_identity *own, const run_identity *stored) {
+void require_same_settings(const sampler_run *r, const run_identity *own,
+                           const run_identity *stored) {
   run_identity expected = *own;
   if (own->marks[MARK_MODEL] != stored->marks[MARK_MODEL] &&
       has_data_but_for_defaults(r, stored->marks[MARK_DATA])) {
@@ -49,7 +50,7 @@ static bool is_same_kernel(const run_description *x, const run_description *y) {
   return *x->kernel.name || (x->kernel.library != y->kernel.library && has_same_statistics(x, y));
 }
 
-void require_same_kind(const run *r, const stored_run *own, const stored_run *stored) {
+void require_same_kind(const sampler_run *r, const stored_run *own, const stored_run *stored) {
   const run_description *x = &own->description, *y = &stored->description;
   bool fits = x->value_count == y->value_count &&
               !memcmp(x->value_sizes, y->value_sizes, (size_t)x->value_count * sizeof(int64_t));
@@ -74,14 +75,14 @@ void require_same_kind(const run *r, const stored_run *own, const stored_run *st
 
 typedef struct model_check {
   arena *scratch;
-  const run *run;
+  const sampler_run *run;
   hilo_executable *model;
   double epsilon;    // of the coarser of the position and the log density
   double tolerance;  // relative, for what another order of operations does to a result
 } model_check;
 
 static model_check model_check_new(arena *scratch, const chain *c) {
-  const run *r = c->run;
+  const sampler_run *r = c->run;
   const model *m = &r->sampler->model;
   bool is_single =
       m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
@@ -145,7 +146,7 @@ static bool has_gradient(const model_check *e, const chain *c, record state) {
 }
 
 static hilo_tensor *stored_value(const model_check *e, size_t index, int64_t row) {
-  const run *r = e->run;
+  const sampler_run *r = e->run;
   size_t size = hilo_tensor_size(r->values[index]) / (size_t)(r->options.chains * r->options.draws);
   return tensor_of(e, recorded_value(&r->sampler->model, index)->shape,
                    (char *)hilo_tensor_data(r->values[index]) + (size_t)row * size);
@@ -199,7 +200,7 @@ static const double *find_recorded_position(const model_check *e, const chain *c
 }
 
 bool require_same_model(arena *scratch, const chain *chains, const stored_run *stored) {
-  const run *r = chains->run;
+  const sampler_run *r = chains->run;
   model_check e = model_check_new(scratch, chains);
   e.scratch = arena_child(scratch);
   int64_t size = r->sampler->model.size;

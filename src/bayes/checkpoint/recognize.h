@@ -7,10 +7,11 @@
 #include "bayes/sampler/chain.h"
 
 // The data and the settings, which need only the file's header.
-void require_same_settings(const run *r, const run_identity *own, const run_identity *stored);
+void require_same_settings(const sampler_run *r, const run_identity *own,
+                           const run_identity *stored);
 
 // The kernel, and the sizes of what the model takes and records.
-void require_same_kind(const run *r, const stored_run *own, const stored_run *stored);
+void require_same_kind(const sampler_run *r, const stored_run *own, const stored_run *stored);
 
 // For a model whose text differs: it must give the stored log densities, gradients and values at
 // the stored positions. The run must have the stored draws. Returns false if there are draws, but

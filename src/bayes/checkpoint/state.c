@@ -69,7 +69,7 @@ record state_record(arena *owner, chain *c) {
   return r;
 }
 
-int64_t largest_state(arena *scratch, const run *r) {
+int64_t largest_state(arena *scratch, const sampler_run *r) {
   chain *full = NEW(scratch, chain);
   *full = chain_new(r, 0);
   arena_defer(scratch, chain_free, full);

@@ -12,12 +12,12 @@
 
 enum { ENTRIES_AT = 128, WARMUP_COUNTS = 5, STORED_COUNT = 2 };
 
-typedef struct entry {
+typedef struct v1_entry {
   int64_t steps;  // 0 if nothing is saved
   uint64_t slot;
   uint32_t state_check, draws_check;
   uint64_t check;  // of the rest
-} entry;
+} v1_entry;
 
 static const struct {
   const char *name;
@@ -35,10 +35,10 @@ static const struct {
     {"slice", 0, {"lp__", "n_leapfrog__"}},
     {"walk", 0.25, {"lp__", "accept_stat__", "stepsize__"}}};
 
-typedef struct layout {
+typedef struct v1_layout {
   int64_t size, memory_size, warmup, thin;
   int64_t most_rank, ring_capacity;
-} layout;
+} v1_layout;
 
 static int64_t ring_capacity(int64_t size, int64_t warmup) {
   int64_t last = warmup - max_i64(divide_up(warmup * 15, 100), min_i64(divide_up(warmup, 2), 50));
@@ -46,20 +46,20 @@ static int64_t ring_capacity(int64_t size, int64_t warmup) {
   return max_i64(16, min_i64(min_i64(longest, 2000), (1 << 21) / size));
 }
 
-static int64_t slot_size(const layout *l) {
+static int64_t slot_size(const v1_layout *l) {
   int64_t count = 8 + 5 * l->size + l->most_rank * (1 + l->size);
   if (l->warmup)
     count += WARMUP_COUNTS + 1 + min_i64(l->warmup, l->ring_capacity) * (1 + 2 * l->size);
   return 8 * count + l->memory_size;
 }
 
-typedef struct reader {
+typedef struct v1_reader {
   arena *owner;
   cursor cursor;
   record state;
-} reader;
+} v1_reader;
 
-static void *take(reader *r, const char *name, int64_t count) {
+static void *take(v1_reader *r, const char *name, int64_t count) {
   void *data = cursor_take(r->owner, &r->cursor, 8 * count);
   PUSH(r->owner, r->state, numbers(name, data, count));
   return data;
@@ -67,7 +67,7 @@ static void *take(reader *r, const char *name, int64_t count) {
 
 // Reads the metric, and returns the model's position x for the standardized position y:
 // x = center + diag(scales) (I + U' diag(stretches - 1) U) y, where U holds the directions.
-static double *read_metric(reader *r, const layout *l, const double *y) {
+static double *read_metric(v1_reader *r, const v1_layout *l, const double *y) {
   int64_t rank = 0, size = l->size;
   cursor_read(&r->cursor, &rank, sizeof rank);
   require_sound(&r->cursor, rank >= 0 && rank <= l->most_rank);
@@ -85,7 +85,7 @@ static double *read_metric(reader *r, const layout *l, const double *y) {
   return x;
 }
 
-static void read_warmup(reader *r, const layout *l) {
+static void read_warmup(v1_reader *r, const v1_layout *l) {
   const int64_t *counts = take(r, "warm-up counts", WARMUP_COUNTS);
   int64_t held = clamp_i64(0, counts[STORED_COUNT], l->ring_capacity);
   take(r, "warm-up log step sum", 1);
@@ -93,7 +93,7 @@ static void read_warmup(reader *r, const layout *l) {
   take(r, "warm-up draws", held * 2 * l->size);
 }
 
-static void read_state(reader *r, const layout *l, int64_t steps) {
+static void read_state(v1_reader *r, const v1_layout *l, int64_t steps) {
   take(r, "evaluations", 1);
   take(r, "divergences", 1);
   take(r, "is fresh", 1);
@@ -123,7 +123,7 @@ static bool has_gradient(const stored_chain *c, int64_t size) {
 }
 
 // What one of Hilo's kernels recorded then. A user's own is taken to record what it does now.
-static void describe_old_kernel(stored_run *stored, layout *l) {
+static void describe_old_kernel(stored_run *stored, v1_layout *l) {
   run_description *d = &stored->description;
   double target_acceptance = 0;
   memcpy(&target_acceptance, &stored->identity.marks[MARK_ACCEPTANCE], sizeof(double));
@@ -142,23 +142,23 @@ void read_version_1(arena *owner, cursor file, const run_description *own, int64
                     int64_t memory_size, stored_run *stored) {
   const uint64_t *marks = stored->identity.marks;
   int64_t chains = (int64_t)marks[MARK_CHAINS], draws = (int64_t)marks[MARK_DRAWS];
-  layout l = {size, memory_size, (int64_t)marks[MARK_WARMUP], (int64_t)marks[MARK_THIN],
-              .most_rank = clamp_i64(1, (1 << 20) / size, min_i64(size, 64))};
+  v1_layout l = {size, memory_size, (int64_t)marks[MARK_WARMUP], (int64_t)marks[MARK_THIN],
+                 .most_rank = clamp_i64(1, (1 << 20) / size, min_i64(size, 64))};
   l.ring_capacity = ring_capacity(size, l.warmup);
   stored->description = *own;
   describe_old_kernel(stored, &l);
-  int64_t entries_size = chains * (int64_t)sizeof(entry), place = ENTRIES_AT + entries_size;
+  int64_t entries_size = chains * (int64_t)sizeof(v1_entry), place = ENTRIES_AT + entries_size;
   file.at = ENTRIES_AT;
-  const entry *entries = cursor_take(owner, &file, entries_size);
+  const v1_entry *entries = cursor_take(owner, &file, entries_size);
   bool has_state = false, needs_gradient = false;
   for (int64_t i = 0; i < chains; i++) {
-    const entry *e = &entries[i];
+    const v1_entry *e = &entries[i];
     int64_t slots_at = place, draws_at = place + 2 * slot_size(&l);
     place = draws_at + draws * draw_size(&stored->description);
-    if (!memcmp(e, &(entry){0}, sizeof *e)) continue;
-    require_sound(&file, e->check == crc32_z(0, (const Bytef *)e, offsetof(entry, check)) &&
+    if (!memcmp(e, &(v1_entry){0}, sizeof *e)) continue;
+    require_sound(&file, e->check == crc32_z(0, (const Bytef *)e, offsetof(v1_entry, check)) &&
                              e->slot <= 1 && e->steps > 0);
-    reader r = {owner, .cursor = cursor_at(file, slots_at + (int64_t)e->slot * slot_size(&l))};
+    v1_reader r = {owner, .cursor = cursor_at(file, slots_at + (int64_t)e->slot * slot_size(&l))};
     read_state(&r, &l, e->steps);
     require_sound(&file, r.cursor.check == e->state_check);
     stored->chains[i] = (stored_chain){e->steps, max_i64(0, e->steps - l.warmup) / l.thin, r.state,

@@ -40,8 +40,8 @@ typedef struct subtree {
 } subtree;
 
 typedef struct trajectory {
-  const hilo_target *target;
-  hilo_value seed, width, first_energy;
+  const hilo_transition *from;
+  hilo_value seed, first_energy;
   int most_depth;
 
   phase_variable end, other_end;  // `end` is the one that grows
@@ -128,7 +128,7 @@ static void merge_subtrees(hilo_builder *b, const trajectory *t, hilo_value leaf
 static void add_leaf(hilo_builder *b, const trajectory *t, hilo_value is_forward,
                      hilo_value opposite) {
   hilo_value leaf = hilo_get(b, t->leaves);
-  phase z = leapfrog(b, t->target, phase_get(b, t->end), hilo_get(b, t->step));
+  phase z = leapfrog(b, t->from->target, phase_get(b, t->end), hilo_get(b, t->step));
   candidate c = {z.point, .energy = phase_energy(b, z)};
   hilo_value log_weight = hilo_subtract(b, t->first_energy, c.energy);
   c.weight = hilo_exp(b, hilo_minimum(b, log_weight, hilo_scalar(b, LARGEST_LOG_WEIGHT)));
@@ -197,8 +197,8 @@ static hilo_value may_double(hilo_builder *b, const trajectory *t) {
   hilo_value depth = hilo_get(b, t->level);
   hilo_value has_room = hilo_less(b, depth, hilo_integer(b, t->most_depth));
   hilo_value goes_on = hilo_and(b, has_room, hilo_not(b, hilo_get(b, t->stopped)));
-  if (!t->width.builder) return goes_on;
-  hilo_value enough = hilo_multiply(b, t->width, hilo_scalar(b, kEnoughTime));
+  if (!t->from->has_width) return goes_on;
+  hilo_value enough = hilo_multiply(b, t->from->width, hilo_scalar(b, kEnoughTime));
   hilo_value is_short = hilo_less(b, duration(b, t, hilo_get(b, t->leaves)), enough);
   return hilo_and(b, goes_on, hilo_or(b, is_short, hilo_equal(b, depth, hilo_integer(b, 0))));
 }
@@ -212,8 +212,8 @@ static void choose_in_orbit(hilo_builder *b, const trajectory *t) {
   candidate multinomial = get_proposal(b, t);
   hilo_value count = hilo_shift_left(b, hilo_full_like(b, depth, 1), depth);
   hilo_value fits = hilo_less_equal(b, count, hilo_integer(b, ORBIT_MOST_POINTS));
-  hilo_value applies = hilo_and(b, fits, hilo_is_finite(b, t->width));
-  hilo_value log_width = hilo_log(b, hilo_maximum(b, t->width, hilo_scalar(b, 1)));
+  hilo_value applies = hilo_and(b, fits, hilo_is_finite(b, t->from->width));
+  hilo_value log_width = hilo_log(b, hilo_maximum(b, t->from->width, hilo_scalar(b, 1)));
   hilo_value scale = hilo_exp(b, hilo_multiply(b, log_width, uniform(b, t, zero, FOR_SCALE)));
   hilo_value quarter_period = hilo_multiply(b, scale, hilo_scalar(b, M_PI_2));
   hilo_value share = hilo_divide(b, quarter_period, duration(b, t, count));
@@ -228,7 +228,7 @@ static void choose_in_orbit(hilo_builder *b, const trajectory *t) {
 
 // The trajectory of one point: the chain's, with a fresh momentum.
 static trajectory begin_trajectory(hilo_builder *b, const hilo_transition *from, int most_depth) {
-  trajectory t = {from->target, splitmix_seed(b, from->key), from->width, .most_depth = most_depth};
+  trajectory t = {from, splitmix_seed(b, from->key), .most_depth = most_depth};
   phase start = {from->point, normal_like(b, t.seed, from->point)};
   t.first_energy = phase_energy(b, start);
   hilo_value weight = hilo_full(b, HILO_F64, HILO_NO_DIMS, 1);
@@ -273,7 +273,7 @@ static void nuts_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transitio
   hilo_do(b, may_double(b, &t));
   double_trajectory(b, &t);
   hilo_end_loop(b);
-  if (t.width.builder) choose_in_orbit(b, &t);
+  if (transition->has_width) choose_in_orbit(b, &t);
 
   transition->point = point_get(b, t.proposal);
   transition->evaluations = hilo_subtract(b, hilo_get(b, t.leaves), hilo_integer(b, 1));

@@ -127,7 +127,7 @@ static void read_results(arena *scratch, void *state) {
 // Runs the program on the chains' states, and waits for its results, which `owner` holds.
 static void launch_steps(arena *owner, group_call *call) {
   chain_group *g = call->group;
-  const placement *place = &g->chains->run->placements[g->device];
+  const data_placement *place = &g->chains->run->placements[g->device];
   const hilo_signature *signature = hilo_executable_signature(g->advance);
   bool has_new_metric = !g->metrics;
   for (int i = 0; i < g->count; i++) has_new_metric |= g->chains[i].is_fresh;

@@ -13,16 +13,16 @@
 enum { MOST_CHAINS_CHECKED = 8 };
 
 // Where a chain has ended, in the model's coordinates, and room for a point beside it.
-typedef struct ending {
+typedef struct chain_end {
   arena *scratch;
   const chain *chain;
   int64_t size;
   double log_density, *position, *gradient, *other, *other_gradient;
-} ending;
+} chain_end;
 
-static ending ending_of(arena *scratch, const chain *c) {
+static chain_end ending_of(arena *scratch, const chain *c) {
   int64_t size = c->metric.size;
-  ending e = {scratch, c, .size = size};
+  chain_end e = {scratch, c, .size = size};
   e.position = COPY_ARRAY(scratch, double, c->state + STATE_POSITION, size);
   e.gradient = NEW_ARRAY(scratch, double, size);
   e.other = NEW_ARRAY(scratch, double, size);
@@ -32,14 +32,14 @@ static ending ending_of(arena *scratch, const chain *c) {
   return e;
 }
 
-static double log_density_at_other(const ending *e) {
+static double log_density_at_other(const chain_end *e) {
   return chain_probe(e->scratch, e->chain, NULL, e->other, e->other_gradient);
 }
 
 // A proper density falls sooner or later along every ray. This looks along the ray from the chain's
 // start through its last position, at growing distances beyond that. A chain that has drifted over
 // a flat density is caught by how far it has gone.
-static bool has_run_off(const ending *e) {
+static bool has_run_off(const chain_end *e) {
   const double farthest = 1e20;
   enum { LOOKS = 8 };
   for (int64_t i = 0; i < e->size; i++) {
@@ -63,7 +63,7 @@ static double rounded(hilo_dtype dtype, double x) { return dtype == HILO_F32 ? (
 // The rounding error of the log density: the largest of the spacing of floats at its value, the
 // spacing of the position relative to the metric's scales, and the error with which the gradients
 // predict its change over short moves.
-static double rounding_error(const ending *e) {
+static double rounding_error(const chain_end *e) {
   enum { MOVES = 8 };
   const double length = 0.02;
   const model *m = &e->chain->run->sampler->model;
@@ -92,7 +92,7 @@ static double rounding_error(const ending *e) {
 
 static const char *check_ending(arena *scratch, const chain *c) {
   const double most_rounding = 0.1;
-  ending e = ending_of(scratch, c);
+  chain_end e = ending_of(scratch, c);
   if (has_run_off(&e)) {
     return arena_printf(
         scratch,
@@ -122,7 +122,7 @@ const char *find_bad_ending(arena *owner, const chain *chains) {
 }
 
 void check_ending_indices(arena *scratch, const chain *chains) {
-  const run *r = chains->run;
+  const sampler_run *r = chains->run;
   if (!indices_vary(r->sampler->index_check)) return;
   int64_t shape[] = {min_i64(r->options.chains, MOST_CHAINS_CHECKED), r->sampler->model.size};
   hilo_tensor *positions = arena_tensor(scratch, (hilo_shape){HILO_F64, 2, shape});

@@ -20,7 +20,7 @@ enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000, MOST_CHAINS = 1 << 20 };
 static const int64_t kMostSteps = (int64_t)1 << 48;
 
 typedef struct run_request {
-  run run;
+  sampler_run run;
   size_t data_count;
   hilo_draws **out_draws;
   arena *arena;
@@ -29,7 +29,7 @@ typedef struct run_request {
   int warning_count;
 } run_request;
 
-static void check_start(arena *scratch, const run *r) {
+static void check_start(arena *scratch, const sampler_run *r) {
   hilo_shape shape = hilo_tensor_shape(r->options.start);
   int64_t size = r->sampler->model.size;
   bool fits = shape.rank == 1 || (shape.rank == 2 && shape.dims[0] == r->options.chains);
@@ -40,7 +40,7 @@ static void check_start(arena *scratch, const run *r) {
        size, r->options.chains, size, display_type(scratch, shape));
 }
 
-static void settle_options(arena *scratch, run *r) {
+static void settle_options(arena *scratch, sampler_run *r) {
   hilo_sample_options *o = &r->options;
   if (o->chains < 0 || o->first_chain < 0 || o->thin < 0 || o->draws < 0 ||
       o->warmup < HILO_NO_WARMUP) {
@@ -91,20 +91,20 @@ static hilo_tensor **complete_data(arena *a, const model *m, hilo_tensor *const 
   return data;
 }
 
-static void lend_data(arena *a, run *r, size_t count) {
+static void lend_data(arena *a, sampler_run *r, size_t count) {
   const model *m = &r->sampler->model;
   r->data = complete_data(a, m, r->data, count);
   check_model_indices(a, r->sampler->index_check, r->options.start, r->data);
   r->data = prepare_inputs(a, r->sampler->preparation, m, r->data);
   count = model_input_count(m);
-  r->placements = NEW_ARRAY(a, placement, r->options.device_count);
+  r->placements = NEW_ARRAY(a, data_placement, r->options.device_count);
   for (size_t d = 0; d < r->options.device_count; d++) {
     r->placements[d] = place_data(a, r->options.devices[d], r->data, count);
   }
   if (r->sampler->batch > 1) r->host = place_data(a, r->sampler->host, r->data, count);
 }
 
-static hilo_tensor *new_array(arena *a, const run *r, hilo_shape each) {
+static hilo_tensor *new_array(arena *a, const sampler_run *r, hilo_shape each) {
   int64_t dims[HILO_MAX_RANK] = {r->options.chains, r->options.draws};
   for (int d = 0; d < each.rank; d++) dims[2 + d] = each.dims[d];
   hilo_tensor *array = NULL;
@@ -114,7 +114,7 @@ static hilo_tensor *new_array(arena *a, const run *r, hilo_shape each) {
   return array;
 }
 
-static void allocate_draws(arena *a, run *r) {
+static void allocate_draws(arena *a, sampler_run *r) {
   const model *m = &r->sampler->model;
   r->values = NEW_ARRAY(a, hilo_tensor *, recorded_count(m));
   for (size_t i = 0; i < recorded_count(m); i++) {
@@ -127,7 +127,7 @@ static void allocate_draws(arena *a, run *r) {
 }
 
 // Cuts each chain to `length` draws. It works in place, since there may be no memory for a copy.
-static hilo_tensor *first_draws(const run *r, hilo_tensor *all, int64_t length) {
+static hilo_tensor *first_draws(const sampler_run *r, hilo_tensor *all, int64_t length) {
   if (length == r->options.draws) return all;
   size_t chains = (size_t)r->options.chains, from = hilo_tensor_size(all) / chains;
   all->count = all->count / r->options.draws * length;
@@ -139,7 +139,7 @@ static hilo_tensor *first_draws(const run *r, hilo_tensor *all, int64_t length) 
   return all;
 }
 
-static hilo_draws *collect_draws(arena *a, const run *r, int64_t length) {
+static hilo_draws *collect_draws(arena *a, const sampler_run *r, int64_t length) {
   size_t count = recorded_count(&r->sampler->model);
   const char **names = NEW_ARRAY(a, const char *, count + STATISTIC_COUNT);
   hilo_tensor **arrays = NEW_ARRAY(a, hilo_tensor *, count + STATISTIC_COUNT);
@@ -187,7 +187,7 @@ static void free_status(void *status) { hilo_status_free(status); }
 
 static void sample(arena *a, void *state) {
   run_request *q = state;
-  run *r = &q->run;
+  sampler_run *r = &q->run;
   q->arena = a;
   settle_options(a, r);
   lend_data(a, r, q->data_count);
@@ -220,15 +220,15 @@ static void sample(arena *a, void *state) {
   fail_if(status_copy(failure));
 }
 
-hilo_draws *draws_so_far(arena *a, const run *r, int64_t steps) {
+hilo_draws *draws_so_far(arena *a, const sampler_run *r, int64_t steps) {
   hilo_draws *draws = collect_draws(a, r, max_i64(0, steps - r->options.warmup) / r->options.thin);
   arena_defer(a, release_draws, draws);
   return draws;
 }
 
 hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_options *options,
-                                 hilo_tensor *const *data, size_t data_count, const run **out_run,
-                                 hilo_draws **out_draws) {
+                                 hilo_tensor *const *data, size_t data_count,
+                                 const sampler_run **out_run, hilo_draws **out_draws) {
   *out_draws = NULL;
   REQUIRE_ARGUMENT(sampler);
   if (data_count) REQUIRE_ARGUMENT(data);
@@ -243,5 +243,6 @@ hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_option
 
 hilo_status *hilo_sampler_run(hilo_sampler *sampler, const hilo_sample_options *options,
                               hilo_tensor *const *data, size_t data_count, hilo_draws **out_draws) {
-  return sampler_run_exposed(sampler, options, data, data_count, &(const run *){0}, out_draws);
+  return sampler_run_exposed(sampler, options, data, data_count, &(const sampler_run *){0},
+                             out_draws);
 }

@@ -6,13 +6,13 @@
 #include "hilo/sampler.h"
 
 // hilo_sampler_run(), which also sets `*out_run` for as long as it may call `progress`.
-struct run;
+struct sampler_run;
 hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_options *options,
                                  hilo_tensor *const *data, size_t data_count,
-                                 const struct run **out_run, hilo_draws **out_draws);
+                                 const struct sampler_run **out_run, hilo_draws **out_draws);
 
 // The draws from the first `steps` of each chain, held by `a`. It moves them within the run's own
 // arrays, so it is only for a process that was forked from `progress`.
-hilo_draws *draws_so_far(arena *a, const struct run *r, int64_t steps);
+hilo_draws *draws_so_far(arena *a, const struct sampler_run *r, int64_t steps);
 
 #endif

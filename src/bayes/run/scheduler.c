@@ -11,7 +11,7 @@
 enum { SLICE_NANOSECONDS = 2000000, REPORT_NANOSECONDS = 50000000 };
 
 typedef struct scheduler {
-  const run *run;
+  const sampler_run *run;
   group_list groups;
   bool one_thread;  // for each launch, since the workers already fill the processors
   pthread_mutex_t lock;
@@ -26,15 +26,15 @@ typedef struct scheduler {
   hilo_status *failure;
 } scheduler;
 
-typedef struct worker {
+typedef struct chain_worker {
   scheduler *scheduler;
   pthread_t thread;
   hilo_stream **streams;  // one on each device
   chain_group *group;
-} worker;
+} chain_worker;
 
 static void run_time_slice(arena *scratch, void *state) {
-  const worker *w = state;
+  const chain_worker *w = state;
   hilo_launch_options launch = {.size = sizeof launch,
                                 .stream = w->streams[w->group->device],
                                 .one_thread = w->scheduler->one_thread};
@@ -55,7 +55,7 @@ static void put_back(scheduler *s, int index) {
 }
 
 static void *work(void *state) {
-  worker *w = state;
+  chain_worker *w = state;
   scheduler *s = w->scheduler;
   pthread_mutex_lock(&s->lock);
   while (!s->stopping && s->taken < s->queued) {
@@ -130,8 +130,9 @@ void schedule_chains(arena *scratch, chain *chains) {
                  .queue = NEW_ARRAY(scratch, int, groups.count),
                  .progress = NEW_ARRAY(scratch, hilo_progress, o->chains)};
   for (int i = 0; i < groups.count; i++) put_back(&s, i);
-  worker *workers = NEW_ARRAY(scratch, worker, count);
-  for (int i = 0; i < count; i++) workers[i] = (worker){&s, .streams = open_streams(scratch, o)};
+  chain_worker *workers = NEW_ARRAY(scratch, chain_worker, count);
+  for (int i = 0; i < count; i++)
+    workers[i] = (chain_worker){&s, .streams = open_streams(scratch, o)};
 
   int started = 0;
   pthread_mutex_lock(&s.lock);

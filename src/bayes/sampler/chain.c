@@ -29,7 +29,7 @@ double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *la
   return log_density;
 }
 
-chain chain_new(const run *r, int index) {
+chain chain_new(const sampler_run *r, int index) {
   uint64_t number = (uint64_t)r->options.first_chain + (uint64_t)index;
   return (chain){r, .progress = {index, 0, r->options.warmup, r->total_steps},
                  .seed = splitmix(splitmix(r->options.seed, 0), number),
@@ -235,7 +235,7 @@ static void note_drawn_position(chain *c, const double *standardized) {
 
 static void keep_draws(chain *c, const void *const *results, const double *statistics,
                        int64_t count) {
-  const run *r = c->run;
+  const sampler_run *r = c->run;
   int64_t thin = r->options.thin, since = c->progress.steps - r->options.warmup;
   int64_t first_row = thin - 1 - since % thin;
   int64_t first_draw = c->progress.chain * r->options.draws + since / thin;

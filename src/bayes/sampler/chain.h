@@ -10,27 +10,27 @@
 typedef struct checkpoint checkpoint;
 
 // What the chains share. Each writes only to its own rows of `values` and `statistics`.
-typedef struct run {
+typedef struct sampler_run {
   const hilo_sampler *sampler;
   hilo_sample_options options;  // with the defaults filled in
   int64_t total_steps;
   hilo_tensor *const *data;
-  placement *placements;  // one for each of the devices in `options`
-  placement host;         // only if the chains are batched
-  hilo_tensor **values;   // the draws of each recorded value, shaped (chain, draw, ...)
+  data_placement *placements;  // one for each of the devices in `options`
+  data_placement host;         // only if the chains are batched
+  hilo_tensor **values;        // the draws of each recorded value, shaped (chain, draw, ...)
   hilo_tensor *statistics[STATISTIC_COUNT];  // NULL for one that the kernel lacks
   checkpoint *checkpoint;                    // or NULL
-} run;
+} sampler_run;
 
 typedef struct chain {
-  const run *run;
+  const sampler_run *run;
   arena arena;
   hilo_progress progress;
   uint64_t seed;
-  const placement *probed_on;  // where chain_probe() runs
-  double *start;               // its first position; NULL until the chain has begun
-  double *state;               // indexed by STATE_*: see programs.h
-  void *memory;                // what the kernel carries from step to step
+  const data_placement *probed_on;  // where chain_probe() runs
+  double *start;                    // its first position; NULL until the chain has begun
+  double *state;                    // indexed by STATE_*: see programs.h
+  void *memory;                     // what the kernel carries from step to step
   metric metric;
   adaptation adaptation;
   arena *warmup_arena;
@@ -39,7 +39,7 @@ typedef struct chain {
   int64_t earlier_draws;  // kept from a checkpoint, if the chain had to repeat its warm-up
 } chain;
 
-chain chain_new(const run *r, int index);
+chain chain_new(const sampler_run *r, int index);
 void chain_free(void *c);  // in the form that arena_defer() takes
 
 // Makes room for the state of a chain that has taken `progress.steps`. It then counts as begun.

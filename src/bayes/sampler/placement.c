@@ -18,8 +18,9 @@ static hilo_buffer *lend_tensor(arena *owner, hilo_device *device, hilo_tensor *
   return buffer;
 }
 
-placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data, size_t count) {
-  placement p = {device, NEW_ARRAY(owner, hilo_buffer *, count), count};
+data_placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data,
+                          size_t count) {
+  data_placement p = {device, NEW_ARRAY(owner, hilo_buffer *, count), count};
   for (size_t i = 0; i < count; i++) p.data[i] = lend_tensor(owner, device, data[i]);
   return p;
 }
@@ -31,8 +32,8 @@ size_t argument_bytes(const hilo_signature *signature, size_t index) {
   return (size_t)count * hilo_dtype_size(shape.dtype);
 }
 
-hilo_buffer *placement_upload(arena *owner, const placement *p, const hilo_signature *signature,
-                              size_t index, const void *contents) {
+hilo_buffer *placement_upload(arena *owner, const data_placement *p,
+                              const hilo_signature *signature, size_t index, const void *contents) {
   hilo_buffer *buffer = NULL;
   fail_if(hilo_buffer_upload(p->device, hilo_signature_argument(signature, index)->shape, contents,
                              argument_bytes(signature, index), &buffer));
@@ -40,7 +41,7 @@ hilo_buffer *placement_upload(arena *owner, const placement *p, const hilo_signa
   return buffer;
 }
 
-hilo_buffer **placement_launch(arena *owner, const placement *p, hilo_executable *program,
+hilo_buffer **placement_launch(arena *owner, const data_placement *p, hilo_executable *program,
                                const hilo_launch_options *launch, hilo_buffer *const *leading) {
   const hilo_signature *signature = hilo_executable_signature(program);
   size_t count = hilo_signature_argument_count(signature), leading_count = count - p->data_count;

@@ -5,24 +5,25 @@
 #include "base/arena.h"
 #include "hilo/executable.h"
 
-typedef struct placement {
+typedef struct data_placement {
   hilo_device *device;
   hilo_buffer **data;  // the last arguments of every program
   size_t data_count;
-} placement;
+} data_placement;
 
 // Lends the tensors to the device for as long as `owner` lasts.
-placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data, size_t count);
+data_placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data,
+                          size_t count);
 
 size_t argument_bytes(const hilo_signature *signature, size_t index);
 
 // A buffer for argument number `index` of a program. `owner` holds it.
-hilo_buffer *placement_upload(arena *owner, const placement *p, const hilo_signature *signature,
-                              size_t index, const void *contents);
+hilo_buffer *placement_upload(arena *owner, const data_placement *p,
+                              const hilo_signature *signature, size_t index, const void *contents);
 
 // Launches a program on `leading`, the arguments that come before the data. `owner` holds the
 // results. If `launch` is NULL, the device's own stream is used.
-hilo_buffer **placement_launch(arena *owner, const placement *p, hilo_executable *program,
+hilo_buffer **placement_launch(arena *owner, const data_placement *p, hilo_executable *program,
                                const hilo_launch_options *launch, hilo_buffer *const *leading);
 
 #endif

@@ -71,6 +71,7 @@ static unsigned take_step(hilo_builder *b, const stepper *s, hilo_value row) {
                        .memory = hilo_get(b, s->memory)};
   t.key = splitmix_key(b, hilo_bitcast(b, s->steps[STEPS_SEED], HILO_U64), step);
   t.step_size = hilo_convert(b, hilo_exp(b, log_step), s->model->dtype);
+  t.has_width = true;
   t.width =
       adapt_width(b, s->target.metric->width, step, s->steps[STEPS_WARMUP], hilo_exp(b, log_step));
   hilo_value statistics[STATISTIC_COUNT];

@@ -56,15 +56,15 @@ static int64_t choose_batch(arena *scratch, hilo_device *device, const hilo_modu
   return hilo_module_has_custom_calls(expanded) ? 1 : preferred;
 }
 
-typedef struct compilation {
+typedef struct compile_job {
   hilo_device *device;
   const hilo_module *module;
   hilo_executable **out_executable;
   hilo_status *status;
-} compilation;
+} compile_job;
 
 static void *compile(void *state) {
-  compilation *c = state;
+  compile_job *c = state;
   c->status = hilo_executable_compile(c->device, c->module, NULL, c->out_executable);
   return NULL;
 }
@@ -72,8 +72,8 @@ static void *compile(void *state) {
 // The probe is the smaller program, and compiles on a second thread. If both fail, its error is the
 // one to report, since it is about the model alone.
 static void compile_programs(hilo_sampler *s, const hilo_module *probe_module) {
-  compilation probe = {s->host, probe_module, &s->probe, NULL};
-  compilation advance = {s->device, s->program.module, &s->advance, NULL};
+  compile_job probe = {s->host, probe_module, &s->probe, NULL};
+  compile_job advance = {s->device, s->program.module, &s->advance, NULL};
   pthread_t helper;
   bool has_helper = hilo_client_threads(hilo_device_client(s->device)) > 1 &&
                     thread_start(&helper, compile, &probe);

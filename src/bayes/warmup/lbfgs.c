@@ -12,7 +12,7 @@
 
 enum { HISTORY = 6 };
 
-typedef struct optimizer {
+typedef struct lbfgs {
   objective objective;
   int budget;
   lbfgs_point here, next;
@@ -20,7 +20,7 @@ typedef struct optimizer {
   int count;                        // of the moves that have shown curvature
   double *moves[HISTORY],
       *gradient_changes[HISTORY];  // changes in position and in minus the gradient
-} optimizer;
+} lbfgs;
 
 static lbfgs_point lbfgs_point_new(arena *a, int64_t size) {
   return (lbfgs_point){0, NEW_ARRAY(a, double, size), NEW_ARRAY(a, double, size)};
@@ -33,7 +33,7 @@ static void lbfgs_point_copy(lbfgs_point *to, lbfgs_point from, int64_t size) {
 }
 
 // The two-loop recursion.
-static void choose_direction(optimizer *c) {
+static void choose_direction(lbfgs *c) {
   int64_t size = c->objective.size;
   double *d = memcpy(c->direction, c->here.gradient, (size_t)size * sizeof(double));
   double shares[HISTORY], curvatures[HISTORY], scale = 1;
@@ -55,7 +55,7 @@ static void choose_direction(optimizer *c) {
 }
 
 // Backtracking: sets `next` to a higher point along the direction, if it finds one.
-static bool search_line(optimizer *c) {
+static bool search_line(lbfgs *c) {
   enum { MOST_TRIES = 12 };
   int64_t size = c->objective.size;
   double largest = 0;
@@ -76,7 +76,7 @@ static bool search_line(optimizer *c) {
   return false;
 }
 
-static void remember_move(optimizer *c) {
+static void remember_move(lbfgs *c) {
   int64_t size = c->objective.size;
   double *move = c->moves[c->count % HISTORY], *change = c->gradient_changes[c->count % HISTORY];
   for (int64_t i = 0; i < size; i++) {
@@ -91,12 +91,12 @@ int lbfgs_approach_mode(arena *scratch, objective f, int budget, lbfgs_point *at
   // mode, and a fall into a funnel gains less than this.
   const double least_gain = (double)f.size + 5;
   enum { PATIENCE = 8 };
-  optimizer c = {f,
-                 budget,
-                 lbfgs_point_new(scratch, f.size),
-                 lbfgs_point_new(scratch, f.size),
-                 NEW_ARRAY(scratch, double, f.size),
-                 .longest_move = 1};
+  lbfgs c = {f,
+             budget,
+             lbfgs_point_new(scratch, f.size),
+             lbfgs_point_new(scratch, f.size),
+             NEW_ARRAY(scratch, double, f.size),
+             .longest_move = 1};
   for (int k = 0; k < HISTORY; k++) {
     c.moves[k] = NEW_ARRAY(scratch, double, f.size);
     c.gradient_changes[k] = NEW_ARRAY(scratch, double, f.size);

@@ -30,13 +30,13 @@ typedef struct keyed_row {
   int row;
 } keyed_row;
 
-typedef struct sorter {
+typedef struct row_sorter {
   arena *arena;
   const csv_file *file;
   keyed_row *rows;
   int count;
   bool *is_index;
-} sorter;
+} row_sorter;
 
 bool is_chain_header(const char *name) {
   for (int i = 0; i < COUNT_OF(kConventions); i++) {
@@ -52,7 +52,7 @@ static int find_column(const csv_file *file, const char *name) {
   return -1;
 }
 
-static const char *cell_of(const sorter *s, int place, int column) {
+static const char *cell_of(const row_sorter *s, int place, int column) {
   return csv_cell(s->file, s->rows[place].row, column);
 }
 
@@ -63,14 +63,14 @@ static double whole_number(const char *cell) {
   return *cell && !*end && isfinite(number) && number == floor(number) ? number : NAN;
 }
 
-static bool holds_whole_numbers(const sorter *s, int column) {
+static bool holds_whole_numbers(const row_sorter *s, int column) {
   for (int i = 0; column >= 0 && i < s->count; i++) {
     if (isnan(whole_number(cell_of(s, i, column)))) return false;
   }
   return column >= 0;
 }
 
-static bool holds_words(const sorter *s, int column) {
+static bool holds_words(const row_sorter *s, int column) {
   for (int i = 0; i < s->count; i++) {
     if (strspn(cell_of(s, i, column), "0123456789+-.")) return false;
   }
@@ -78,7 +78,7 @@ static bool holds_words(const sorter *s, int column) {
 }
 
 // Chains that have names and not numbers keep the order in which they appear.
-static void label_chains(const sorter *s, int column) {
+static void label_chains(const row_sorter *s, int column) {
   bool is_numbered = holds_whole_numbers(s, column);
   table firsts = {0};
   for (int i = 0; i < s->count; i++) {
@@ -95,7 +95,7 @@ static void label_chains(const sorter *s, int column) {
 }
 
 // ArviZ 1 names each row "(chain, draw)". False if the first column holds anything else.
-static bool label_by_pairs(const sorter *s) {
+static bool label_by_pairs(const row_sorter *s) {
   keyed_row *rows = COPY_ARRAY(s->arena, keyed_row, s->rows, s->count);
   for (int i = 0; i < s->count; i++) {
     const char *cell = cell_of(s, i, 0);
@@ -111,7 +111,7 @@ static bool label_by_pairs(const sorter *s) {
   return s->count;
 }
 
-static const convention *find_convention(const sorter *s, bool is_stan_style, int *out_column) {
+static const convention *find_convention(const row_sorter *s, bool is_stan_style, int *out_column) {
   int count = is_stan_style ? 1 : COUNT_OF(kConventions);
   for (const convention *c = kConventions; c < kConventions + count; c++) {
     int column = *out_column = find_column(s->file, c->chain);
@@ -135,18 +135,18 @@ static int by_key(const void *first, const void *second) {
 }
 
 // Without a `column`, each chain keeps the order of the file.
-static void number_draws(const sorter *s, int column) {
+static void number_draws(const row_sorter *s, int column) {
   for (int i = 0; i < s->count; i++) {
     s->rows[i].draw = column < 0 ? s->rows[i].row : whole_number(cell_of(s, i, column));
   }
 }
 
-static void sort_rows(const sorter *s) {
+static void sort_rows(const row_sorter *s) {
   qsort(s->rows, (size_t)s->count, sizeof *s->rows, by_key);
 }
 
 // Whether the column rises along each chain, as one that counts rows or draws does.
-static bool counts_upwards(const sorter *s, int column) {
+static bool counts_upwards(const row_sorter *s, int column) {
   if (!holds_whole_numbers(s, column)) return false;
   for (int i = 1; i < s->count; i++) {
     if (s->rows[i].chain != s->rows[i - 1].chain) continue;
@@ -156,7 +156,7 @@ static bool counts_upwards(const sorter *s, int column) {
   return true;
 }
 
-static void sort_into_chains(const sorter *s, bool is_stan_style, bool is_long) {
+static void sort_into_chains(const row_sorter *s, bool is_stan_style, bool is_long) {
   int chain_column = -1, order = -1;
   const convention *c = find_convention(s, is_stan_style, &chain_column);
   if (chain_column < 0 && label_by_pairs(s)) {
@@ -183,7 +183,7 @@ static void sort_into_chains(const sorter *s, bool is_stan_style, bool is_long) 
   }
 }
 
-static void mark_row_names(const sorter *s) {
+static void mark_row_names(const row_sorter *s) {
   const csv_row *header = &s->file->header;
   for (int i = 0; i < header->count; i++) {
     bool is_near_start = i < 2;  // a table that was read and saved again has two such columns
@@ -195,7 +195,7 @@ static void mark_row_names(const sorter *s) {
 }
 
 // As ggmcmc, tidybayes and pandas' melt() name them.
-static void find_long_columns(const sorter *s, chain_rows *found) {
+static void find_long_columns(const row_sorter *s, chain_rows *found) {
   static const char *const kPairs[][2] = {
       {"parameter", "value"}, {".variable", ".value"}, {"variable", "value"}};
   for (int i = 0; s->count && i < COUNT_OF(kPairs); i++) {
@@ -207,7 +207,7 @@ static void find_long_columns(const sorter *s, chain_rows *found) {
 }
 
 // The number of rows from `place` that belong to its chain, or to its draw.
-static int run_length(const sorter *s, int place, bool of_draw) {
+static int run_length(const row_sorter *s, int place, bool of_draw) {
   const keyed_row *first = &s->rows[place], *end = first;
   while (end < s->rows + s->count && end->chain == first->chain &&
          (!of_draw || end->draw == first->draw)) {
@@ -216,7 +216,7 @@ static int run_length(const sorter *s, int place, bool of_draw) {
   return (int)(end - first);
 }
 
-static void check_draws_are_alike(const sorter *s, const chain_rows *found) {
+static void check_draws_are_alike(const row_sorter *s, const chain_rows *found) {
   for (int place = 0; place < s->count; place += found->rows_per_draw) {
     int count = run_length(s, place, true), names = found->name_column;
     bool is_alike = count == found->rows_per_draw;
@@ -239,8 +239,8 @@ static void check_draws_are_alike(const sorter *s, const chain_rows *found) {
 
 chain_rows find_chain_rows(arena *a, const csv_file *file, int first, bool is_stan_style) {
   int count = file->rows.count - first;
-  sorter s = {a, file, NEW_ARRAY(a, keyed_row, count), count,
-              NEW_ARRAY(a, bool, file->header.count)};
+  row_sorter s = {a, file, NEW_ARRAY(a, keyed_row, count), count,
+                  NEW_ARRAY(a, bool, file->header.count)};
   for (int i = 0; i < count; i++) s.rows[i].row = first + i;
   chain_rows found = {
       .rows_per_draw = 1, .name_column = -1, .value_column = -1, .is_index = s.is_index};

@@ -10,12 +10,12 @@
 #include "draws/files/notes.h"
 #include "ir/tensor.h"
 
-typedef struct column {
+typedef struct draw_column {
   const hilo_tensor *array;
   int64_t element, stride;  // in one draw, and from one draw to the next
-} column;
+} draw_column;
 
-typedef LIST(column) column_list;
+typedef LIST(draw_column) column_list;
 
 static dims shape_of_draw(const hilo_tensor *array) {
   return dims_from(array->shape.dims + 2, array->shape.rank - 2);
@@ -26,7 +26,8 @@ static void add_columns(text *header, column_list *columns, const char *name,
   dims shape = shape_of_draw(array);
   text label = {.arena = header->arena};
   for (int64_t i = 0, count = dims_product(shape); i < count; i++) {
-    PUSH(header->arena, *columns, (column){array, label_column(&label, name, shape, i), count});
+    PUSH(header->arena, *columns,
+         (draw_column){array, label_column(&label, name, shape, i), count});
     text_put(header, ",");
     csv_put_text(header, label.data);
   }
@@ -88,7 +89,7 @@ void draws_write_csv(arena *a, output_file *out, const hilo_draws *draws) {
     if (draw == chains * length) break;
     line.length = 0;
     text_printf(&line, "%" PRId64, draw / length + 1);
-    for (const column *c = columns.at; c < columns.at + columns.count; c++) {
+    for (const draw_column *c = columns.at; c < columns.at + columns.count; c++) {
       put_number(&line, c->array, draw * c->stride + c->element);
     }
   }

@@ -181,17 +181,17 @@ hilo_status *hilo_draws_load(const char *const *paths, size_t count, hilo_draws 
   return attempt(load, &(loading){.paths = paths, .count = count, .out_draws = out_draws});
 }
 
-typedef struct saving {
+typedef struct draws_saving {
   const hilo_draws *draws;
   const char *path;
-} saving;
+} draws_saving;
 
 static void save(arena *a, void *state) {
-  const saving *s = state;
+  const draws_saving *s = state;
   if (!s->draws || !s->path) fail(HILO_INVALID, "the draws to save, or their path, are NULL");
   draws_write(a, output_prepare(a, s->path), s->draws);
 }
 
 hilo_status *hilo_draws_save(const hilo_draws *draws, const char *path) {
-  return attempt(save, &(saving){draws, path});
+  return attempt(save, &(draws_saving){draws, path});
 }

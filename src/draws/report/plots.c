@@ -33,7 +33,7 @@ static void mark_divergences(const canvas *c, plot *p, const double *x, const do
 }
 
 // A long chain keeps the extremes of each short stretch, so that no excursion is lost.
-void plot_trace(const canvas *c, series s) {
+void plot_trace(const canvas *c, plot_series s) {
   enum { STRETCHES = 350 };
   int64_t length = c->summary->length, stretch = divide_up(length, STRETCHES);
   plot p = {c->out, 520, HEIGHT, .x = {{0, (double)length}, NULL, true},
@@ -59,7 +59,8 @@ void plot_trace(const canvas *c, series s) {
 }
 
 // A histogram smoothed by a Gaussian of Silverman's width, and corrected at its edges.
-static void estimate_density(const double *x, int64_t count, range r, double sd, double *out_y) {
+static void estimate_density(const double *x, int64_t count, plot_range r, double sd,
+                             double *out_y) {
   double bin = (r.high - r.low) / BINS, counts[BINS] = {0};
   double width = fmax(0.5, sd * pow((double)count, -0.2) / bin);
   for (int64_t i = 0; i < count; i++) {
@@ -77,14 +78,14 @@ static void estimate_density(const double *x, int64_t count, range r, double sd,
 }
 
 static void draw_density(plot *p, const double *y) {
-  range r = p->x.range;
+  plot_range r = p->x.range;
   for (int i = 0; i < BINS; i++) path_line(p, r.low + (r.high - r.low) * (i + 0.5) / BINS, y[i]);
   path_end(p);
 }
 
-void plot_density(const canvas *c, series s) {
+void plot_density(const canvas *c, plot_series s) {
   int64_t length = c->summary->length;
-  range r = range_of(s.values, count_draws(c));
+  plot_range r = range_of(s.values, count_draws(c));
   double bulk = s.estimate->q95 - s.estimate->q5;
   if (bulk > 0) {  // far outliers would flatten the rest
     r = range_of(
@@ -115,7 +116,7 @@ static int by_rank(const void *first, const void *second) {
 }
 
 // A histogram for each chain, of its draws' ranks among all draws. Ties take their mean rank.
-void plot_ranks(const canvas *c, series s) {
+void plot_ranks(const canvas *c, plot_series s) {
   enum { BARS = 20 };
   int64_t count = count_draws(c), length = c->summary->length;
   arena *sorting = arena_child(c->out->arena);
@@ -154,7 +155,7 @@ void plot_ranks(const canvas *c, series s) {
   plot_end(&p);
 }
 
-void plot_pair(const canvas *c, series x, series y) {
+void plot_pair(const canvas *c, plot_series x, plot_series y) {
   int64_t count = count_draws(c), length = c->summary->length;
   plot p = {c->out, 270, 220, .x = {range_of(x.values, count), x.name, true},
             .y = {range_of(y.values, count), y.name, true}};
@@ -179,7 +180,7 @@ void plot_energy(const canvas *c, const double *energy, int chain) {
     x[i] = energy[i] - mean;
     x[n + i] = i ? energy[i] - energy[i - 1] : 0;
   }
-  range r = range_of(x, 2 * n);
+  plot_range r = range_of(x, 2 * n);
   for (int k = 0; k < 2; k++) {
     double sd = sqrt(sum_of_products(x + k * n, x + k * n, n) / (double)n);
     estimate_density(x + k * n, n, r, sd, y + k * BINS);

@@ -6,11 +6,11 @@
 
 enum { MOST_CHAINS_PLOTTED = 8 };  // each has a colour: the class "c0", and so on
 
-typedef struct series {
+typedef struct plot_series {
   const char *name;
   const double *values;
   const hilo_estimate *estimate;
-} series;
+} plot_series;
 
 typedef struct canvas {
   text *out;
@@ -19,10 +19,10 @@ typedef struct canvas {
   const double *divergent;  // or NULL
 } canvas;
 
-void plot_trace(const canvas *c, series s);
-void plot_density(const canvas *c, series s);
-void plot_ranks(const canvas *c, series s);
-void plot_pair(const canvas *c, series x, series y);
+void plot_trace(const canvas *c, plot_series s);
+void plot_density(const canvas *c, plot_series s);
+void plot_ranks(const canvas *c, plot_series s);
+void plot_pair(const canvas *c, plot_series x, plot_series y);
 void plot_energy(const canvas *c, const double *energy, int chain);
 
 // Every scalar's R-hat against its effective sample size.

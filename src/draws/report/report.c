@@ -76,10 +76,10 @@ static void put_tables(text *out, const hilo_summary *s) {
   put_table(out, chains);
 }
 
-static series read_series(arena *a, const hilo_summary *s, const summary_row *row) {
+static plot_series read_series(arena *a, const hilo_summary *s, const summary_row *row) {
   double *values = NEW_ARRAY(a, double, s->chain_count * s->length);
   gather_scalars(hilo_draws_array(s->draws, row->array), row->element, 1, values);
-  return (series){row_name(a, s, row), values, &row->estimate};
+  return (plot_series){row_name(a, s, row), values, &row->estimate};
 }
 
 static void put_traces(const canvas *c) {
@@ -97,7 +97,7 @@ static void put_traces(const canvas *c) {
     text_put(out, "<span class=\"key\"><b class=\"divergent\">&#9679;</b> divergence</span>");
   text_put(out, "</p>\n");
   for (int i = 0; i < rows.count; i++) {
-    series s = read_series(out->arena, c->summary, rows.at[i]);
+    plot_series s = read_series(out->arena, c->summary, rows.at[i]);
     summary_table t = tabulate_rows(out->arena, c->summary, (row_list){&rows.at[i], 1, 1});
     text_printf(out, "<h3>%s", html_escape(out->arena, s.name));
     for (int k = 1; k < t.columns; k++) {
@@ -116,7 +116,7 @@ static void put_traces(const canvas *c) {
 
 // Plots a skewed positive scalar by its logarithm, since only then does a scale parameter's funnel
 // show.
-static series unskew(const canvas *c, series s) {
+static plot_series unskew(const canvas *c, plot_series s) {
   if (!(s.estimate->q95 > 8 * s.estimate->q5)) return s;
   int64_t count = c->summary->chain_count * c->summary->length;
   double *logarithms = NEW_ARRAY(c->out->arena, double, count);
@@ -124,7 +124,7 @@ static series unskew(const canvas *c, series s) {
     if (s.values[i] <= 0) return s;
     logarithms[i] = log(s.values[i]);
   }
-  return (series){.name = arena_printf(c->out->arena, "log %s", s.name), .values = logarithms};
+  return (plot_series){.name = arena_printf(c->out->arena, "log %s", s.name), .values = logarithms};
 }
 
 static void put_pairs(const canvas *c) {
@@ -133,7 +133,7 @@ static void put_pairs(const canvas *c) {
   begin_section(c->out, "Pairs",
                 "A thin ridge or a funnel is hard to sample. Divergences that gather in one place "
                 "show where the trouble is.");
-  series all[MOST_PAIRED];
+  plot_series all[MOST_PAIRED];
   text_put(c->out, "<div class=\"four\">");
   for (int y = 0; y < rows.count; y++) {
     all[y] = unskew(c, read_series(c->out->arena, c->summary, rows.at[y]));

@@ -18,14 +18,14 @@ const char *html_escape(arena *a, const char *content) {
   return text_string(&out);
 }
 
-range range_of(const double *x, int64_t count) {
-  range r = {INFINITY, -INFINITY};
+plot_range range_of(const double *x, int64_t count) {
+  plot_range r = {INFINITY, -INFINITY};
   for (int64_t i = 0; i < count; i++) {
-    if (fabs(x[i]) < DBL_MAX / 4) r = (range){fmin(r.low, x[i]), fmax(r.high, x[i])};
+    if (fabs(x[i]) < DBL_MAX / 4) r = (plot_range){fmin(r.low, x[i]), fmax(r.high, x[i])};
   }
-  if (r.low > r.high) return (range){0, 1};
+  if (r.low > r.high) return (plot_range){0, 1};
   double margin = isnormal((r.high - r.low) / 1e6) ? 0 : fmax(1, fabs(r.low) / 2);
-  return (range){r.low - margin, r.high + margin};
+  return (plot_range){r.low - margin, r.high + margin};
 }
 
 static double left_edge(const plot *p) {
@@ -36,7 +36,7 @@ static double bottom_edge(const plot *p) {
   return p->height - (p->x.has_ticks ? TICK_HEIGHT : TOP) - (p->x.label ? LABEL : 0);
 }
 
-static double place(range r, double value, double start, double end) {
+static double place(plot_range r, double value, double start, double end) {
   return start + (end - start) * fmin(1, fmax(0, (value - r.low) / (r.high - r.low)));
 }
 
@@ -47,7 +47,7 @@ static double across(const plot *p, double x) {
 static double down(const plot *p, double y) { return place(p->y.range, y, bottom_edge(p), TOP); }
 
 // Two to five round numbers, each with a line of the grid.
-static void draw_ticks(const plot *p, range r, bool is_x) {
+static void draw_ticks(const plot *p, plot_range r, bool is_x) {
   enum { MOST_TICKS = 6 };
   double rough = (r.high - r.low) / 4.9, unit = pow(10, floor(log10(rough)));
   double step = unit * (rough <= 2 * unit ? 2 : rough <= 5 * unit ? 5 : 10);

@@ -7,23 +7,23 @@
 
 #include "base/text.h"
 
-typedef struct range {
+typedef struct plot_range {
   double low, high;
-} range;
+} plot_range;
 
 // Of the finite values, and never empty.
-range range_of(const double *x, int64_t count);
+plot_range range_of(const double *x, int64_t count);
 
-typedef struct axis {
-  range range;
+typedef struct plot_axis {
+  plot_range range;
   const char *label;  // optional
   bool has_ticks;
-} axis;
+} plot_axis;
 
 typedef struct plot {
   text *out;
   int width, height;
-  axis x, y;
+  plot_axis x, y;
   bool is_drawing;  // the path has a point to go on from
 } plot;
 

@@ -59,14 +59,14 @@ static void list_rows(hilo_summary *s) {
   }
 }
 
-typedef struct worker {
+typedef struct summary_worker {
   estimator *estimator;
   double *values;
-} worker;
+} summary_worker;
 
 static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scratch) {
   hilo_summary *s = summary;
-  const worker *w = scratch;
+  const summary_worker *w = scratch;
   end = min_i64(end * BLOCK, s->row_count);
   for (int64_t at = begin * BLOCK; at < end;) {
     const summary_row *first = &s->rows[at];
@@ -85,10 +85,10 @@ static void estimate_rows(arena *a, hilo_summary *s, int threads) {
   int64_t draws = s->chain_count * s->length, blocks = divide_up(s->row_count, BLOCK);
   if (!blocks) return;
   threads = (int)clamp_i64(1, s->row_count * draws / VALUES_PER_THREAD, min_i64(threads, blocks));
-  worker *workers = NEW_ARRAY(a, worker, threads);
+  summary_worker *workers = NEW_ARRAY(a, summary_worker, threads);
   for (int i = 0; i < threads; i++) {
-    workers[i] = (worker){estimator_create(a, s->chain_count, s->length),
-                          NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws)};
+    workers[i] = (summary_worker){estimator_create(a, s->chain_count, s->length),
+                                  NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws)};
   }
   pool *team = pool_create(threads);
   if (!team) fail_with(status_out_of_memory());
