@@ -11,6 +11,7 @@
 #include "builder/request.h"
 #include "builder/scopes.h"
 #include "rewrite/captures.h"
+#include "rewrite/while.h"
 
 static const hilo_value kNothing = {0};
 
@@ -209,13 +210,13 @@ hilo_value hilo_begin_for(hilo_builder *b, hilo_value start, hilo_value limit) {
   return BUILD(b, begin_for, OPERANDS(start, limit));
 }
 
-static hilo_value begin_while(hilo_builder *b, const op_request *r) {
+static hilo_value open_condition(hilo_builder *b, const op_request *r) {
   (void)r;
   open_block(b, SCOPE_CONDITION, NULL);
   return kNothing;
 }
 
-void hilo_begin_while(hilo_builder *b) { BUILD(b, begin_while, 0); }
+void hilo_begin_while(hilo_builder *b) { BUILD(b, open_condition, 0); }
 
 static hilo_value begin_do(hilo_builder *b, const op_request *r) {
   scope *condition = innermost(b, SCOPE_CONDITION, "hilo_begin_while()");
@@ -322,13 +323,9 @@ static hilo_value finish_loop(hilo_builder *b, const op_request *r) {
   variable_list carried = variables_set_in(b, leave_block(b));
   declare_carries(b, loop, carried);
   ir_block *body = end_loop_block(b, loop, values_at_end(b, loop, carried, 0), carried.count);
-  ir_block *regions[] = {end_condition(b, loop, carried), body};
-  write_all(b, carried,
-            ir_append(&b->ir, &(ir_draft){.code = OP_WHILE,
-                                          .operands = values_at_end(b, NULL, carried, 0),
-                                          .operand_count = carried.count,
-                                          .regions = regions,
-                                          .region_count = 2}));
+  ir_block *condition = end_condition(b, loop, carried);
+  value_list initial = {values_at_end(b, NULL, carried, 0), carried.count, carried.count};
+  write_all(b, carried, append_while(&b->ir, &(while_loop){.initial = initial, condition, body}));
   return kNothing;
 }
 

@@ -16,7 +16,6 @@ static ir_block *begin_region(ir_builder *b, while_loop *loop) {
   int count = loop->initial.count;
   ir_block *region = ir_begin_block(b, ir_types_of(b->arena, loop->initial.at, count), count);
   loop->carries = region->arguments;
-  loop->capacity = 0;
   return region;
 }
 
@@ -42,25 +41,6 @@ while_loop begin_range_loop(ir_builder *b, ir_value *start, ir_value *limit,
 while_loop begin_counted_loop(ir_builder *b, int64_t trips, ir_value *const *initial, int count) {
   ir_value *zero = emit_index(b, 0);
   return begin_range_loop(b, zero, emit_index(b, trips), initial, count);
-}
-
-// Returns the new capacity.
-static int extend_region(ir_builder *b, ir_block *region, int capacity, const ir_type *type) {
-  int count = region->argument_count++;
-  ir_value argument = {type, NULL, region, count, b->function->value_count++, b->location};
-  region->arguments =
-      arena_grow(b->arena, (void *)region->arguments, count, &capacity, sizeof(ir_value *));
-  region->arguments[count] = COPY_ARRAY(b->arena, ir_value, &argument, 1);
-  return capacity;
-}
-
-ir_value *extend_while(ir_builder *b, while_loop *loop, ir_value *initial) {
-  PUSH(b->arena, loop->initial, initial);
-  if (loop->body) extend_region(b, loop->body, loop->capacity, initial->type);
-  loop->capacity = extend_region(b, loop->condition, loop->capacity, initial->type);
-  const ir_block *open = loop->body ? loop->body : loop->condition;
-  loop->carries = open->arguments + hidden_count(loop);
-  return open->arguments[open->argument_count - 1];
 }
 
 void end_body(ir_builder *b, while_loop *loop, ir_value *const *next) {

@@ -14,7 +14,6 @@ typedef struct while_loop {
   ir_value *index;     // in the body of a counted loop; it is not among `carries`
   value_list initial;
   ir_block *condition, *body;
-  int capacity;  // of each region's array of arguments, once extend_while() has grown it
 } while_loop;
 
 // Opens the condition.
@@ -29,14 +28,11 @@ while_loop begin_range_loop(ir_builder *b, ir_value *start, ir_value *limit,
                             ir_value *const *initial, int count);
 while_loop begin_counted_loop(ir_builder *b, int64_t trips, ir_value *const *initial, int count);
 
-// Gives the loop one more carry while a region is open, and returns it as that region sees it.
-// `initial` comes from outside the loop.
-ir_value *extend_while(ir_builder *b, while_loop *loop, ir_value *initial);
-
 // Closes the body with the carries for the next trip, appends the loop, and returns the last ones.
 ir_value **end_while(ir_builder *b, while_loop *loop, ir_value *const *next);
 
-// The same in two steps, for a caller that first looks at the finished body.
+// The same in two steps, for a caller that first looks at the finished body. The second also serves
+// one that learns the carries only at the end, and has filled in `initial` and both regions itself.
 void end_body(ir_builder *b, while_loop *loop, ir_value *const *next);
 ir_value **append_while(ir_builder *b, const while_loop *loop);
 
