@@ -1,7 +1,13 @@
-// A broad step is launched on the whole GPU, and a loop or a branch that holds one runs on the
-// host. The steps between two such are a *run*: one kernel of one block or one thread, with its
-// loops and branches inside. A tiny value that outlives its run waits in a *spill slot* in the
-// workspace.
+// The host function of a GPU program, and the choice of what goes into each kernel.
+//
+// A step with enough parallelism is launched on the whole grid. A loop or a branch that holds such
+// a step runs on the host. All the small steps between two launches share one *serial kernel*, of
+// one block or one thread, with their loops and branches inside it. A tiny value that is needed
+// after its serial kernel is spilled to a slot in the workspace.
+//
+//   s = sum(x)         over 10^6      launches on the grid
+//   t = newton(s)      a small loop   one serial kernel, which spills t
+//   y = x * t          over 10^6      a launch on the grid
 //
 // The host itself knows only its loops' counters and what follows from them. Kernels get those as
 // parameters, so a counted loop reads nothing back.
@@ -12,7 +18,7 @@
 #include "compile/math/arithmetic.h"
 #include "rewrite/induction.h"
 
-enum { MOST_INPUTS = 1000 };  // a run ends once it has so many
+enum { MOST_INPUTS = 1000 };  // a serial kernel ends once it has so many
 
 typedef struct host {
   thread_group threads;  // first, so that the two convert
@@ -23,7 +29,7 @@ typedef struct host {
   int64_t *spill_slots;  // by value id: an offset in the workspace
   int64_t decision;      // the offset of what the host reads
 
-  // Of the open run.
+  // Of the serial kernel that is being built.
   LIST(const ir_value *) made;
   int end;     // the time of its last step
   int inputs;  // at least as many as its kernel has parameters
@@ -58,11 +64,12 @@ static void spill(emitter *e, const ir_type *type, lir_node *const *elements, in
                    NULL);
 }
 
-// ---- Runs.
+// ---- Serial kernels.
 
 static bool is_in_serial_kernel(const host *h) { return h->threads.level != WHOLE_GRID; }
 
-// A run that begins at step `s` gets a block if any of its steps has work for one.
+// Begins a serial kernel at step `s`, unless one is open. It gets a whole block if any of its steps
+// has work for one.
 static void enter_serial_kernel(host *h, const step *s) {
   enum { THREAD_WORK = 32 };
   h->end = s->regions && needs_grid(h, s) ? s->begin : s->end;
@@ -124,8 +131,8 @@ static void add_to_serial_kernel(host *h, const step *s) {
   for (int i = 0; i < s->sinks.count; i++) note_results(h, s->sinks.at[i].op);
 }
 
-// ---- Control flow. A tiny value crosses through the spill slot of the result that it will become,
-// and the chunks that stand for it on the host are dummies.
+// ---- Control flow. A tiny carry or result passes through the spill slot of the op's result. On
+// the host, dummy chunks stand for it.
 
 static bool is_counter(const plan *p, const step *control, int i, int64_t *out_start,
                        int64_t *out_step) {
@@ -156,7 +163,8 @@ static nodes decide(host *h, const ir_value *value) {
   return (nodes){COPY_ARRAY(h->threads.e.lir->arena, lir_node *, &x, 1), 1, 1};
 }
 
-// All are read before any is written, since they may be read from the same spill_slots.
+// Spills the tiny values that enter or leave a region. All are read before any is written, since
+// they may come from the same slots.
 static void spill_crossing(host *h, const step *control, ir_value *const *values) {
   emitter *e = &h->threads.e;
   int count = control->op->result_count;
@@ -192,7 +200,7 @@ static nodes host_chunks(emitter *e, const step *control, bool entering) {
   return chunks;
 }
 
-// From a loop or a branch itself: emit_host_block() sends what its regions give.
+// Sends the operands of a loop or a branch. What its regions return is sent by finish_block().
 static nodes send_from_host(emitter *e, ir_value *const *values, int count) {
   (void)count;
   host *h = (host *)e;
@@ -319,7 +327,8 @@ void emit_host(lir *l, const plan *p, const element_plans *elements, int64_t blo
   begin_entry(e, l, p, &kHostBackend, &code->host);
   e->profile = profile;
   h.threads.stop = context_field(e, offsetof(gpu_context, stop));
-  // The arrays of addresses are the host's, so no kernel may look one up for itself.
+  // The arrays of addresses are in the host's memory, so kernels must get each address as a
+  // parameter.
   for (int i = 0; i < p->buffers.count; i++) {
     if (p->buffers.at[i]->kind != BUFFER_WORKSPACE)
       e->addresses[i] = buffer_address(e, p->buffers.at[i]);

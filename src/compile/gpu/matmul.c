@@ -1,6 +1,6 @@
-// Contractions. A block sums a tile of the result in registers, from slabs of the operands that it
-// copies to shared memory through element(), so any view is free. A large one also gets a call of
-// the context's `gemm`, and which of the two runs is decided when the program does.
+// Contractions on a GPU. A block sums a tile of the result in registers, from slabs of the operands
+// that it copies to shared memory through element(), so any view is free. A large one also gets a
+// call of the context's `gemm`, which is used if cuBLAS is there at run time.
 #include <stddef.h>
 
 #include "compile/gpu/thread_group.h"
@@ -12,7 +12,7 @@ enum { SIDE = 16, EACH = 4, TILE = SIDE * EACH, SLAB = 16 };  // a block is SIDE
 enum { PITCH = TILE + 1 };            // of a slab's rows, so that a column is spread over the banks
 enum { BATCH, FREE, DEPTH, GROUPS };  // of an operand's axes
 
-typedef struct contraction {
+typedef struct gpu_matmul {
   thread_group *threads;
   lir *lir;
   const ir_op *op;
@@ -21,9 +21,9 @@ typedef struct contraction {
   int64_t sizes[2][GROUPS];
   dims shape;          // of the result: batches, rows and columns
   lir_node *partials;  // a result for each part of the depth, if it is split
-} contraction;
+} gpu_matmul;
 
-static lir_node *operand_element(const contraction *m, int side, const affine *at) {
+static lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
   affine position[HILO_MAX_RANK];
   for (int role = 0; role < GROUPS; role++) {
     dims axes = m->axes[side][role], sizes = dims_take(value_dims(m->op->operands[side]), axes);
@@ -33,7 +33,7 @@ static lir_node *operand_element(const contraction *m, int side, const affine *a
   return element(&m->threads->e, m->op->operands[side], position);
 }
 
-static void run_epilogue(const contraction *m, const affine *at, lir_node *sum) {
+static void run_epilogue(const gpu_matmul *m, const affine *at, lir_node *sum) {
   emitter *e = &m->threads->e;
   state_of(e, m->op->results[0])->forwarded = sum;
   e->elements = (table){0};
@@ -42,7 +42,7 @@ static void run_epilogue(const contraction *m, const affine *at, lir_node *sum) 
 
 // A thread for each element of the result. It adds up that element of each of `parts` results in
 // `sums`, or else works it out.
-static void emit_by_elements(const contraction *m, lir_node *sums, int64_t parts) {
+static void emit_by_elements(const gpu_matmul *m, lir_node *sums, int64_t parts) {
   lir *l = m->lir;
   int64_t count = dims_product(m->shape);
   begin_round(m->threads, count);
@@ -66,12 +66,12 @@ static void emit_by_elements(const contraction *m, lir_node *sums, int64_t parts
 
 // ---- Tiles.
 
-static affine thread_index(const contraction *m) {
+static affine thread_index(const gpu_matmul *m) {
   return affine_node(m->lir, m->threads->thread, 0, BLOCK_THREADS - 1);
 }
 
 // Beyond the operand, a slab holds zeros. Neighbouring threads read along the operand's last axis.
-static void copy_slab(const contraction *m, int side, const affine *which, affine slab,
+static void copy_slab(const gpu_matmul *m, int side, const affine *which, affine slab,
                       lir_node *to) {
   lir *l = m->lir;
   bool by_depth = dims_find(m->axes[side][DEPTH], m->op->operands[side]->type->rank - 1) >= 0;
@@ -95,7 +95,7 @@ static void copy_slab(const contraction *m, int side, const affine *which, affin
 }
 
 // A thread's rows, and its columns, are SIDE apart from `corner` on.
-static void multiply_slabs(const contraction *m, lir_node *const *slabs, const affine *corner,
+static void multiply_slabs(const gpu_matmul *m, lir_node *const *slabs, const affine *corner,
                            lir_node **sums) {
   lir *l = m->lir;
   for (int depth = 0; depth < SLAB; depth++) {
@@ -112,7 +112,7 @@ static void multiply_slabs(const contraction *m, lir_node *const *slabs, const a
 }
 
 // The sums pass through shared memory, so that the epilogue's code is there just once.
-static void finish_tile(const contraction *m, const affine *which, lir_node *shared,
+static void finish_tile(const gpu_matmul *m, const affine *which, lir_node *shared,
                         const affine *corner, lir_node *const *sums) {
   lir *l = m->lir;
   affine first = affine_add(l, corner[1], corner[0], TILE), column;
@@ -139,7 +139,7 @@ static void finish_tile(const contraction *m, const affine *which, lir_node *sha
 }
 
 // Where there are too few tiles to fill the GPU, each part of the depth has tiles of its own.
-static void emit_by_tiles(contraction *m) {
+static void emit_by_tiles(gpu_matmul *m) {
   enum { LEAST_SLABS = 16 };
   lir *l = m->lir;
   int64_t size = dtype_of(m->dtype)->size;
@@ -176,7 +176,7 @@ static void emit_by_tiles(contraction *m) {
 // ---- The library's product.
 
 // An operand's address, if it lies in memory as a batch of matrices at a place that the host knows.
-static lir_node *find_matrices(const contraction *m, int side, struct gpu_matrix *out_layout) {
+static lir_node *find_matrices(const gpu_matmul *m, int side, struct gpu_matrix *out_layout) {
   emitter *e = &m->threads->e;
   const ir_value *operand = m->op->operands[side];
   dims strides;
@@ -200,7 +200,7 @@ static lir_node *find_matrices(const contraction *m, int side, struct gpu_matrix
 }
 
 // Stores an operand as batches x free x depth.
-static lir_node *pack(const contraction *m, int side, struct gpu_matrix *out_layout) {
+static lir_node *pack(const gpu_matmul *m, int side, struct gpu_matrix *out_layout) {
   lir *l = m->lir;
   const ir_type *type = m->op->operands[side]->type;
   lir_node *packed = take_temporary(m->threads, type_bytes(type));
@@ -216,7 +216,7 @@ static lir_node *pack(const contraction *m, int side, struct gpu_matrix *out_lay
 }
 
 // An operand that must be packed first has to be used many times over, and not be huge.
-static bool suits_library(const contraction *m) {
+static bool suits_library(const gpu_matmul *m) {
   enum { LEAST_PRODUCTS = 1 << 22, LEAST_USES = 128, MOST_PACKED = 1 << 25 };
   if (m->threads->level != WHOLE_GRID || !dtype_is(m->dtype, KIND_FLOAT) ||
       (double)dims_product(m->shape) * (double)m->sizes[0][DEPTH] < LEAST_PRODUCTS)
@@ -232,7 +232,7 @@ static bool suits_library(const contraction *m) {
   return true;
 }
 
-static void emit_by_library(const contraction *m, const step *s) {
+static void emit_by_library(const gpu_matmul *m, const step *s) {
   emitter *e = &m->threads->e;
   gpu_product product = {dtype_of(m->dtype)->size, m->shape.at[0], m->shape.at[1], m->shape.at[2],
                          .depth = m->sizes[0][DEPTH]};
@@ -254,7 +254,7 @@ static void emit_by_library(const contraction *m, const step *s) {
 
 void emit_gpu_matmul(thread_group *g, const step *s) {
   lir *l = g->e.lir;
-  contraction m = {g, l, s->op, .dtype = s->op->results[0]->type->dtype};
+  gpu_matmul m = {g, l, s->op, .dtype = s->op->results[0]->type->dtype};
   dot_axes axes = dot_axes_of(s->op);
   for (int side = 0; side < 2; side++) {
     const dims groups[] = {axes.batch[side], axes.free[side], axes.contracting[side]};

@@ -1,5 +1,6 @@
-// Scatters. Updates that cannot meet get a thread each. Where many may, they are combined with
-// atomics, or the last is found with them; any other region takes them in order.
+// Scatters on a GPU. Updates that cannot hit the same element get a thread each. If many can, a
+// known combiner uses atomics, and an overwrite first finds the last update of each element with
+// atomics. With any other region, one thread takes the colliding updates in order.
 #include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
 
@@ -87,7 +88,8 @@ static bool overwrites(const ir_block *region) {
   return true;
 }
 
-// Each place that is written learns the number of its last update, which alone is then stored.
+// The first round finds, for each element, the number of its last update. The second stores only
+// that one.
 static void keep_last(thread_group *g, const ir_op *op) {
   enum { CLEAR, CLAIM, STORE, ROUNDS };
   lir *l = g->e.lir;

@@ -9,7 +9,7 @@
 
 enum { TILE_BITS = 11 };  // a block does all exchanges within a tile of items, between two launches
 
-typedef struct sorter {
+typedef struct gpu_sort {
   thread_group *threads;
   lir *lir;
   const ir_op *op;
@@ -18,10 +18,10 @@ typedef struct sorter {
   int64_t items;
   hilo_dtype key_dtype;
   lir_node **operands, *keys, *indices;
-} sorter;
+} gpu_sort;
 
 // The offset in a tensor whose rows have `length` of element `index` in the row of `item`.
-static affine offset_of(const sorter *s, lir_node *item, lir_node *index, int64_t length) {
+static affine offset_of(const gpu_sort *s, lir_node *item, lir_node *index, int64_t length) {
   lir *l = s->lir;
   affine at[3], row = affine_node(l, lir_with(l, LIR_LSHR, item, s->row_bits), 0,
                                   s->rows.outer * s->rows.inner - 1);
@@ -30,11 +30,11 @@ static affine offset_of(const sorter *s, lir_node *item, lir_node *index, int64_
   return position_offset(l, at, DIMS(s->rows.outer, length, s->rows.inner));
 }
 
-static lir_node *place_in_row(const sorter *s, lir_node *item) {
+static lir_node *place_in_row(const gpu_sort *s, lir_node *item) {
   return lir_with(s->lir, LIR_AND, item, (1LL << s->row_bits) - 1);
 }
 
-static lir_node **elements_of(const sorter *s, lir_node *item, lir_node *index) {
+static lir_node **elements_of(const gpu_sort *s, lir_node *item, lir_node *index) {
   lir_node **elements = NEW_ARRAY(s->lir->arena, lir_node *, s->op->operand_count);
   affine offset = offset_of(s, item, index, s->rows.length);
   for (int i = 0; i < s->op->operand_count; i++)
@@ -43,7 +43,7 @@ static lir_node **elements_of(const sorter *s, lir_node *item, lir_node *index) 
   return elements;
 }
 
-static lir_node *compare(const sorter *s, lir_node *const *x, lir_node *const *y) {
+static lir_node *compare(const gpu_sort *s, lir_node *const *x, lir_node *const *y) {
   lir_node **arguments = NEW_ARRAY(s->lir->arena, lir_node *, 2 * s->op->operand_count);
   for (int i = 0; i < 2 * s->op->operand_count; i++) arguments[i] = (i % 2 ? y : x)[i / 2];
   return apply_region(s->lir, s->op->regions[0], arguments, &s->threads->e.captures)[0];
@@ -51,7 +51,7 @@ static lir_node *compare(const sorter *s, lir_node *const *x, lir_node *const *y
 
 // In the merging of sorted runs of 2^`level`, the exchange of `pair` across 2^`bit` places. The
 // first exchange of a level mirrors the second run.
-static void exchange(const sorter *s, lir_node *pair, lir_node *level, lir_node *bit) {
+static void exchange(const gpu_sort *s, lir_node *pair, lir_node *level, lir_node *bit) {
   lir *l = s->lir;
   lir_node *span = lir_binary(l, LIR_SHL, index_of(l, 1), bit), *below = shifted(l, span, -1),
            *item[2];
@@ -80,7 +80,7 @@ static void exchange(const sorter *s, lir_node *pair, lir_node *level, lir_node 
 }
 
 // The exchanges that stay within tiles, of the levels from `first` up to `end`.
-static void merge_in_tiles(const sorter *s, lir_node *first, lir_node *end) {
+static void merge_in_tiles(const gpu_sort *s, lir_node *first, lir_node *end) {
   lir *l = s->lir;
   int width = s->threads->level == ONE_THREAD ? 1 : BLOCK_THREADS;
   int64_t pairs = min_i64(1LL << s->tile_bits, s->items) / 2,
@@ -100,7 +100,7 @@ static void merge_in_tiles(const sorter *s, lir_node *first, lir_node *end) {
   end_round(s->threads);
 }
 
-static void merge_across_tiles(const sorter *s) {
+static void merge_across_tiles(const gpu_sort *s) {
   lir *l = s->lir;
   lir_node *level =
       lir_begin_for(l, index_of(l, s->tile_bits), index_of(l, s->row_bits), 1, NULL, 0);
@@ -116,7 +116,7 @@ static void merge_across_tiles(const sorter *s) {
 }
 
 // A round with a thread for each of the first `length` items of each row. Returns the item.
-static lir_node *begin_elements(const sorter *s, int64_t length, strided_loop *out_loop) {
+static lir_node *begin_elements(const gpu_sort *s, int64_t length, strided_loop *out_loop) {
   int64_t count = s->rows.outer * s->rows.inner * length;
   begin_round(s->threads, count);
   *out_loop = begin_items(s->threads, count, 1);
@@ -124,7 +124,7 @@ static lir_node *begin_elements(const sorter *s, int64_t length, strided_loop *o
   return affine_value(s->lir, affine_add(s->lir, index, row, 1LL << s->row_bits), LIR_I64);
 }
 
-static void number_items(const sorter *s) {
+static void number_items(const gpu_sort *s) {
   lir *l = s->lir;
   strided_loop all;
   lir_node *item = begin_elements(s, s->rows.length, &all), *index = place_in_row(s, item);
@@ -137,7 +137,7 @@ static void number_items(const sorter *s) {
   end_round(s->threads);
 }
 
-static void gather_results(const sorter *s) {
+static void gather_results(const gpu_sort *s) {
   lir *l = s->lir;
   int64_t length = s->op->results[0]->type->count / (s->rows.outer * s->rows.inner);
   strided_loop all;
@@ -154,12 +154,12 @@ static void gather_results(const sorter *s) {
 
 void emit_gpu_sort(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
-  sorter s = {g,
-              l,
-              op,
-              rows_of(op),
-              .key_dtype = key_dtype(op->regions[0]),
-              .operands = addresses_of(&g->e, op->operands, op->operand_count)};
+  gpu_sort s = {g,
+                l,
+                op,
+                rows_of(op),
+                .key_dtype = key_dtype(op->regions[0]),
+                .operands = addresses_of(&g->e, op->operands, op->operand_count)};
   if (s.rows.length > INT32_MAX)
     fail_at(op->location, HILO_UNSUPPORTED, "a GPU cannot sort rows of 2^31 elements or more");
   while (1LL << s.row_bits < s.rows.length) s.row_bits++;

@@ -1,7 +1,8 @@
-// Maps and reductions. A stage's domain is seen as outputs, each with a run of elements to go
-// through; a map's runs are one element long. A subgroup of threads takes each run, or a part of
-// it, and the parts' results are reduced again in the same way. All that follows from the shapes
-// alone, so no result depends on the size of a launch.
+// Maps and reductions on a GPU. Each output of a stage has a run of elements to go through: in a
+// sum over the rows of f32[100,5000] there are 100 runs of 5000, and a map's runs have one element.
+// A thread, a warp or a block takes each run. If there are too few runs to fill the GPU, each is
+// cut into parts, whose results a second round reduces. All that follows from the shapes alone, so
+// no result depends on the size of a launch.
 #include "compile/gpu/thread_group.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"

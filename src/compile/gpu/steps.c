@@ -2,7 +2,7 @@
 // the rest.
 #include "compile/gpu/thread_group.h"
 
-static void emit_whole(thread_group *g, const ir_op *op) {
+static void emit_call(thread_group *g, const ir_op *op) {
   switch (op->code) {
     case OP_SORT:
     case OP_SORT_PREFIX: emit_gpu_sort(g, op); break;
@@ -16,8 +16,8 @@ static void emit_whole(thread_group *g, const ir_op *op) {
 
 void emit_gpu_work(emitter *e, const step *s) {
   thread_group *g = (thread_group *)e;
-  if (s->kind == STEP_WHOLE) {
-    emit_whole(g, s->op);
+  if (s->kind == STEP_CALL) {
+    emit_call(g, s->op);
     return;
   }
   if (s->group && s->group->stages.count > 1) {
@@ -73,12 +73,12 @@ const backend kKernelBackend = {emit_block,     send_chunks,    receive_chunks, 
 static int64_t own_parallelism(const step *s) {
   enum { PRODUCTS_PER_ELEMENT = 32 };  // what a tile does in the time of one element of a map
   if (s->kind == STEP_STAGE) return dims_product(s->domain);
-  if (s->kind != STEP_MATMUL && s->kind != STEP_WHOLE) return 0;
+  if (s->kind != STEP_MATMUL && s->kind != STEP_CALL) return 0;
   if (op_calls_out(s->op)) return INT64_MAX;
   int64_t count = s->op->results[0]->type->count;
   for (int i = 0; i < s->op->operand_count; i++)
     count = max_i64(count, s->op->operands[i]->type->count);
-  if (s->kind == STEP_WHOLE) return count;
+  if (s->kind == STEP_CALL) return count;
   dims depths = dims_take(value_dims(s->op->operands[0]), dot_axes_of(s->op).contracting[0]);
   double products = (double)s->op->results[0]->type->count * (double)dims_product(depths);
   return products / PRODUCTS_PER_ELEMENT > MAX_ELEMENTS
@@ -91,7 +91,8 @@ int64_t step_parallelism(const step *s) {
   int64_t parallelism = own_parallelism(s);
   for (int r = 0; s->regions && r < s->op->region_count; r++)
     parallelism = max_i64(parallelism, block_parallelism(s->regions[r]));
-  // What a loop copies just once is no reason to launch kernels on each of its trips.
+  // The copies before a loop count for little: they happen once, and must not make the loop launch
+  // kernels on every trip.
   for (int i = 0; i < s->copies.count; i++) {
     int64_t words = s->copies.at[i].to->bytes / WORD;
     parallelism =

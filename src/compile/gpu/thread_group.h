@@ -1,5 +1,7 @@
-// The threads that do a step together. Each kind of step is written once, as rounds in which the
-// thread group shares out items of work, and so serves a whole GPU, one block, or one thread.
+// The threads that do a step together. Each kind of step is written once, as *rounds* in which a
+// thread group shares out items of work. The group may be the whole grid, one block or one thread.
+// So the same code spreads a large step over the GPU, keeps a small loop in one kernel, and runs
+// one element of a batch.
 #ifndef HILO_COMPILE_GPU_THREAD_GROUP_H
 #define HILO_COMPILE_GPU_THREAD_GROUP_H
 
@@ -11,8 +13,8 @@ enum { WARP = 32, BLOCK_THREADS = 256 };
 enum { COMBINING_BYTES = 64 };  // at the start of shared memory, which combine_subgroup() uses
 
 typedef enum group_level {
-  ONE_THREAD,  // nothing stands between its rounds
-  ONE_BLOCK,   // a barrier does; all its threads hold the same tiny values, and take the same path
+  ONE_THREAD,  // rounds simply follow each other
+  ONE_BLOCK,   // a barrier ends each round; all threads have the same tiny values and branches
   WHOLE_GRID,  // each round is a launch
 } group_level;
 
@@ -33,13 +35,13 @@ typedef struct thread_group {
   lir_node *thread, *block, *blocks;
   lir_node *number;  // among the `count` thread groups that work side by side
   int64_t count;
-  lir_node *trips;    // the address of a count of all that the thread's loops have made
+  lir_node *trips;    // the address of the thread's count of loop trips, which paces polling
   lir_node *barrier;  // the latest
 } thread_group;
 
 // ---- thread group.c
 
-// Begins a kernel that at most `count` threads or blocks run, as thread groups of that kind.
+// Begins a kernel that at most `count` threads or blocks run, as thread groups of that level.
 // Returns how many there are.
 lir_node *begin_thread_groups(thread_group *g, group_level level, int64_t count);
 void end_thread_groups(thread_group *g);
@@ -51,7 +53,7 @@ void end_round(thread_group *g);
 // Waits for the rest of the block, unless the thread group is one thread.
 void synchronize(thread_group *g);
 
-// The threads that it takes to keep the thread group's share of the GPU busy.
+// How many threads it takes to keep this group's share of the GPU busy.
 int64_t saturating_threads(const thread_group *g);
 
 // Memory that is the thread group's own until the step ends, aligned for any element.
@@ -75,7 +77,7 @@ void end_strided_loop(lir *l, const strided_loop *s);
 // Gives each of `count` items to one subgroup.
 strided_loop begin_items(thread_group *g, int64_t count, int width);
 
-// The thread's number in its subgroup; and a sweep in which the subgroup shares the indices below
+// The thread's number in its subgroup; and a loop in which the subgroup shares the indices below
 // `count`.
 lir_node *lane_of(const thread_group *g, int width);
 strided_loop begin_share(thread_group *g, int width, lir_node *count, lir_node **carries,
@@ -93,7 +95,7 @@ lir_node *combine_subgroup(thread_group *g, int width, ir_opcode code, hilo_dtyp
 // For all steps inside a kernel.
 extern const backend kKernelBackend;
 
-// A stage, a matmul or a whole op, which is the current step.
+// A stage, a matmul or a call, which is the current step.
 void emit_gpu_work(emitter *e, const step *s);
 
 void emit_gpu_stage(thread_group *g, const step *s);

@@ -70,7 +70,8 @@ static void factor_column(thread_group *g, int width, const gpu_matrix *a, const
   synchronize(g);
 }
 
-// A pivot that fails spreads to the last, and from there to the whole triangle.
+// A pivot that is not positive makes the last pivot NaN too. If so, the whole triangle is set to
+// NaN.
 static void finish_factor(thread_group *g, int width, const gpu_matrix *factor) {
   lir *l = g->e.lir;
   int64_t n = factor->view.rows;

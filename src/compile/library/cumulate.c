@@ -100,8 +100,8 @@ static lir_node *sum_in_loop(const library_call *call, const affine *at, affine 
   lir *l = call->lir;
   lir_node *zero = lir_spread(l, lir_float(l, total->high->type, -0.0), total->high->lanes),
            *sum = zero;
-  // Starting from the low part saves an addition for each element, but waits for the run before.
-  // Only several vectors side by side hide that wait.
+  // Starting from the low part of the compensated total saves an addition for each element, but
+  // must wait for the previous run. That pays only if several vectors side by side hide the wait.
   if (zero->lanes * lir_bits(zero->type) / 8 > l->target->vector_bytes) {
     sum = total->low;
     total->low = zero;

@@ -1,6 +1,6 @@
-// The ops that have a kernel of their own, which works from whole tensors in memory to whole
-// tensors in memory: the sorts, hilo.cumulate, the calls of LAPACK, and the cholesky and
-// triangular_solve that expand() leaves.
+// Library ops: those that have code of their own, and are not fused. Each works from whole tensors
+// in memory to whole tensors in memory. They are the sorts, hilo.cumulate, hilo.lapack, and the
+// cholesky and triangular_solve that `expand` leaves.
 #ifndef HILO_COMPILE_LIBRARY_LIBRARY_H
 #define HILO_COMPILE_LIBRARY_LIBRARY_H
 
@@ -15,11 +15,11 @@ typedef struct library_call {
   const captures *captures;                    // for apply_region()
 } library_call;
 
-// The memory that the op's kernel needs while it runs; 0 for any other op.
+// The memory that the op needs while it runs; 0 for any other op.
 int64_t library_temporary_bytes(const ir_op *op);
 
-// Emits the kernel, outlined, and returns how much scratch it needs for each thread. An op that has
-// none is refused by name.
+// Emits the op as parallel functions, and returns how much scratch it needs for each thread. Any
+// other op is refused by name.
 int64_t emit_library_op(const library_call *call);
 
 #endif

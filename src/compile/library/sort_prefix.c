@@ -1,5 +1,5 @@
-// The first few elements of a sort, as top-k wants them. Each row's results are kept sorted while
-// the row goes by, and most elements lose to the last of them at once.
+// The first few elements of a sort, as top-k wants them, by insertion. The results so far are kept
+// sorted while a row is read. Most elements are rejected by one comparison with the last of them.
 #include "compile/library/ops.h"
 #include "compile/library/work_split.h"
 #include "compile/vector/access.h"
@@ -40,7 +40,8 @@ int64_t emit_sort_prefix(const library_call *call) {
   lir_node **item = load_all(call, call->operands,
                              affine_add(l, affine_node(l, j, 0, r.length - 1), row, r.length));
 
-  // Place `kept` is off the end. Moving the last result there is storing it where it is.
+  // An element that is inserted pushes the last result out, to place `kept`. That index is clamped,
+  // so the result is just stored over itself.
   lir_node *at = lir_with(l, LIR_MIN, j, kept);
   lir_begin_loop(l, &at, 1);
   lir_node *before = lir_with(l, LIR_MAX, lir_with(l, LIR_SUB, at, 1), 0);

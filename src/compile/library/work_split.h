@@ -1,6 +1,6 @@
-// How a kernel's work goes to threads. An op is a number of independent problems, such as rows or
-// matrices, and each problem is a sequence of phases. Either each thread takes whole problems, or
-// the problems go one by one and all threads share each phase. The same emitter serves both.
+// How a library op's work goes to threads. An op is a number of independent problems, such as rows
+// or matrices, and each problem is a sequence of phases. Either each thread takes whole problems,
+// or the problems go one by one and all threads share each phase. The same emitter serves both.
 #ifndef HILO_COMPILE_LIBRARY_WORK_SPLIT_H
 #define HILO_COMPILE_LIBRARY_WORK_SPLIT_H
 

@@ -1,4 +1,4 @@
-// Scopes: loops, branches, kernels and functions.
+// Scopes: loops, branches, parallel scopes and functions.
 #include <assert.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
-// What is known about integers before the run: constants, identities and bounds. This is what
-// removes the clamps, wrap-arounds and range checks from index arithmetic.
+// Constant folding, algebraic identities and range analysis on integers. This is what removes the
+// clamps, wrap-arounds and range checks from index arithmetic.
 #include "base/integers.h"
 #include "compile/lir/nodes.h"
 
@@ -99,7 +99,7 @@ static bool fits(const lir_node *x, lir_type type) {
   return x->low >= bounds_of_type(type).low && x->high <= bounds_of_type(type).high;
 }
 
-// Whether an integer conversion gives the number it was given.
+// Whether an integer conversion cannot change its operand's value.
 static bool keeps_value(const lir_node *cast) {
   if (cast->op != LIR_CAST && cast->op != LIR_UNSIGNED_CAST) return false;
   const lir_node *x = cast->operands[0];
@@ -125,8 +125,8 @@ lir_node *fold_integers(lir *l, const lir_node *draft) {
   return folded ? folded : fold_by_bounds(l, draft->op, x, y);
 }
 
-// The bounds of an op whose extremes are at the corners of its operands' bounds, unless it can
-// wrap.
+// Interval arithmetic, for an op that is extreme where its operands are. If it can wrap, the result
+// has its type's bounds.
 static bounds corners(const lir_node *draft, const lir_node *x, const lir_node *y) {
   bounds all = bounds_of_type(draft->type), range = {INT64_MAX, INT64_MIN};
   for (int corner = 0; corner < 4; corner++) {

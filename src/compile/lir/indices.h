@@ -1,4 +1,4 @@
-// Shorthand for the i64 arithmetic and the loops that kernels are made of.
+// Shorthand for i64 index arithmetic and counted loops.
 #ifndef HILO_COMPILE_LIR_INDICES_H
 #define HILO_COMPILE_LIR_INDICES_H
 

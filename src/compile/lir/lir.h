@@ -1,10 +1,20 @@
 // The loop IR: SSA on scalars, vectors and pointers, inside structured loops and branches. It is
-// the last form before LLVM's, and names no target.
+// the last form before LLVM's. To see it, run `hilo print --after loops`; print.c explains the
+// text.
 //
-// Building it is also optimizing it. A pure node is folded where possible, shared with an equal
-// one, and placed in the outermost loop where its operands are known; unused ones are never
-// printed. So emitters can ask for the same thing many times, anywhere. Floating-point arithmetic
-// is never folded, fused or reordered: what is written is what runs.
+// It has no passes, because it is optimized as it is built. A pure node goes through:
+// - constant folding and range analysis, if it is an integer (fold.c);
+// - hash-consing, which returns an equal node if there is one, and so removes common
+// subexpressions;
+// - loop-invariant code motion, into the outermost loop where its operands are known (nodes.c).
+// Dead nodes are never printed. So an emitter may ask for the same thing many times, anywhere:
+//
+//   asked for                                   built
+//   for i in 0..8 {                             %k = mul %n, 4
+//     store (min(i, 7) + n * 4), (n * 4)   =>   for i in 0..8 { store (add i, %k), %k }
+//   }
+//
+// Floating-point arithmetic is never folded, fused or reordered: what is written is what runs.
 #ifndef HILO_COMPILE_LIR_LIR_H
 #define HILO_COMPILE_LIR_LIR_H
 
@@ -54,7 +64,7 @@ typedef enum lir_op {
   LIR_XOR,
   LIR_SHL,
   LIR_LSHR,
-  LIR_ASHR,  // by the width or more gives a value that may only be selected away
+  LIR_ASHR,  // the result of a shift by the width or more must not be used
   // Comparisons, giving i1. With a NaN only LIR_NE is true.
   LIR_EQ,
   LIR_NE,
@@ -72,7 +82,8 @@ typedef enum lir_op {
   LIR_ROUND_EVEN,
   LIR_POPCOUNT,
   LIR_LEADING_ZEROS,
-  // Conversions to the node's type. A float out of an integer's range is like too long a shift.
+  // Conversions to the node's type. The result for a float beyond an integer's range must not be
+  // used.
   LIR_CAST,
   LIR_UNSIGNED_CAST,
   LIR_BITCAST,
@@ -83,9 +94,9 @@ typedef enum lir_op {
   LIR_ANY,     // whether any lane of an i1 is set
   LIR_OFFSET,  // pointer + i64 * `immediate` bytes
   LIR_MATH,    // libm's `symbol`, on scalars
-  // Memory: (pointer, mask or NULL) and (pointer, vector of element offsets, mask or NULL), then
-  // the
-  // value if one is stored. Lanes that are masked off touch nothing, and read as zero.
+  // Memory. A load takes (pointer, mask or NULL), and a gather (pointer, vector of element offsets,
+  // mask or NULL). A store and a scatter then take the value. Lanes that are masked off touch
+  // nothing, and read as zero.
   LIR_LOAD,
   LIR_GATHER,
   LIR_STORE,
@@ -132,11 +143,11 @@ typedef enum lir_scope_kind {
   SCOPE_BRANCH
 } lir_scope_kind;
 
-// Nodes in the order they run. A kernel may use nodes of the scopes around it; a function has none.
+// Nodes in the order they run. A parallel scope may use the nodes of the scopes around it.
 struct lir_scope {
   lir_scope_kind kind;
   lir_scope *parent;
-  lir_scope *function;  // the innermost function or kernel, which may be this scope
+  lir_scope *function;  // the innermost function or parallel scope, which may be this one
   int depth;
   bool open;
   double trips;  // about how often it runs for each run of its parent
@@ -205,9 +216,9 @@ bool lir_is_transpose(const target *t, const lir_node *pick);
 // `index` is a scalar i64.
 lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale);
 
-// The same address, with the promise that what is read through it, or through offsets from it, does
-// not change between here and that read, and can be read on any trip of the loops begun since. Such
-// reads are pure. All others happen where they are written.
+// The same address, with two promises about each load through it or through an offset from it: the
+// memory does not change between here and that load, and the load is safe on any trip of the loops
+// begun since. Such loads are pure, so they are shared and hoisted. All others stay where they are.
 lir_node *lir_freeze(lir *l, lir_node *pointer);
 
 // The same for memory that does not change before its last read, so that the promise holds
@@ -252,8 +263,9 @@ void lir_begin_if(lir *l, lir_node *condition);
 void lir_else(lir *l, lir_node *const *values, int count);
 void lir_end_if(lir *l, lir_node **values, int count);
 
-// An outlined kernel: its tasks run on any threads, or on the caller's if there is just one.
-// Returns the task's number. Kernels do not nest, do not fail, and give no values.
+// A parallel scope, which is outlined as a function. Its tasks run on any threads, or on the
+// caller's if there is just one. Returns the task's number. Parallel scopes do not nest, do not
+// fail, and give no values.
 lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node **out_scratch);
 void lir_end_parallel(lir *l);
 

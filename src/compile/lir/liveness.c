@@ -2,20 +2,20 @@
 #include "base/integers.h"
 #include "compile/lir/nodes.h"
 
-typedef struct marker {
+typedef struct worklist {
   arena *arena;
   int depth;  // nodes further out are left alone
   LIST(lir_node *) pending;
-} marker;
+} worklist;
 
-static void need(marker *m, lir_node *node) {
+static void need(worklist *m, lir_node *node) {
   if (!node || node->live || (m->depth && (!node->scope || node->scope->depth < m->depth))) return;
   node->live = true;
   PUSH(m->arena, m->pending, node);
 }
 
 // Returns whether the scope has any effect.
-static bool need_effects(marker *m, lir_scope *scope) {
+static bool need_effects(worklist *m, lir_scope *scope) {
   bool any = false;
   for (lir_node *node = scope ? scope->first : NULL; node; node = node->next) {
     bool inside = need_effects(m, node->body);
@@ -29,7 +29,7 @@ static bool need_effects(marker *m, lir_scope *scope) {
   return any;
 }
 
-static void need_control(marker *m, lir_scope *scope) {
+static void need_control(worklist *m, lir_scope *scope) {
   if (!scope) return;
   for (int i = 0; i < scope->parameter_count; i++) need(m, scope->parameters[i]);
   for (int i = 0; i < scope->result_count; i++) need(m, scope->results[i]);
@@ -39,7 +39,7 @@ static void need_control(marker *m, lir_scope *scope) {
 }
 
 void lir_mark_live(lir *l, lir_scope *scope) {
-  marker m = {.arena = l->arena, .depth = scope->depth};
+  worklist m = {.arena = l->arena, .depth = scope->depth};
   need_effects(&m, scope);
   while (m.pending.count) {
     lir_node *node = m.pending.at[--m.pending.count];

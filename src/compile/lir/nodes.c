@@ -1,4 +1,4 @@
-// Where nodes go, and which are shared.
+// Hash-consing and loop-invariant code motion: which nodes are shared, and where they go.
 #include "compile/lir/nodes.h"
 
 #include <string.h>
@@ -73,7 +73,8 @@ lir_node *node_share(lir *l, const lir_node *draft, int constant_count, bounds r
 
   void **slot = table_slot(l->arena, &l->shared, key, (size_t)size * sizeof *key);
   lir_node *node = *slot;
-  // A kernel computes for itself rather than capture, so that equal kernels look the same.
+  // A parallel scope computes a node again rather than capture it, so that equal scopes print alike
+  // and share their code.
   if (node &&
       (!node->scope || (node->scope->open && node->scope->function == l->scope->function))) {
     return node;

@@ -113,6 +113,19 @@ static void print_definition(lir_printer *p, const lir_node *node) {
   if (node->lanes > 1) text_printf(&p->out, "x%d", node->lanes);
 }
 
+// `[1:4-7]` is lanes 4 to 7 of operand 1. A scalar that is spread to all lanes needs no list.
+static void print_picked_lanes(text *out, const lir_node *pick) {
+  if (pick->operand_count == 1 && pick->operands[0]->lanes == 1) return;
+  for (int i = 0; i < pick->lanes; i++) {
+    const int64_t *first = &pick->constants[2 * i], *last = first;
+    for (; i + 1 < pick->lanes && last[2] == last[0] && last[3] == last[1] + 1; i++) last += 2;
+    text_printf(out, "%s%" PRId64 ":%" PRId64, first == pick->constants ? " [" : " ", first[0],
+                first[1]);
+    if (last != first) text_printf(out, "-%" PRId64, last[1]);
+  }
+  text_put(out, "]");
+}
+
 // What a node has besides its operands.
 static void print_details(text *out, const lir_node *node) {
   int64_t n = node->immediate;
@@ -133,13 +146,7 @@ static void print_details(text *out, const lir_node *node) {
           node->operand_count == 1 ? ", %" PRId64 " tasks" : " threads, up to %" PRId64 " blocks",
           n);
       break;
-    case LIR_PICK:  // operand.lane, for each lane of the result
-      for (int i = 0; i < node->lanes; i++) {
-        text_printf(out, "%s%" PRId64 ".%" PRId64, i ? " " : " <", node->constants[2 * i],
-                    node->constants[2 * i + 1]);
-      }
-      text_put(out, ">");
-      break;
+    case LIR_PICK: print_picked_lanes(out, node); break;
     default: break;
   }
 }

@@ -12,7 +12,7 @@ static llvm_value poison(llvm_type type) { return (llvm_value){type, "poison"}; 
 static llvm_value zeros(llvm_type type) { return (llvm_value){type, "zeroinitializer"}; }
 
 // Lanes of `y` are numbered after those of `x`.
-static llvm_value shuffle(writer *w, llvm_value x, llvm_value y, const int *picks, int lanes) {
+static llvm_value shuffle(llvm_writer *w, llvm_value x, llvm_value y, const int *picks, int lanes) {
   text list = {.arena = w->module->arena};
   for (int i = 0; i < lanes; i++) {
     if (i) text_put(&list, ", ");
@@ -22,38 +22,40 @@ static llvm_value shuffle(writer *w, llvm_value x, llvm_value y, const int *pick
                      (llvm_type){LIR_I32, lanes}, list.data);
 }
 
-static llvm_value resize(writer *w, llvm_value x, int lanes) {
+static llvm_value resize(llvm_writer *w, llvm_value x, int lanes) {
   if (x.type.lanes == lanes) return x;
   int picks[LIR_MAX_LANES];
   for (int i = 0; i < lanes; i++) picks[i] = i < x.type.lanes ? i : UNDEFINED;
   return shuffle(w, x, poison(x.type), picks, lanes);
 }
 
-static llvm_value pad(writer *w, llvm_value x) { return resize(w, x, padded_lanes(x.type.lanes)); }
+static llvm_value pad(llvm_writer *w, llvm_value x) {
+  return resize(w, x, padded_lanes(x.type.lanes));
+}
 
-static llvm_value clear_padding(writer *w, llvm_value x, int lanes) {
+static llvm_value clear_padding(llvm_writer *w, llvm_value x, int lanes) {
   if (x.type.lanes <= lanes) return x;
   int picks[LIR_MAX_LANES];
   for (int i = 0; i < x.type.lanes; i++) picks[i] = i < lanes ? i : x.type.lanes + i;
   return shuffle(w, x, zeros(x.type), picks, x.type.lanes);
 }
 
-llvm_value drop_spare_registers(writer *w, llvm_value x, int lanes) {
+llvm_value drop_spare_registers(llvm_writer *w, llvm_value x, int lanes) {
   if (x.type.lanes == lanes) return x;
   int per_register = 8 * w->module->target->vector_bytes / lir_bits(x.type.element);
   return clear_padding(w, x, (int)round_up(lanes, per_register));
 }
 
-static llvm_value extract(writer *w, llvm_value x, int64_t lane) {
+static llvm_value extract(llvm_writer *w, llvm_value x, int64_t lane) {
   if (x.type.lanes == 1) return x;
   return write_value(w, scalar_of(x.type.element), "extractelement %v, i32 %d", x, lane);
 }
 
-static llvm_value insert(writer *w, llvm_value into, llvm_value x, int64_t lane) {
+static llvm_value insert(llvm_writer *w, llvm_value into, llvm_value x, int64_t lane) {
   return write_value(w, into.type, "insertelement %v, %v, i32 %d", into, x, lane);
 }
 
-static llvm_value spread(writer *w, llvm_value x, int lanes) {
+static llvm_value spread(llvm_writer *w, llvm_value x, int lanes) {
   if (lanes == 1) return x;
   llvm_value first = insert(w, poison((llvm_type){x.type.element, lanes}), x, 0);
   return write_value(w, first.type, "shufflevector %v, %v, %v", first, poison(first.type),
@@ -62,8 +64,8 @@ static llvm_value spread(writer *w, llvm_value x, int lanes) {
 
 // Adds to `so_far`, which holds the lanes of the operands before `first`, those of the next one or
 // two. LLVM's shuffles take two vectors of one width, so others are shuffled and then blended.
-static llvm_value pick_from(writer *w, const lir_node *node, const llvm_value *operands, int first,
-                            int count, llvm_value so_far) {
+static llvm_value pick_from(llvm_writer *w, const lir_node *node, const llvm_value *operands,
+                            int first, int count, llvm_value so_far) {
   int lanes = so_far.type.lanes, picks[LIR_MAX_LANES], blend[LIR_MAX_LANES], taken = 0, last = 0;
   llvm_value x = operands[first];
   for (int i = 0; i < lanes; i++) {
@@ -82,7 +84,7 @@ static llvm_value pick_from(writer *w, const lir_node *node, const llvm_value *o
 }
 
 // Joins a power of two of equal vectors.
-static llvm_value join(writer *w, const llvm_value *parts, int count) {
+static llvm_value join(llvm_writer *w, const llvm_value *parts, int count) {
   if (count == 1) return parts[0];
   llvm_value low = join(w, parts, count / 2), high = join(w, parts + count / 2, count / 2);
   int picks[LIR_MAX_LANES];
@@ -92,7 +94,7 @@ static llvm_value join(writer *w, const llvm_value *parts, int count) {
 
 // Left to itself, LLVM builds each register of a transpose from all the sources. This network takes
 // a step for each bit of a register's number, which it trades for a bit of the lane's.
-static llvm_value transpose(writer *w, const lir_node *node, const llvm_value *operands) {
+static llvm_value transpose(llvm_writer *w, const lir_node *node, const llvm_value *operands) {
   int width = 8 * w->module->target->vector_bytes / lir_bits(node->type);
   int count = node->lanes / width, picks[LIR_MAX_LANES];
   llvm_value registers[LIR_MAX_LANES], parts[LIR_MAX_LANES];
@@ -111,7 +113,7 @@ static llvm_value transpose(writer *w, const lir_node *node, const llvm_value *o
   return join(w, registers, count);
 }
 
-static llvm_value pick(writer *w, const lir_node *node, const llvm_value *operands) {
+static llvm_value pick(llvm_writer *w, const lir_node *node, const llvm_value *operands) {
   if (lir_is_transpose(w->module->target, node)) return transpose(w, node, operands);
   if (node->lanes == 1) return extract(w, operands[0], node->constants[1]);
   llvm_value result = poison(type_of_node(node));
@@ -170,15 +172,15 @@ static const char *spelling(lir_op op, lir_type type) {
   return type == LIR_I1 && kSpellings[op].booleans ? kSpellings[op].booleans : word;
 }
 
-static llvm_value binary(writer *w, lir_op op, llvm_type type, llvm_value x, llvm_value y) {
+static llvm_value binary(llvm_writer *w, lir_op op, llvm_type type, llvm_value x, llvm_value y) {
   return write_value(w, type, "%s %v, %n", spelling(op, x.type.element), x, y);
 }
 
-static llvm_value choose(writer *w, llvm_value condition, llvm_value x, llvm_value y) {
+static llvm_value choose(llvm_writer *w, llvm_value condition, llvm_value x, llvm_value y) {
   return write_value(w, x.type, "select %v, %v, %v", condition, x, y);
 }
 
-static llvm_value intrinsic(writer *w, lir_op op, const llvm_value *arguments, int count) {
+static llvm_value intrinsic(llvm_writer *w, lir_op op, const llvm_value *arguments, int count) {
   arena *a = w->module->arena;
   llvm_type type = arguments[0].type;
   const char *symbol =
@@ -186,10 +188,10 @@ static llvm_value intrinsic(writer *w, lir_op op, const llvm_value *arguments, i
   return write_import(w, type, symbol, arguments, count);
 }
 
-// LLVM looks for the closed form of every scalar that follows from a loop's counter, and for a hash
-// of the counter that takes exponential time. Arithmetic that may wrap is no index, so it is
-// hidden.
-static llvm_value hide_mixing(writer *w, const lir_node *node, llvm_value x) {
+// LLVM's scalar evolution seeks a closed form for every scalar that follows from a loop's counter,
+// and for a hash of the counter that takes exponential time. Arithmetic that may wrap cannot be an
+// index, so it is hidden from that analysis.
+static llvm_value hide_mixing(llvm_writer *w, const lir_node *node, llvm_value x) {
   bool wraps = !lir_is_float(node->type) && node->high == INT64_MAX >> (64 - lir_bits(node->type));
   bool mixes = node->operands[0]->op != LIR_CONSTANT && node->operands[1]->op != LIR_CONSTANT;
   return node->lanes == 1 && wraps && mixes ? write_value(w, x.type, "freeze %v", x) : x;
@@ -198,7 +200,7 @@ static llvm_value hide_mixing(writer *w, const lir_node *node, llvm_value x) {
 static bool fits_32_bits(const lir_node *node) { return node->low >= 0 && node->high <= INT32_MAX; }
 
 // A GPU has no instructions for dividing 64 bits, not even by a constant.
-static llvm_value divide_narrowly(writer *w, lir_op op, const llvm_value *operands) {
+static llvm_value divide_narrowly(llvm_writer *w, lir_op op, const llvm_value *operands) {
   llvm_value x[2];
   for (int i = 0; i < 2; i++)
     x[i] = write_value(w, scalar_of(LIR_I32), "trunc %v to i32", operands[i]);
@@ -206,7 +208,7 @@ static llvm_value divide_narrowly(writer *w, lir_op op, const llvm_value *operan
 }
 
 // The padding is left out, as it could trap or call fmod.
-static llvm_value divide(writer *w, const lir_node *node, const llvm_value *operands) {
+static llvm_value divide(llvm_writer *w, const lir_node *node, const llvm_value *operands) {
   if (w->module->target->is_gpu && node->type == LIR_I64 && fits_32_bits(node->operands[0]) &&
       fits_32_bits(node->operands[1])) {
     return divide_narrowly(w, node->op, operands);
@@ -226,22 +228,23 @@ static const char *conversion(lir_op op, lir_type from, lir_type to) {
   return !widens ? "trunc" : is_signed ? "sext" : "zext";
 }
 
-static llvm_value any_lane(writer *w, llvm_value mask, int lanes) {
+static llvm_value any_lane(llvm_writer *w, llvm_value mask, int lanes) {
   arena *a = w->module->arena;
   mask = clear_padding(w, mask, lanes);
   const char *symbol = arena_printf(a, "llvm.vector.reduce.or.%s", type_suffix(a, mask.type));
   return write_import(w, scalar_of(LIR_I1), symbol, &mask, 1);
 }
 
-static llvm_value offset(writer *w, llvm_value pointer, llvm_value index, int64_t scale) {
+static llvm_value offset(llvm_writer *w, llvm_value pointer, llvm_value index, int64_t scale) {
   return write_value(w, (llvm_type){LIR_PTR, index.type.lanes}, "getelementptr [%d x i8], %v, %v",
                      scale, pointer, index);
 }
 
 // ---- Memory. `stored` is NULL in a load.
 
-// Masking without branches: the lanes that are off read zeros, or write where nothing reads.
-static llvm_value divert(writer *w, llvm_value addresses, llvm_value mask, bool stores) {
+// Masking without branches: the lanes that are off get the address of spare memory, where loads
+// read zeros and stores do no harm.
+static llvm_value divert(llvm_writer *w, llvm_value addresses, llvm_value mask, bool stores) {
   static const int64_t kZero = 0;
   if (stores && !w->spare) w->spare = write_alloca(w, sizeof kZero, sizeof kZero).name;
   llvm_value elsewhere = stores ? (llvm_value){scalar_of(LIR_PTR), w->spare}
@@ -249,12 +252,12 @@ static llvm_value divert(writer *w, llvm_value addresses, llvm_value mask, bool 
   return choose(w, mask, addresses, spread(w, elsewhere, addresses.type.lanes));
 }
 
-static int64_t alignment_of(const writer *w, llvm_type type, bool is_store) {
+static int64_t alignment_of(const llvm_writer *w, llvm_type type, bool is_store) {
   return !is_store && w->module->target->loads_unaligned ? 1 : lir_bits(type.element) / 8;
 }
 
-static llvm_value masked_access(writer *w, const lir_node *node, llvm_value where, llvm_value mask,
-                                const llvm_value *stored) {
+static llvm_value masked_access(llvm_writer *w, const lir_node *node, llvm_value where,
+                                llvm_value mask, const llvm_value *stored) {
   static const char *const kNames[2][2] = {{"load", "store"}, {"gather", "scatter"}};
   arena *a = w->module->arena;
   llvm_type type = stored ? stored->type : type_of_node(node);
@@ -269,7 +272,7 @@ static llvm_value masked_access(writer *w, const lir_node *node, llvm_value wher
                       (llvm_value[]){*stored, where, alignment, mask}, 4);
 }
 
-static llvm_value consecutive_access(writer *w, const lir_node *node, llvm_value address,
+static llvm_value consecutive_access(llvm_writer *w, const lir_node *node, llvm_value address,
                                      llvm_value mask, const llvm_value *stored) {
   if (mask.name && node->lanes > 1) {
     return masked_access(w, node, address, clear_padding(w, mask, node->lanes), stored);
@@ -283,7 +286,8 @@ static llvm_value consecutive_access(writer *w, const lir_node *node, llvm_value
                      resize(w, *stored, node->lanes), address, alignment);
 }
 
-static llvm_value scattered_access(writer *w, const lir_node *node, const llvm_value *operands) {
+static llvm_value scattered_access(llvm_writer *w, const lir_node *node,
+                                   const llvm_value *operands) {
   const llvm_value *stored = node->op == LIR_SCATTER ? &operands[3] : NULL;
   lir_type element = stored ? stored->type.element : node->type;
   llvm_value addresses = offset(w, operands[0], operands[1], lir_bits(element) / 8);
@@ -302,7 +306,7 @@ static llvm_value scattered_access(writer *w, const lir_node *node, const llvm_v
   return masked_access(w, node, addresses, mask, stored);
 }
 
-static llvm_value prefetch(writer *w, llvm_value address) {
+static llvm_value prefetch(llvm_writer *w, llvm_value address) {
   enum { FOR_READING = 0, INTO_ALL_CACHES = 3, AS_DATA = 1 };
   module_writer *m = w->module;
   llvm_value arguments[] = {address, integer_value(m, LIR_I32, FOR_READING),
@@ -311,7 +315,7 @@ static llvm_value prefetch(writer *w, llvm_value address) {
   return write_import(w, scalar_of(LIR_VOID), "llvm.prefetch.p0", arguments, COUNT_OF(arguments));
 }
 
-static llvm_value atomic(writer *w, lir_op op, const llvm_value *x) {
+static llvm_value atomic(llvm_writer *w, lir_op op, const llvm_value *x) {
   llvm_type type = x[1].type;
   if (op != LIR_EQ)
     return write_value(w, type, "atomicrmw %s %v, %v monotonic", spelling(op, type.element), x[0],
@@ -321,7 +325,7 @@ static llvm_value atomic(writer *w, lir_op op, const llvm_value *x) {
   return write_value(w, type, "extractvalue {%t, i1} %n, 0", type, pair);
 }
 
-llvm_value write_instruction(writer *w, const lir_node *node, const llvm_value *operands) {
+llvm_value write_instruction(llvm_writer *w, const lir_node *node, const llvm_value *operands) {
   assert(operands);
   const llvm_value *x = operands;
   llvm_type type = type_of_node(node);

@@ -167,22 +167,22 @@ static machine *take_machine(llvm_backend *backend, const target *t) {
 }
 
 // What one compilation holds of LLVM's. The module belongs to the context.
-typedef struct compilation {
+typedef struct llvm_handles {
   llvm_context *context;
   machine *machine;
   llvm_buffer *output;
   char *message;
-} compilation;
+} llvm_handles;
 
 static void release(void *object) {
-  compilation *c = object;
+  llvm_handles *c = object;
   llvm.DisposeMessage(c->message);
   if (c->output) llvm.DisposeMemoryBuffer(c->output);
   if (c->context) llvm.ContextDispose(c->context);
   if (c->machine) free_machine(atomic_exchange(&idle_machine, c->machine));
 }
 
-static void check(compilation *c, int failed, const char *step) {
+static void check(llvm_handles *c, int failed, const char *step) {
   if (failed) fail(HILO_FAILED, "LLVM could not %s: %s", step, c->message);
   llvm.DisposeMessage(c->message);
   c->message = NULL;
@@ -191,7 +191,7 @@ static void check(compilation *c, int failed, const char *step) {
 // No middle-end pass runs: the loop IR arrives vectorized, with nothing computed twice.
 static text compile(arena *owner, const target *t, const char *source, code_form form) {
   arena *held = arena_child(owner);
-  compilation *c = NEW(held, compilation);
+  llvm_handles *c = NEW(held, llvm_handles);
   arena_defer(held, release, c);
   llvm_backend *backend = NULL;
   check(c, llvm.GetTargetFromTriple(t->triple, &backend, &c->message), "find its back end");
@@ -248,22 +248,22 @@ hilo_status *llvm_load(void) {
   return status;
 }
 
-typedef struct request {
+typedef struct llvm_job {
   const target *target;
   const char *source;
   code_form form;
   text result;
-} request;
+} llvm_job;
 
 static void serve(arena *scratch, void *state) {
-  request *r = state;
+  llvm_job *r = state;
   text output = compile(scratch, r->target, r->source, r->form);
   text_append(&r->result, output.data, output.length);
 }
 
 text llvm_compile(arena *owner, const target *t, const text *module, code_form form) {
   fail_if(llvm_load());
-  request r = {t, text_string(module), form, {.arena = owner}};
+  llvm_job r = {t, text_string(module), form, {.arena = owner}};
   enter_llvm();
   hilo_status *status = attempt(serve, &r);
   leave_llvm();

@@ -7,8 +7,9 @@
 #include "compile/target/code.h"
 #include "compile/target/gpu_abi.h"
 
-// Writes a finished program as an LLVM module, without loading LLVM. Equal kernels are written
-// once, and long scopes as several functions, so that LLVM's time grows only as the program does.
+// Writes a finished program as an LLVM module, without loading LLVM. Equal parallel functions are
+// written once, and long scopes as several functions, so that LLVM's time grows only as the program
+// does.
 text llvm_print(lir *program);
 
 typedef struct llvm_kernels {

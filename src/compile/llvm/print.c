@@ -1,6 +1,7 @@
-// Functions and control flow. Each function, kernel and segment of the loop IR becomes an LLVM
-// function, which is called a unit here. A unit fetches what it needs of other units' values from
-// memory: from the frame that split.h describes, or from its kernel's captures.
+// The pass `llvm`: functions and control flow. Each function, parallel scope and segment of the
+// loop IR becomes an LLVM function, which is called a unit here. A unit loads what it needs of
+// other units' values: from the frame that split.h describes, or from its parallel scope's
+// captures.
 #include <stddef.h>
 #include <string.h>
 
@@ -10,40 +11,40 @@
 #include "compile/llvm/llvm.h"
 #include "compile/target/abi.h"
 
-typedef struct printer {
+typedef struct llvm_printer {
   module_writer module;
   module_writer gpu;  // where kernels go, if there are `kernels`
   llvm_kernels *kernels;
   lir *program;
-  placement *placements;  // by id
-  llvm_value *values;     // by id, as the unit that makes each knows it
-  table routines;         // from a name to its scope
-} printer;
+  node_place *placements;  // by id
+  llvm_value *values;      // by id, as the unit that makes each knows it
+  table routines;          // from a name to its scope
+} llvm_printer;
 
-// The values that a kernel uses from outside, in order of first use.
+// The values that a parallel scope uses from outside, in order of first use.
 typedef struct capture {
   const lir_node *node;
   int64_t offset;
 } capture;
 
-typedef struct captures {
+typedef struct capture_list {
   LIST(capture *) list;
   table by_id;
   int64_t bytes;
   int64_t shared_bytes;  // of a GPU kernel
-} captures;
+} capture_list;
 
 typedef struct unit {
-  printer *printer;
-  writer w;
-  const lir_scope *function;  // or kernel
+  llvm_printer *printer;
+  llvm_writer w;
+  const lir_scope *function;  // or parallel scope
   const lir_node *segment;    // its first node, or NULL for the function itself
-  captures *captures;         // of the kernel, or NULL
+  capture_list *captures;     // of the parallel scope, or NULL
   text done, current;      // the instructions before the outermost node being printed, and its own
   int position;            // of that node
   table fetched;           // from an id to the llvm_value that `done` loaded
   LIST(int64_t) slots;     // of a segment: where in the frame each of its accesses goes
-  int64_t outgoing_bytes;  // the most that a kernel it launches captures
+  int64_t outgoing_bytes;  // the most that any of its parallel scopes captures
   bool can_fail;
 } unit;
 
@@ -53,7 +54,7 @@ static const llvm_value kCaptures = {{LIR_PTR, 1}, "%captures"}, kFrame = {{LIR_
 
 static void print_nodes(unit *u, const lir_node *first, bool outermost);
 
-static const placement *place(const unit *u, const lir_node *node) {
+static const node_place *place(const unit *u, const lir_node *node) {
   return &u->printer->placements[node->id];
 }
 
@@ -88,7 +89,7 @@ static llvm_value frame_address(unit *u, int64_t offset) {
 
 static llvm_value capture_address(unit *u, const lir_node *node) {
   arena *a = u->w.module->arena;
-  captures *all = u->captures;
+  capture_list *all = u->captures;
   capture **known = (capture **)table_slot(a, &all->by_id, &node->id, sizeof node->id);
   if (!*known) {
     *known = COPY_ARRAY(a, capture, (&(capture){node, all->bytes}), 1);
@@ -140,7 +141,7 @@ static llvm_value *values_of(unit *u, lir_node *const *nodes, int count) {
 }
 
 static void define(unit *u, const lir_node *node, llvm_value value) {
-  const placement *p = place(u, node);
+  const node_place *p = place(u, node);
   if (p->leaves_block || p->leaves_segment) value = drop_spare_registers(&u->w, value, node->lanes);
   u->printer->values[node->id] = value;
   if (p->leaves_segment) store_slot(u, frame_address(u, p->slot), value);
@@ -154,8 +155,8 @@ static void define_results(unit *u, const lir_node *owner, const llvm_value *val
 
 // ---- Units
 
-static unit *begin_unit(printer *p, const lir_scope *function, const lir_node *segment,
-                        captures *captured) {
+static unit *begin_unit(llvm_printer *p, const lir_scope *function, const lir_node *segment,
+                        capture_list *captured) {
   arena *a = p->module.arena;
   unit *u = NEW(a, unit);
   module_writer *m = captured && p->kernels ? &p->gpu : &p->module;
@@ -181,7 +182,7 @@ static text end_unit(unit *u, const char *parameters, const char *returned) {
   return out;
 }
 
-static text print_function(printer *p, const lir_scope *function, captures *captured) {
+static text print_function(llvm_printer *p, const lir_scope *function, capture_list *captured) {
   arena *a = p->module.arena;
   unit *u = begin_unit(p, function, NULL, captured);
   int64_t frame_bytes = split_function(a, u->w.module->target, function, p->placements);
@@ -232,7 +233,7 @@ static llvm_value context_member(unit *u, llvm_value context, size_t offset) {
   return load_slot(u, advance(u, context, (int64_t)offset), scalar_of(LIR_PTR));
 }
 
-static void pass_captures(unit *u, const captures *captured) {
+static void pass_captures(unit *u, const capture_list *captured) {
   u->outgoing_bytes = max_i64(u->outgoing_bytes, max_i64(captured->bytes, 1));
   for (int i = 0; i < captured->list.count; i++) {
     llvm_value value = value_of(u, captured->list.at[i]->node);
@@ -241,7 +242,7 @@ static void pass_captures(unit *u, const captures *captured) {
 }
 
 // Returns its number.
-static int64_t print_gpu_kernel(printer *p, const lir_node *node, captures *captured) {
+static int64_t print_gpu_kernel(llvm_printer *p, const lir_node *node, capture_list *captured) {
   text definition = print_function(p, node->body, captured);
   if (captured->bytes > GPU_PARAMETER_BYTES) {
     fail(HILO_UNSUPPORTED,
@@ -264,7 +265,7 @@ static int64_t print_gpu_kernel(printer *p, const lir_node *node, captures *capt
 
 static void launch_gpu_kernel(unit *u, const lir_node *node, llvm_value context) {
   module_writer *m = u->w.module;
-  captures captured = {0};
+  capture_list captured = {0};
   llvm_value number = integer_value(m, LIR_I64, print_gpu_kernel(u->printer, node, &captured));
   pass_captures(u, &captured);
   llvm_value launch = context_member(u, context, offsetof(gpu_context, launch));
@@ -277,25 +278,25 @@ static void launch_gpu_kernel(unit *u, const lir_node *node, llvm_value context)
 
 static void call_parallel(unit *u, const lir_node *node, llvm_value context) {
   module_writer *m = u->w.module;
-  captures captured = {0};
+  capture_list captured = {0};
   text definition = print_function(u->printer, node->body, &captured);
-  llvm_value kernel = {scalar_of(LIR_PTR),
-                       share_global(m, "define internal void ", "kernel", &definition)};
+  llvm_value function = {scalar_of(LIR_PTR),
+                         share_global(m, "define internal void ", "parallel", &definition)};
   pass_captures(u, &captured);
   llvm_value tasks = integer_value(m, LIR_I64, node->immediate);
   if (node->immediate == 1) {
     llvm_value scratch = context_member(u, context, offsetof(native_context, scratch));
-    write_call(&u->w, scalar_of(LIR_VOID), kernel.name,
+    write_call(&u->w, scalar_of(LIR_VOID), function.name,
                (llvm_value[]){kOutgoing, integer_value(m, LIR_I64, 0), tasks, scratch}, 4);
   } else {
     llvm_value run = context_member(u, context, offsetof(native_context, parallel_for));
     write_call(&u->w, scalar_of(LIR_VOID), run.name,
-               (llvm_value[]){context, kernel, kOutgoing, tasks}, 4);
+               (llvm_value[]){context, function, kOutgoing, tasks}, 4);
   }
 }
 
 // Routines are printed when first called, since a trial may leave one that nothing calls.
-static const char *function_name(printer *p, const lir_scope *function) {
+static const char *function_name(llvm_printer *p, const lir_scope *function) {
   module_writer *m = &p->module;
   void **known = table_slot(m->arena, &m->symbols, function->name, strlen(function->name));
   if (*known) return *known;
@@ -322,7 +323,7 @@ static llvm_value print_call(unit *u, const lir_node *node, const llvm_value *op
 
 // The body is printed first, and then the phis that go before it and name its last block.
 static void print_loop(unit *u, const lir_node *node, const llvm_value *initial) {
-  writer *w = &u->w;
+  llvm_writer *w = &u->w;
   const lir_scope *body = node->body;
   const char *before = w->block, *header = new_name(w), *after = new_name(w);
   write_effect(w, "br label %s", header);
@@ -365,7 +366,7 @@ static void print_loop(unit *u, const lir_node *node, const llvm_value *initial)
 }
 
 static void print_branch(unit *u, const lir_node *node, llvm_value condition) {
-  writer *w = &u->w;
+  llvm_writer *w = &u->w;
   const lir_scope *sides[] = {node->body, node->otherwise};
   const char *labels[2];
   for (int i = 0; i < 2; i++) labels[i] = new_name(w);
@@ -433,12 +434,13 @@ static const char kRarely[] = "!0 = !{!\"branch_weights\", i32 1, i32 100000}\n"
 
 static text print_program(lir *program, const target *t, llvm_kernels *kernels) {
   arena *a = arena_child(program->arena);
-  printer p = {.module = {.arena = a, .target = t, .globals = {.arena = program->arena}},
-               .gpu = {.arena = a, .target = program->target, .globals = {.arena = program->arena}},
-               .kernels = kernels,
-               .program = program,
-               .placements = NEW_ARRAY(a, placement, program->node_count),
-               .values = NEW_ARRAY(a, llvm_value, program->node_count)};
+  llvm_printer p = {
+      .module = {.arena = a, .target = t, .globals = {.arena = program->arena}},
+      .gpu = {.arena = a, .target = program->target, .globals = {.arena = program->arena}},
+      .kernels = kernels,
+      .program = program,
+      .placements = NEW_ARRAY(a, node_place, program->node_count),
+      .values = NEW_ARRAY(a, llvm_value, program->node_count)};
   for (int i = 1; i < program->functions.count; i++) {
     lir_scope *routine = program->functions.at[i];
     *table_slot(a, &p.routines, routine->name, strlen(routine->name)) = routine;

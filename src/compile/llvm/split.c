@@ -15,14 +15,14 @@ typedef struct splitter {
   arena *arena;
   const target *target;
   const lir_scope *function;
-  placement *placements;
+  node_place *placements;
   LIST(const lir_node *) order;  // by position
   LIST(use) uses;
   int block;
   int *live;  // how many values are alive just after each position
 } splitter;
 
-static placement *place(const splitter *s, const lir_node *node) {
+static node_place *place(const splitter *s, const lir_node *node) {
   return &s->placements[node->id];
 }
 
@@ -40,7 +40,7 @@ static void add_uses(splitter *s, lir_node *const *values, int count, const lir_
   }
 }
 
-// What a kernel uses from outside counts as used by the node that launches it.
+// What a parallel scope uses from outside counts as used by the node that launches it.
 static void add_captures(splitter *s, const lir_scope *scope, const lir_node *launch) {
   if (!scope) return;
   for (const lir_node *node = scope->first; node; node = node->next) {
@@ -54,7 +54,7 @@ static void add_captures(splitter *s, const lir_scope *scope, const lir_node *la
 
 static void add_position(splitter *s, const lir_node *node) {
   int at = s->order.count;
-  *place(s, node) = (placement){.position = at, .end = at, .last_use = at, .block = s->block};
+  *place(s, node) = (node_place){.position = at, .end = at, .last_use = at, .block = s->block};
   PUSH(s->arena, s->order, node);
 }
 
@@ -82,7 +82,7 @@ static void find_lifetimes(splitter *s) {
   for (const use *u = s->uses.at; u < s->uses.at + s->uses.count; u++) {
     const lir_node *user = u->user;
     while (user->scope->depth > u->value->scope->depth) user = user->scope->owner;
-    placement *value = place(s, u->value);
+    node_place *value = place(s, u->value);
     value->last_use = (int)max_i64(value->last_use, place(s, user)->end);
   }
   s->live = NEW_ARRAY(s->arena, int, s->order.count);
@@ -160,7 +160,7 @@ static void find_crossings(splitter *s) {
     place(s, node)->segment = place(s, node->scope->owner)->segment;
   }
   for (const use *u = s->uses.at; u < s->uses.at + s->uses.count; u++) {
-    placement *value = place(s, u->value);
+    node_place *value = place(s, u->value);
     if (value->segment != place(s, u->user)->segment) value->leaves_segment = true;
   }
 }
@@ -181,7 +181,7 @@ static int64_t assign_slots(splitter *s) {
   int64_t frame_bytes = 0;
   for (int i = 0; i < s->order.count; i++) {
     const lir_node *node = s->order.at[i];
-    placement *p = place(s, node);
+    node_place *p = place(s, node);
     if (node->op == LIR_LOCAL && p->segment) {
       p->storage = take_room(&frame_bytes, node->immediate, 64);
     }
@@ -208,7 +208,7 @@ static int64_t assign_slots(splitter *s) {
 }
 
 int64_t split_function(arena *a, const target *t, const lir_scope *function,
-                       placement *placements) {
+                       node_place *placements) {
   splitter s = {
       .arena = arena_child(a), .target = t, .function = function, .placements = placements};
   survey(&s, function);

@@ -59,21 +59,21 @@ void write_format(text *out, const char *format, ...) {
   va_end(arguments);
 }
 
-static void write_line(writer *w, const char *name, const char *format, va_list arguments) {
+static void write_line(llvm_writer *w, const char *name, const char *format, va_list arguments) {
   text_put(w->out, "  ");
   if (name) write_format(w->out, "%s = ", name);
   write_list(w->out, format, arguments);
   text_put(w->out, "\n");
 }
 
-void write_effect(writer *w, const char *format, ...) {
+void write_effect(llvm_writer *w, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   write_line(w, NULL, format, arguments);
   va_end(arguments);
 }
 
-llvm_value write_value(writer *w, llvm_type type, const char *format, ...) {
+llvm_value write_value(llvm_writer *w, llvm_type type, const char *format, ...) {
   llvm_value value = {type, type.element == LIR_VOID ? NULL : new_name(w)};
   va_list arguments;
   va_start(arguments, format);
@@ -82,33 +82,33 @@ llvm_value write_value(writer *w, llvm_type type, const char *format, ...) {
   return value;
 }
 
-const char *new_name(writer *w) {
+const char *new_name(llvm_writer *w) {
   module_writer *m = w->module;
   if (w->names == m->names.count)
     PUSH(m->arena, m->names, arena_printf(m->arena, "%%v%d", w->names));
   return m->names.at[w->names++];
 }
 
-void begin_block(writer *w, const char *label) {
+void begin_block(llvm_writer *w, const char *label) {
   write_format(w->out, "%s:\n", label + 1);
   w->block = label;
 }
 
-llvm_value write_alloca(writer *w, int64_t bytes, int alignment) {
+llvm_value write_alloca(llvm_writer *w, int64_t bytes, int alignment) {
   llvm_value address = {scalar_of(LIR_PTR), new_name(w)};
   write_format(&w->allocas, "  %n = alloca [%d x i8], align %d\n", address, bytes,
                (int64_t)alignment);
   return address;
 }
 
-llvm_value write_call(writer *w, llvm_type result, const char *callee, const llvm_value *arguments,
-                      int count) {
+llvm_value write_call(llvm_writer *w, llvm_type result, const char *callee,
+                      const llvm_value *arguments, int count) {
   text list = {.arena = w->module->arena};
   for (int i = 0; i < count; i++) write_format(&list, i ? ", %v" : "%v", arguments[i]);
   return write_value(w, result, "call %t %s(%s)", result, callee, text_string(&list));
 }
 
-llvm_value write_import(writer *w, llvm_type result, const char *symbol,
+llvm_value write_import(llvm_writer *w, llvm_type result, const char *symbol,
                         const llvm_value *arguments, int count) {
   module_writer *m = w->module;
   void **name = table_slot(m->arena, &m->symbols, symbol, strlen(symbol));

@@ -24,7 +24,7 @@ typedef struct module_writer {
   LIST(const char *) names;  // local ones, by number
 } module_writer;
 
-typedef struct writer {
+typedef struct llvm_writer {
   module_writer *module;
   text allocas;  // for the first block
   text *out;     // where instructions go
@@ -32,26 +32,26 @@ typedef struct writer {
   const char *block;     // the current one's label
   int64_t shared_bytes;  // the most that a LIR_SHARED has asked for
   const char *spare;     // memory for lanes that are masked off, once needed
-} writer;
+} llvm_writer;
 
 // In these formats %t is an llvm_type, %n is an llvm_value's name, %v is its type and name, %s is a
 // string and %d is an int64_t.
 void write_format(text *out, const char *format, ...);
-void write_effect(writer *w, const char *format, ...);
-llvm_value write_value(writer *w, llvm_type type, const char *format, ...);
+void write_effect(llvm_writer *w, const char *format, ...);
+llvm_value write_value(llvm_writer *w, llvm_type type, const char *format, ...);
 
 // Names are numbered in each function, so that equal code has equal text.
-const char *new_name(writer *w);
-void begin_block(writer *w, const char *label);
+const char *new_name(llvm_writer *w);
+void begin_block(llvm_writer *w, const char *label);
 
-llvm_value write_alloca(writer *w, int64_t bytes, int alignment);
+llvm_value write_alloca(llvm_writer *w, int64_t bytes, int alignment);
 
 // `callee` is a global or a local name, with its sigil.
-llvm_value write_call(writer *w, llvm_type result, const char *callee, const llvm_value *arguments,
-                      int count);
+llvm_value write_call(llvm_writer *w, llvm_type result, const char *callee,
+                      const llvm_value *arguments, int count);
 
 // Calls a libc function or an intrinsic, and declares it if that is the first call.
-llvm_value write_import(writer *w, llvm_type result, const char *symbol,
+llvm_value write_import(llvm_writer *w, llvm_type result, const char *symbol,
                         const llvm_value *arguments, int count);
 
 // The name of a private global, such as "@data.3". It is "BEFORE NAME DEFINITION" that is written,

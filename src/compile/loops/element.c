@@ -1,5 +1,6 @@
-// One element of any value, as a function of its position. Views only change the position, so they
-// cost nothing here; the same code serves unrolled tiny tensors, vector loops and matmul packing.
+// One element of any value, as a function of its position (an elemental emitter). A view only
+// changes the position, so it costs nothing: the element of exp(transpose(x)) at [i, j] is
+// exp(load x[j, i]). The same code serves unrolled tiny tensors, vector loops and matmul packing.
 //
 // Under a pad or a concatenate a position may be out of range. The result is then never used.
 #include "base/integers.h"
@@ -109,7 +110,8 @@ static lir_node *confine(lir *l, affine *index, int64_t size) {
   return inside;
 }
 
-// `inner` at `position` where that is within it and `inside` holds; elsewhere `outer` at its own.
+// A select between two values: `inner` where `position` is within its shape and `inside` holds, and
+// `outer` elsewhere.
 static lir_node *overlay(emitter *e, const ir_value *inner, affine *position, lir_node *inside,
                          const ir_value *outer, const affine *outer_at) {
   for (int d = 0; d < inner->type->rank; d++) {
@@ -271,7 +273,8 @@ static element_key key_of(arena *a, const ir_value *value, const affine *at) {
 
 lir_node *element(emitter *e, const ir_value *value, const affine *at) {
   const value_plan *v = plan_of(e->plan, value);
-  // A stage reads its own sinks at the element that it is about to store.
+  // A value that this very stage stores is computed, not loaded: it is wanted only at the current
+  // position.
   if (v->place != PLACE_INLINE && v->step != e->step) {
     return read_stored(e, value, position_offset(e->lir, at, value_dims(value)));
   }

@@ -1,4 +1,16 @@
-// Turning a plan into the loop IR: the state that all parts share, and where values are kept.
+// The pass `loops`: from the plan to the loop IR. Each stage becomes a vectorized loop nest, whose
+// body computes the values that were inlined into it. For x * s, with x: f32[1024] and s a scalar:
+//
+//   multiply over 1024                     %13: f32x16 = pick %s
+//     reads %x, %s                         loop (%15: i64 = 0) {
+//     inlines %0 broadcast_in_dim    =>      %18: f32x16 = load (x + 16 * %15)
+//     writes %1 in result 0                  %19: f32x16 = mul %18, %13
+//                                            store (result + 16 * %15), %19
+//                                            ... next, while below 64
+//                                          }
+//
+// program.c walks the steps. stage.c and matmul.c make the loops, element.c makes their bodies, and
+// storage.c knows where each value is kept. This header has the state that they share.
 #ifndef HILO_COMPILE_LOOPS_EMITTER_H
 #define HILO_COMPILE_LOOPS_EMITTER_H
 
@@ -10,7 +22,7 @@
 typedef struct value_state {
   lir_node **chunks;    // in registers: vectors of chunk_lanes() elements, the last perhaps shorter
   lir_node *address;    // in memory, where its sink writes it
-  lir_node *pointer;    // in memory, frozen
+  lir_node *pointer;    // in memory, to read it by: see lir_freeze()
   lir_node *forwarded;  // a matmul's result, at the element that its epilogue is working on
 } value_state;
 
@@ -20,11 +32,12 @@ typedef struct emitter emitter;
 // The parts of a step that depend on where it runs: on a CPU, in a GPU kernel, or on its host.
 typedef struct backend {
   nodes (*block)(emitter *e, const block_plan *block);
-  // The two sides of control flow. The sender is the current step.
+  // How values enter and leave a loop or a branch. Tiny ones travel as chunks, and large ones are
+  // in their buffers already. The sender is the current step.
   nodes (*send)(emitter *e, ir_value *const *values, int count);
   void (*receive)(emitter *e, const step *control, ir_value *const *values,
                   lir_node *const *chunks);
-  void (*work)(emitter *e, const step *s);  // a stage, a matmul or a whole op
+  void (*work)(emitter *e, const step *s);  // a stage, a matmul or a call
   void (*copy)(emitter *e, lir_node *to, lir_node *from, int64_t bytes);
   void (*poll)(emitter *e);         // gives up if the run is cancelled
   void (*synchronize)(emitter *e);  // optional: comes before a store of registers
@@ -55,8 +68,8 @@ static inline value_state *state_of(const emitter *e, const ir_value *value) {
 // Emits the entry function, and fills in all of `code` but the code itself.
 void emit_program(lir *l, const plan *p, bool profile, compiled_code *code);
 
-// The same in parts, for other back ends. The first begins the entry function, and the second is
-// for a plan whose buffers' addresses the caller gives.
+// Parts of that, for the GPU. begin_entry() begins the entry function. begin_plan() only sets up
+// the emitter, for a plan whose buffers' addresses the caller gives.
 void begin_entry(emitter *e, lir *l, const plan *p, const backend *b, compiled_code *code);
 void begin_plan(emitter *e, lir *l, const plan *p, const backend *b);
 
@@ -64,8 +77,7 @@ void begin_plan(emitter *e, lir *l, const plan *p, const backend *b);
 nodes emit_block(emitter *e, const block_plan *block);
 nodes emit_step(emitter *e, const step *s);
 
-// The chunks of those values that are tiny, one after another; and the other side, where large
-// values are already in their buffers.
+// The CPU's `send` and `receive`. The chunks of all the tiny values follow each other in one list.
 nodes send_chunks(emitter *e, ir_value *const *values, int count);
 void receive_chunks(emitter *e, const step *control, ir_value *const *values,
                     lir_node *const *chunks);
@@ -93,7 +105,7 @@ lir_node **addresses_of(emitter *e, ir_value *const *values, int count);
 // addresses.
 void begin_step(emitter *e, const step *s);
 
-// Says that the value's buffer now holds it.
+// Says that the value's buffer now holds it, so that loads from it may be shared and hoisted.
 void publish(emitter *e, const ir_value *value);
 
 int chunk_count(const emitter *e, const ir_value *value);
@@ -160,8 +172,8 @@ lir_node **compute_maps(emitter *e, const affine *at, dims shape);  // only the 
 void locate_sinks(emitter *e, const step *s);
 void publish_sinks(emitter *e, const step *s);
 
-// A result that only the step's fusion group reads is kept for one task's rows, at an address moved
-// back so that its usual offsets land there.
+// A result that only its own fusion group reads is kept in scratch, for one task's rows. Its
+// address is set back by the offset of the task's first row, so it is indexed as if it were whole.
 void locate_in_scratch(emitter *e, const step *s, lir_node *scratch, lir_node *task);
 
 #endif

@@ -85,7 +85,7 @@ static void add_slab_axes(const matmul *m, nest *n) {
   for (int i = m->t.split + 1; i < m->t.depths.count; i++) nest_add_axis(n, m->t.depths.at[i]);
 }
 
-// Rows are packed as they lie or interleaved, whichever reads the operand better.
+// Rows are packed one after another or interleaved, whichever reads the operand faster.
 static void emit_left_packing(matmul *m, axis rows) {
   tile *t = &m->t.tile;
   nest n = new_nest(m, pack_left);
@@ -204,7 +204,8 @@ static int64_t lay_out_scratch(matmul *m, lir_node *scratch) {
   for (int side = 0; side < 2; side++) {
     if (!t->packed[side]) continue;
     m->packed[side] = lir_offset(l, scratch, index_of(l, used), 1);
-    // The padding's sums are dropped, but subnormal leftovers there would be slow.
+    // Sums over the padding are discarded, but stale subnormal numbers there would slow the
+    // arithmetic.
     if (t->extents[side] % units[side]) clear_bytes(l, m->packed[side], index_of(l, bytes[side]));
     used += round_up(bytes[side], NATIVE_ALIGNMENT);
   }

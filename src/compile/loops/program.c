@@ -31,7 +31,7 @@ static void copy_if_apart(emitter *e, lir_node *to, lir_node *from, int64_t byte
 
 void emit_copies(emitter *e, const step *s) {
   for (int i = 0; i < s->copies.count; i++) {
-    const transfer *c = &s->copies.at[i];
+    const buffer_pair *c = &s->copies.at[i];
     lir_node *to = buffer_address(e, c->to), *from = buffer_address(e, c->from);
     (c->may_coincide ? copy_if_apart : e->backend->copy)(e, to, from, c->to->bytes);
   }
@@ -110,14 +110,14 @@ void poll_context(emitter *e) {
   lir_effect(l, LIR_FAIL, lir_with(l, LIR_NE, flag, 0), NATIVE_CANCELLED);
 }
 
-static void set_swapped(emitter *e, const transfers *swaps, lir_node *const *addresses) {
+static void set_swapped(emitter *e, const buffer_pairs *swaps, lir_node *const *addresses) {
   for (int i = 0; i < swaps->count; i++, addresses += 2) {
     e->addresses[buffer_root(swaps->at[i].to)->id] = addresses[0];
     e->addresses[swaps->at[i].from->id] = addresses[1];
   }
 }
 
-static void push_swapped(emitter *e, const transfers *swaps, bool traded, nodes *list) {
+static void push_swapped(emitter *e, const buffer_pairs *swaps, bool traded, nodes *list) {
   for (int i = 0; i < swaps->count; i++) {
     PUSH(e->lir->arena, *list, buffer_address(e, traded ? swaps->at[i].from : swaps->at[i].to));
     PUSH(e->lir->arena, *list, buffer_address(e, traded ? swaps->at[i].to : swaps->at[i].from));
@@ -127,7 +127,7 @@ static void push_swapped(emitter *e, const transfers *swaps, bool traded, nodes 
 static void emit_while(emitter *e, const step *s) {
   lir *l = e->lir;
   const ir_op *op = s->op;
-  const transfers *swaps = &s->regions[1]->swaps;
+  const buffer_pairs *swaps = &s->regions[1]->swaps;
   int64_t trips = loop_trip_count(op);
   nodes carries = e->backend->send(e, op->operands, op->operand_count);
   int chunks = carries.count;
@@ -181,7 +181,7 @@ static void emit_case(emitter *e, const step *s) {
   e->backend->receive(e, s, s->op->results, results.at);
 }
 
-// ---- Whole ops.
+// ---- Library ops and custom calls.
 
 static lir_node *array_of(lir *l, lir_node *const *pointers, int count) {
   lir_node *array = lir_local(l, (int64_t)sizeof(void *) * (count + 1));
@@ -209,7 +209,7 @@ void emit_custom_call(emitter *e, const ir_op *op) {
   call_context(e, offsetof(native_context, custom_call), call, COUNT_OF(call));
 }
 
-static void emit_whole(emitter *e, const step *s) {
+static void emit_call(emitter *e, const step *s) {
   lir *l = e->lir;
   const ir_op *op = s->op;
   lir_node **operands = addresses_of(e, op->operands, op->operand_count),
@@ -229,8 +229,8 @@ static void emit_whole(emitter *e, const step *s) {
 // ---- Steps.
 
 static void emit_work(emitter *e, const step *s) {
-  if (s->kind == STEP_WHOLE) {
-    emit_whole(e, s);
+  if (s->kind == STEP_CALL) {
+    emit_call(e, s);
   } else {
     emit_loops(e, s);
   }

@@ -1,6 +1,6 @@
-// Steps that do the same work on different buffers, as the layers of a network do, become calls of
-// one routine. All but the first then cost neither the search for a loop nest nor any of LLVM's
-// time.
+// Outlining repeated steps. Steps that do the same work on different buffers, as the layers of a
+// network do, become calls of one routine that takes the buffers' addresses. Only the first of them
+// then costs a search for its loop nest, and LLVM's time.
 #include "compile/loops/emitter.h"
 
 typedef LIST(int64_t) words;
@@ -35,7 +35,8 @@ static void put_dims(description *d, dims sizes) {
   for (int i = 0; i < sizes.count; i++) put(d, sizes.at[i]);
 }
 
-// Puts the place where the object first came up, and returns whether that is here.
+// Describes an object by the order in which it first appeared, so that equal steps get equal words.
+// Returns whether this is its first appearance.
 static bool put_identity(description *d, const void *object) {
   int64_t **number =
       (int64_t **)table_slot(d->arena, &d->numbers, (const void *)&object, sizeof object);
@@ -170,7 +171,8 @@ static void emit_inline(emitter *e, const step *s) {
   }
 }
 
-// Gives the step a view of the world in which there are only the routine's parameters.
+// Emits the step as a routine, with the routine's parameters in place of its buffers and its values
+// in registers.
 static void emit_routine(emitter *e, const description *d, const char *name,
                          lir_node *const *arguments, int count) {
   lir *l = e->lir;

@@ -74,7 +74,8 @@ static void store_update(const stage_state *s, const ir_op *op, const affine *at
   store_at(e, op->results[0], to, element(e, update, from), NULL);
 }
 
-// A window that may be out of range is tested once if it is so in all lanes, and otherwise masked.
+// An update that may be out of range is guarded by one branch if all lanes agree on that, and
+// otherwise by a mask.
 static void store_scattered(const stage_state *s, const ir_op *op, const affine *at) {
   emitter *e = s->emitter;
   lir *l = e->lir;

@@ -58,8 +58,9 @@ void publish(emitter *e, const ir_value *value) {
 
 // ---- Registers.
 
-// Whole rows where they fit, so that broadcasts and products of small matrices shuffle little. Two
-// or three elements are mostly taken apart again, and are better off as scalars.
+// The lanes of each *chunk*, which is one vector of a tiny value. A chunk holds whole rows where
+// they fit, so that broadcasts and products of small matrices shuffle little. A value of two or
+// three elements is kept as scalars, since it is mostly taken apart again.
 static int chunk_lanes(const emitter *e, const ir_value *value) {
   const ir_type *type = value->type;
   if (type->count < SHORT_AXIS || e->lir->target->is_gpu) return 1;

@@ -29,13 +29,13 @@ int64_t task_count(const tiling *t) { return t->batches * block_count(t, 0) * bl
 
 // ---- Where an operand lies.
 
-typedef struct layout {
+typedef struct operand_layout {
   int64_t free_stride, depth_stride;  // both 0 unless it is a plain matrix in memory
   bool along_depth;                   // neighbours in memory differ on a contracted axis
-} layout;
+} operand_layout;
 
-// All axes vary at once: under a reshape, each alone may stay within a row that together they
-// leave.
+// All axes are varied together. Under a reshape, each axis alone may seem to have a stride,
+// although together they cross the end of a row.
 bool find_strides(emitter *e, const ir_value *value, dims *out_strides) {
   lir *l = e->lir;
   int rank = value->type->rank, loops = 0;
@@ -54,7 +54,7 @@ bool find_strides(emitter *e, const ir_value *value, dims *out_strides) {
   for (int i = 0; i < loops; i++) lir_end_for(l, NULL);
   if (offset.constant || offset.term_count != loops) return false;
   *out_strides = dims_repeat(0, rank);
-  const term *next = offset.terms;
+  const affine_term *next = offset.terms;
   for (int d = 0; d < rank; d++) {
     if (!indices[d]) continue;
     if (next->node != indices[d]) return false;
@@ -75,7 +75,7 @@ int64_t joint_stride(dims shape, dims strides, dims axes) {
   return stride;
 }
 
-static layout layout_of(emitter *e, const ir_op *dot, int side) {
+static operand_layout layout_of(emitter *e, const ir_op *dot, int side) {
   const ir_value *operand = dot->operands[side];
   dot_axes axes = dot_axes_of(dot);
   dims shape = value_dims(operand), strides;
@@ -83,14 +83,14 @@ static layout layout_of(emitter *e, const ir_op *dot, int side) {
   bool strided = find_strides(e, operand, &strides);
   lir_end_trial(e->lir);
   if (strided) {
-    layout plain = {.free_stride = joint_stride(shape, strides, axes.free[side]),
-                    .depth_stride = joint_stride(shape, strides, axes.contracting[side])};
+    operand_layout plain = {.free_stride = joint_stride(shape, strides, axes.free[side]),
+                            .depth_stride = joint_stride(shape, strides, axes.contracting[side])};
     plain.along_depth = plain.depth_stride == 1;
     if (min_i64(plain.free_stride, plain.depth_stride) == 1) return plain;
   }
   int last = shape.count - 1;
   while (shape.at[last] == 1) last--;
-  return (layout){.along_depth = dims_find(axes.contracting[side], last) >= 0};
+  return (operand_layout){.along_depth = dims_find(axes.contracting[side], last) >= 0};
 }
 
 // ---- Tiles.
@@ -115,7 +115,7 @@ static tiling oriented(const ir_op *dot, bool swapped) {
 }
 
 // Sets the tile and what is packed, and returns about how many cycles each batch then takes.
-static double fit_tile(tiling *t, const target *machine, int vectors, const layout *sides) {
+static double fit_tile(tiling *t, const target *machine, int vectors, const operand_layout *sides) {
   tile tallest = tile_for(machine, t->dtype, vectors);
   assert(tallest.rows > 0 && tallest.columns > 0);
   t->tile = tallest;
@@ -186,7 +186,7 @@ tiling choose_tiling(emitter *e, const ir_op *dot) {
   static const int kVectors[] = {2, 1, 3, 4};  // the usual one first, which programs then share
   const double kWorthChanging = 0.93;
   const target *machine = e->lir->target;
-  layout layouts[] = {layout_of(e, dot, 0), layout_of(e, dot, 1), {0}};
+  operand_layout layouts[] = {layout_of(e, dot, 0), layout_of(e, dot, 1), {0}};
   layouts[2] = layouts[0];
   tiling best = {0};
   double least = INFINITY;

@@ -21,8 +21,8 @@ typedef struct tiling {
   bool packed[2];  // otherwise the tile reads that side where it lies
   bool parallel;
   int64_t batches, extents[2], blocks[2];  // rows, then columns: all, and those of one task
-  // A slab has one index on each contracted axis before `split`, a run of `run` on that, and all
-  // after.
+  // A *slab* is the part of the depth that is packed at once. It has one index on each contracted
+  // axis before `split`, `run` indices on that axis, and all indices on those after.
   dims depths;
   int split;
   int64_t run, inner;

@@ -1,4 +1,18 @@
-// Dots and convolutions: either a dot_general for the tiled kernel, or a product and a sum.
+// Lowering dots and convolutions. One that is large on all three sides stays a dot_general, for the
+// tiled matmul of loops/matmul.c. Any other becomes a product and a sum, which fuse with their
+// neighbours:
+//
+//   %y = dot_general %a, %x      =>   %xs = broadcast_in_dim %x : f32[50] -> f32[100,50]
+//     : f32[100,50], f32[50]          %p = multiply %a, %xs
+//                                     %y = reduce %p, add, dimensions = [1]
+//
+// A convolution is first written as a dot with a view of its input's windows (implicit im2col).
+// Leaving out the axis of groups:
+//
+//   %y = convolution %x, %k      =>   %w = hilo.windows %x : f32[1,98,8,3]
+//     : f32[1,100,8], f32[3,8,16]     %y = dot_general %w, %k, contracting_dims = [3, 2] x [0, 1]
+//
+// In this file, a *kernel* is a convolution's filter.
 #include "base/integers.h"
 #include "compile/lower/lower.h"
 
@@ -60,8 +74,9 @@ static dims after_split(dims axes, int split) {
   return axes;
 }
 
-// A long sum with a small result would be one task. So it is cut along its longest contracted axis
-// into a batch, and whatever is left over. Returns NULL if that is not worth it.
+// Split-K: a dot with a long sum and a small result would be a single task. So a contracted axis is
+// cut into about 8 parts, which become a batch whose results are added; elements that are left over
+// get a dot of their own. Returns NULL if that is not worth it.
 static ir_value *sum_in_parts(ir_builder *b, ir_value *const *x, const dot_axes *axes) {
   enum { PARTS = 8, LEAST_DEPTH = 512 * PARTS, MOST_RESULTS = 1 << 15 };
   dims depths = dims_take(value_dims(x[0]), axes->contracting[0]);
@@ -88,7 +103,7 @@ static ir_value *sum_in_parts(ir_builder *b, ir_value *const *x, const dot_axes 
   return even < length ? emit_binary(b, OP_ADD, sum, emit_dot(b, rest[0], rest[1], axes)) : sum;
 }
 
-// The same dot on what an operand is a transpose of, if that keeps the order of its free axes.
+// dot(transpose(x), y) as a dot of x itself, if that keeps the order of its free axes; else NULL.
 static ir_value *without_transpose(ir_builder *b, const ir_op *dot, int side) {
   const ir_op *transpose = defined_by(dot->operands[side], OP_TRANSPOSE);
   if (!transpose) return NULL;
@@ -177,9 +192,9 @@ static ir_value *convolve_phases(ir_builder *b, convolution c, int spatial, int6
   return emit_move_axis(b, split_axis(b, convolve(b, &c), features, count), features, output + 1);
 }
 
-// With an input dilated by d, result number q * d - r + low meets only the taps r, r + d, ... of
-// the kernel, at the inputs q, q + 1, ... So each phase r is a plain convolution, and adds no
-// zeros.
+// Polyphase decomposition of a transposed convolution. With an input dilated by d, result number q
+// * d - r + low meets only the taps r, r + d, ... of the kernel, at the inputs q, q + 1, ... So
+// each phase r is a plain convolution, which never multiplies the inserted zeros.
 static ir_value *convolve_dilated(ir_builder *b, convolution c, int spatial) {
   int output = (int)c.axes.output_spatial.at[spatial];
   dims shape = c.shape;

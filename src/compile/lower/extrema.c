@@ -1,5 +1,11 @@
-// The position of a maximum or minimum. As JAX writes it, it is one reduction that must run in
-// order. It becomes two that need not: the extreme value, and the least index that has it.
+// Lowering argmax and argmin. JAX writes one as a reduction of (value, index) pairs, whose region
+// must run in order. It becomes two plain reductions, which vectors and threads can share:
+//
+//   %v, %i = reduce (%x, %iota)    =>   %v = reduce %x, maximum
+//              with JAX's region        %hit = or (compare EQ %x, %v), (compare NE %x, %x)
+//                                       %i = reduce (select %hit, %iota, INT_MAX), minimum
+//
+// The second comparison finds the first NaN, which wins in JAX's region too.
 #include "compile/lower/lower.h"
 
 // If `value` is a comparison of these two: which. Otherwise -1.

@@ -1,9 +1,13 @@
-// Complex numbers are computed with their parts apart, so updating one row of a complex argument
-// would take all of it apart and put it together again. An argument that reaches a result through
-// updates therefore stays *interleaved*: it becomes a real tensor of the same bytes.
+// The pass `interleave`: a choice of layout for complex arguments that are updated.
 //
-//   (%x: 100x8xc64, %row: 1x8xc64)              (%x: 100x8x2xf32, %row: 1x8x2xf32)
-//   dynamic_update_slice %x, %row, %i, %j   ->  dynamic_update_slice %x, %row, %i, %j, %zero
+// The pass `complex` keeps real and imaginary parts in separate tensors. To update one row of a
+// complex argument, the program would then split all of it, and join it again for the result. So an
+// argument that reaches a result through updates alone becomes a real tensor of the same bytes,
+// with a last axis for the two parts, which `complex` leaves alone:
+//
+//   (%x: c64[100,8], %row: c64[1,8])            (%x: f32[100,8,2], %row: c64[1,8])
+//   dynamic_update_slice %x, %row, %i, %j   =>  %pairs = concatenate (real %row), (imag %row)
+//                                               dynamic_update_slice %x, %pairs, %i, %j, %zero
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
 

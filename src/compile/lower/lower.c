@@ -81,7 +81,7 @@ static bool has_idempotent_inits(arena *a, const ir_op *op) {
   return true;
 }
 
-// The kernel of a running reduction converts as it reads, so no wider copy of `x` need be stored.
+// A hilo.cumulate converts as it reads, so no wider copy of `x` need be stored.
 static ir_value *before_widening(ir_value *x) {
   const ir_op *convert = defined_by(x, OP_CONVERT);
   return convert && type_bytes(convert->operands[0]->type) < type_bytes(x->type)
@@ -106,8 +106,9 @@ static ir_value **lower_reduce_window(ir_builder *b, const ir_op *op) {
                      ATTRS(attr_dims(b->arena, "dimensions", dims_range(rank, 2 * rank))));
 }
 
-// Threads split a reduction's leading axes. Where those are reduced, and cannot be split or are too
-// short to be, the kept axes are viewed first.
+// Threads divide a reduction by its leading axes. If those are reduced, but are too short to divide
+// or must be taken in order, the input is transposed so that the kept axes lead. The transpose is
+// only a view.
 static bool lower_reduce(ir_builder *b, const ir_op *op, ir_value **out_results) {
   enum { ENOUGH_ROWS = 64 };
   const ir_type *input = op->operands[0]->type;
@@ -228,8 +229,13 @@ static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
                     attrs_dims(op->attrs, "strides"));
 }
 
-// A tall and narrow matrix fills vectors better by columns. One that is constant, or comes from
-// outside the loop that reads it, is stored so, and viewed as it was.
+// Data layout: a row of f32[1000,5] fills only 5 lanes of a vector, but a column fills them all. So
+// such a matrix is stored transposed, if that can be done once: it is a constant, or comes from
+// outside the loop that reads it. The result is a view with the old shape.
+//
+// Rows of a multiple of LANES fill vectors as they are: of f32 with AVX2, or of f64 with AVX-512.
+// It is one number for all targets, since this pass knows none and also serves the GPU. The layout
+// sets the order of a sum, so another number would change the last bits of results.
 ir_value *stored_by_columns(ir_builder *b, ir_value *x) {
   enum { LANES = 8, LEAST_ROWS = 128, MOST_COLUMNS = 40, MOST_ELEMENTS = 1 << 22 };
   const ir_type *type = x->type;
@@ -261,7 +267,7 @@ static bool is_only_reader(const ir_builder *b, ir_opcode code) {
   return b->original->code == code && uses[b->original->operands[0]->id] == 1;
 }
 
-// That kernel also converts as it writes.
+// A hilo.cumulate also converts as it writes, so it can absorb a convert of its result.
 static ir_value *lower_converted(ir_builder *b, const ir_op *convert) {
   const ir_op *cumulate = defined_by(convert->operands[0], OP_CUMULATE);
   if (!cumulate || cumulate->result_count > 1 || cumulate->results[0]->block != b->block ||
@@ -293,8 +299,10 @@ static ir_value *lower_value(ir_builder *b, const ir_op *op) {
   }
 }
 
-// The loops of other reductions see to their own accuracy. A running product that has no wider type
-// to be kept in drifts only over thousands of factors.
+// Whether the generated loop would fold all elements into one total in order, so that rounding
+// errors pile up unless the op is regrouped as a tree. The loops for known combiners, such as add,
+// already sum in runs. A running product in f64 has no wider type to use, but drifts only over
+// thousands of factors.
 static bool keeps_one_total(const ir_op *op) {
   enum { LONG_PRODUCT = 1024 };
   if (op->code != OP_REDUCE && op->code != OP_REDUCE_WINDOW) return false;

@@ -1,7 +1,14 @@
-// The last pass on StableHLO: it leaves the few kinds of op that the planner knows.
+// The pass `lower`, the last on StableHLO: it leaves only the few kinds of op that the planner
+// knows.
 //
-// Convolutions and windowed reductions become contractions and reductions over a view, and every
-// contraction that is not worth tiling becomes a product and a sum. Four ops exist only after it:
+// Convolutions and windowed reductions become contractions and reductions over a view of sliding
+// windows, which takes no memory (implicit im2col). A contraction that is not worth tiling becomes
+// a product and a sum. So a max pool of size 3 and stride 2 is:
+//
+//   %y = reduce_window %x : f32[101] -> f32[50]    =>   %w = hilo.windows %x : f32[50,3]
+//                                                       %y = reduce %w, maximum, dimensions = [1]
+//
+// Four ops exist only after this pass:
 //
 //   hilo.windows      result[i..., w...] = operand[i * window_strides + w * window_dilations], with
 //                     a trailing dimension for each of `axes`, which the other two lists follow.
@@ -13,8 +20,8 @@
 //   hilo.sort_prefix  a sort along the last axis, whose results are cut short along it.
 //
 // A dot_general that remains has elements of 32 bits or more, and a bitcast_convert keeps its
-// shape. A complex tensor is only ever its parts, reinterpreted. No op that reads elements has an
-// empty operand.
+// shape. A complex tensor is only made by, or taken apart by, a hilo.reinterpret of its real and
+// imaginary parts. No op that reads elements has an empty operand.
 #ifndef HILO_COMPILE_LOWER_LOWER_H
 #define HILO_COMPILE_LOWER_LOWER_H
 
@@ -23,11 +30,12 @@
 // Takes one function of the core ops, without complex arithmetic.
 hilo_module *lower(arena *owner, const hilo_module *module);
 
-// The parts of the pass that are in files of their own.
+// contractions.c
 ir_value *lower_dot(ir_builder *b, const ir_op *op);
 ir_value *lower_convolution(ir_builder *b, const ir_op *op);
 
-// The same matrix, perhaps laid out to suit a product with a vector.
+// The same matrix; but a tall and narrow one is now a transpose of a copy that is stored by
+// columns, which suits a product with a vector.
 ir_value *stored_by_columns(ir_builder *b, ir_value *x);
 
 // A transposed dot with its sides swapped, if that keeps its last axis last; else NULL.
@@ -37,10 +45,10 @@ ir_value *lower_transposed_dot(ir_builder *b, const ir_op *transpose);
 // follow.
 ir_value *emit_windows(ir_builder *b, ir_value *x, ir_value *fill, dims axes, const window *w);
 
-// lower_extrema.c: returns false for any other reduction. The value's zero may have either sign.
+// extrema.c: returns false for any other reduction. The value's zero may have either sign.
 bool lower_extreme_position(ir_builder *b, const ir_op *reduce, ir_value **out_results);
 
-// lower_scatters.c: returns NULL if the scatter is best left as it is.
+// scatters.c: returns NULL if the scatter is best left as it is.
 ir_value *lower_scatter(ir_builder *b, const ir_op *op);
 
 // columns.c: gives each column of a loop's tall and narrow carries a carry of its own.

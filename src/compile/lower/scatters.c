@@ -1,7 +1,14 @@
-// A scatter runs in order, and each update of an element waits for the last one's store. A long one
-// whose order does not matter is therefore taken in several distant runs at once, which sorted
-// indices send to different elements. If its result is small, each task also gets a copy of its
-// own.
+// Lowering long scatters whose order does not matter, such as a histogram's.
+//
+// An update of an element must wait for the store of the previous update of it, and with sorted
+// indices that is nearly every update. So the updates are cut into 4 runs, which are interleaved:
+// they are taken in the order 0, 1024, 2048, 3072, 1, 1025, ...
+//
+//   scatter %x, %indices, %updates    =>   %u = transpose (reshape %updates : f32[1,4,1024])
+//     : f32[10], .., f32[4096]             scatter %x, (%indices likewise), %u : f32[1,1024,4]
+//
+// The leading axis is for privatization: if there are many updates of a small result, each of up to
+// 8 tasks scatters into a copy of its own, and the copies are then combined.
 #include "base/integers.h"
 #include "compile/lower/lower.h"
 

@@ -1,12 +1,13 @@
-// A row that is taken out of a stack, updated and put back is updated where it is, as a layer's
-// part of a decoder's KV cache should be:
+// The pass `stacks`: updating in place. A row that is taken out of a stack, updated and put back is
+// updated where it lies, so that the row is never copied. This is how a decoder's layer appends to
+// its part of the KV cache. Here `update` is a dynamic_update_slice or a scatter:
 //
 //   %old = dynamic_slice %stack, %layer               %next = update %stack, %new, %layer, %i
-//   %row = update %old, %new, %i                  ->  %row = dynamic_slice %next, %layer
+//   %row = update %old, %new, %i                  =>  %row = dynamic_slice %next, %layer
 //   %next = dynamic_update_slice %stack, %row, %layer
 //
-// A scan takes its rows from one stack, and puts them into another. If it fills all of the second,
-// that may as well start as the first, and the same then applies.
+// JAX's scan reads its rows from one stack and writes them to a second. If it overwrites every row
+// of the second, the loop can start with the first in its place, and the rewrite then applies.
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
 #include "ir/emit.h"
@@ -76,7 +77,9 @@ static bool counts_rows(const ir_op *loop, const ir_value *index, int64_t rows) 
          loop_trip_count(loop) == rows;
 }
 
-// Edits the copy of a loop, and keeps it. A trip reads a row that no earlier trip has written.
+// Makes a scan update the stack that it reads. That is safe because trip i reads row i, which no
+// earlier trip has written. It edits the new loop in place, and returns false so that the loop is
+// kept.
 static bool start_from_source(ir_builder *b, const ir_op *loop, ir_value **out_results) {
   (void)out_results;
   const int *uses = b->state;

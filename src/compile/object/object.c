@@ -53,11 +53,11 @@ static void write_store(text *out, const char *value, const char *array, size_t 
 
 static void write_serial_for(text *out) {
   text_printf(out,
-              "define internal void @hilo.serial_for(ptr %%context, ptr %%kernel, ptr %%frame, "
+              "define internal void @hilo.serial_for(ptr %%context, ptr %%function, ptr %%frame, "
               "i64 %%count) #0 {\n"
               "  %%field = getelementptr i8, ptr %%context, i64 %zu\n"
               "  %%scratch = load ptr, ptr %%field\n"
-              "  call void %%kernel(ptr %%frame, i64 0, i64 %%count, ptr %%scratch)\n"
+              "  call void %%function(ptr %%frame, i64 0, i64 %%count, ptr %%scratch)\n"
               "  ret void\n}\n",
               offsetof(native_context, scratch));
 }

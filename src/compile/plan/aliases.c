@@ -1,9 +1,11 @@
-// Input-output aliasing: the arguments whose memory a result may share, if the caller has donated
-// it. The code is the same whether or not it does. That takes every read of the argument to come
-// before the first write to the result, or to be made by the loop that writes, element for element.
+// Input-output aliasing: finding the arguments whose memory a result may share, if the caller has
+// donated it. A pair is safe if every read of the argument comes before the first write to the
+// result, or is made by the loop that writes, element for element.
 //
-//   %r = dynamic_update_slice %x, %row, %i, %zero      if (r != x) memcpy(r, x, size);
-//   return %r                                          r[i] = row;
+// The same code is right whether or not a run uses the alias, since it compares the addresses:
+//
+//   %r = dynamic_update_slice %x, %row, %i, %zero    =>    if (r != x) memcpy(r, x, size);
+//   return %r                                              r[i] = row;
 #include "compile/plan/phases.h"
 #include "ir/signature.h"
 
@@ -13,8 +15,8 @@ enum { TINY_BYTES = TINY * sizeof(double) };
 // A loop counts as one write to each of its carries, when it begins.
 typedef struct result_write {
   const step *step;
-  const sink *sink;  // or NULL
-  transfer *copy;    // or NULL
+  const sink *sink;   // or NULL
+  buffer_pair *copy;  // or NULL
 } result_write;
 
 typedef LIST(result_write) result_writes;
@@ -23,8 +25,8 @@ typedef struct matching {
   plan *plan;
   result_writes *writes;  // by result
   table tried;            // by pair
-  // What a run would pair off, if it were given the arguments that are marked as donors; or all of
-  // them, if none is marked.
+  // Tracks which arguments are still free and which results have one, supposing that the arguments
+  // marked as donors are donated; or all arguments, if none is marked.
   bool *is_spare, *is_served;  // by argument, and by result
 } matching;
 
@@ -43,11 +45,11 @@ static void note_results(const matching *m, const ir_op *op, result_write w) {
 static void find_writes(const matching *m, const block_plan *block) {
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
-    for (transfer *c = s->copies.at; c < s->copies.at + s->copies.count; c++)
+    for (buffer_pair *c = s->copies.at; c < s->copies.at + s->copies.count; c++)
       note_write(m, c->to, (result_write){s, .copy = c});
     for (const sink *k = s->sinks.at; k < s->sinks.at + s->sinks.count; k++)
       note_results(m, k->op, (result_write){s, .sink = k});
-    if (s->kind == STEP_WHOLE || s->kind == STEP_WHILE)
+    if (s->kind == STEP_CALL || s->kind == STEP_WHILE)
       note_results(m, s->op, (result_write){.step = s});
     for (int r = 0; s->kind == STEP_CASE && r < s->op->region_count; r++)
       find_writes(m, s->regions[r]);
@@ -154,7 +156,8 @@ static void pair_with_inputs(matching *m, int result) {
   }
 }
 
-// Any argument that is no longer needed will do. Only one is listed, or the list would be square.
+// Any argument that is no longer needed will do. Only one is listed, or the list would grow
+// quadratically.
 static void pair_with_a_spare_argument(const matching *m, int result) {
   for (int i = 0; i < m->plan->function->body->argument_count && !m->is_served[result]; i++) {
     if (m->is_spare[i] && is_safe(m, (alias){i, result})) add_pair(m, (alias){i, result});

@@ -1,4 +1,5 @@
-// Results that are pieced together. Written box by box, no piece needs a mask.
+// Results that are pieced together from boxes. A concatenate of f32[100] and f32[50] becomes two
+// stages, each of which writes its own part of the result, so neither needs a mask or a select.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
 #include "ir/geometry.h"

@@ -1,6 +1,17 @@
-// Which values share memory. An update or a loop takes over its operand's buffer if nothing reads
-// the operand afterwards, and a block's result is built in the place where it must end up if what
-// was there is no longer needed. Everything else costs a copy.
+// Buffer assignment (bufferization): which values share memory, and where copies are needed.
+//
+// An update or a loop takes over its operand's buffer if nothing reads the operand afterwards. A
+// block's result is built where it must end up, if what was there is no longer needed (copy
+// coalescing). A large carry for which that fails has two buffers, which trade places after each
+// trip. Everything else costs a copy.
+//
+//   %r = while (%t = %x) {                          copy argument 0 to result 0
+//     %u = dynamic_update_slice %t, %row, ..   =>   while { write the row into result 0 }
+//     return %u
+//   }                                               %t, %u and %r are all in result 0
+//   return %r
+//
+// The one copy is there because an argument may not be overwritten: but see aliases.c.
 #include <string.h>
 
 #include "base/integers.h"
@@ -62,7 +73,7 @@ static buffer *take(plan *p, step *s, const ir_value *value) {
       count_readings(p, without_aliases(p, value), s->begin, s->block->end) == 1)
     return b;
   buffer *fresh = new_buffer(p, BUFFER_WORKSPACE, type_bytes(value->type), s->block, s->begin);
-  PUSH(p->arena, s->copies, (transfer){.from = b, .to = fresh});
+  PUSH(p->arena, s->copies, (buffer_pair){.from = b, .to = fresh});
   return fresh;
 }
 
@@ -110,8 +121,9 @@ static void assign_sink(plan *p, step *s, sink *out) {
 
 // ---- Results of blocks.
 
-// Whether `source` can be written while `destination` still holds what it does: every read of that
-// is over by then, or is made by the very loop that writes, element for element.
+// Whether `result`, which is in `source`, can be built in `destination` instead. Every read of the
+// destination's old value must come earlier, or be made by the very loop that writes, element for
+// element.
 static bool can_replace(const plan *p, const block_plan *block, const buffer *destination,
                         const buffer *source, const ir_value *result) {
   if (!destination->holder) return true;
@@ -134,10 +146,11 @@ static bool is_local(const block_plan *block, const buffer *b) {
   return b->owner == block && !b->is_destination;
 }
 
-// Gets each result of `block` that has a destination into it.
+// Makes each result of `block` end up in its destination, if it has one: by coalescing the two
+// buffers, by swapping them, or by a copy.
 static void deliver(plan *p, block_plan *block, buffer **destinations, bool may_swap) {
   step *end = block->steps.at[block->steps.count - 1];
-  transfers moves = {0};
+  buffer_pairs moves = {0};
   for (int i = 0; i < block->block->result_count; i++) {
     if (!destinations[i]) continue;
     const ir_value *result = without_aliases(p, block->block->results[i]);
@@ -149,17 +162,17 @@ static void deliver(plan *p, block_plan *block, buffer **destinations, bool may_
       from->owner = NULL;
       from->first = block->owner->begin;
       keep_until(from, block->owner->end);
-      PUSH(p->arena, block->swaps, (transfer){.from = from, .to = to});
+      PUSH(p->arena, block->swaps, (buffer_pair){.from = from, .to = to});
     } else {
-      PUSH(p->arena, moves, (transfer){.from = from, .to = to});
+      PUSH(p->arena, moves, (buffer_pair){.from = from, .to = to});
     }
   }
-  // The moves are meant to happen at once, so a source that one of them overwrites is saved first.
+  // This is a parallel copy, so a source that an earlier move overwrites is saved first.
   for (int i = 0; i < moves.count; i++) {
     for (int j = 0; j < i; j++) {
       if (moves.at[j].to != buffer_root(moves.at[i].from)) continue;
       buffer *saved = new_buffer(p, BUFFER_WORKSPACE, moves.at[i].to->bytes, NULL, end->begin);
-      PUSH(p->arena, end->copies, (transfer){.from = moves.at[i].from, .to = saved});
+      PUSH(p->arena, end->copies, (buffer_pair){.from = moves.at[i].from, .to = saved});
       moves.at[i].from = saved;
     }
   }
@@ -294,8 +307,8 @@ static void assign_block(plan *p, block_plan *block) {
     for (int j = 0; j < s->sinks.count; j++) assign_sink(p, s, &s->sinks.at[j]);
     if (s->kind == STEP_WHILE) assign_while(p, s);
     if (s->kind == STEP_CASE) assign_case(p, s);
-    if (s->kind == STEP_REGISTERS || s->kind == STEP_WHOLE) hold_results(p, s, NULL);
-    if (s->kind == STEP_WHOLE && !p->for_gpu)
+    if (s->kind == STEP_REGISTERS || s->kind == STEP_CALL) hold_results(p, s, NULL);
+    if (s->kind == STEP_CALL && !p->for_gpu)
       s->temporary =
           new_buffer(p, BUFFER_WORKSPACE, library_temporary_bytes(s->op), NULL, s->begin);
   }

@@ -1,6 +1,19 @@
-// Fusion. Each block is walked backwards, so that when an op is reached every reading of it is
-// known. It is then inlined into its readers, or joins a stage that runs before them all, or gets a
-// new step at the front. Its operands are placed later still, so no choice can make a cycle.
+// Operator fusion: which values are stored, and which loop computes each.
+//
+// Each block is walked backwards, so all readings of a value are known when its op is reached. The
+// op is then inlined into its readers (producer-consumer fusion); or joins a stage that runs before
+// them all, as one more sink (sibling fusion); or gets a new step, ahead of all so far. Its
+// operands are placed later still, so no choice can make a cycle.
+//
+//   %0 = negate %x                      exponential reduce over 1000
+//   %1 = exponential %0                   reads %x, %y
+//   %2 = multiply %1, %y           =>     inlines %0 negate, %2 multiply
+//   %4 = reduce %2, add                   writes %1 in result 0, %4 in result 1
+//   return %1, %4
+//
+// %0 and %2 are read once, so they are inlined. %1 must be stored, but shares the loop of the sum.
+// A value is also inlined if it is a view, or cheaper to compute again than to store. A tiny one
+// gets a step of its own, in registers.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
 #include "transform/products.h"
@@ -45,7 +58,8 @@ static step *new_stage(plan *p, block_plan *block, const ir_op *op, dims shape) 
   return s;
 }
 
-// Settles a value's place. A tiny one that a loop or a moving index reads must also be in memory.
+// Fixes a value's place. A tiny one is also stored if it is read at an index that is not constant,
+// since registers cannot be indexed.
 static void settle(plan *p, const ir_value *value, place where, step *writer) {
   value_plan *v = plan_of(p, value);
   v->place = where;
@@ -107,8 +121,9 @@ static int last_reader(const plan *p, const block_plan *block, const ir_value *v
   return order;
 }
 
-// The order of the earliest step that would overwrite what `op` reads, or -1. A slice answers for
-// the larger slices that it is taken from, since it is the cheaper one to store.
+// The order of the earliest step that would overwrite what `op` reads, or -1. For a slice of a
+// slice, that includes what the outer slice reads: if either must be copied, it should be the
+// smaller.
 static int first_overwriter(const plan *p, const block_plan *block, const ir_op *op) {
   int order = -1;
   for (int k = 0; k < op->operand_count; k++) {
@@ -202,7 +217,8 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
     elsewhere |= a->step->block != block;
     crowded |= a->step->weight > MOST_WEIGHT;
   }
-  // Reading later than an update in place would cost a copy of all that it overwrites.
+  // Inlining would delay the read past an update in place, which would then need a copy of its
+  // operand.
   bool keeps_size =
       is_view(op) && op->operand_count && op->operands[0]->type->count == result->type->count;
   if (!keeps_size && first_overwriter(p, block, op) >= last_reader(p, block, result)) return false;
@@ -287,8 +303,8 @@ static void place_update(plan *p, block_plan *block, const ir_op *op) {
   s->indexed = true;
   add_sink(p, s, (sink){.kind = scatter ? SINK_SCATTER : SINK_UPDATE, .op = op});
   settle_results(p, op, PLACE_MEMORY, s);
-  // A scatter runs in vectors only along a last axis that is a window; else they are computed
-  // apart.
+  // A scatter is vectorized only along a last axis that is a window. Otherwise its operands count
+  // as read twice, so that costly ones get a vectorized stage of their own.
   bool serial = scatter && dims_find(indexing_of(op).window_axes, updates->rank - 1) < 0;
   for (int k = 0; k < op->operand_count; k++) {
     if (k < count) {
@@ -331,8 +347,8 @@ static void place_control(plan *p, block_plan *block, const ir_op *op) {
   }
 }
 
-static void place_whole(plan *p, block_plan *block, const ir_op *op) {
-  step *s = new_step(p, block, STEP_WHOLE, op);
+static void place_call(plan *p, block_plan *block, const ir_op *op) {
+  step *s = new_step(p, block, STEP_CALL, op);
   settle_results(p, op, PLACE_MEMORY, s);
   for (int k = 0; k < op->operand_count; k++) record_whole_reading(p, op->operands[k], s);
   record_captures(p, op, s);
@@ -375,7 +391,7 @@ static void place_op(plan *p, block_plan *block, const ir_op *op) {
   } else if (op->code == OP_WHILE || op->code == OP_CASE) {
     place_control(p, block, op);
   } else {
-    place_whole(p, block, op);
+    place_call(p, block, op);
   }
 }
 

@@ -1,6 +1,15 @@
-// Fusion groups. Consecutive stages are cut into the same rows wherever each row of one reads only
-// the same row of those before it. A few rows then go through all the stages while they are in the
-// cache, and what passes between them is never stored whole: this is what fuses a softmax.
+// Producer-consumer tiling: joining stages into fusion groups, and dividing those into tasks.
+//
+// A reduction cannot be inlined into its readers, so a softmax is three stages. But row i of each
+// reads only row i of those before it. So a task takes a few rows through all three while they are
+// in the cache, and what passes between them needs only a few rows of the thread's scratch:
+//
+//   m = max(x, axis=1)                 for each block of 8 rows, on any thread:
+//   e = exp(x - m); s = sum(e)    =>     m[0:8] = ...                      in scratch
+//   y = e / s                            e[0:8] = ...; s[0:8] = ...        in scratch
+//                                        y[block] = e[0:8] / s[0:8]
+//
+// A group with too little work for threads has one stage, and runs in line.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
 
@@ -97,7 +106,7 @@ static bool try_to_join(plan *p, fusion_group *g, step *s) {
   int64_t needed = dependent_rows(p, g, s), rows = fitting_rows(s, gcd_i64(g->rows, needed));
   if (!needed && !shares_memory(g, s)) return false;
   if (rows < LEAST_ROWS || !all_fit(g, rows)) return false;
-  // Without a reason to be together, neither side gives up the rows that suit it.
+  // Stages that merely read the same input are joined only if their leading axes agree.
   if (!needed && s->domain.at[0] != g->stages.at[0]->domain.at[0]) return false;
   g->rows = rows;
   s->group = g;
@@ -105,8 +114,8 @@ static bool try_to_join(plan *p, fusion_group *g, step *s) {
   return true;
 }
 
-// The finest rows are not the best: an index is cheap to take apart once a row, but not in each
-// lane.
+// Prefers rows that are whole axes of the domain to the finest possible ones. Dividing a task's
+// number into indices is cheap once for each row, but not in every lane.
 static int64_t coarser_rows(const fusion_group *g, const step *largest, bool indexed) {
   enum { ENOUGH_ROWS = 64, LONG_ROW = 16384 };
   int64_t count = dims_product(largest->domain), prefix = 1, rows = g->rows;
@@ -167,8 +176,8 @@ static void add_alone(plan *p, block_plan *block, step *s) {
   }
 }
 
-// A small step that cannot join the open fusion group does not end it: it runs before, or waits
-// until after.
+// Such a step does not end the open group, even if it cannot join. It runs before the group or, if
+// it needs the group's results, after.
 static bool is_small(const step *s) {
   return s->kind == STEP_REGISTERS || (s->kind == STEP_STAGE && s->sinks.at[0].kind != SINK_BOX &&
                                        !writes_in_place(s) && work_of(s) < PARALLEL_WORK);

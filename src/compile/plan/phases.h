@@ -66,7 +66,8 @@ step *step_within(step *s, const block_plan *block);
 int64_t fitting_rows(const step *s, int64_t rows);
 bool all_fit(const fusion_group *g, int64_t rows);
 
-// The rows on which `s` could follow the stages of `g`; 0 if it reads nothing of theirs.
+// The number of row blocks into which `s` and the stages of `g` that it reads can all be cut; 0 if
+// it reads none of them.
 int64_t dependent_rows(const plan *p, const fusion_group *g, const step *s);
 
 // ---- buffers.c

@@ -1,9 +1,11 @@
 // The plan of a lowered function: which values are stored, which loops compute them, in what order,
-// and where in memory. It names no target.
+// and where in memory. It does not depend on the width of vectors. To see one, run
+// `hilo print --after plan`.
 //
-// Each block becomes a list of steps. Most are stages: one loop nest over a domain, which computes
-// everything that is fused into it and ends in its sinks. Stages that can run on the same few rows
-// at a time form a fusion group, whose blocks of rows are the tasks for the threads.
+// Each block becomes a list of *steps*. Most are *stages*. A stage is one loop nest over a *domain*
+// of indices. It computes all the values that are inlined into it, and its *sinks* store or reduce
+// the results. Consecutive stages that can run on the same few rows at a time form a *fusion
+// group*, whose blocks of rows are the tasks for the threads.
 #ifndef HILO_COMPILE_PLAN_PLAN_H
 #define HILO_COMPILE_PLAN_PLAN_H
 
@@ -26,13 +28,14 @@ typedef enum place {
 // One way in which a step reads a value, through whatever is inlined between them.
 typedef struct reading {
   step *step;
-  uint64_t path;  // tells ways apart; 0 if element i of the step's domain reads just element i
-  // Cut the value and the domain each into this many equal runs of elements, and each run of the
-  // domain reads only its own run of the value. The same then holds for any divisor.
+  uint64_t path;  // a hash of the index mapping; 0 if index i of the domain reads just element i
+  // The number of independent row blocks, for producer-consumer tiling. In a softmax over
+  // f32[1024,512], output row i reads only input row i, so it is 1024. Through a transpose it is 1.
+  // Any divisor of it is valid too.
   int64_t rows;
   float repeats;  // about how often each element is read
   int depth;      // ops inlined along the way
-  int copies;     // of its code, which unrolled reductions and index vectors multiply
+  int copies;     // of the value's code, made by unrolled reductions and vectors of indices
   bool fixed;     // at indices known when compiling
 } reading;
 
@@ -49,7 +52,7 @@ typedef struct buffer {
   buffer_kind kind;
   int64_t bytes;
   int64_t position;       // an offset in the workspace or scratch, or else a number
-  struct buffer *merged;  // the buffer that this one turned out to be: see buffer_root()
+  struct buffer *merged;  // the buffer that this one was coalesced with: see buffer_root()
   // While planning.
   const block_plan *owner;  // the block that may overwrite it, if any
   const ir_value *holder;   // the last value put into it
@@ -57,12 +60,12 @@ typedef struct buffer {
   bool is_destination;      // of a block's result
 } buffer;
 
-typedef struct transfer {
+typedef struct buffer_pair {
   buffer *from, *to;
-  bool may_coincide;  // they are an alias, and the copy is skipped in a run that makes use of it
-} transfer;
+  bool may_coincide;  // an argument and a result that a run may give the same memory
+} buffer_pair;
 
-typedef LIST(transfer) transfers;
+typedef LIST(buffer_pair) buffer_pairs;
 
 typedef struct value_plan {
   place place;
@@ -72,11 +75,11 @@ typedef struct value_plan {
   LIST(reading) readings;
   buffer *buffer;
   // While fusing.
-  int delayed_in;   // the run of its block, counted from 1, to whose end it has been moved
+  int delayed_in;   // the stretch of its block, from 1, to whose end delay_scalars() moved it
   bool is_ordered;  // its op has its place in the order that hoist_slices() makes
   LIST(const ir_op *) slices;  // that read it, or a view of it
   int cost, inputs;            // of computing it again: instructions, and whole tensors read
-  step *overwriter;            // a step that would like to update it in place
+  step *overwriter;            // a step that could update it in place
   // While assigning buffers: the value from outside its block that it is an update of, if any.
   const ir_value *origin;
 } value_plan;
@@ -103,8 +106,8 @@ typedef struct sink {
 
 typedef struct fusion_group {
   LIST(step *) stages;
-  int64_t rows, block;  // every stage's domain is cut into `rows`, and `block` of them are a task
-  bool outlined;
+  int64_t rows, block;  // each domain is cut into `rows`, and a task takes `block` of them
+  bool outlined;        // into a parallel function; a small group runs in line
   int64_t scratch_bytes;
 } fusion_group;
 
@@ -112,7 +115,7 @@ typedef enum step_kind {
   STEP_REGISTERS,  // computes `op`'s tiny results
   STEP_STAGE,
   STEP_MATMUL,  // `op` is a dot_general, and the sinks are its epilogue
-  STEP_WHOLE,   // `op` is a library op or a custom call, and works from memory to memory
+  STEP_CALL,    // `op` is a library op or a custom call, and works from memory to memory
   STEP_WHILE,
   STEP_CASE,
   STEP_RETURN,  // last in every block
@@ -123,11 +126,11 @@ struct step {
   block_plan *block;
   const ir_op *op;
   int order;       // while fusing, which goes backwards: a larger one runs earlier
-  int begin, end;  // times in the whole function, of the step with its regions or its fusion group
+  int begin, end;  // positions in the function's running order; they span its regions
   LIST(const ir_value *) inputs;  // what it reads that is not inline
-  transfers copies;               // done first
+  buffer_pairs copies;            // done first
   block_plan **regions;
-  buffer *temporary;  // of a STEP_WHOLE that needs one
+  buffer *temporary;  // of a STEP_CALL that needs one
 
   dims domain;       // without dimensions of size 1
   uint32_t reduced;  // a bit for each axis of the domain
@@ -143,7 +146,7 @@ struct block_plan {
   step *owner;  // NULL for the function's body
   LIST(step *) steps;
   int begin, end;
-  transfers swaps;  // of a loop's body: buffers that trade places after each trip
+  buffer_pairs swaps;  // of a loop's body: buffers that trade places after each trip
 };
 
 typedef struct plan {
@@ -160,8 +163,8 @@ typedef struct plan {
 
 plan *make_plan(arena *a, const ir_function *function);
 
-// The steps keep their order, and none gets memory for its own use. A fusion group is one task of
-// one stage; or has several stages, of which the first is over more than `block_work` elements.
+// For a GPU, where steps are not reordered for grouping and library ops get no temporary buffer.
+// Stages are grouped only after one that has more than `block_work` elements.
 plan *make_gpu_plan(arena *a, const ir_function *function, int64_t block_work);
 
 // Lists the aliases of an entry's plan, the best first. A run may use any of them together, so long
@@ -190,10 +193,10 @@ static inline const ir_value *without_aliases(const plan *p, const ir_value *val
 // The whole plan as text, in its arena.
 const char *print_plan(const plan *planned);
 
-// What a step does, or its whole fusion group, and where that stands in the source.
+// A line that says what a step or its whole fusion group does, and where that is in the source.
 const char *describe_step(arena *a, const step *s);
 
-// Only changes the index at which its first operand is read, or needs no operand.
+// Whether the op only changes the index at which its first operand is read, or needs no operand.
 bool is_view(const ir_op *op);
 
 // Whether a reduce is short enough to be unrolled wherever its result is read.

@@ -3,13 +3,15 @@
 // Values have the names that they have in `hilo print --after lower`. Indented below a step are
 // its row blocks, and for each stage what it reads, what is inlined into it and what it writes:
 //
-//   line 7 (f.py:3): reduce over 1024x512, divide over 1024x512
-//     1024 rows, 16 in each task; 128 bytes of scratch
+//   line 3: reduce over 1024x512, subtract over 1024x512
+//     1024 rows, 8 in each task; 128 bytes of scratch
 //     reduce over 1024x512
 //       reads %arg0 in argument 0
-//       inlines %1 abs
-//       writes %2 in scratch[0:64]
-//     ...
+//       writes %1 in scratch[0:32]
+//     subtract over 1024x512
+//       reads %arg0 in argument 0, %1 in scratch[0:32]
+//       inlines %2 broadcast_in_dim
+//       writes %3 in result 0
 #include <inttypes.h>
 #include <string.h>
 
@@ -62,7 +64,7 @@ const char *describe_step(arena *a, const step *s) {
 typedef struct plan_printer {
   printer text;  // knows the values' names
   const plan *plan;
-  const step **inlined_in;  // by value id: the latest step that listed the value
+  const step **listed_for;  // by value id: the latest step for which the value was listed
   int items;                // on the current line
 } plan_printer;
 
@@ -75,7 +77,7 @@ static void begin_line(plan_printer *p, const char *words) {
 static void begin_item(plan_printer *p, const char *verb) {
   if (!p->items++) {
     begin_line(p, verb);
-  } else if (p->items % 8 == 1) {
+  } else if (p->items % 5 == 1) {
     text_put(&p->text.out, ",");
     begin_line(p, " ");
   } else {
@@ -103,32 +105,45 @@ static void print_buffer(text *out, const char *before, buffer *b) {
   }
 }
 
-// Continues the list `verb` with each value and where it is kept.
-static void print_places(plan_printer *p, const char *verb, const ir_value *const *values,
-                         int count) {
-  for (int i = 0; i < count; i++) {
-    const value_plan *v = plan_of(p->plan, without_aliases(p->plan, values[i]));
-    begin_item(p, verb);
-    print_name(p, values[i]);
-    if (v->place == PLACE_REGISTERS) text_put(&p->text.out, " in registers");
-    if (v->buffer)
-      print_buffer(&p->text.out, v->place == PLACE_REGISTERS ? " and " : " in ", v->buffer);
-  }
+static void print_place(plan_printer *p, const char *verb, const ir_value *value) {
+  const value_plan *v = plan_of(p->plan, without_aliases(p->plan, value));
+  bool in_registers = v->place == PLACE_REGISTERS;
+  begin_item(p, verb);
+  print_name(p, value);
+  if (in_registers) text_put(&p->text.out, " in registers");
+  if (v->buffer) print_buffer(&p->text.out, in_registers ? " and " : " in ", v->buffer);
 }
 
-// Lists the inline values that `s` computes for the sake of `value`, each after its operands.
-static void print_inlined(plan_printer *p, const step *s, const ir_value *value) {
-  if (plan_of(p->plan, value)->place != PLACE_INLINE || !value->op || p->inlined_in[value->id] == s)
-    return;
-  p->inlined_in[value->id] = s;
-  for (int k = 0; k < value->op->operand_count; k++) print_inlined(p, s, value->op->operands[k]);
-  begin_item(p, "inlines");
+static void print_results(plan_printer *p, const ir_op *op) {
+  for (int i = 0; i < op->result_count; i++) print_place(p, "writes", op->results[i]);
+}
+
+static void print_op_item(plan_printer *p, const char *verb, const ir_value *value) {
+  begin_item(p, verb);
   print_name(p, value);
   text_printf(&p->text.out, " %s", short_name(value->op));
 }
 
-static void print_transfers(plan_printer *p, const transfers *list, const char *verb,
-                            const char *between) {
+static bool is_new(plan_printer *p, const step *s, const ir_value *value) {
+  const step *latest = p->listed_for[value->id];
+  p->listed_for[value->id] = s;
+  return latest != s;
+}
+
+// Lists those of the values that `s` computes inline, each after its operands, but no constants.
+static void print_inlined(plan_printer *p, const step *s, const char *verb, ir_value *const *values,
+                          int count) {
+  for (int i = 0; i < count; i++) {
+    const ir_value *x = values[i];
+    if (plan_of(p->plan, x)->place != PLACE_INLINE || value_constant(x) || !is_new(p, s, x))
+      continue;
+    print_inlined(p, s, verb, x->op->operands, x->op->operand_count);
+    print_op_item(p, verb, x);
+  }
+}
+
+static void print_pairs(plan_printer *p, const buffer_pairs *list, const char *verb,
+                        const char *between) {
   for (int i = 0; i < list->count; i++) {
     begin_line(p, verb);
     print_buffer(&p->text.out, " ", list->at[i].from);
@@ -138,24 +153,35 @@ static void print_transfers(plan_printer *p, const transfers *list, const char *
 }
 
 static void print_work(plan_printer *p, const step *s) {
-  print_transfers(p, &s->copies, "copies", " to ");
+  print_pairs(p, &s->copies, "copies", " to ");
   p->items = 0;
-  print_places(p, "reads", s->inputs.at, s->inputs.count);
+  for (int i = s->inputs.count - 1; i >= 0; i--) {
+    const ir_value *input = s->inputs.at[i];
+    if (plan_of(p->plan, input)->step != s && is_new(p, s, input)) print_place(p, "reads", input);
+  }
   p->items = 0;
   const ir_block *block = s->block->block;
-  for (int i = 0; !s->op && i < block->result_count; i++) print_inlined(p, s, block->results[i]);
-  for (int k = 0; s->op && s->kind != STEP_STAGE && k < s->op->operand_count; k++)
-    print_inlined(p, s, s->op->operands[k]);
-  for (const sink *k = s->sinks.at; k && k < s->sinks.at + s->sinks.count; k++) {
-    if (k->box) print_inlined(p, s, k->box->source);
-    for (int i = 0; !k->box && i < k->op->operand_count; i++)
-      print_inlined(p, s, k->op->operands[i]);
+  if (!s->op) print_inlined(p, s, "inlines", block->results, block->result_count);
+  if (s->op && !s->group) print_inlined(p, s, "inlines", s->op->operands, s->op->operand_count);
+  for (int i = s->sinks.count - 1; i >= 0; i--) {
+    const sink *k = &s->sinks.at[i];
+    ir_value *const *sources = k->box ? (ir_value *const *)&k->box->source : k->op->operands;
+    print_inlined(p, s, "inlines", sources, k->box ? 1 : k->op->operand_count);
   }
   p->items = 0;
-  for (int i = s->sinks.count - 1; i >= (s->op && !s->sinks.count ? -1 : 0); i--) {
-    const ir_op *op = i < 0 ? s->op : s->sinks.at[i].op;
-    print_places(p, "writes", (const ir_value *const *)op->results, op->result_count);
+  if (s->op && !s->sinks.count) print_results(p, s->op);
+  for (int i = s->sinks.count - 1; i >= 0; i--) print_results(p, s->sinks.at[i].op);
+}
+
+// Consecutive steps in registers show as one, as they do in a profile. Returns how many there are.
+static int print_registers(plan_printer *p, step *const *steps) {
+  int count = p->items = 0;
+  for (; steps[count]->kind == STEP_REGISTERS; count++) {
+    const ir_op *op = steps[count]->op;
+    print_inlined(p, steps[0], "computes", op->operands, op->operand_count);
+    print_op_item(p, "computes", op->results[0]);
   }
+  return count;
 }
 
 static void print_group(plan_printer *p, const fusion_group *g) {
@@ -180,10 +206,8 @@ static void print_group(plan_printer *p, const fusion_group *g) {
 static void print_steps(plan_printer *p, const block_plan *block) {
   p->text.indent++;
   p->items = 0;
-  if (block->owner) {
-    print_places(p, "takes", (const ir_value *const *)block->block->arguments,
-                 block->block->argument_count);
-  }
+  for (int i = 0; block->owner && i < block->block->argument_count; i++)
+    print_place(p, "takes", block->block->arguments[i]);
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
     if (s->group && s->group->stages.at[0] != s) continue;
@@ -191,6 +215,8 @@ static void print_steps(plan_printer *p, const block_plan *block) {
     p->text.indent++;
     if (s->group) {
       print_group(p, s->group);
+    } else if (s->kind == STEP_REGISTERS) {
+      i += print_registers(p, &block->steps.at[i]) - 1;
     } else {
       print_work(p, s);
     }
@@ -201,7 +227,7 @@ static void print_steps(plan_printer *p, const block_plan *block) {
     }
     p->text.indent--;
   }
-  print_transfers(p, &block->swaps, "swaps", " with ");
+  print_pairs(p, &block->swaps, "swaps", " with ");
   p->text.indent--;
 }
 
@@ -210,7 +236,7 @@ const char *print_plan(const plan *planned) {
   const ir_function *function = planned->function;
   plan_printer p = {{.arena = a, .out = {.arena = a}, .aliases = {.arena = a}},
                     planned,
-                    .inlined_in = NEW_ARRAY(a, const step *, function->value_count)};
+                    .listed_for = NEW_ARRAY(a, const step *, function->value_count)};
   print_function(&p.text, function);  // only to name the values
   text *out = &p.text.out;
   *out = (text){.arena = a};

@@ -1,11 +1,13 @@
-// What is known of each op before fusing: its kind, and what computing it again would cost.
+// What comes before fusion: counting uses, estimating what it costs to compute each value again,
+// and scheduling each block's ops so that more of them fuse and fewer updates need a copy.
 #include "compile/plan/phases.h"
 
 bool is_cheap(const value_plan *v) { return v->cost <= CHEAP && v->inputs <= 1; }
 
 bool updates_in_place(const ir_op *op) {
   if (op->code != OP_DYNAMIC_UPDATE_SLICE) return op->code == OP_SCATTER;
-  // One that replaces most of its operand is cheaper to write afresh: it may read that operand too.
+  // An update of most of its operand is cheaper to write afresh, and its new part may then read the
+  // old contents freely.
   return !is_tiny(op->results[0]) &&
          op->operands[1]->type->count * 2 <= op->results[0]->type->count;
 }
@@ -49,8 +51,8 @@ static void estimate_block(plan *p, const ir_block *block) {
   }
 }
 
-// Arithmetic on the tiny results of long sums waits until something else needs it, so that the sums
-// come together and can share a pass.
+// Moves arithmetic on the tiny results of long sums down to where it is first needed. In
+// sqrt(sum(x)) + sum(x * x), the two sums are then neighbours, and can share one loop.
 static op_list delay_scalars(plan *p, const ir_block *block) {
   op_list ops = {0}, delayed = {0};
   int round = 1;
@@ -90,7 +92,7 @@ static bool is_ordered(const plan *p, const ir_block *block, const ir_value *val
   return value->block != block || !value->op || plan_of(p, value)->is_ordered;
 }
 
-// Whether a few plain ops would give the value now.
+// Whether the value is scheduled already, or needs only `budget` more simple ops to be.
 static bool is_within_reach(const plan *p, const ir_block *block, const ir_value *value,
                             int *budget) {
   if (is_ordered(p, block, value)) return true;

@@ -1,5 +1,5 @@
-// Offsets in the workspace. Buffers are taken in the order in which they come into use, and each
-// gets the lowest gap that it fits.
+// Offsets in the workspace, by linear scan with first fit. Buffers are taken in the order in which
+// they come into use, and each gets the lowest gap among those that are still live.
 #include <stdlib.h>
 #include <string.h>
 

@@ -11,7 +11,7 @@ static bool is_consecutive(affine offset) {
 
 // Moves the part of `offset` that all lanes share into the pointer.
 static lir_node *advance(lir *l, lir_node *pointer, lir_type type, affine *offset) {
-  term *shared = NEW_ARRAY(l->arena, term, offset->term_count);
+  affine_term *shared = NEW_ARRAY(l->arena, affine_term, offset->term_count);
   affine base = {.constant = offset->constant, .terms = shared};
   for (int i = 0; i < offset->term_count; i++) {
     if (offset->terms[i].node->lanes == 1) shared[base.term_count++] = offset->terms[i];

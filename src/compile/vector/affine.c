@@ -21,7 +21,7 @@ static affine bounded(affine x) {
     x.high = max_i64(x.high, saturated(x.constant, x.ramp[i], 1));
   }
   for (int i = 0; i < x.term_count; i++) {
-    const term *t = &x.terms[i];
+    const affine_term *t = &x.terms[i];
     x.low = saturated(x.low, t->scale > 0 ? t->low : t->high, t->scale);
     x.high = saturated(x.high, t->scale > 0 ? t->high : t->low, t->scale);
   }
@@ -49,9 +49,9 @@ affine affine_ramp(lir *l, int64_t first, int lanes) {
 
 affine affine_node(lir *l, lir_node *node, int64_t low, int64_t high) {
   if (node->op == LIR_CONSTANT) return affine_lanes(l, node->constants, node->lanes);
-  term t = {node, 1, max_i64(low, node->low), min_i64(high, node->high)};
+  affine_term t = {node, 1, max_i64(low, node->low), min_i64(high, node->high)};
   if (t.low == t.high) return affine_constant(t.low);
-  return bounded((affine){.terms = COPY_ARRAY(l->arena, term, &t, 1), .term_count = 1});
+  return bounded((affine){.terms = COPY_ARRAY(l->arena, affine_term, &t, 1), .term_count = 1});
 }
 
 affine affine_within(affine x, int64_t low, int64_t high) {
@@ -71,14 +71,14 @@ affine affine_add(lir *l, affine x, affine y, int64_t scale) {
     sum.lanes = lanes.lanes;
   }
   if (y.term_count) {
-    term *terms = NEW_ARRAY(l->arena, term, x.term_count + y.term_count);
+    affine_term *terms = NEW_ARRAY(l->arena, affine_term, x.term_count + y.term_count);
     sum.terms = terms;
     sum.term_count = 0;
     for (int i = 0, j = 0; i < x.term_count || j < y.term_count;) {
       int order = i == x.term_count   ? 1
                   : j == y.term_count ? -1
                                       : x.terms[i].node->id - y.terms[j].node->id;
-      term t = order <= 0 ? x.terms[i++] : y.terms[j];
+      affine_term t = order <= 0 ? x.terms[i++] : y.terms[j];
       if (order >= 0) t.scale = wrapped(order ? 0 : t.scale, y.terms[j++].scale, scale);
       if (t.scale) terms[sum.term_count++] = t;
     }
@@ -93,12 +93,12 @@ affine affine_scale(lir *l, affine x, int64_t scale, int64_t shift) {
 
 // Splits x into `factor` times the result, plus a rest that has the terms not divisible by it.
 static affine take_multiples(lir *l, affine x, int64_t factor, affine *out_rest) {
-  term *whole = NEW_ARRAY(l->arena, term, x.term_count),
-       *others = NEW_ARRAY(l->arena, term, x.term_count);
+  affine_term *whole = NEW_ARRAY(l->arena, affine_term, x.term_count),
+              *others = NEW_ARRAY(l->arena, affine_term, x.term_count);
   affine multiples = {.terms = whole},
          rest = {.constant = x.constant, .ramp = x.ramp, .lanes = x.lanes, .terms = others};
   for (int i = 0; i < x.term_count; i++) {
-    term t = x.terms[i];
+    affine_term t = x.terms[i];
     if (t.scale % factor) {
       others[rest.term_count++] = t;
     } else {
@@ -125,7 +125,7 @@ static bool divides_freely(lir *l, affine x, int64_t divisor, affine *out_quotie
 static affine quotient_of(lir *l, affine x, int64_t divisor) {
   affine quotient, rest;
   if (divides_freely(l, x, divisor, &quotient)) return quotient;
-  // A factor that divides freely may take the lanes away: (8i + lane) / 64 is i / 8.
+  // Dividing by a factor first may make the lanes equal: with 8 lanes, (8i + lane) / 64 is i / 8.
   for (int i = 0; i < x.term_count; i++) {
     int64_t factor = gcd_i64(divisor, x.terms[i].scale);
     if (factor > 1 && factor < divisor && divides_freely(l, x, factor, &quotient) &&
@@ -169,8 +169,8 @@ lir_type affine_type(affine x) {
 
 static int depth_of(const lir_node *node) { return node->scope ? node->scope->depth : 0; }
 
-// Adds the terms with these many lanes or not, those of outer loops first so that their sum is
-// hoisted.
+// Adds the vector terms, or else the scalar ones. Those of outer loops go first, so that their sum
+// is hoisted.
 static lir_node *add_terms(lir *l, lir_node *sum, affine x, bool vectors) {
   for (int depth = 0; depth <= l->scope->depth; depth++) {
     for (int i = 0; i < x.term_count; i++) {

@@ -7,19 +7,19 @@
 #include "compile/lir/lir.h"
 #include "ir/dims.h"
 
-typedef struct term {
+typedef struct affine_term {
   lir_node *node;  // an integer, read as signed; a scalar or a vector
   int64_t scale;
   int64_t low, high;  // of the node
-} term;
+} affine_term;
 
 typedef struct affine {
   int64_t constant;
   const int64_t *ramp;  // added to each of `lanes`, starting with 0; NULL if all zero
   int lanes;            // of the ramp
   int term_count;
-  const term *terms;  // by node id
-  int64_t low, high;  // of the whole, over all lanes
+  const affine_term *terms;  // by node id
+  int64_t low, high;         // of the whole, over all lanes
 } affine;
 
 affine affine_constant(int64_t value);

@@ -61,14 +61,14 @@ typedef struct grid {
   int lanes[2];
 } grid;
 
-typedef struct walk {
+typedef struct nest_emitter {
   lir *lir;
   const nest *nest;
   const schedule *schedule;
   affine at[MAX_AXES];  // of the first lane, on each loop
   grid grid;            // at this point: smaller in a tail
   grid sums;
-} walk;
+} nest_emitter;
 
 static int lanes_of(grid g) { return g.lanes[0] * g.lanes[1]; }
 
@@ -79,7 +79,7 @@ static affine grid_index(lir *l, grid g, int side) {
 }
 
 // The position on the nest's axes, for one copy of the body.
-static affine *position_of(walk *w, int copy) {
+static affine *position_of(nest_emitter *w, int copy) {
   const schedule *s = w->schedule;
   affine *at = NEW_ARRAY(w->lir->arena, affine, w->nest->rank);
   for (int i = s->count - 1; i >= 0; i--) {
@@ -111,7 +111,7 @@ static lir_node *take_lanes(lir *l, lir_node *x, grid whole, grid part, int firs
   return lir_pick(l, sources, lanes, lanes_of(part));
 }
 
-// x, with its first corner replaced by y.
+// x, with the smaller grid y in place of its first rows and columns.
 static lir_node *put_lanes(lir *l, lir_node *x, grid whole, lir_node *y, grid part) {
   lir_node *sources[LIR_MAX_LANES];
   int lanes[LIR_MAX_LANES];
@@ -125,7 +125,7 @@ static lir_node *put_lanes(lir *l, lir_node *x, grid whole, lir_node *y, grid pa
 }
 
 // The tail of a reduced axis updates only some lanes of the sums.
-static void run_body(walk *w, lir_node **sums) {
+static void run_body(nest_emitter *w, lir_node **sums) {
   lir *l = w->lir;
   int count = w->nest->sum_count;
   lir_node **part = NEW_ARRAY(l->arena, lir_node *, count);
@@ -137,7 +137,7 @@ static void run_body(walk *w, lir_node **sums) {
 }
 
 // Combines the lanes along one side of the grid, by halves.
-static lir_node *join_lanes(walk *w, int sum, lir_node *x, grid g, int side) {
+static lir_node *join_lanes(nest_emitter *w, int sum, lir_node *x, grid g, int side) {
   if (g.lanes[side] == 1) return x;
   grid first = g, rest = g;
   first.lanes[side] = 1;
@@ -151,9 +151,9 @@ static lir_node *join_lanes(walk *w, int sum, lir_node *x, grid g, int side) {
   return w->nest->combine(w->nest, sum, low, join_lanes(w, sum, high, rest, side));
 }
 
-static void run_loops(walk *w, int loop, bool reduced, lir_node **sums);
+static void run_loops(nest_emitter *w, int loop, bool reduced, lir_node **sums);
 
-static lir_node **start_sums(const walk *w) {
+static lir_node **start_sums(const nest_emitter *w) {
   const nest *n = w->nest;
   int count = w->schedule->copies * n->sum_count;
   lir_node **sums = NEW_ARRAY(w->lir->arena, lir_node *, count);
@@ -162,7 +162,7 @@ static lir_node **start_sums(const walk *w) {
   return sums;
 }
 
-static void run_reduction(walk *w) {
+static void run_reduction(nest_emitter *w) {
   const nest *n = w->nest;
   const schedule *s = w->schedule;
   int count = s->copies * n->sum_count;
@@ -187,7 +187,7 @@ static void run_reduction(walk *w) {
     n->finish(n, position_of(w, copy), sums);
 }
 
-static void run_at(walk *w, int loop, affine index, int lanes, lir_node **sums) {
+static void run_at(nest_emitter *w, int loop, affine index, int lanes, lir_node **sums) {
   grid outer = w->grid;
   for (int side = 0; side < 2; side++) {
     if (loop == w->schedule->vector[side]) w->grid.lanes[side] = lanes;
@@ -215,12 +215,12 @@ static int lanes_along(const schedule *s, int loop) {
 }
 
 // How many of the sums a loop carries.
-static int carried_by(const walk *w, int loop) {
+static int carried_by(const nest_emitter *w, int loop) {
   return w->schedule->loops[loop].reduced ? w->schedule->copies * w->nest->sum_count : 0;
 }
 
 // The trips in each run of a loop, as trips_in_run() gives them.
-static int64_t run_of(const walk *w, int loop, int64_t trips) {
+static int64_t run_of(const nest_emitter *w, int loop, int64_t trips) {
   const schedule *s = w->schedule;
   if (!w->nest->terms || !s->loops[loop].reduced) return 0;
   int64_t terms = w->nest->terms;
@@ -231,7 +231,7 @@ static int64_t run_of(const walk *w, int loop, int64_t trips) {
   return trips_in_run(trips, terms);
 }
 
-static void add_run(const walk *w, int loop, lir_node **sums, lir_node *const *run) {
+static void add_run(const nest_emitter *w, int loop, lir_node **sums, lir_node *const *run) {
   for (int i = 0; i < carried_by(w, loop); i++)
     sums[i] = w->nest->combine(w->nest, i % w->nest->sum_count, sums[i], run[i]);
 }
@@ -243,7 +243,7 @@ typedef struct trip_range {
   int64_t first, last;  // the bounds of a trip's number
 } trip_range;
 
-static void run_trips(walk *w, int loop, trip_range r, lir_node **sums) {
+static void run_trips(nest_emitter *w, int loop, trip_range r, lir_node **sums) {
   lir *l = w->lir;
   int64_t run = run_of(w, loop, r.most), stride = max_i64(run, 1);
   lir_node *trip = r.begin;
@@ -265,7 +265,7 @@ static void run_trips(walk *w, int loop, trip_range r, lir_node **sums) {
   if (r.most > 1) lir_end_for(l, sums);
 }
 
-static void run_peeled(walk *w, int loop, lir_node **sums) {
+static void run_peeled(nest_emitter *w, int loop, lir_node **sums) {
   lir *l = w->lir;
   const axis *a = &w->schedule->loops[loop];
   int lanes = w->schedule->lanes[1];
@@ -276,7 +276,7 @@ static void run_peeled(walk *w, int loop, lir_node **sums) {
   run_at(w, loop, affine_constant(last * lanes), (int)(a->total - last * lanes), sums);
 }
 
-static void run_unrolled(walk *w, int loop, lir_node **sums) {
+static void run_unrolled(nest_emitter *w, int loop, lir_node **sums) {
   int64_t trips = w->schedule->loops[loop].total;
   bool in_runs = run_of(w, loop, trips) != 0;
   for (int64_t i = 0; i < trips; i++) {
@@ -286,7 +286,7 @@ static void run_unrolled(walk *w, int loop, lir_node **sums) {
   }
 }
 
-static void run_loop(walk *w, int loop, lir_node **sums) {
+static void run_loop(nest_emitter *w, int loop, lir_node **sums) {
   lir *l = w->lir;
   const axis *a = &w->schedule->loops[loop];
   int lanes = lanes_along(w->schedule, loop), tail = (int)(a->total % lanes);
@@ -304,7 +304,7 @@ static void run_loop(walk *w, int loop, lir_node **sums) {
 }
 
 // The kept loops come first, then the reduced ones.
-static void run_loops(walk *w, int loop, bool reduced, lir_node **sums) {
+static void run_loops(nest_emitter *w, int loop, bool reduced, lir_node **sums) {
   const schedule *s = w->schedule;
   while (loop < s->count && (s->loops[loop].reduced != reduced || (s->unrolled[loop] && !reduced)))
     loop++;
@@ -322,7 +322,7 @@ static void run_loops(walk *w, int loop, bool reduced, lir_node **sums) {
 }
 
 static void run_schedule(lir *l, const nest *n, const schedule *s) {
-  walk w = {.lir = l, .nest = n, .schedule = s, .grid = {{1, 1}}};
+  nest_emitter w = {.lir = l, .nest = n, .schedule = s, .grid = {{1, 1}}};
   lir_node *none[1] = {NULL};
   run_loops(&w, 0, false, none);
 }
@@ -389,21 +389,21 @@ static int most_lanes(const nest *n, const schedule *s, int bodies) {
   return (int)min_i64((int64_t)vectors * n->lanes, MOST_VECTOR_LANES);
 }
 
-typedef struct search {
+typedef struct best_schedule {
   lir *lir;
   const nest *nest;
   schedule best;
   double cost;
-} search;
+} best_schedule;
 
-static void consider(search *found, const schedule *s) {
+static void consider(best_schedule *found, const schedule *s) {
   lir_begin_trial(found->lir);
   run_schedule(found->lir, found->nest, s);
   double cost = lir_end_trial(found->lir);
 
-  // Earlier ones are simpler.
+  // A grid or a peeled loop makes more code, so it must be clearly faster.
   if (cost < found->cost * (s->vector[0] < 0 && !s->peeled ? 1 : 0.8))
-    *found = (search){found->lir, found->nest, *s, cost};
+    *found = (best_schedule){found->lir, found->nest, *s, cost};
 }
 
 static bool can_vectorize(const schedule *s, int loop) {
@@ -420,7 +420,7 @@ static schedule along(const nest *n, schedule s, int loop) {
 }
 
 // Either whole short rows, or a square of machine vectors.
-static void consider_grid(search *found, schedule s, int across, int loop) {
+static void consider_grid(best_schedule *found, schedule s, int across, int loop) {
   const nest *n = found->nest;
   s.vector[0] = across;
   s.vector[1] = loop;
@@ -437,8 +437,8 @@ static void consider_grid(search *found, schedule s, int across, int loop) {
     consider(found, &s);
 }
 
-static search choose_schedule(lir *l, const nest *n) {
-  search found = {l, n, loops_of(n, false), INFINITY};
+static best_schedule choose_schedule(lir *l, const nest *n) {
+  best_schedule found = {l, n, loops_of(n, false), INFINITY};
   schedule plain = found.best, merged = loops_of(n, true);
   unroll_short_loops(n, &found.best);
   double elements = 1;
@@ -464,7 +464,7 @@ static search choose_schedule(lir *l, const nest *n) {
 }
 
 void emit_nest(lir *l, const nest *n) {
-  search found = choose_schedule(l, n);
+  best_schedule found = choose_schedule(l, n);
   run_schedule(l, n, &found.best);
 }
 

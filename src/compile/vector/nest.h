@@ -1,5 +1,6 @@
-// Loop nests over a box of indices, in vectors. The caller says what happens at a position; the
-// nest tries each axis as the vector axis, and keeps the cheapest.
+// Vectorized loop nests over a box of indices. The caller says what happens at a position. The nest
+// builds its body with each axis, and with pairs of axes, across the lanes; estimates the cycles
+// that each way takes; and keeps the cheapest.
 #ifndef HILO_COMPILE_VECTOR_NEST_H
 #define HILO_COMPILE_VECTOR_NEST_H
 
@@ -35,8 +36,9 @@ struct nest {
   // scalar.
   int sum_count;
   int idle_sums;  // how many of them change so seldom that they need no registers
-  // Unless this is 0, long loops sum in runs, each from `start`, and `combine` joins the runs too.
-  // It is what one position counts for in trips_in_run().
+  // If this is not 0, a long sum is cut into runs, to keep rounding errors small. Each run begins
+  // from `start`, and `combine` joins them. This is how many terms one position adds, for
+  // trips_in_run().
   int terms;
   void (*start)(const nest *n, lir_node **out_sums);
   lir_node *(*combine)(const nest *n, int sum, lir_node *x, lir_node *y);

@@ -8,7 +8,7 @@ typedef struct walker {
   const captures *outside;
   table nodes;  // by value id
   int lanes;
-  lir_node *active;  // the lanes that the program would bring here; a loop may not end in others
+  lir_node *active;  // the lanes that really reach this point; a loop might never end in others
 } walker;
 
 static lir_node **run_block(walker *w, const ir_block *block, lir_node *const *arguments);
@@ -37,7 +37,8 @@ static lir_node **run_block_where(walker *w, lir_node *condition, const ir_block
   return results;
 }
 
-// Every branch runs, and each lane keeps its own. An index out of range means the last.
+// If-conversion: every branch runs, and each lane selects its own results. An index out of range
+// means the last.
 static lir_node **run_case(walker *w, const ir_op *op, lir_node *index) {
   int last = op->region_count - 1;
   lir_node *beyond = lir_not(w->lir, lir_with(w->lir, LIR_ULT, index, last));

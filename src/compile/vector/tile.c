@@ -54,7 +54,7 @@ static void define_tile(lir *l, const tile *t, lir_node **parameters) {
   lir_node *k = lir_begin_for(l, index_of(l, 0), parameters[4], 1, sums, count);
   lir_node *row = lir_offset(l, b, k, t->b_depth_stride * size), *factors[MOST_SUMS];
   lir_node *column = lir_offset(l, a, k, t->a_depth_stride * size);
-  // Rows of b that lie apart go on into the next tile.
+  // If b is not packed, the next tile reads what follows in this row, so prefetch that.
   if (t->b_depth_stride > 2 * (int64_t)t->columns) prefetch(l, row, 2 * row_bytes, row_bytes);
   if (t->streams_a)
     prefetch(l, lir_offset(l, a, k, t->rows * size), t->rows * t->a_row_stride * size,

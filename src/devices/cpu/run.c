@@ -1,18 +1,18 @@
 // Calling generated code, and serving the calls that it makes back.
 #include "devices/cpu/cpu.h"
 
-typedef struct run_context {
+typedef struct cpu_context {
   native_context native;  // first, so that the two convert
   const hilo_executable *executable;
   const device_run *run;
   hilo_status *failure;  // of a custom call
   profile_step *step;    // that is being timed, or NULL
   int64_t step_start;
-} run_context;
+} cpu_context;
 
 static void parallel_for(native_context *native, parallel_function *function, void *frame,
                          int64_t count) {
-  const hilo_executable *executable = ((run_context *)native)->executable;
+  const hilo_executable *executable = ((cpu_context *)native)->executable;
   const cpu_program *p = executable->program;
   pool_run(executable->device->client->pool, function, frame, count, native->scratch,
            p->scratch_size);
@@ -25,13 +25,13 @@ static void serial_for(native_context *native, parallel_function *function, void
 
 static int32_t custom_call(native_context *native, int64_t site, void *const *operands,
                            void *const *results) {
-  run_context *c = (run_context *)native;
+  cpu_context *c = (cpu_context *)native;
   const cpu_program *p = c->executable->program;
   c->failure = call_site_run(c->run, &p->host.sites[site], operands, results);
   return c->failure != NULL;
 }
 
-static void change_step(run_context *c, profile_step *next) {
+static void change_step(cpu_context *c, profile_step *next) {
   int64_t now = clock_now();
   if (c->step) {
     atomic_fetch_add_explicit(&c->step->nanoseconds, now - c->step_start, memory_order_relaxed);
@@ -42,14 +42,14 @@ static void change_step(run_context *c, profile_step *next) {
 }
 
 static void mark(native_context *native, int64_t step) {
-  run_context *c = (run_context *)native;
+  cpu_context *c = (cpu_context *)native;
   change_step(c, &c->executable->steps[step]);
 }
 
 hilo_status *cpu_run(const device_run *run) {
   const cpu_program *p = run->executable->program;
   char *scratch = p->scratch_size ? (char *)run->workspace + p->planned_size : run->workspace;
-  run_context c = {{run->cancelled, p->host.constant_data, scratch,
+  cpu_context c = {{run->cancelled, p->host.constant_data, scratch,
                     run->one_thread ? serial_for : parallel_for, custom_call, mark},
                    .executable = run->executable,
                    .run = run};

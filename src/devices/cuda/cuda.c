@@ -32,31 +32,31 @@ static void release(hilo_device *device, void *memory, size_t size) {
 }
 
 static hilo_status *transfer(gpu *g, void *to, const void *from, size_t size,
-                             CUresult (*copy)(lane *, void *, const void *, size_t)) {
-  lane *l = NULL;
-  CUresult result = lane_take(g, &l);
+                             CUresult (*copy)(queue *, void *, const void *, size_t)) {
+  queue *q = NULL;
+  CUresult result = queue_take(g, &q);
   if (result) return gpu_status(g, result, "make a stream");
-  result = copy(l, to, from, size);
-  lane_return(l, result);
+  result = copy(q, to, from, size);
+  queue_return(q, result);
   return gpu_status(g, result, "copy an array");
 }
 
 static hilo_status *upload(hilo_device *device, hilo_shape shape, const void *data, size_t size,
                            void **memory) {
   (void)shape;
-  return transfer(gpu_of(device), *memory, data, size, lane_upload);
+  return transfer(gpu_of(device), *memory, data, size, queue_upload);
 }
 
 static hilo_status *download(hilo_device *device, hilo_shape shape, void *memory, void *data,
                              size_t size) {
   (void)shape;
-  return transfer(gpu_of(device), data, memory, size, lane_download);
+  return transfer(gpu_of(device), data, memory, size, queue_download);
 }
 
 // ---- Programs.
 
 // Other GPUs get the program when they first run it.
-static void place_at_home(hilo_executable *executable) {
+static void place_on_own_device(hilo_executable *executable) {
   prepare_placements(&executable->arena, executable->program, executable->device->family);
   fail_if(place_program(executable->program, executable->device));
 }
@@ -74,7 +74,7 @@ static void compile(hilo_executable *executable, pipeline *passes) {
   }
   p->ptx = arena_string(a, code.ptx, strlen(code.ptx));
   adopt_host_program(executable, &code.host, &p->host);
-  place_at_home(executable);
+  place_on_own_device(executable);
 }
 
 static void save(arena *scratch, const hilo_executable *executable, writer *out) {
@@ -107,7 +107,7 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   }
   p->ptx = read_string(a, in);
   read_host_program(executable, in, &p->host);
-  place_at_home(executable);
+  place_on_own_device(executable);
 }
 
 // One PTX serves every GPU.
@@ -121,7 +121,7 @@ static const char *print(hilo_device *device, pipeline *p, const char *last) {
 }
 
 static hilo_status *warm_up(hilo_device *device) {
-  RETURN_IF_ERROR(transfer(gpu_of(device), NULL, NULL, 0, lane_upload));
+  RETURN_IF_ERROR(transfer(gpu_of(device), NULL, NULL, 0, queue_upload));
   return llvm_load();
 }
 

@@ -10,7 +10,7 @@
 
 enum { HALF_BYTES = 2 << 20 };
 
-// The host copies to or from one half while the GPU has the other.
+// A double buffer for transfers: the host copies to or from one half while the GPU has the other.
 struct pinned {
   char halves[2][HALF_BYTES];
   atomic_int stop;
@@ -38,78 +38,78 @@ bool gpu_made_room(const gpu *g, CUresult result) {
   return result == CUDA_ERROR_OUT_OF_MEMORY && memory_relieve(g->device);
 }
 
-// ---- The pool of lanes.
+// ---- The pool of queues.
 
-static void destroy_lane(lane *l) {
-  const cuda_driver *d = l->gpu->driver;
-  if (l->blas) l->gpu->blas.cublasDestroy(l->blas);
-  CUevent events[] = {l->end, l->halves[0], l->halves[1]};
+static void destroy_queue(queue *q) {
+  const cuda_driver *d = q->gpu->driver;
+  if (q->blas) q->gpu->blas.cublasDestroy(q->blas);
+  CUevent events[] = {q->end, q->halves[0], q->halves[1]};
   for (int i = 0; i < COUNT_OF(events) && events[i]; i++) d->cuEventDestroy(events[i]);
-  for (int i = 0; i < TIMERS && l->timers[i]; i++) d->cuEventDestroy(l->timers[i]);
-  if (l->stream) d->cuStreamDestroy(l->stream);
-  if (l->pinned) d->cuMemFreeHost(l->pinned);
-  free(l);
+  for (int i = 0; i < TIMERS && q->timers[i]; i++) d->cuEventDestroy(q->timers[i]);
+  if (q->stream) d->cuStreamDestroy(q->stream);
+  if (q->pinned) d->cuMemFreeHost(q->pinned);
+  free(q);
 }
 
 // The driver does not say what a failed call leaves in its result, so each is kept only on success.
-static CUresult equip(lane *l) {
-  const cuda_driver *d = l->gpu->driver;
+static CUresult create_stream_and_events(queue *q) {
+  const cuda_driver *d = q->gpu->driver;
   CUstream stream = NULL;
   RETURN_IF_FAILED(d->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-  l->stream = stream;
-  CUevent *events[] = {&l->end, &l->halves[0], &l->halves[1]}, event = NULL;
+  q->stream = stream;
+  CUevent *events[] = {&q->end, &q->halves[0], &q->halves[1]}, event = NULL;
   for (int i = 0; i < COUNT_OF(events); i++) {
     RETURN_IF_FAILED(d->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     *events[i] = event;
   }
   void *pinned = NULL;
-  RETURN_IF_FAILED(d->cuMemHostAlloc(&pinned, sizeof *l->pinned, CU_MEMHOSTALLOC_DEVICEMAP));
-  l->pinned = pinned;
-  RETURN_IF_FAILED(d->cuMemHostGetDevicePointer(&l->stop, pinned, 0));
-  l->stop += offsetof(struct pinned, stop);
+  RETURN_IF_FAILED(d->cuMemHostAlloc(&pinned, sizeof *q->pinned, CU_MEMHOSTALLOC_DEVICEMAP));
+  q->pinned = pinned;
+  RETURN_IF_FAILED(d->cuMemHostGetDevicePointer(&q->stop, pinned, 0));
+  q->stop += offsetof(struct pinned, stop);
   return CUDA_SUCCESS;
 }
 
-static CUresult new_lane(gpu *g, lane **out_lane) {
-  lane *l = calloc(1, sizeof *l);
-  if (!l) return CUDA_ERROR_OUT_OF_MEMORY;
-  l->gpu = g;
-  CUresult result = equip(l);
+static CUresult new_queue(gpu *g, queue **out_queue) {
+  queue *q = calloc(1, sizeof *q);
+  if (!q) return CUDA_ERROR_OUT_OF_MEMORY;
+  q->gpu = g;
+  CUresult result = create_stream_and_events(q);
   if (result) {
-    destroy_lane(l);
+    destroy_queue(q);
   } else {
-    *out_lane = l;
+    *out_queue = q;
   }
   return result;
 }
 
-CUresult lane_take(gpu *g, lane **out_lane) {
+CUresult queue_take(gpu *g, queue **out_queue) {
   RETURN_IF_FAILED(gpu_enter(g));
   pthread_mutex_lock(&g->lock);
-  lane *l = g->idle_lanes;
-  if (l) g->idle_lanes = l->next;
+  queue *q = g->idle_queues;
+  if (q) g->idle_queues = q->next;
   pthread_mutex_unlock(&g->lock);
-  CUresult result = l ? CUDA_SUCCESS : new_lane(g, &l);
+  CUresult result = q ? CUDA_SUCCESS : new_queue(g, &q);
   if (result) {
     gpu_leave(g);
     return result;
   }
-  atomic_store(&l->pinned->stop, 0);
-  l->run = NULL;
-  *out_lane = l;
+  atomic_store(&q->pinned->stop, 0);
+  q->run = NULL;
+  *out_queue = q;
   return CUDA_SUCCESS;
 }
 
-void lane_return(lane *l, bool may_be_busy) {
-  gpu *g = l->gpu;
+void queue_return(queue *q, bool may_be_busy) {
+  gpu *g = q->gpu;
   if (may_be_busy) {
-    atomic_store(&l->pinned->stop, 1);
-    g->driver->cuStreamSynchronize(l->stream);
+    atomic_store(&q->pinned->stop, 1);
+    g->driver->cuStreamSynchronize(q->stream);
   }
-  if (l->run && l->run->fence) fence_publish(l->run, NULL);
+  if (q->run && q->run->fence) fence_publish(q->run, NULL);
   pthread_mutex_lock(&g->lock);
-  l->next = g->idle_lanes;
-  g->idle_lanes = l;
+  q->next = g->idle_queues;
+  g->idle_queues = q;
   pthread_mutex_unlock(&g->lock);
   gpu_leave(g);
 }
@@ -117,9 +117,9 @@ void lane_return(lane *l, bool may_be_busy) {
 void gpu_close(gpu *g) {
   if (!g->context) return;
   bool is_inside = !gpu_enter(g);
-  for (lane *l = g->idle_lanes, *next; l; l = next) {
-    next = l->next;
-    is_inside ? destroy_lane(l) : free(l);
+  for (queue *q = g->idle_queues, *next; q; q = next) {
+    next = q->next;
+    is_inside ? destroy_queue(q) : free(q);
   }
   if (is_inside) gpu_leave(g);
   if (!g->is_context_borrowed) g->driver->cuDevicePrimaryCtxRelease(g->handle);
@@ -127,12 +127,12 @@ void gpu_close(gpu *g) {
 
 // ---- Waiting. It polls, since a signal handler can cancel a run only by setting a flag.
 
-CUresult lane_await(lane *l, CUevent event) {
+CUresult queue_await(queue *q, CUevent event) {
   enum { SPIN = 5000000, LONGEST_NAP = 1000000, NAPS = 100 };  // a nap adds at most a hundredth
   for (int64_t start = clock_now();;) {
-    CUresult result = l->gpu->driver->cuEventQuery(event);
+    CUresult result = q->gpu->driver->cuEventQuery(event);
     if (result != CUDA_ERROR_NOT_READY) return result;
-    if (l->run && run_is_abandoned(l->run)) atomic_store(&l->pinned->stop, 1);
+    if (q->run && run_is_abandoned(q->run)) atomic_store(&q->pinned->stop, 1);
     int64_t waited = clock_now() - start;
     if (waited < SPIN) {
       sched_yield();
@@ -142,7 +142,7 @@ CUresult lane_await(lane *l, CUevent event) {
   }
 }
 
-bool lane_was_stopped(const lane *l) { return atomic_load(&l->pinned->stop); }
+bool queue_was_stopped(const queue *q) { return atomic_load(&q->pinned->stop); }
 
 // ---- Copies, a half at a time. Each round queues one piece and waits for the one before.
 
@@ -150,34 +150,34 @@ static size_t piece_size(size_t size, size_t piece) {
   return (size_t)min_i64((int64_t)(size - piece * HALF_BYTES), HALF_BYTES);
 }
 
-CUresult lane_upload(lane *l, void *memory, const void *data, size_t size) {
-  const cuda_driver *d = l->gpu->driver;
+CUresult queue_upload(queue *q, void *memory, const void *data, size_t size) {
+  const cuda_driver *d = q->gpu->driver;
   size_t pieces = (size + HALF_BYTES - 1) / HALF_BYTES;
   for (size_t i = 0; i <= pieces; i++) {
     if (i < pieces) {
       size_t bytes = piece_size(size, i), offset = i * HALF_BYTES;
-      char *half = memcpy(l->pinned->halves[i % 2], (const char *)data + offset, bytes);
-      RETURN_IF_FAILED(d->cuMemcpyHtoDAsync(address_of(memory) + offset, half, bytes, l->stream));
-      RETURN_IF_FAILED(d->cuEventRecord(l->halves[i % 2], l->stream));
+      char *half = memcpy(q->pinned->halves[i % 2], (const char *)data + offset, bytes);
+      RETURN_IF_FAILED(d->cuMemcpyHtoDAsync(address_of(memory) + offset, half, bytes, q->stream));
+      RETURN_IF_FAILED(d->cuEventRecord(q->halves[i % 2], q->stream));
     }
-    if (i) RETURN_IF_FAILED(lane_await(l, l->halves[(i - 1) % 2]));
+    if (i) RETURN_IF_FAILED(queue_await(q, q->halves[(i - 1) % 2]));
   }
   return CUDA_SUCCESS;
 }
 
-CUresult lane_download(lane *l, void *data, const void *memory, size_t size) {
-  const cuda_driver *d = l->gpu->driver;
+CUresult queue_download(queue *q, void *data, const void *memory, size_t size) {
+  const cuda_driver *d = q->gpu->driver;
   size_t pieces = (size + HALF_BYTES - 1) / HALF_BYTES;
   for (size_t i = 0; i <= pieces; i++) {
     if (i < pieces) {
       CUdeviceptr from = address_of(memory) + i * HALF_BYTES;
       RETURN_IF_FAILED(
-          d->cuMemcpyDtoHAsync(l->pinned->halves[i % 2], from, piece_size(size, i), l->stream));
-      RETURN_IF_FAILED(d->cuEventRecord(l->halves[i % 2], l->stream));
+          d->cuMemcpyDtoHAsync(q->pinned->halves[i % 2], from, piece_size(size, i), q->stream));
+      RETURN_IF_FAILED(d->cuEventRecord(q->halves[i % 2], q->stream));
     }
     if (!i) continue;
-    RETURN_IF_FAILED(lane_await(l, l->halves[(i - 1) % 2]));
-    memcpy((char *)data + (i - 1) * HALF_BYTES, l->pinned->halves[(i - 1) % 2],
+    RETURN_IF_FAILED(queue_await(q, q->halves[(i - 1) % 2]));
+    memcpy((char *)data + (i - 1) * HALF_BYTES, q->pinned->halves[(i - 1) % 2],
            piece_size(size, i - 1));
   }
   return CUDA_SUCCESS;

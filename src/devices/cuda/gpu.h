@@ -1,4 +1,4 @@
-// One GPU: its context, and the lanes through which all work reaches it.
+// One GPU: its context, and the queues through which all work reaches it.
 //
 // Whoever uses the driver does so between gpu_enter() and gpu_leave(), which leave the thread's own
 // context as it was.
@@ -10,18 +10,19 @@
 
 enum { TIMERS = 64 };
 
-// A stream with all that goes with it. One thread has it at a time, and returns it idle.
-typedef struct lane {
+// A CUDA stream, with its events, pinned memory and cuBLAS handle. One thread has it at a time, and
+// returns it idle.
+typedef struct queue {
   struct gpu *gpu;
-  struct lane *next;
+  struct queue *next;
   CUstream stream;
   CUevent end, halves[2];  // without timing
   CUevent timers[TIMERS];  // made as a profile needs them
   cublasHandle_t blas;     // made when a program needs it
   struct pinned *pinned;
   CUdeviceptr stop;  // the flag that kernels poll; it is pinned, so setting it waits for nothing
-  hilo_event *run;   // that the lane is serving, or NULL
-} lane;
+  hilo_event *run;   // that the queue is serving, or NULL
+} queue;
 
 typedef struct gpu {
   const cuda_driver *driver;
@@ -33,7 +34,7 @@ typedef struct gpu {
 
   pthread_mutex_t lock;  // no other is taken under it
   CUcontext context;     // NULL until it is first needed
-  lane *idle_lanes;
+  queue *idle_queues;
 
   pthread_mutex_t programs_lock;  // `memory_lock` may be taken under it
   struct shared_module *modules;
@@ -64,18 +65,18 @@ hilo_status *gpu_status(const gpu *g, CUresult result, const char *what);
 // caller does not hold `memory_lock`.
 bool gpu_made_room(const gpu *g, CUresult result);
 
-// These also enter and leave the GPU. If `may_be_busy`, returning stops the lane's kernels and
+// These also enter and leave the GPU. If `may_be_busy`, returning stops the queue's kernels and
 // waits for them.
-CUresult lane_take(gpu *g, lane **out_lane);
-void lane_return(lane *l, bool may_be_busy);
+CUresult queue_take(gpu *g, queue **out_queue);
+void queue_return(queue *q, bool may_be_busy);
 
-// Waits for an event. If the lane's run is abandoned meanwhile, its kernels are told to stop.
-CUresult lane_await(lane *l, CUevent event);
-bool lane_was_stopped(const lane *l);
+// Waits for an event. If the queue's run is abandoned meanwhile, its kernels are told to stop.
+CUresult queue_await(queue *q, CUevent event);
+bool queue_was_stopped(const queue *q);
 
-// Both come after what the lane has queued, and return when they are done.
-CUresult lane_upload(lane *l, void *memory, const void *data, size_t size);
-CUresult lane_download(lane *l, void *data, const void *memory, size_t size);
+// Both come after the work in the queue, and return when they are done.
+CUresult queue_upload(queue *q, void *memory, const void *data, size_t size);
+CUresult queue_download(queue *q, void *data, const void *memory, size_t size);
 
 extern const device_driver kCudaDriver;
 

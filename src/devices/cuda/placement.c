@@ -39,7 +39,7 @@ static CUresult share_module(gpu *g, const char *ptx, char *log, shared_module *
   return CUDA_SUCCESS;
 }
 
-static CUresult find_kernels(const gpu *g, const cuda_program *p, const placement *here) {
+static CUresult find_kernels(const gpu *g, const cuda_program *p, const loaded_program *here) {
   const cuda_driver *d = g->driver;
   for (size_t i = 0; i < p->kernel_count; i++) {
     const gpu_kernel *k = &p->kernels[i];
@@ -57,31 +57,31 @@ static size_t room_for(const hilo_tensor *constant) {
   return (size_t)round_up((int64_t)hilo_tensor_size(constant), GPU_ALIGNMENT);
 }
 
-static CUresult upload_constants(lane *l, const host_program *host, placement *here) {
+static CUresult upload_constants(queue *q, const host_program *host, loaded_program *here) {
   size_t total = 0;
   for (size_t i = 0; i < host->constant_count; i++) total += room_for(host->constants[i]);
   CUdeviceptr next = here->all_constants;
-  if (total && !next) RETURN_IF_FAILED(l->gpu->driver->cuMemAlloc(&next, total));
+  if (total && !next) RETURN_IF_FAILED(q->gpu->driver->cuMemAlloc(&next, total));
   here->all_constants = next;
   for (size_t i = 0; i < host->constant_count; i++) {
     const hilo_tensor *constant = host->constants[i];
     here->constants[i] = memory_at(next);
     RETURN_IF_FAILED(
-        lane_upload(l, here->constants[i], constant->data, hilo_tensor_size(constant)));
+        queue_upload(q, here->constants[i], constant->data, hilo_tensor_size(constant)));
     next += room_for(constant);
   }
   return CUDA_SUCCESS;
 }
 
-// What a failure leaves in the placement serves the next attempt.
-static CUresult fill(gpu *g, const cuda_program *p, placement *here, char *log) {
-  lane *l = NULL;
-  RETURN_IF_FAILED(lane_take(g, &l));
+// Loads whatever is still missing, so it can be called again after a failure.
+static CUresult fill(gpu *g, const cuda_program *p, loaded_program *here, char *log) {
+  queue *q = NULL;
+  RETURN_IF_FAILED(queue_take(g, &q));
   CUresult result = CUDA_SUCCESS;
   if (p->kernel_count && !here->module) result = share_module(g, p->ptx, log, &here->module);
   if (!result) result = find_kernels(g, p, here);
-  if (!result) result = upload_constants(l, &p->host, here);
-  lane_return(l, result);
+  if (!result) result = upload_constants(q, &p->host, here);
+  queue_return(q, result);
   if (p->calls_gemm && g->blas_state == BLAS_UNSOUGHT) {
     g->blas_state = load_blas(g->driver, &g->blas) ? BLAS_LOADED : BLAS_ABSENT;
   }
@@ -90,7 +90,7 @@ static CUresult fill(gpu *g, const cuda_program *p, placement *here, char *log) 
 
 hilo_status *place_program(const cuda_program *p, hilo_device *device) {
   gpu *g = gpu_of(device);
-  placement *here = &p->placements[device->ordinal];
+  loaded_program *here = &p->placements[device->ordinal];
   if (here->is_ready) return NULL;
   char log[LOG_BYTES] = "";
   CUresult result = CUDA_SUCCESS;
@@ -102,7 +102,7 @@ hilo_status *place_program(const cuda_program *p, hilo_device *device) {
   return *log ? status_prefix(status, "%.*s", (int)strcspn(log, "\n"), log) : status;
 }
 
-static void empty(gpu *g, const placement *here) {
+static void empty(gpu *g, const loaded_program *here) {
   bool is_inside = !gpu_enter(g);
   if (is_inside && here->all_constants) g->driver->cuMemFree(here->all_constants);
   pthread_mutex_lock(&g->programs_lock);
@@ -120,14 +120,14 @@ static void empty(gpu *g, const placement *here) {
 static void empty_all(void *program) {
   const cuda_program *p = program;
   for (int i = 0; i < p->gpus->count; i++) {
-    const placement *here = &p->placements[i];
+    const loaded_program *here = &p->placements[i];
     if (here->module || here->all_constants) empty(&p->gpus->at[i], here);
   }
 }
 
 void prepare_placements(arena *owner, cuda_program *p, gpus *all) {
   p->gpus = all;
-  p->placements = NEW_ARRAY(owner, placement, all->count);
+  p->placements = NEW_ARRAY(owner, loaded_program, all->count);
   for (int i = 0; i < all->count; i++) {
     p->placements[i].constants = NEW_ARRAY(owner, void *, p->host.constant_count);
     p->placements[i].kernels = NEW_ARRAY(owner, loaded_kernel, p->kernel_count);

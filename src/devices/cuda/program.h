@@ -12,13 +12,13 @@ typedef struct loaded_kernel {
 } loaded_kernel;
 
 // A program on one GPU. Under its `programs_lock` until `is_ready`, and then constant.
-typedef struct placement {
+typedef struct loaded_program {
   atomic_bool is_ready;
   struct shared_module *module;
   CUdeviceptr all_constants;
   void **constants;
   loaded_kernel *kernels;
-} placement;
+} loaded_program;
 
 typedef struct cuda_program {
   host_program host;
@@ -27,7 +27,7 @@ typedef struct cuda_program {
   gpu_kernel *kernels;
   bool calls_gemm;
   gpus *gpus;
-  placement *placements;  // for each GPU
+  loaded_program *placements;  // for each GPU
 } cuda_program;
 
 // Makes the placements, which `owner` empties when it is cleared.

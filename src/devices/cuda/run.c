@@ -1,4 +1,4 @@
-// Calling a program's host function, and queueing on a lane what it asks for.
+// Calling a program's host function, and queueing what it asks for.
 #include "base/integers.h"
 #include "devices/cuda/program.h"
 #include "runtime/buffer.h"
@@ -7,8 +7,8 @@
 enum {
   // A launch has at most so many times the blocks that fit at once, which evens out their work.
   WAVES = 4,
-  // The driver blocks when a stream is full, and nobody would then see a cancellation. So a run
-  // waits whenever it is two such stretches of calls ahead.
+  // The driver blocks when a stream is full, and a cancellation would then go unseen. So a run
+  // never gets more than twice this many calls ahead of the GPU.
   STRETCH = 128,
 };
 
@@ -16,26 +16,26 @@ typedef struct runner {
   gpu_context context;  // first, so that the two convert
   const device_run *run;
   const cuda_program *program;
-  const placement *placement;
+  const loaded_program *loaded_program;
   const cuda_driver *driver;
-  lane *lane;
+  queue *queue;
   hilo_status *failure;
   int64_t calls;
   int timer_count;
-  profile_step *timed[TIMERS];  // the step that each of the lane's timers begins
+  profile_step *timed[TIMERS];  // the step that each of the queue's timers begins
 } runner;
 
 // Keeps the first failure. Returns whether there has been any.
 static bool failed(runner *r, CUresult result, const char *what) {
-  if (!r->failure) r->failure = gpu_status(r->lane->gpu, result, what);
+  if (!r->failure) r->failure = gpu_status(r->queue->gpu, result, what);
   return r->failure;
 }
 
 static CUresult keep_pace(runner *r) {
   if (++r->calls % STRETCH) return CUDA_SUCCESS;
-  if (r->calls > STRETCH) RETURN_IF_FAILED(lane_await(r->lane, r->lane->end));
-  run_is_abandoned(r->lane->run);
-  return r->driver->cuEventRecord(r->lane->end, r->lane->stream);
+  if (r->calls > STRETCH) RETURN_IF_FAILED(queue_await(r->queue, r->queue->end));
+  run_is_abandoned(r->queue->run);
+  return r->driver->cuEventRecord(r->queue->end, r->queue->stream);
 }
 
 static int32_t queued(runner *r, CUresult result, const char *what) {
@@ -47,27 +47,28 @@ static int32_t launch(gpu_context *context, int64_t kernel, const void *paramete
                       int64_t most_blocks) {
   runner *r = (runner *)context;
   const gpu_kernel *k = &r->program->kernels[kernel];
-  const loaded_kernel *loaded = &r->placement->kernels[kernel];
+  const loaded_kernel *loaded = &r->loaded_program->kernels[kernel];
   unsigned blocks = (unsigned)min_i64(most_blocks, WAVES * loaded->resident_blocks);
   CUresult result;
   do {
     result = r->driver->cuLaunchKernel(loaded->function, blocks, 1, 1, (unsigned)k->threads, 1, 1,
-                                       (unsigned)k->shared_bytes, r->lane->stream,
+                                       (unsigned)k->shared_bytes, r->queue->stream,
                                        (void *[]){(void *)parameters}, NULL);
-  } while (gpu_made_room(r->lane->gpu, result));
+  } while (gpu_made_room(r->queue->gpu, result));
   return queued(r, result, "launch a kernel");
 }
 
 static int32_t copy(gpu_context *context, void *to, const void *from, int64_t bytes) {
   runner *r = (runner *)context;
   CUresult result = r->driver->cuMemcpyDtoDAsync(address_of(to), address_of(from), (size_t)bytes,
-                                                 r->lane->stream);
+                                                 r->queue->stream);
   return queued(r, result, "copy an array");
 }
 
-// What stopped kernels have left must reach neither a branch nor a custom call.
+// Kernels that were told to stop leave garbage, which must reach neither a branch nor a custom
+// call.
 static bool failed_or_stopped(runner *r, CUresult result) {
-  if (!failed(r, result, "run a program") && lane_was_stopped(r->lane)) {
+  if (!failed(r, result, "run a program") && queue_was_stopped(r->queue)) {
     r->failure = status_new(HILO_CANCELLED, "the run was cancelled");
   }
   return r->failure;
@@ -75,7 +76,7 @@ static bool failed_or_stopped(runner *r, CUresult result) {
 
 static int32_t read_back(gpu_context *context, void *to_host, const void *from, int64_t bytes) {
   runner *r = (runner *)context;
-  return failed_or_stopped(r, lane_download(r->lane, to_host, from, (size_t)bytes));
+  return failed_or_stopped(r, queue_download(r->queue, to_host, from, (size_t)bytes));
 }
 
 // ---- cuBLAS. Its matrices go by columns, so it sees the transposes of ours, and gets c' = b' a'.
@@ -86,26 +87,26 @@ static hilo_status *blas_status(const gpu *g, cublasStatus_t result) {
                     "cuBLAS failed on %s, with status %d", g->device->name, (int)result);
 }
 
-static hilo_status *prepare_blas(lane *l) {
-  const cuda_blas *blas = &l->gpu->blas;
-  if (l->blas) return NULL;
+static hilo_status *prepare_blas(queue *q) {
+  const cuda_blas *blas = &q->gpu->blas;
+  if (q->blas) return NULL;
   cublasHandle_t handle = NULL;
   cublasStatus_t result;  // without memory, it may also say that it could not initialize
-  while ((result = blas->cublasCreate(&handle)) && memory_relieve(l->gpu->device)) continue;
-  RETURN_IF_ERROR(blas_status(l->gpu, result));
-  result = blas->cublasSetStream(handle, l->stream);
+  while ((result = blas->cublasCreate(&handle)) && memory_relieve(q->gpu->device)) continue;
+  RETURN_IF_ERROR(blas_status(q->gpu, result));
+  result = blas->cublasSetStream(handle, q->stream);
   // In its default mode, the environment can make cuBLAS multiply in TF32 or emulate a type.
   if (!result) result = blas->cublasSetMathMode(handle, CUBLAS_PEDANTIC_MATH);
   if (result) {
     blas->cublasDestroy(handle);
   } else {
-    l->blas = handle;
+    q->blas = handle;
   }
-  return blas_status(l->gpu, result);
+  return blas_status(q->gpu, result);
 }
 
 #define MULTIPLY(function, real)                                                               \
-  g->blas.function(r->lane->blas, p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,                 \
+  g->blas.function(r->queue->blas, p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,                \
                    p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p->columns, (int)p->rows, \
                    (int)p->depth, &(real){1}, b, (int)p->b.leading, p->b.batch_stride, a,      \
                    (int)p->a.leading, p->a.batch_stride, &(real){0}, c, (int)p->columns,       \
@@ -114,8 +115,8 @@ static hilo_status *prepare_blas(lane *l) {
 static int32_t gemm(gpu_context *context, const gpu_product *p, const void *a, const void *b,
                     void *c) {
   runner *r = (runner *)context;
-  const gpu *g = r->lane->gpu;
-  if (!r->failure) r->failure = prepare_blas(r->lane);
+  const gpu *g = r->queue->gpu;
+  if (!r->failure) r->failure = prepare_blas(r->queue);
   if (r->failure) return 1;
   r->failure = blas_status(g, p->element_bytes == sizeof(float)
                                   ? MULTIPLY(cublasSgemmStridedBatched, float)
@@ -149,7 +150,7 @@ static void call_on_host(arena *scratch, void *state) {
   fail_if(call_site_run(r->run, v->site, operands, results));
   for (size_t i = 0; i < call->result_count; i++) {
     size_t size = shape_size(call->result_shapes[i]);
-    if (failed(r, lane_upload(r->lane, v->results[i], results[i], size), "run a program")) return;
+    if (failed(r, queue_upload(r->queue, v->results[i], results[i], size), "run a program")) return;
   }
 }
 
@@ -158,7 +159,7 @@ static int32_t custom_call(native_context *native, int64_t number, void *const *
   runner *r = (runner *)native;
   if (failed_or_stopped(r, CUDA_SUCCESS)) return 1;
   call_site site = r->program->host.sites[number];
-  if (site.on_device) site.call.cuda_stream = r->lane->stream;
+  if (site.on_device) site.call.cuda_stream = r->queue->stream;
   hilo_status *status = site.on_device
                             ? call_site_run(r->run, &site, operands, results)
                             : attempt(call_on_host, &(visit){r, &site, operands, results});
@@ -170,10 +171,10 @@ static int32_t custom_call(native_context *native, int64_t number, void *const *
 
 // Adds up the times between the timers, and keeps the last as the first.
 static CUresult read_timers(runner *r) {
-  CUevent *timers = r->lane->timers;
+  CUevent *timers = r->queue->timers;
   int last = r->timer_count - 1;
   CUevent latest = timers[last];
-  RETURN_IF_FAILED(lane_await(r->lane, latest));
+  RETURN_IF_FAILED(queue_await(r->queue, latest));
   for (int i = 0; i < last; i++) {
     float milliseconds = 0;
     RETURN_IF_FAILED(r->driver->cuEventElapsedTime(&milliseconds, timers[i], timers[i + 1]));
@@ -189,10 +190,10 @@ static CUresult read_timers(runner *r) {
 
 // NULL ends the last step.
 static CUresult begin_step(runner *r, profile_step *step) {
-  CUevent timer = r->lane->timers[r->timer_count];
+  CUevent timer = r->queue->timers[r->timer_count];
   if (!timer) RETURN_IF_FAILED(r->driver->cuEventCreate(&timer, CU_EVENT_DEFAULT));
-  r->lane->timers[r->timer_count] = timer;
-  RETURN_IF_FAILED(r->driver->cuEventRecord(timer, r->lane->stream));
+  r->queue->timers[r->timer_count] = timer;
+  RETURN_IF_FAILED(r->driver->cuEventRecord(timer, r->queue->stream));
   r->timed[r->timer_count++] = step;
   return r->timer_count == TIMERS || !step ? read_timers(r) : CUDA_SUCCESS;
 }
@@ -204,15 +205,15 @@ static void mark(native_context *native, int64_t step) {
 
 // ---- Runs.
 
-static int wait_on_device(void *own_lane, void *fence) {
-  const lane *l = own_lane;
-  return (int)l->gpu->driver->cuStreamWaitEvent(l->stream, fence, 0);
+static int wait_on_device(void *own_queue, void *fence) {
+  const queue *q = own_queue;
+  return (int)q->gpu->driver->cuStreamWaitEvent(q->stream, fence, 0);
 }
 
 static void perform(runner *r) {
   const device_run *run = r->run;
-  lane *l = r->lane;
-  if (failed(r, (CUresult)fences_follow(run->event, wait_on_device, l), "wait for a stream"))
+  queue *q = r->queue;
+  if (failed(r, (CUresult)fences_follow(run->event, wait_on_device, q), "wait for a stream"))
     return;
   int32_t outcome =
       r->program->host.code.entry(run->arguments, run->results, run->workspace, &r->context.native);
@@ -220,23 +221,23 @@ static void perform(runner *r) {
     r->failure = status_new(HILO_CANCELLED, "the run was cancelled");
   }
   if (r->failure || (r->timer_count && failed(r, begin_step(r, NULL), "time a step"))) return;
-  if (failed_or_stopped(r, r->driver->cuEventRecord(l->end, l->stream))) return;
-  fence_publish(run->event, l->end);
-  failed_or_stopped(r, lane_await(l, l->end));
+  if (failed_or_stopped(r, r->driver->cuEventRecord(q->end, q->stream))) return;
+  fence_publish(run->event, q->end);
+  failed_or_stopped(r, queue_await(q, q->end));
 }
 
 hilo_status *cuda_run(const device_run *run) {
   const cuda_program *p = run->executable->program;
   gpu *g = gpu_of(run->device);
   RETURN_IF_ERROR(place_program(p, run->device));
-  lane *l = NULL;
+  queue *q = NULL;
   CUresult result;
-  while (gpu_made_room(g, result = lane_take(g, &l))) continue;
+  while (gpu_made_room(g, result = queue_take(g, &q))) continue;
   if (result) return gpu_status(g, result, "make a stream");
-  l->run = run->event;
-  const placement *here = &p->placements[run->device->ordinal];
+  q->run = run->event;
+  const loaded_program *here = &p->placements[run->device->ordinal];
   runner r = {{{run->cancelled, here->constants, .custom_call = custom_call, .mark = mark},
-               memory_at(l->stop),
+               memory_at(q->stop),
                launch,
                copy,
                read_back,
@@ -245,8 +246,8 @@ hilo_status *cuda_run(const device_run *run) {
               p,
               here,
               g->driver,
-              .lane = l};
+              .queue = q};
   perform(&r);
-  lane_return(l, r.failure);
+  queue_return(q, r.failure);
   return r.failure;
 }

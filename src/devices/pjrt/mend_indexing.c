@@ -42,8 +42,9 @@ static void widen_indices(ir_builder *b, const ir_op *op, ir_value **out_results
 
 // Windows that may be partly out of bounds
 
-// Whether it is plain that no element of `x` is negative or above `most`. Unless `axis` is -1, only
-// those at `position` along it count. It knows what JAX writes for slices and for clipped indices.
+// Whether it can be proved that no element of `x` is negative or above `most`. Unless `axis` is -1,
+// only those at `position` along it count. It recognizes what JAX writes for slices and for clipped
+// indices.
 static bool is_within(const ir_value *x, int axis, int64_t position, int64_t most) {
   const ir_op *op = x->op;
   switch (op ? op->code : OP_UNKNOWN) {

@@ -136,7 +136,8 @@ void pjrt_load(arena *scratch, hilo_executable *executable, reader *in) {
   finish_program(executable, load->loaded_executable);
 }
 
-// The runtime tries again after a want of memory, which cannot work once an argument is used up.
+// The runtime retries a run that ran out of memory, which cannot work once the plugin has consumed
+// a donated argument.
 static hilo_status *forbid_retry_if_consumed(const device_run *run, hilo_status *status) {
   const plugin *p = family_of(run->device)->plugin;
   if (hilo_status_code(status) != HILO_OUT_OF_MEMORY) return status;

@@ -101,11 +101,11 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   compile(executable, &(pipeline){scratch, module, entry->name, .done = "key"});
 }
 
-typedef struct pending_call {
+typedef struct evaluator_call {
   const device_run *run;
   const call_site *site;
   hilo_tensor *const *operands, *const *results;
-} pending_call;
+} evaluator_call;
 
 static void **data_of(arena *a, hilo_tensor *const *tensors, size_t count) {
   void **data = NEW_ARRAY(a, void *, count);
@@ -114,7 +114,7 @@ static void **data_of(arena *a, hilo_tensor *const *tensors, size_t count) {
 }
 
 static void make_call(arena *scratch, void *state) {
-  const pending_call *c = state;
+  const evaluator_call *c = state;
   fail_if(call_site_run(c->run, c->site, data_of(scratch, c->operands, c->site->call.operand_count),
                         data_of(scratch, c->results, c->site->call.result_count)));
 }
@@ -124,7 +124,7 @@ static hilo_status *custom_call(void *own_run, const ir_op *op, hilo_tensor *con
   const device_run *r = own_run;
   const call_site *site =
       table_find(&((reference_program *)r->executable->program)->sites, &op, sizeof op);
-  return attempt(make_call, &(pending_call){r, site, operands, results});
+  return attempt(make_call, &(evaluator_call){r, site, operands, results});
 }
 
 static void evaluate(arena *scratch, void *state) {

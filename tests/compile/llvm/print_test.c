@@ -20,7 +20,7 @@ static int32_t run(native_program *p, native_entry *entry, void *argument, void 
   return entry(&argument, &result, NULL, native_serial_context(p->l.arena, 64));
 }
 
-// How many functions of a kind, such as "@kernel", the finished program is printed with.
+// How many functions of a kind, such as "@parallel", the finished program is printed with.
 static int definitions(native_program *p, const char *kind) {
   int count = 0;
   for (const char *at = llvm_print(&p->l).data; (at = strstr(at, "\ndefine ")); at++) {
@@ -103,7 +103,7 @@ ARENA_TEST(kernels_capture_values_and_equal_ones_are_written_once) {
     int scale = numbers[i / 20 + i % 5];
     assert_int_equal(scaled[i], i < 45 ? numbers[i % 20] * (scale < 4 ? -scale : scale) : 0);
   }
-  assert_int_equal(definitions(p, "@kernel"), 2);
+  assert_int_equal(definitions(p, "@parallel"), 2);
 }
 
 static int32_t add_site(native_context *context, int64_t site, void *const *operands,
