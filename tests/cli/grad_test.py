@@ -56,6 +56,10 @@ class GradTest(CommandTest):
         for device, trips in zip(DEVICES, (1000, 3_000_000), strict=True):
             self.assert_same(self.results(1, trips, "--device", device), np.float64([trips, trips]))
 
+    def test_a_custom_call_cannot_pass_for_a_custom_rule(self):
+        forged = OPAQUE.replace("mystery", "hilo.sealed")
+        self.assertIn("cannot be named @hilo.sealed", self.derive(forged, status=1).stderr)
+
     def test_only_ops_on_the_path_need_a_derivative(self):
         self.assertIn("@mystery", self.derive(OPAQUE).stdout)
         error = self.derive(OPAQUE, "--wrt", "1", status=1).stderr

@@ -6,7 +6,9 @@
 #include "transform/decompose/functions.h"
 #include "transform/products.h"
 
-// No difference is fused here, since what looks like a carry may be any value from before the loop.
+// Whether operand `k` is a product that must be rounded. In a subtraction it always is.
+// may_fuse_product() excuses one that meets a loop's carry, but before `simplify` a carry may just
+// be a value from before the loop.
 static bool needs_rounding(const ir_op *op, int k) {
   return moved_product(op->operands[k]) && (op->code == OP_SUBTRACT || !may_fuse_product(op, k));
 }

@@ -1,6 +1,7 @@
 // Stop-gradient and custom rules.
 #include <string.h>
 
+#include "ir/custom_call.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/differentiate/differentiator.h"
@@ -8,14 +9,13 @@
 
 // A sealed composite is a custom call to this target, with the composite's attributes after its
 // own.
-static const char kSeal[] = "sealed composite";
+static const char kSeal[] = "hilo.sealed";
 enum { SEAL_ATTRS = 2 };
 
 static const char *name_of(const ir_op *op) { return attrs_string(op->attrs, "name", ""); }
 
 bool is_sealed(const ir_op *op, const char *name) {
-  // Compared by address, so that no custom call in a program can pass for one.
-  if (op->code != OP_CUSTOM_CALL || op->attrs.at[0].string != kSeal) return false;
+  if (op->code != OP_CUSTOM_CALL || strcmp(call_target(op), kSeal) != 0) return false;
   return !name || !strcmp(name_of(op), name);
 }
 
@@ -67,7 +67,11 @@ static replacement *choose_to_unseal(const ir_op *op) {
   return is_sealed(op, NULL) ? unseal : NULL;
 }
 
+static bool has_seal(const ir_op *op, const void *name) { return is_sealed(op, name); }
+
 hilo_module *seal_composites(arena *owner, const hilo_module *module) {
+  if (module_has_op(module, has_seal, NULL))
+    fail(HILO_INVALID, "a custom call cannot be named @%s, which Hilo keeps for itself", kSeal);
   return replace_ops(owner, module, choose_to_seal);
 }
 
