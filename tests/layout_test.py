@@ -23,7 +23,7 @@ CLIENTS = {
     "draws": HOST_ARRAYS,
     "bayes": HOST_ARRAYS
     | {"draws/draws.h"}
-    | {"transform/condense/condense.h", "check/indices/indices.h", "compile/fold_scalars.h"},
+    | {"transform/condense/condense.h", "check/indices/indices.h"},
     "plugin": {"ir/attribute.h", "ir/custom_call.h"}
     | {
         "transform/collectives/partition.h",

@@ -18,6 +18,25 @@ typedef struct hilo_sampler hilo_sampler;
 HILO_API hilo_status *hilo_sampler_create(hilo_device *device, const hilo_module *model,
                                           const hilo_kernel *kernel, hilo_sampler **out_sampler);
 
+typedef struct hilo_sampler_options {
+  size_t size;
+
+  // Evaluates the model as it is written. Otherwise Hilo *condenses* it: work on data alone is done
+  // once for each run, and some sums over rows come from sufficient statistics. That changes only
+  // rounding. See "Work on data is done once" in docs/sampling.md.
+  bool no_condense;
+
+  const hilo_kernel *kernel;
+} hilo_sampler_options;
+
+// hilo_sampler_create(), with options.
+HILO_API hilo_status *hilo_sampler_create_with(hilo_device *device, const hilo_module *model,
+                                               const hilo_sampler_options *options,
+                                               hilo_sampler **out_sampler);
+
+// How the model was condensed, in lines for people to read. It lasts as long as the sampler.
+HILO_API const char *hilo_sampler_explain(const hilo_sampler *sampler);
+
 HILO_API hilo_sampler *hilo_sampler_retain(hilo_sampler *sampler);
 HILO_API void hilo_sampler_release(hilo_sampler *sampler);
 

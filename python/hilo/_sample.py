@@ -15,7 +15,7 @@ import numpy as np
 
 from hilo._arviz import Converter
 from hilo._draws import arrays_of, guarded_run, length_of
-from hilo._library import Error, Handle, Options, call, new_tensor, open_device
+from hilo._library import Error, Handle, Options, call, function, new_tensor, open_device
 from hilo._program import Program, bind, load, parse
 
 F64, NO_WARMUP = 13, -1  # as in the C API
@@ -31,6 +31,10 @@ class _Kernel(Options):
         ("init", c.c_void_p),
         ("step", c.c_void_p),
     ]
+
+
+class _SamplerOptions(Options):
+    _fields_ = [("size", c.c_size_t), ("no_condense", c.c_bool), ("kernel", c.POINTER(_Kernel))]
 
 
 class _Progress(c.Structure):
@@ -74,7 +78,7 @@ def _find_kernel(name: str, accept: float | None) -> Any:
         if not 0 < accept < 1:
             raise ValueError(f"accept must be between 0 and 1, not {accept}")
         kernel.target_acceptance = accept
-    return c.byref(kernel)
+    return c.pointer(kernel)
 
 
 class _Watcher:
@@ -147,6 +151,8 @@ def sample(
     device: str = "cpu",
     threads: int = 0,
     progress: bool = True,
+    condense: bool = True,
+    explain: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Draws from a posterior, and returns an InferenceData on ArviZ 0, or else a DataTree.
@@ -154,6 +160,7 @@ def sample(
     `model` is a NumPyro model; a JAX log density, whose first argument is a pytree shaped as
     `position` is; or a model's file or Program. `args` and `kwargs` are its other arguments.
     `init` is where the chains start, and `accept` the acceptance rate that warm-up aims at.
+    `condense` lets Hilo do the model's work on data once, and `explain` says on stderr what it did.
     An interrupt returns the draws so far, if there are any. If anything is raised once there are
     draws, they are saved to a file, which is named on stderr.
     """
@@ -179,7 +186,11 @@ def sample(
     place = open_device(device, threads)
     tensors = [new_tensor(p.code, x) for p, x in zip(program.arguments[1:], arrays, strict=True)]
     module = Handle("module", "module_fold_scalars", program._module, *_as_array(tensors))
-    sampler = Handle("sampler", "sampler_create", place, module, chosen_kernel)
+    how = _SamplerOptions(kernel=chosen_kernel, no_condense=not condense)
+    sampler = Handle("sampler", "sampler_create_with", place, module, c.byref(how))
+    if explain:
+        lines = function("sampler_explain", c.c_char_p)(sampler)
+        print(lines.decode(errors="replace"), end="", file=sys.stderr)
     observed, plates = (density.observed, density.plates) if density else ({}, {})
     converter = Converter(program, observed, plates)
     start = None if init is None else new_tensor(F64, np.array(init, np.float64, order="C"))

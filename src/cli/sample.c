@@ -155,8 +155,11 @@ static int sample(arena *a, const command *c) {
     arena_defer(a, release_module, model);
   }
   hilo_sampler *sampler = NULL;
-  fail_if(hilo_sampler_create(options.devices[0], model, &kernel, &sampler));
+  hilo_sampler_options how = {sizeof how, option_value(c, OPTION_NO_CONDENSE) != NULL, &kernel};
+  fail_if(hilo_sampler_create_with(options.devices[0], model, &how, &sampler));
   arena_defer(a, release_sampler, sampler);
+  if (option_value(c, OPTION_EXPLAIN) && is_reporter(job))
+    fputs(hilo_sampler_explain(sampler), stderr);
   compiling += clock_now() - began;
   if (!data) data = read_data(a, c, signature);
 
@@ -212,6 +215,6 @@ const verb kSampleVerb = {
     .options = TAKES(OUTPUT) | TAKES(BIND) | TAKES(SHAPE) | TAKES(DEVICE) | TAKES(THREADS) |
                TAKES(JSON) | TAKES(KERNEL) | TAKES(CHAINS) | TAKES(WARMUP) | TAKES(DRAWS) |
                TAKES(THIN) | TAKES(SEED) | TAKES(INIT) | TAKES(ACCEPT) | TAKES(STEP) | TAKES(HTML) |
-               TAKES(CHECKPOINT),
+               TAKES(CHECKPOINT) | TAKES(NO_CONDENSE) | TAKES(EXPLAIN),
     .run = sample,
 };

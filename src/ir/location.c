@@ -1,6 +1,9 @@
 #include "ir/location.h"
 
 #include <stdbool.h>
+#include <string.h>
+
+#include "base/text.h"
 
 enum { SHOWN_BEFORE = 70, SHOWN_AFTER = 50 };  // bytes around the caret: a line can hold megabytes
 
@@ -35,4 +38,28 @@ void fail_at(const ir_location *location, hilo_code code, const char *format, ..
   hilo_status *status = status_new_v(code, format, arguments);
   va_end(arguments);
   fail_with(status_at(location, status));
+}
+
+static const ir_origin *find_user_frame(const ir_origin *origin, int *budget) {
+  if (--*budget < 0) return NULL;  // nodes are shared, so a small graph may have many paths
+  if (origin->kind == ORIGIN_FILE) {
+    bool is_library = strstr(origin->text, "-packages/") || strstr(origin->text, "/hilo/_");
+    return is_library ? NULL : origin;
+  }
+  const ir_origin *found = NULL;
+  for (int i = 0; !found && i < origin->child_count; i++) {
+    found = find_user_frame(origin->children[i], budget);
+  }
+  return found;
+}
+
+const ir_origin *user_frame(const ir_location *location) {
+  int budget = 1000;
+  return location && location->origin ? find_user_frame(location->origin, &budget) : NULL;
+}
+
+const char *location_prefix(arena *a, const ir_location *location) {
+  const ir_origin *frame = user_frame(location);
+  if (frame) return arena_printf(a, "%s:%d: ", frame->text, frame->line);
+  return location && location->source ? arena_printf(a, "line %d: ", location->line) : "";
 }

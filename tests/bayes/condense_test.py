@@ -42,7 +42,7 @@ def sums(q, x, y, group, other):
         two_masks=jnp.where((y > 0) & (q[0] < 9), jnp.where(other == 1, errors, 2) ** 2, -1).sum(),
         impossible=jnp.where(y > 0, errors**2, -jnp.inf).sum(),
         crossed=((y - q[:3][group] - q[3:6][other]) ** 2).sum(),
-        lifted=jax.lax.scan(lambda a, r: (jnp.tanh(a + r @ q[:3]), a), 0.0, x / x.std(0))[0],
+        precomputed=jax.lax.scan(lambda a, r: (jnp.tanh(a + r @ q[:3]), a), 0.0, x / x.std(0))[0],
         cubic=((y - q[0]) ** 3).sum(),
         curved=jnp.cos(y * q[0] / q[1]).sum(),
         whole=(jnp.floor((group + 1) * 49.0 / 49) * jnp.sin(q[0] * y)).sum(),
@@ -89,6 +89,20 @@ class CondenseTest(unittest.TestCase):
         program = jax.jit(mean_of_many).lower(np.zeros(1, np.float32))
         position = self.sample(program, "--draws", "4000")["position"]
         np.testing.assert_allclose([position.mean(), position.var()], [2, 0.5], atol=0.08)
+
+    def test_the_command_explains_and_switches(self):
+        program = jax.jit(lambda q, y: -((y - q[0]) ** 2).sum()).lower(np.zeros(1), DATA["y"])
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "m.mlir").write_text(program.as_text(debug_info=True))
+            np.save(Path(folder, "y.npy"), DATA["y"])
+            command = [os.environ["HILO"], "sample", "m.mlir", "y.npy", "--json"]
+            quiet, explained, plain = (
+                subprocess.run(command + words, cwd=folder, capture_output=True, text=True).stderr
+                for words in ([], ["--explain"], ["--explain", "--no-condense"])
+            )
+        self.assertEqual(quiet, "")
+        self.assertRegex(explained, r"condense_test.py:\d+: a sum over 120 rows .* 2 columns")
+        self.assertEqual(plain, "the model is evaluated as it is written\n")
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@
 #include "bayes/models/notation.h"
 #include "hilo/grad.h"
 
+// The logarithm is outside the select, so that for data it can be precomputed.
 hilo_value x_log_y(hilo_builder *b, hilo_value x, hilo_value y) {
-  return MUL(x, LOG(WHERE(AND(EQ(x, 0), EQ(y, 0)), 1, y)));
+  return MUL(x, WHERE(AND(EQ(x, 0), EQ(y, 0)), 0, LOG(y)));
 }
 
 hilo_value x_log1p_y(hilo_builder *b, hilo_value x, hilo_value y) {
-  return MUL(x, LOG1P(WHERE(AND(EQ(x, 0), EQ(y, -1)), 0, y)));
+  return MUL(x, WHERE(AND(EQ(x, 0), EQ(y, -1)), 0, LOG1P(y)));
 }
 
 // From here up, the series below is exact to f64's precision.

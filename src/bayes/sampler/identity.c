@@ -6,7 +6,6 @@
 
 #include "base/attempt.h"
 #include "bayes/sampler/sampler.h"
-#include "compile/fold_scalars.h"
 #include "hilo/version.h"
 
 static uint64_t finish_digest(struct sha256_ctx *hash) {

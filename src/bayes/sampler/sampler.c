@@ -90,16 +90,16 @@ static void compile_programs(hilo_sampler *s, const hilo_module *probe_module) {
 typedef struct sampler_request {
   hilo_sampler *sampler;
   const hilo_module *module;
-  const hilo_kernel *kernel;
+  hilo_sampler_options options;
 } sampler_request;
 
 static void prepare(arena *scratch, void *state) {
   const sampler_request *r = state;
   hilo_sampler *s = r->sampler;
-  hilo_kernel kernel = kernel_read(r->kernel);
+  hilo_kernel kernel = kernel_read(r->options.kernel);
   s->needs_gradient = kernel.needs_gradient;
   s->target_acceptance = kernel.target_acceptance;
-  s->model = model_open(&s->arena, r->module, kernel.needs_gradient, true);
+  s->model = model_open(&s->arena, r->module, kernel.needs_gradient, !r->options.no_condense);
   s->names = name_values(&s->arena, scratch, &s->model);
   hilo_module *probe = build_probe(scratch, &s->model);
   s->batch = choose_batch(scratch, s->device, probe);
@@ -117,20 +117,34 @@ static void prepare(arena *scratch, void *state) {
   s->index_check = prepare_index_check(&s->arena, s->host, &s->model);
 }
 
-hilo_status *hilo_sampler_create(hilo_device *device, const hilo_module *module,
-                                 const hilo_kernel *kernel, hilo_sampler **out_sampler) {
+hilo_status *hilo_sampler_create_with(hilo_device *device, const hilo_module *module,
+                                      const hilo_sampler_options *given,
+                                      hilo_sampler **out_sampler) {
   *out_sampler = NULL;
   REQUIRE_ARGUMENT(device);
   REQUIRE_ARGUMENT(module);
+  hilo_sampler_options options;
+  RETURN_IF_ERROR(read_options(given, &options, sizeof options));
   hilo_sampler *sampler = calloc(1, sizeof *sampler);
   if (!sampler) return status_out_of_memory();
   atomic_init(&sampler->references, 1);
   sampler->device = hilo_device_retain(device);
-  hilo_status *status = attempt(prepare, &(sampler_request){sampler, module, kernel});
+  hilo_status *status = attempt(prepare, &(sampler_request){sampler, module, options});
   if (status) {
     hilo_sampler_release(sampler);
     return status;
   }
   *out_sampler = sampler;
   return NULL;
+}
+
+hilo_status *hilo_sampler_create(hilo_device *device, const hilo_module *module,
+                                 const hilo_kernel *kernel, hilo_sampler **out_sampler) {
+  hilo_sampler_options options = {sizeof options, .kernel = kernel};
+  return hilo_sampler_create_with(device, module, &options, out_sampler);
+}
+
+const char *hilo_sampler_explain(const hilo_sampler *sampler) {
+  const char *lines = sampler ? sampler->model.condensed.explanation : NULL;
+  return lines ? lines : "the model is evaluated as it is written\n";
 }

@@ -76,7 +76,7 @@ const index_check *prepare_index_check(arena *owner, hilo_device *device, const 
                .varying_count = 1};
   *check = (index_check){m, .density = ask(owner, q, ANY_BAD_INDEX)};
   q.entry = m->gradient_entry;
-  if (m->gradient_module == m->module) check->gradient = ask(owner, q, ANY_BAD_INDEX);
+  if (m->gradient_module == m->condensed.model) check->gradient = ask(owner, q, ANY_BAD_INDEX);
   return check;
 }
 

@@ -6,7 +6,7 @@
 #include "base/release.h"
 #include "bayes/matrices.h"
 
-// Unless there is much to do, the evaluator is done sooner than a compiler would be.
+// For little work, the evaluator has finished before the compiler would.
 hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
                                       double work) {
   enum { MOST_EVALUATED = 200000 };
@@ -24,27 +24,28 @@ hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const h
 
 hilo_executable *compile_preparation(arena *owner, hilo_device *device, const model *m) {
   const hilo_module *module = m->condensed.preparation;
-  return module ? compile_for_few_runs(owner, device, module, (double)m->condensed.work) : NULL;
+  return module ? compile_for_few_runs(owner, device, module, m->condensed.work) : NULL;
 }
 
-// `tensors` are the groups of the rows, and then the parts. An element that is not finite spoils
-// only its own column in its group, which a select may pass over.
-static hilo_tensor *factor(arena *scratch, condensed_sum s, hilo_tensor *const *tensors) {
+// The R of each group's QR factorization, by Givens rotations. `tensors` are the groups of the
+// rows, and then the blocks of columns. An element that is not finite makes only its own column of
+// its own group NaN, since the model may select that away.
+static hilo_tensor *factor(arena *scratch, factor_size s, hilo_tensor *const *tensors) {
   int64_t area = (int64_t)s.columns * s.columns;
   double *factors = NEW_ARRAY(scratch, double, (s.groups * area));
   double *row = NEW_ARRAY(scratch, double, s.columns);
-  bool *is_spoilt = NEW_ARRAY(scratch, bool, (s.groups * s.columns));
+  bool *is_nan = NEW_ARRAY(scratch, bool, (s.groups * s.columns));
   const int64_t *groups = hilo_tensor_data(tensors[0]);
   for (int64_t i = 0; i < s.rows; i++) {
     double *next = row;
     *next++ = 1;
-    for (int p = 1; p <= s.parts; p++) {
+    for (int p = 1; p <= s.blocks; p++) {
       size_t bytes = hilo_tensor_size(tensors[p]) / (size_t)s.rows;
       next = mempcpy(next, (const char *)hilo_tensor_data(tensors[p]) + (size_t)i * bytes, bytes);
     }
     for (int column = 0; column < s.columns; column++) {
       if (isfinite(row[column])) continue;
-      is_spoilt[groups[i] * s.columns + column] = true;
+      is_nan[groups[i] * s.columns + column] = true;
       row[column] = 0;
     }
     matrix_add_row(factors + groups[i] * area, s.columns, row);
@@ -56,7 +57,7 @@ static hilo_tensor *factor(arena *scratch, condensed_sum s, hilo_tensor *const *
   for (int64_t column = 0; column < s.columns; column++) {
     for (int64_t at = column; at < area; at += s.columns) {
       for (int64_t group = 0; group < s.groups; group++) {
-        *to++ = is_spoilt[group * s.columns + column] ? NAN : factors[group * area + at];
+        *to++ = is_nan[group * s.columns + column] ? NAN : factors[group * area + at];
       }
     }
   }
@@ -73,12 +74,12 @@ hilo_tensor **prepare_inputs(arena *owner, hilo_executable *preparation, const m
   hilo_tensor **results = NEW_ARRAY(scratch, hilo_tensor *, count);
   fail_if(hilo_executable_run(preparation, data, m->data_count, results, count));
   for (size_t i = 0; i < count; i++) arena_defer(scratch, release_tensor, results[i]);
-  for (size_t i = 0; i < m->condensed.lifted_count; i++) {
+  for (size_t i = 0; i < m->condensed.precomputed_count; i++) {
     arena_defer(owner, release_tensor, *next++ = hilo_tensor_retain(*results++));
   }
-  for (size_t i = 0; i < m->condensed.sum_count; i++) {
-    arena_defer(owner, release_tensor, *next++ = factor(scratch, m->condensed.sums[i], results));
-    results += 1 + m->condensed.sums[i].parts;
+  for (size_t i = 0; i < m->condensed.factor_count; i++) {
+    arena_defer(owner, release_tensor, *next++ = factor(scratch, m->condensed.factors[i], results));
+    results += 1 + m->condensed.factors[i].blocks;
   }
   arena_clear(scratch);
   return inputs;

@@ -1,9 +1,6 @@
 #include "bayes/target/target.h"
 
-#include <string.h>
-
 #include "base/release.h"
-#include "hilo/grad.h"
 
 hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count) {
   hilo_module *module = NULL;
@@ -46,55 +43,11 @@ static void check_contract(const hilo_signature *s) {
   }
 }
 
-static bool same_type(const hilo_parameter *x, const hilo_parameter *y) {
-  return x && y && !strcmp(x->type, y->type);
-}
-
-static void check_own_gradient(const hilo_signature *density, const hilo_signature *gradient) {
-  size_t count = hilo_signature_argument_count(density);
-  bool fits = hilo_signature_argument_count(gradient) == count &&
-              hilo_signature_result_count(gradient) == 2 &&
-              same_type(hilo_signature_result(gradient, 0), hilo_signature_result(density, 0)) &&
-              same_type(hilo_signature_result(gradient, 1), hilo_signature_argument(density, 0));
-  for (size_t i = 0; fits && i < count; i++) {
-    fits = same_type(hilo_signature_argument(gradient, i), hilo_signature_argument(density, i));
-  }
-  if (fits) return;
-  fail(HILO_INVALID,
-       "@gradient must take the arguments of @%s, and return the log density and its gradient",
-       hilo_signature_name(density));
-}
-
 const hilo_signature *open_signature(arena *owner, const hilo_module *module) {
   hilo_signature *signature = NULL;
   fail_if(hilo_module_signature(module, NULL, &signature));
   arena_defer(owner, release_signature, signature);
   return signature;
-}
-
-static hilo_status *find_gradient(arena *owner, model *m, bool may_condense) {
-  hilo_signature *own = NULL;
-  hilo_status *status = hilo_module_signature(m->module, "gradient", &own);
-  arena_defer(owner, release_signature, own);
-  if (own && hilo_signature_is_public(own)) {  // JAX writes a call of jnp.gradient as a private one
-    check_own_gradient(m->signature, own);
-    m->gradient_module = m->module;
-    m->gradient_entry = "gradient";
-    return NULL;
-  }
-  if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) return status;
-  hilo_status_free(status);
-  if (may_condense) {
-    m->condensed = condense(owner, m->module);
-    m->inputs = open_signature(owner, m->condensed.model);
-  }
-  hilo_module *derived = NULL;
-  m->gradient_entry = hilo_signature_name(m->signature);
-  RETURN_IF_ERROR(hilo_module_differentiate(m->condensed.model, m->gradient_entry,
-                                            HILO_VALUE_AND_GRAD, (size_t[]){0}, 1, &derived));
-  arena_defer(owner, release_module, derived);
-  m->gradient_module = derived;
-  return NULL;
 }
 
 model model_open(arena *owner, const hilo_module *module, bool needs_gradient, bool may_condense) {
@@ -109,14 +62,14 @@ model model_open(arena *owner, const hilo_module *module, bool needs_gradient, b
   hilo_shape position = hilo_signature_argument(signature, 0)->shape;
   model m = {module,
              signature,
-             .inputs = signature,
-             .condensed.model = module,
+             .condensed = may_condense ? condense(owner, module) : (condensed){.model = module},
              .dtype = position.dtype,
              .size = position.dims[0],
              .data_count = hilo_signature_argument_count(signature) - 1,
              .value_count = hilo_signature_result_count(signature) - 1};
-  hilo_status *status = find_gradient(owner, &m, may_condense);
-  if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
+  m.inputs = open_signature(owner, m.condensed.model);
+  hilo_status *status =
+      model_gradient(owner, m.condensed.model, &m.gradient_module, &m.gradient_entry);
   if (needs_gradient) {
     fail_if(
         status_prefix(status, "the kernels walk and slice need no gradient, but this one does"));

@@ -68,13 +68,7 @@ const char *describe_bad_index(arena *a, const index_program *program, uint64_t 
   if (index < 0 && was_wrapped(site->indices)) index -= site->size;
 
   text out = {.arena = a};
-  const ir_location *location = site->op->location;
-  const ir_origin *frame = user_frame(location);
-  if (frame) {
-    text_printf(&out, "%s:%d: ", frame->text, frame->line);
-  } else if (location && location->source) {
-    text_printf(&out, "line %d: ", location->line);
-  }
+  text_put(&out, location_prefix(a, site->op->location));
   text_printf(&out, "the index %" PRId64 " is out of range for ", index);
   if (site->width != 1) text_printf(&out, "a slice of %" PRId64 " elements of ", site->width);
   text_printf(&out, "an axis of size %" PRId64 ", in %s", site->size, site_name(site->op));

@@ -1,9 +1,8 @@
 // Copying a program so that it tracks taint, through its loops and branches.
-#include <math.h>
-
 #include "check/indices/tracker.h"
 #include "rewrite/induction.h"
 #include "rewrite/while.h"
+#include "transform/cost.h"
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
 
@@ -228,25 +227,6 @@ static void track_function(hilo_module *module, index_sites *sites, index_questi
   }
 }
 
-// For the evaluator, which spends on an op what it would on some elements, and which visits each
-// element of each window.
-static double work_of(const ir_block *block) {
-  enum { OVERHEAD = 4 };
-  double work = 0;
-  FOR_EACH_OP (op, block) {
-    double elements = OVERHEAD + (op->result_count ? (double)op->results[0]->type->count : 0);
-    double read = op->operand_count ? (double)op->operands[0]->type->count : 0;
-    bool rereads = op->code == OP_REDUCE_WINDOW || op->code == OP_DOT_GENERAL ||
-                   op->code == OP_CONVOLUTION || op->code == OP_FFT;
-    work += rereads ? elements * read : op->code == OP_REDUCE ? read : elements;
-    int64_t trips = op->code == OP_WHILE ? loop_trip_count(op) : 1;
-    if (trips < 0) return INFINITY;
-    for (int r = 0; trips && r < op->region_count; r++)
-      work += (double)trips * work_of(op->regions[r]);
-  }
-  return work;
-}
-
 index_program build_index_program(arena *owner, const hilo_module *module, const char *entry,
                                   int varying_count, index_question question) {
   const ir_function *function = module_entry(module, entry);
@@ -265,7 +245,7 @@ index_program build_index_program(arena *owner, const hilo_module *module, const
       !answer.u) {
     return (index_program){0};
   }
-  program.work = work_of(function->body);
+  program.work = evaluator_work(program.module);
   const int *uses = count_uses(owner, function);
   for (int i = 0; i < varying_count; i++)
     program.varies |= uses[function->body->arguments[i]->id] > 0;

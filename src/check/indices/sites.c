@@ -26,24 +26,6 @@ const char *site_name(const ir_op *op) { return attrs_string(op->attrs, kChecked
 
 bool is_range_guard(const ir_op *select) { return attrs_find(select->attrs, RANGE_GUARD); }
 
-static const ir_origin *find_user_frame(const ir_origin *origin, int *budget) {
-  if (--*budget < 0) return NULL;  // nodes are shared, so a small graph may have many paths
-  if (origin->kind == ORIGIN_FILE) {
-    bool is_library = strstr(origin->text, "-packages/") || strstr(origin->text, "/hilo/_");
-    return is_library ? NULL : origin;
-  }
-  const ir_origin *found = NULL;
-  for (int i = 0; !found && i < origin->child_count; i++) {
-    found = find_user_frame(origin->children[i], budget);
-  }
-  return found;
-}
-
-const ir_origin *user_frame(const ir_location *location) {
-  int budget = 1000;
-  return location && location->origin ? find_user_frame(location->origin, &budget) : NULL;
-}
-
 const ir_value *before_views(const ir_value *x) {
   while (defined_by(x, OP_RESHAPE) || defined_by(x, OP_BROADCAST_IN_DIM) ||
          defined_by(x, OP_CONVERT)) {

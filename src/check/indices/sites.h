@@ -51,9 +51,6 @@ const char *site_name(const ir_op *op);
 // did not ask for that. It masks nothing.
 bool is_range_guard(const ir_op *select);
 
-// The innermost place in `location` that is not in an installed Python package; or NULL.
-const ir_origin *user_frame(const ir_location *location);
-
 // The value that `x` only reshapes, broadcasts or converts.
 const ir_value *before_views(const ir_value *x);
 

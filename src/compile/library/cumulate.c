@@ -8,6 +8,7 @@
 #include "compile/vector/access.h"
 #include "compile/vector/nest.h"
 #include "ir/geometry.h"
+#include "transform/cost.h"
 
 enum { OUTER, ALONG, INNER };  // the nest's axes
 enum { TASK_ELEMENTS = 1 << 14, TASK_COLUMNS = 256, STRIDED_LANES = 4, RUN = SHORT_REDUCTION };

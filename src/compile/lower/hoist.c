@@ -12,13 +12,13 @@
 //       %next = multiply %h, %e
 #include "base/integers.h"
 #include "compile/lower/lower.h"
-#include "compile/math/arithmetic.h"
 #include "compile/plan/plan.h"
 #include "rewrite/captures.h"
 #include "rewrite/edit.h"
 #include "rewrite/induction.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
+#include "transform/cost.h"
 #include "transform/simplify/simplify.h"
 
 enum {

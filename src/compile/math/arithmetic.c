@@ -235,29 +235,3 @@ lir_node *element_apply(lir *l, const ir_op *op, lir_node *const *operands) {
   if (dtype_is(dtype, KIND_FLOAT)) return float_unary(op->code, dtype, x).node;
   return wrapped(dtype, integer_unary(op->code, dtype, x)).node;
 }
-
-// The op table's cost, adjusted for other types and for a constant second operand.
-static int cost_before_rounding(const ir_op *op, hilo_dtype dtype) {
-  enum { INTEGER_DIVISION = 40, SATURATING_CONVERSION = 6 };
-  bool is_float = dtype_is(dtype, KIND_FLOAT);
-  scalar y;
-  bool by_constant = op->operand_count == 2 && value_is_splat(op->operands[1], &y);
-  int cost = opcode_cost(op->code);
-  switch (op->code) {
-    case OP_DIVIDE: return is_float || by_constant ? cost : INTEGER_DIVISION;
-    case OP_REMAINDER: return is_float ? cost : by_constant ? 8 : INTEGER_DIVISION;
-    case OP_POWER: return by_constant && (!is_float || is_simple_exponent(y.re)) ? 4 : cost;
-    case OP_MAXIMUM:
-    case OP_MINIMUM: return is_float && !by_constant ? cost : 1;
-    case OP_CONVERT:
-      return is_float && dtype_is(op->results[0]->type->dtype, KIND_INTEGER) ? SATURATING_CONVERSION
-                                                                             : cost;
-    default: return kFunctions[op->code] && dtype == HILO_F64 ? cost * 4 / 3 : cost;
-  }
-}
-
-int element_cost(const ir_op *op) {
-  enum { ROUNDING_COST = 8 };
-  return cost_before_rounding(op, op->operands[0]->type->dtype) +
-         (is_narrow_float(op->results[0]->type->dtype) ? ROUNDING_COST : 0);
-}

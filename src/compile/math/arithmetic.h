@@ -24,7 +24,4 @@ lir_node *element_binary(lir *l, ir_opcode code, hilo_dtype dtype, lir_node *x, 
 // Any ELEMENTWISE op that normalize() and split_complex() leave, or a bitcast between equal widths.
 lir_node *element_apply(lir *l, const ir_op *op, lir_node *const *operands);
 
-// About how many simple instructions element_apply() takes.
-int element_cost(const ir_op *op);
-
 #endif

@@ -27,9 +27,6 @@ split precise_log(term x);
 
 term math_pow(term x, term y);
 
-// Whether math_pow() takes just a few instructions for this constant exponent.
-bool is_simple_exponent(double y);
-
 term math_atan2(term y, term x);
 
 // |sin(pi x)| / pi and pi cot(pi x), for x >= 0.

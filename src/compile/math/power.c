@@ -1,10 +1,6 @@
 // Powers and the cube root.
 #include "compile/math/elementary.h"
-
-// Its products, quotients and square root round at most three times.
-bool is_simple_exponent(double y) {
-  return y == trunc(y) ? y >= -3 && y <= 4 : 2 * y == trunc(2 * y) && y >= -1.5 && y <= 2.5;
-}
+#include "transform/cost.h"
 
 // One factor at a time, so that nothing overflows or underflows unless the result does.
 static term simple_power(term x, double y) {

@@ -1,8 +1,8 @@
 // How each op reads its operands, composed from a step down to the values that it loads.
 #include "base/integers.h"
-#include "compile/math/arithmetic.h"
 #include "compile/plan/phases.h"
 #include "ir/axes.h"
+#include "transform/cost.h"
 
 bool is_view(const ir_op *op) {
   switch (op->code) {

@@ -1,241 +1,269 @@
 #include "transform/condense/condense.h"
 
-#include <string.h>
+#include <inttypes.h>
 
+#include "base/text.h"
 #include "ir/emit.h"
+#include "ir/rules.h"
+#include "ir/signature.h"
+#include "rewrite/flatten.h"
+#include "rewrite/functions.h"
 #include "rewrite/rewrite.h"
-#include "transform/condense/survey.h"
+#include "transform/batch/batch.h"
+#include "transform/condense/gradient.h"
+#include "transform/condense/precompute.h"
+#include "transform/condense/sums.h"
+#include "transform/cost.h"
+#include "transform/differentiate/differentiate.h"
+#include "transform/legalize/legalize.h"
 #include "transform/simplify/simplify.h"
+#include "transform/specialize/specialize.h"
 
 typedef struct condenser {
-  arena *scratch;
-  const ir_function *original;
-  survey survey;
-  ir_builder *builder;
-  ir_value **copies;  // of the original's own values, by id
-  int lifted;         // how many of the lifted values have been met
+  arena *owner, *scratch;
+  const hilo_module *model;
+  const ir_function *gradient;  // the model's own, or NULL
+  condensed result;
+  text explanation;
 
-  // The sum that is being rewritten, or is next. Its values are shaped (row of R, flags, group
-  // picked).
-  int index;
-  ir_value *factors;
-  ir_value *(*shrunk)[3];  // by id and degree
+  const hilo_module *callees;    // has the functions that `flat` refers to
+  const hilo_module *flat;       // has one function: see flatten_model()
+  const hilo_module *rewritten;  // likewise: see rewrite_sums()
+  const bool *is_data;           // by the id of a value of `flat`
+  ir_value **copies;             // likewise: what stands for it in `rewritten`
+  model_sums found;
+  int sums_done, divisions;
 } condenser;
 
-static ir_value *like(ir_builder *b, const ir_op *op, ir_value *const *operands,
-                      const ir_type *type) {
-  return emit_op(b, op->code, operands, op->operand_count, op->attrs, type);
+static const ir_function *only_function(const hilo_module *module) {
+  return module->functions.at[0];
 }
 
-// The sums.
-
-static ir_value *columns_of(const condenser *c, int first, int count) {
-  return emit_slice_axis(c->builder, c->factors, 0, first, first + count);
+static void push_values(arena *a, value_list *list, ir_value *const *values, int first, int end) {
+  for (int i = first; i < end; i++) PUSH(a, *list, values[i]);
 }
 
-static dims shrunk_shape(const condenser *c) { return dims_from(c->factors->type->dims + 1, 3); }
-
-static ir_value *shrink_part(const condenser *c, const ir_value *x) {
-  ir_builder *b = c->builder;
-  const part *p = c->survey.sums.at[c->index].parts.at;
-  while (p->value != x) p++;
-  ir_value *columns = columns_of(c, p->first, p->count);
-  if (c->survey.terms[x->id].kind == TERM_COLUMN) return emit_reshape(b, columns, shrunk_shape(c));
-  ir_value *vector = c->copies[x->op->operands[!matrix_side(x->op)]->id];
-  return emit_dot(b, vector, columns, &(dot_axes){.contracting = {DIMS(0), DIMS(0)}});
+static value_list values_between(arena *a, ir_value *const *values, int first, int end) {
+  value_list list = {0};
+  push_values(a, &list, values, first, end);
+  return list;
 }
 
-static ir_value *shrunk_ones(const condenser *c) {
-  return emit_reshape(c->builder, columns_of(c, 0, 1), shrunk_shape(c));
+static void explain(condenser *c, const ir_op *op, const char *line) {
+  text_printf(&c->explanation, "%s%s\n", location_prefix(c->scratch, op->location), line);
 }
 
-static ir_value *shrink_flag(const condenser *c, const ir_value *x) {
-  ir_builder *b = c->builder;
-  int bit = 0;
-  while (c->survey.sums.at[c->index].flags.at[bit] != x) bit++;
-  ir_value *flags = emit_iota(b, HILO_I32, DIMS(shrunk_shape(c).at[1]), 0);
-  flags = emit_binary(b, OP_AND, flags, emit_full(b, flags->type, 1 << bit));
-  return emit_broadcast(b, emit_convert(b, flags, HILO_BOOL), shrunk_shape(c), DIMS(1));
-}
+// Step 1: one function without calls.
 
-// Zero wherever `gate` is, even if x is not finite.
-static ir_value *gated(ir_builder *b, ir_value *x, ir_value *gate) {
-  ir_value *zeros = emit_full(b, x->type, 0);
-  return emit_select(b, emit_compare(b, COMPARE_EQ, gate, zeros), zeros, x);
-}
-
-static ir_value *shrink(condenser *c, const ir_value *x, int degree);
-
-static ir_value *shrink_anew(condenser *c, const ir_value *x, int degree) {
-  ir_builder *b = c->builder;
-  term t = c->survey.terms[x->id];
-  if (t.degree < degree) {
-    ir_value *ones = shrunk_ones(c),
-             *raised = emit_binary(b, OP_MULTIPLY, shrink(c, x, degree - 1), ones);
-    return t.kind == TERM_UNIFORM && degree == 2 ? gated(b, raised, ones) : raised;
+// A function that returns the results of `entry`, and then those of @gradient. So the two share
+// their factors and their precomputed values.
+static const ir_function *join_with_gradient(condenser *c, hilo_module *module,
+                                             const ir_function *entry) {
+  ir_function joint = *entry;
+  joint.name = unused_name(module, "joint");
+  joint.result_attrs = NULL;
+  ir_builder b = begin_function_like(module, &joint);
+  value_list results = {0};
+  const ir_block *bodies[] = {entry->body, c->gradient->body};
+  for (int k = 0; k < 2; k++) {
+    ir_value **values = inline_block(&b, bodies[k], b.block->arguments);
+    push_values(c->scratch, &results, values, 0, bodies[k]->result_count);
   }
-  if (t.kind == TERM_FLAG) return shrink_flag(c, x);
-  if (t.kind == TERM_COLUMN || t.kind == TERM_MATRIX) return shrink_part(c, x);
-  const ir_type *type = type_tensor(b->arena, x->type->dtype, shrunk_shape(c));
-  scalar element;
-  if (t.kind != TERM_ELEMENTWISE) {
-    if (value_is_splat(t.source, &element)) return emit_splat(b, type, element);
-    ir_value *levels = emit_reshape(b, c->copies[t.source->id], DIMS(t.source->type->count));
-    return emit_broadcast(b, levels, shrunk_shape(c), DIMS(2));
+  ir_end_block(&b, results.at, results.count);
+  return b.function;
+}
+
+// A model that Hilo is to differentiate keeps its custom rules, as ops that no pass looks into.
+static void flatten_model(condenser *c) {
+  arena *a = c->scratch;
+  const ir_function *entry = module_entry(c->model, NULL);
+  const hilo_module *module = c->model;
+  if (c->gradient) {
+    hilo_module *joint = module_to_extend(a, module);
+    entry = join_with_gradient(c, joint, entry);
+    module = joint;
   }
-  ir_value **operands = NEW_ARRAY(c->scratch, ir_value *, x->op->operand_count);
-  for (int i = 0; i < x->op->operand_count; i++) {
-    const ir_value *operand = x->op->operands[i];
-    operands[i] =
-        shrink(c, operand, is_additive(x->op, i) ? degree : c->survey.terms[operand->id].degree);
-  }
-  return like(b, x->op, operands, type);
+  module = flatten_entry(a, module, &entry);
+  const char *name = entry->name;
+  module = (c->gradient ? static_form : static_form_with_rules)(a, module, entry);
+  if (!module) fail(HILO_UNSUPPORTED, "the model's shapes depend on its data");
+  entry = module_find_function(module, name);
+  check_runnable(a, module, entry);
+  c->callees = c->gradient ? module : expand_batched_calls(a, module, entry);
+  module = resolve(a, c->callees);
+  if (!c->gradient) module = seal_composites(a, module);
+  module = inline_calls(a, module, module_find_function(module, name));
+  c->flat = simplify(a, normalize_for_derivatives(a, module));
 }
 
-// A term, raised to a degree by products with the column of ones. At degree 0 it is each group's
-// value, at 1 a column of R, and at 2 it adds up to the term's own sum.
-static ir_value *shrink(condenser *c, const ir_value *x, int degree) {
-  ir_value **known = &c->shrunk[x->id][degree];
-  if (!*known) *known = shrink_anew(c, x, degree);
-  return *known;
-}
+// Step 2: sums and divisions.
 
-// A group without rows adds nothing, whatever its values are.
-static ir_value *add_up(const condenser *c, ir_value *terms) {
-  ir_builder *b = c->builder;
-  if (c->survey.sums.at[c->index].size.groups > 1) {
-    ir_value *roots = emit_slice_axis(b, shrunk_ones(c), 0, 0, 1);
-    terms = gated(b, terms, emit_broadcast(b, roots, shrunk_shape(c), DIMS(0, 1, 2)));
-  }
-  return emit_reduce(b, OP_ADD, terms, DIMS(0, 1, 2));
-}
-
-static ir_value *condense_sum(condenser *c, const ir_op *op) {
-  ir_builder *b = c->builder;
-  memset(c->shrunk, 0, (size_t)c->original->value_count * sizeof *c->shrunk);
-  const sum *s = &c->survey.sums.at[c->index];
-  ir_value *factors =
-      b->block->arguments[c->original->body->argument_count + c->survey.lifted.count + c->index];
-  dims shape =
-      DIMS(s->size.columns, s->size.columns, 1 << s->flags.count, s->size.groups >> s->flags.count);
-  c->factors = emit_convert(b, emit_reshape(b, factors, shape), op->results[0]->type->dtype);
-  const ir_value *x = op->operands[0], *y = op->operands[1];
-  if (op->code == OP_REDUCE)
-    return emit_binary(b, OP_ADD, c->copies[y->id], add_up(c, shrink(c, x, 2)));
-  int degree = c->survey.terms[x->id].degree;
-  ir_value *left = shrink(c, x, degree), *right = shrink(c, y, 2 - degree);
-  return add_up(c, emit_binary(b, OP_MULTIPLY, left, right));
-}
-
-// The model.
-
-// Quotients of data are spared, since they may be meant to be whole numbers.
-static ir_value *multiply_by_reciprocal(const condenser *c, const ir_op *op) {
+// x / broadcast(y) -> x * broadcast(1 / y). A quotient of data stays, since it may be meant to be a
+// whole number.
+static ir_value *multiply_by_reciprocal(ir_builder *b, const condenser *c, const ir_op *op) {
   enum { FEWEST_USES = 8 };
-  const ir_op *spread =
-      op->code == OP_DIVIDE ? defined_by(op->operands[1], OP_BROADCAST_IN_DIM) : NULL;
-  if (!spread || c->survey.terms[op->results[0]->id].origin != OF_POSITION) return NULL;
-  const ir_type *type = op->results[0]->type, *few = spread->operands[0]->type;
+  if (op->code != OP_DIVIDE || c->is_data[b->original->results[0]->id]) return NULL;
+  const ir_type *type = op->results[0]->type;
   if (type->dtype != HILO_F32 && type->dtype != HILO_F64) return NULL;
-  if (few->count < 1 || type->count / few->count < FEWEST_USES) return NULL;
-  ir_builder *b = c->builder;
-  ir_value *reciprocal =
-      emit_binary(b, OP_DIVIDE, emit_full(b, few, 1), c->copies[spread->operands[0]->id]);
-  return emit_binary(b, OP_MULTIPLY, c->copies[op->operands[0]->id],
-                     like(b, spread, &reciprocal, type));
+  const ir_op *spread = defined_by(op->operands[1], OP_BROADCAST_IN_DIM);
+  bool is_splat = value_is_splat(op->operands[1], &(scalar){0});
+  ir_value *y = spread ? spread->operands[0] : op->operands[1];
+  int64_t distinct = is_splat ? 1 : y->type->count;
+  if (distinct < 1 || type->count / distinct < FEWEST_USES) return NULL;
+  ir_value *reciprocal = emit_binary(b, OP_DIVIDE, emit_full(b, y->type, 1), y);
+  if (spread) reciprocal = emit_again(b, spread, &reciprocal);
+  return emit_binary(b, OP_MULTIPLY, op->operands[0], reciprocal);
 }
 
-static bool rewrite(ir_builder *b, const ir_op *op, ir_value **out_results) {
+static bool rewrite_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   condenser *c = b->state;
-  const ir_op *original = b->original;
   if (b->block->depth || !op->result_count) return false;
-  if (c->lifted < c->survey.lifted.count && c->survey.lifted.at[c->lifted]->op == original) {
-    for (int i = 0; i < op->result_count; i++) {
-      out_results[i] = b->block->arguments[c->original->body->argument_count + c->lifted++];
-      c->copies[original->results[i]->id] = out_results[i];
-    }
-    return true;
-  }
+  const row_sum *sum = c->sums_done < c->found.sums.count ? &c->found.sums.at[c->sums_done] : NULL;
   b->rewrite = NULL;
-  bool is_sum = c->index < c->survey.sums.count && c->survey.sums.at[c->index].op == original;
-  *out_results = is_sum ? condense_sum(c, original) : multiply_by_reciprocal(c, original);
-  c->index += is_sum;
-  b->rewrite = rewrite;
+  if (sum && sum->op == b->original) {
+    int argument = only_function(c->flat)->body->argument_count + sum->factor->index;
+    *out_results = emit_factored_sum(b, c->copies, sum, b->block->arguments[argument]);
+    c->sums_done++;
+  } else {
+    *out_results = multiply_by_reciprocal(b, c, op);
+    c->divisions += *out_results != NULL;
+  }
+  b->rewrite = rewrite_op;
   for (int i = 0; i < op->result_count; i++) {
-    c->copies[original->results[i]->id] = *out_results ? *out_results : op->results[i];
+    c->copies[b->original->results[i]->id] = *out_results ? *out_results : op->results[i];
   }
   return *out_results != NULL;
 }
 
-static void rewrite_model(condenser *c, hilo_module *module) {
-  const ir_block *body = c->original->body;
+// The flat function with more arguments, the factors; and more results, what those are made from.
+static void rewrite_sums(condenser *c) {
+  const ir_function *flat = only_function(c->flat);
+  const ir_block *body = flat->body;
+  hilo_module *module = module_new(c->scratch, c->flat);
   LIST(const ir_type *) types = {0};
   for (int i = 0; i < body->argument_count; i++) PUSH(c->scratch, types, body->arguments[i]->type);
-  for (int i = 0; i < c->survey.lifted.count; i++)
-    PUSH(c->scratch, types, c->survey.lifted.at[i]->type);
-  for (int i = 0; i < c->survey.sums.count; i++) {
-    condensed_sum size = c->survey.sums.at[i].size;
+  for (int i = 0; i < c->found.factors.count; i++) {
+    factor_size size = c->found.factors.at[i]->size;
     PUSH(c->scratch, types,
          type_tensor(&module->arena, HILO_F64, DIMS(size.columns, size.columns, size.groups)));
   }
-  ir_builder b =
-      ir_begin_function(module, c->original->name, c->original->is_public, types.at, types.count);
-  b.rewrite = rewrite;
+  ir_builder b = ir_begin_function(module, flat->name, true, types.at, types.count);
+  b.rewrite = rewrite_op;
   b.state = c;
-  c->builder = &b;
+  c->copies = NEW_ARRAY(c->scratch, ir_value *, flat->value_count);
   for (int i = 0; i < body->argument_count; i++) {
     c->copies[body->arguments[i]->id] = b.block->arguments[i];
   }
-  ir_end_block(&b, inline_block(&b, body, b.block->arguments), body->result_count);
-  c->builder = NULL;
+  value_list results = {inline_block(&b, body, b.block->arguments), body->result_count,
+                        body->result_count};
+  b.rewrite = NULL;
+  for (int i = 0; i < c->found.factors.count; i++) {
+    emit_factor_inputs(&b, c->copies, c->found.factors.at[i], &results);
+  }
+  ir_end_block(&b, results.at, results.count);
+  c->rewritten = module;
 }
 
-// A module with the other functions of `model`.
-static hilo_module *without_entry(arena *owner, const hilo_module *model,
-                                  const ir_function *entry) {
-  hilo_module *module = module_new(owner, model);
-  for (int i = 0; i < model->functions.count; i++) {
-    if (model->functions.at[i] != entry)
-      rewrite_function(module, model->functions.at[i], NULL, NULL);
+static void explain_factors(condenser *c) {
+  for (int i = 0, next = 0; i < c->found.sums.count; i++) {
+    const row_sum *sum = &c->found.sums.at[i];
+    if (sum->factor->index != next) continue;  // an earlier sum has the same factor
+    next++;
+    factor_size size = sum->factor->size;
+    explain(c, sum->op,
+            arena_printf(c->scratch,
+                         "a sum over %" PRId64 " rows is computed from %d column%s in %" PRId64
+                         " group%s",
+                         size.rows, size.columns, size.columns == 1 ? "" : "s", size.groups,
+                         size.groups == 1 ? "" : "s"));
   }
+}
+
+// Step 3: the model and its preparation are slices of the rewritten function.
+
+static const hilo_module *finish_module(const condenser *c, hilo_module *module) {
+  module = unseal_composites(c->scratch, module);
+  for (int i = 0, count = module->functions.count; i < count; i++) {
+    add_callees(module, c->callees, module->functions.at[i]->body);
+  }
+  arena_adopt_module(c->owner, hilo_module_retain(module));
   return module;
 }
 
-// JAX writes `where` and its like as calls.
-static bool inline_simple_call(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  enum { MOST_OPS = 16 };
-  if (op->code != OP_CALL || b->block->depth) return false;
-  const ir_block *body = module_callee(b->state, op)->body;
-  int count = 0;
-  FOR_EACH_OP (inner, body) {
-    bool is_simple = opcode_is(inner->code, ELEMENTWISE) || inner->code == OP_BROADCAST_IN_DIM;
-    if (!(is_simple || inner->code == OP_CONSTANT) || ++count > MOST_OPS) return false;
+static void split_model(condenser *c) {
+  arena *a = c->scratch;
+  const ir_function *whole = only_function(c->rewritten);
+  const ir_block *flat = only_function(c->flat)->body, *body = whole->body;
+  const bool *is_stored =
+      choose_to_precompute(a, whole, find_data(a, whole, flat->argument_count - 1));
+  value_list results = values_between(a, body->results, 0, flat->result_count);
+  value_list stored = slice_back(a, whole, results, true, is_stored).given, precomputed = {0};
+  for (int i = stored.count - 1; i >= 0; i--) {
+    PUSH(a, precomputed, stored.at[i]);
+    const ir_op *op = stored.at[i]->op;
+    explain(
+        c, op,
+        arena_printf(a, "%s, a %s, is precomputed", op->name, type_string(a, stored.at[i]->type)));
   }
-  ir_value **results = inline_block(b, body, op->operands);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
-  return true;
+  if (!c->explanation.length) return;
+
+  const char *name = module_entry(c->model, NULL)->name;
+  value_list arguments = values_between(a, body->arguments, 0, flat->argument_count);
+  push_values(a, &arguments, precomputed.at, 0, precomputed.count);
+  push_values(a, &arguments, body->arguments, flat->argument_count, body->argument_count);
+  hilo_module *model = module_new(a, c->rewritten);
+  int split = flat->result_count - (c->gradient ? 2 : 0);
+  program_slice slice =
+      slice_back(a, whole, values_between(a, results.at, 0, split), true, is_stored);
+  outline_slice(model, name, arguments, &slice);
+  results = c->gradient ? values_between(a, results.at, split, results.count)
+                        : values_between(a, results.at, 0, 1);
+  slice = slice_back(a, whole, results, false, is_stored);
+  if (c->gradient) outline_slice(model, c->gradient->name, arguments, &slice);
+  text_printf(&c->explanation, "the largest array in the %s has %" PRId64 " elements\n",
+              c->gradient ? "model's own gradient" : "log density", slice_largest_array(a, &slice));
+  c->result.model = finish_module(c, model);
+  c->result.explanation = arena_printf(c->owner, "%s", c->explanation.data);
+  c->result.precomputed_count = (size_t)precomputed.count;
+
+  push_values(a, &precomputed, body->results, flat->result_count, body->result_count);
+  if (!precomputed.count) return;
+  hilo_module *preparation = module_new(a, c->rewritten);
+  slice = slice_back(a, whole, precomputed, false, NULL);
+  outline_slice(preparation, name, values_between(a, body->arguments, 1, flat->argument_count),
+                &slice);
+  c->result.preparation = finish_module(c, preparation);
+  c->result.work = evaluator_work(c->result.preparation);
+}
+
+static void condense_model(arena *scratch, void *state) {
+  condenser *c = state;
+  c->scratch = c->explanation.arena = scratch;
+  c->gradient = own_gradient(scratch, c->model);
+  if (c->gradient && !take_same_arguments(module_entry(c->model, NULL), c->gradient)) return;
+  flatten_model(c);
+  const ir_function *flat = only_function(c->flat);
+  FOR_EACH_OP (op, flat->body) {
+    if (c->gradient && op_has_effects(op)) return;  // nothing says which function it belongs to
+  }
+  c->is_data = find_data(scratch, flat, flat->body->argument_count - 1);
+  c->found = find_sums(scratch, flat, c->is_data);
+  rewrite_sums(c);
+  explain_factors(c);
+  if (c->divisions) text_put(&c->explanation, "divisions by one number are products\n");
+  split_model(c);
+  c->result.factor_count = (size_t)c->found.factors.count;
+  c->result.factors = NEW_ARRAY(c->owner, factor_size, c->found.factors.count);
+  for (int i = 0; i < c->found.factors.count; i++)
+    c->result.factors[i] = c->found.factors.at[i]->size;
 }
 
 condensed condense(arena *owner, const hilo_module *model) {
-  model = rewrite_module(owner, model, inline_simple_call, (void *)model);
-  condenser c = {arena_child(owner), .original = module_entry(model, NULL)};
-  c.survey = find_sums(c.scratch, c.original);
-  find_lifted(c.scratch, c.original, &c.survey);
-  c.copies = NEW_ARRAY(c.scratch, ir_value *, c.original->value_count);
-  c.shrunk = arena_allocate(c.scratch, (size_t)c.original->value_count, sizeof *c.shrunk);
-  hilo_module *rewritten = without_entry(owner, model, c.original);
-  rewrite_model(&c, rewritten);
-  condensed result = {rewritten, .work = c.survey.work,
-                      .lifted_count = (size_t)c.survey.lifted.count,
-                      .sum_count = (size_t)c.survey.sums.count,
-                      .sums = NEW_ARRAY(owner, condensed_sum, c.survey.sums.count)};
-  for (size_t i = 0; i < result.sum_count; i++) result.sums[i] = c.survey.sums.at[i].size;
-  if (result.lifted_count || result.sum_count) {
-    hilo_module *preparation = without_entry(owner, model, c.original);
-    build_preparation(c.scratch, c.original, &c.survey, preparation);
-    result.preparation = preparation;
-    result.model = remove_dead_code(owner, rewritten);
-  }
-  arena_clear(c.scratch);
-  return result;
+  const condensed unchanged = {.model = model};
+  condenser c = {owner, .model = model, .result = unchanged};
+  hilo_status *status = attempt(condense_model, &c);
+  if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
+  if (!status) return c.result;
+  hilo_status_free(status);
+  return unchanged;
 }

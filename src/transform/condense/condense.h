@@ -1,14 +1,11 @@
-// Doing once, for a model's data, the work that each evaluation would repeat.
+// Doing once, for a model's data, the work that each gradient would repeat.
 //
-// A model's first argument varies and the others are data. Large values of data alone are
-// lifted out of it, and some sums are condensed.
-//
-// Take a sum over many rows of terms that
-// are at most quadratic in columns of data, such as the squared errors of a linear model. It is
-// made of inner products of those columns. If they are Q R, with orthonormal Q, the columns of the
-// small R have the same inner products, and the same ops on them give the same sum. The columns'
-// coefficients may also differ between groups of rows, and so may the branch that a select takes;
-// then each group has its own R.
+// A model's first argument, the position, varies. Its other arguments are data, which stay the same
+// throughout a run. After inlining and simplifying the model, condense() makes three changes:
+// - A sum over many rows, of terms that are at most quadratic in the data, is computed from
+//   sufficient statistics: see sums.h.
+// - Large values that depend on data alone are precomputed: see precompute.h.
+// - Many divisions by one number become products with its reciprocal.
 //
 // Unlike the compiler's passes, this changes how results are rounded.
 #ifndef HILO_TRANSFORM_CONDENSE_CONDENSE_H
@@ -17,29 +14,43 @@
 #include "base/arena.h"
 #include "hilo/module.h"
 
-typedef struct condensed_sum {
+// A matrix of data, whose rows fall into groups. The model needs only the triangular factor R of
+// each group's QR factorization.
+typedef struct factor_size {
   int64_t rows, groups;
   int columns;  // the first is all ones
-  int parts;    // the matrices that hold the others
-} condensed_sum;
+  int blocks;   // how many arrays hold the other columns
+} factor_size;
 
 typedef struct condensed {
-  // The model with more arguments: the lifted values, and then the factors R of each sum, shaped
-  // (column, row, group).
+  // The model, and its own @gradient if it has one, with more arguments: the precomputed values,
+  // and then the factors, as f64 shaped (column, row of R, group).
   const hilo_module *model;
 
-  // From the model's data to the lifted values, and then for each sum in turn: the group of each
-  // row as an i64, and the parts, as f64 with a row for each row. NULL if there are none of those.
+  // Runs once on the data, or is NULL if there is no need. It returns the precomputed values, and
+  // then for each factor: the group of each row, as i64, and the blocks, as f64 with one row for
+  // each row. The caller factors them.
   const hilo_module *preparation;
-  int64_t work;  // roughly the elements that it computes
+  double work;  // its evaluator_work()
 
-  size_t lifted_count, sum_count;
-  condensed_sum *sums;
+  size_t precomputed_count, factor_count;
+  factor_size *factors;
+  const char *explanation;  // for the user: a line for each change, or NULL if there is none
 } condensed;
 
-// Looks at the entry function's own ops, and not into loops or any but the simplest calls. There it
-// also replaces many divisions by one number with products. `owner` holds the modules. It may
-// fail().
+// In these two, `owner` holds what is returned, and there may be a fail().
+
+// Changes no op inside a loop or a branch. Returns the model itself if there is nothing to change,
+// or if it cannot be compiled, which the compiler will explain.
 condensed condense(arena *owner, const hilo_module *model);
+
+// Finds the function from (position, data...) to (log density, gradient): the model's own public
+// @gradient, which is in `model` itself, or else a derived one. Returns a status if the model
+// cannot be differentiated, and fails if its @gradient has the wrong type.
+hilo_status *model_gradient(arena *owner, const hilo_module *model, const hilo_module **out_module,
+                            const char **out_entry);
+
+// Undoes hilo_module_fold_scalars(): the model as the user gave it. It lives as long as `model`.
+const hilo_module *model_before_folding(const hilo_module *model);
 
 #endif

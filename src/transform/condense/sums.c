@@ -1,182 +1,197 @@
-// Finding the sums that can be condensed.
-#include "base/integers.h"
-#include "ir/geometry.h"
-#include "transform/condense/survey.h"
+// Finding the sums, and the factors that they need.
+#include "transform/condense/sums.h"
 
-enum { FEWEST_ROWS = 64, MOST_COLUMNS = 256, MOST_DEPTH = 300, MOST_SUMS = 64, MOST_FLAGS = 4 };
+#include "rewrite/induction.h"
 
-static bool is_real(const ir_value *x) {
-  return x->type->dtype == HILO_F32 || x->type->dtype == HILO_F64;
-}
+enum { FEWEST_ROWS = 64, MOST_COLUMNS = 256, MOST_FACTORS = 64, MOST_FLAGS = 4 };
 
-static bool is_polynomial(const term *terms, const ir_op *op) {
+static grouping grouping_of(const ir_op *op) {
+  dims operand = value_dims(op->operands[0]), result = value_dims(op->results[0]);
   switch (op->code) {
-    case OP_ADD:
-    case OP_SUBTRACT:
-    case OP_NEGATE:
-    case OP_MULTIPLY:
-    case OP_SQUARE: return true;
-    case OP_DIVIDE: return !terms[op->operands[1]->id].degree;
-    case OP_SELECT: return !terms[op->operands[0]->id].degree;
-    default: return false;
+    case OP_GATHER: return (grouping){op, operand, result, .indices = op->operands[1]};
+    case OP_SCATTER:
+      return (grouping){op, operand, value_dims(op->operands[2]), .indices = op->operands[1]};
+    case OP_REDUCE:
+      return (grouping){op, result, operand,
+                        .axes = dims_others(attrs_dims(op->attrs, "dimensions"), operand.count)};
+    default:
+      return (grouping){op, operand, result, .axes = attrs_dims(op->attrs, "broadcast_dimensions")};
   }
 }
 
-static term elementwise_term(const term *terms, const ir_op *op) {
-  term t = {.kind = TERM_ELEMENTWISE};
-  for (int i = 0; i < op->operand_count; i++) {
-    term x = terms[op->operands[i]->id];
-    if (!x.kind || !dims_equal(value_dims(op->operands[i]), value_dims(op->results[0])))
-      return (term){0};
-    t.degree = is_additive(op, i) ? (int)max_i64(t.degree, x.degree) : t.degree + x.degree;
-    t.is_rowwise |= x.is_rowwise;
-    t.depth = (int)max_i64(t.depth, x.depth + 1);
+// A gather clamps its indices, so it picks the same groups whether or not they were clamped before.
+// The gradient of x.at[i].get(mode="clip") scatters to clamp(i).
+static const ir_value *before_clamping(const grouping *g) {
+  const ir_value *x = g->indices;
+  while (x && x->op && g->groups.count == 1) {
+    wide_int bound = -1;
+    bool has_bound = x->op->operand_count == 2 && value_is_integer(x->op->operands[1], &bound);
+    bool clamps = has_bound && (x->op->code == OP_MAXIMUM
+                                    ? bound == 0
+                                    : x->op->code == OP_MINIMUM && bound == g->groups.at[0] - 1);
+    if (!clamps && x->op->code != OP_RESHAPE) break;
+    x = x->op->operands[0];
   }
-  if (op->code == OP_SQUARE) t.degree *= 2;
-  bool is_low = !t.degree || (is_polynomial(terms, op) && is_real(op->results[0]) && t.degree <= 2);
-  return is_low && t.depth <= MOST_DEPTH ? t : (term){0};
+  return x;
 }
 
-// Of data that are not the same everywhere.
-static term data_term(const ir_value *x) {
-  if (x->type->dtype == HILO_BOOL)
-    return (term){.kind = TERM_FLAG, .is_rowwise = true, .source = x};
-  return is_real(x) ? (term){.kind = TERM_COLUMN, .is_rowwise = true, .degree = 1, .source = x}
-                    : (term){0};
+static bool groups_alike(const grouping *x, const grouping *y) {
+  bool alike = dims_equal(x->groups, y->groups) && dims_equal(x->rows, y->rows) &&
+               before_clamping(x) == before_clamping(y) && dims_equal(x->axes, y->axes);
+  if (!alike || !x->indices) return alike;
+  indexing i = indexing_of(x->op), j = indexing_of(y->op);
+  return dims_equal(i.window_axes, j.window_axes) &&
+         dims_equal(i.collapsed_axes, j.collapsed_axes) && dims_equal(i.index_map, j.index_map) &&
+         dims_equal(i.operand_batching, j.operand_batching) &&
+         dims_equal(i.indices_batching, j.indices_batching) &&
+         i.index_vector_axis == j.index_vector_axis;
 }
 
-static term term_of(const term *terms, const ir_op *op) {
-  const ir_value *result = op->results[0], *x = op->operand_count ? op->operands[0] : NULL;
-  if (opcode_is(op->code, ELEMENTWISE)) return elementwise_term(terms, op);
-  if (op->code == OP_DOT_GENERAL) {
-    const ir_value *matrix = op->operands[matrix_side(op)],
-                   *vector = op->operands[!matrix_side(op)];
-    bool fits = matrix->type->rank == 2 && vector->type->rank == 1 && vector->type->count > 0 &&
-                dot_axes_of(op).contracting[0].count == 1 && terms[matrix->id].origin == OF_DATA &&
-                matrix->type->dtype == result->type->dtype &&
-                vector->type->dtype == result->type->dtype;
-    return fits ? (term){.kind = TERM_MATRIX, .is_rowwise = true, .degree = 1, .source = matrix}
-                : (term){0};
+int find_flag(const factor *f, const term *flag) {
+  for (int i = 0; i < f->flags.count; i++) {
+    if (f->flags.at[i]->value == flag->value) return i;
   }
-  bool repeats = op->code == OP_BROADCAST_IN_DIM;
-  if (repeats && x->type->count == 1) return (term){.kind = TERM_UNIFORM, .source = x};
-  if (repeats && terms[x->id].kind == TERM_UNIFORM) return terms[x->id];
-  bool picks = op->code == OP_GATHER && terms[op->operands[1]->id].origin == OF_DATA;
-  if (!(repeats || picks) || terms[x->id].origin == OF_DATA || x->type->count < 1) return (term){0};
-  return (term){.kind = TERM_GROUPED, .source = x};
+  return -1;
 }
 
-static void classify(term *terms, const ir_op *op) {
-  term other = {.origin = is_self_contained(op) ? OF_DATA : OF_UNKNOWN};
-  if (op->code != OP_CALL && op_has_effects(op)) other.origin = OF_UNKNOWN;
-  for (int i = 0; i < op->operand_count; i++) {
-    if (terms[op->operands[i]->id].origin > other.origin) {
-      other.origin = terms[op->operands[i]->id].origin;
+int64_t block_width(column_block block) {
+  return block.matrix ? block.matrix->type->dims[!block.row_axis] : 1;
+}
+
+int find_block(const factor *f, column_block block) {
+  if (!block.column && !block.matrix) return 0;
+  for (int i = 0, first = 1; i < f->blocks.count; i++) {
+    column_block x = f->blocks.at[i];
+    if (x.column == block.column && x.matrix == block.matrix && x.row_axis == block.row_axis) {
+      return first;
     }
+    first += (int)block_width(x);
   }
-  for (int i = 0; i < op->result_count; i++) {
-    const ir_value *x = op->results[i];
-    term t = {0};
-    bool fits = is_real(x) || x->type->dtype == HILO_BOOL;
-    if (fits && x->type->count > 0 && !any_is_dynamic(op->operands, op->operand_count)) {
-      const hilo_tensor *constant = value_constant(x);
-      t = constant && constant->count == 1 ? (term){.kind = TERM_UNIFORM, .source = x}
-                                           : term_of(terms, op);
-      if (other.origin == OF_DATA && (!t.kind || t.is_rowwise)) t = data_term(x);
-    }
-    t.origin = other.origin;
-    terms[x->id] = t;
-  }
+  return -1;
 }
 
-// Whether two values of data are computed alike, as far as a short look shows.
-static bool is_same_data(const ir_value *x, const ir_value *y, int *budget) {
-  if (x == y) return true;
-  const ir_op *a = x->op, *b = y->op;
-  if (!a || !b || --*budget < 0 || a->code != b->code || a->region_count || x->index != y->index ||
-      a->operand_count != b->operand_count || !type_equal(x->type, y->type) ||
-      !attrs_equal(a->attrs, b->attrs)) {
-    return false;
+typedef struct sum_finder {
+  arena *arena;
+  const bool *is_data;
+  term_table *terms;
+  int walk;  // how many walks over terms have begun
+
+  // Of the current walk.
+  factor factor;
+  factor *related;  // that of an earlier sum which has a term with columns in common with this one
+  LIST(term *) met;
+} sum_finder;
+
+// These add to the current factor, and return false if it cannot take that.
+
+static bool add_grouping(sum_finder *s, const ir_op *op) {
+  grouping added = grouping_of(op);
+  if (!s->factor.grouping.op) s->factor.grouping = added;
+  return groups_alike(&s->factor.grouping, &added);
+}
+
+static bool add_block(sum_finder *s, column_block block) {
+  factor *f = &s->factor;
+  if (find_block(f, block) >= 0) return true;
+  if (block_width(block) > MOST_COLUMNS - f->size.columns) return false;
+  PUSH(s->arena, f->blocks, block);
+  f->size.columns += (int)block_width(block);
+  f->size.blocks++;
+  return true;
+}
+
+static bool add_term(sum_finder *s, term *x) {
+  if (x->last_walk == s->walk) return true;
+  x->last_walk = s->walk;
+  if (x->is_rowwise && x->kind != TERM_COLUMN) {
+    if (!s->related) s->related = x->first_factor;
+    PUSH(s->arena, s->met, x);
   }
-  for (int i = 0; i < a->operand_count; i++) {
-    if (!is_same_data(a->operands[i], b->operands[i], budget)) return false;
+  if (x->kind == TERM_GROUPED) return add_grouping(s, x->value->op);
+  if (x->kind == TERM_COLUMN || x->kind == TERM_MATRIX) return add_block(s, x->block);
+  if ((x->kind == TERM_FLAG || x->kind == TERM_IN_RANGE) && find_flag(&s->factor, x) < 0) {
+    PUSH(s->arena, s->factor.flags, x);
+  }
+  for (int i = 0; i < x->operand_count; i++) {
+    if (!add_term(s, x->operands[i])) return false;
   }
   return true;
 }
 
-static bool groups_alike(const ir_op *a, const ir_op *b) {
-  int budget = 100;
-  return a->code == b->code && attrs_equal(a->attrs, b->attrs) &&
-         dims_equal(value_dims(a->operands[0]), value_dims(b->operands[0])) &&
-         (a->code != OP_GATHER || is_same_data(a->operands[1], b->operands[1], &budget));
+// Makes the current factor `start` with all that the sum needs. False unless its R would then have
+// at most half as many rows as the data.
+static bool extend_factor(sum_finder *s, factor start, const row_sum *sum) {
+  factor *f = &s->factor;
+  *f = start;  // what is pushed lies beyond the ends of the lists of `start`, which stays valid
+  s->walk++;
+  s->related = NULL;
+  s->met.count = 0;
+  if (!add_term(s, sum->terms) || f->flags.count > MOST_FLAGS) return false;
+  if (sum->kind == SUM_BY_GROUP && !add_grouping(s, sum->op)) return false;
+  if (sum->kind == SUM_BY_COLUMN && !add_block(s, sum->matrix)) return false;
+  f->size.groups = dims_product(f->grouping.groups) << f->flags.count;
+  return f->size.groups <= f->size.rows / 2 / f->size.columns;
 }
 
-typedef struct collector {
-  arena *arena;
-  const term *terms;
-  const ir_op **visitors;  // by the value's id: the last sum that reached it
-  sum sum;
-} collector;
-
-// Notes the columns and groups under a term. False if they do not suit.
-static bool collect(collector *c, const ir_value *x) {
-  term t = c->terms[x->id];
-  sum *s = &c->sum;
-  if (c->visitors[x->id] == s->op) return true;
-  c->visitors[x->id] = s->op;
-  if (t.kind == TERM_GROUPED) {
-    if (!s->grouping) s->grouping = x->op;
-    return groups_alike(s->grouping, x->op);
+// Fills in the kind and the terms of the sum that an op is, if any. Returns how many rows it has.
+static int64_t read_sum(const sum_finder *s, row_sum *sum) {
+  const ir_op *op = sum->op;
+  const ir_value *x = op->operands[0], *result = op->results[0], *vector;
+  if (is_matrix_times_vector(s->is_data, op, &sum->matrix.matrix, &sum->matrix.row_axis, &vector)) {
+    sum->kind = SUM_BY_COLUMN;
+    sum->terms = term_of_degree(s->terms, vector, 1);
+    return vector->type->count;
   }
-  if (t.kind == TERM_FLAG) PUSH(c->arena, s->flags, x);
-  if (t.kind == TERM_COLUMN || t.kind == TERM_MATRIX) {
-    int64_t count = t.source->type->count / s->size.rows;
-    if (count > MOST_COLUMNS - s->size.columns) return false;
-    PUSH(c->arena, s->parts, (part){x, s->size.columns, (int)count});
-    s->size.columns += (int)count;
-    s->size.parts++;
+  if (op->code == OP_DOT_GENERAL && x->type->rank == 1 && !result->type->rank) {
+    sum->terms = term_of_product(s->terms, x, op->operands[1]);
+    return x->type->count;
   }
-  for (int i = 0; t.kind == TERM_ELEMENTWISE && i < x->op->operand_count; i++) {
-    if (!collect(c, x->op->operands[i])) return false;
+  if (op->region_count != 1 || combiner_of(op->regions[0]) != OP_ADD) return 0;
+  if (op->code == OP_REDUCE) {
+    sum->kind = result->type->count == 1 ? SUM_OF_ALL : SUM_BY_GROUP;
+    sum->terms = term_of_degree(s->terms, x, 2);
+    return x->type->count;
   }
-  return t.kind != TERM_OTHER;
+  if (op->code != OP_SCATTER) return 0;
+  const ir_value *indices = op->operands[1], *updates = op->operands[2];
+  bool is_into_vector = x->type->rank == 1 && indexing_of(op).index_map.count == 1 &&
+                        indices->type->count == updates->type->count;
+  if (!is_into_vector || !s->is_data[indices->id]) return 0;
+  sum->kind = SUM_BY_GROUP;
+  sum->terms = term_where_in_range(s->terms, indices, term_of_degree(s->terms, updates, 2));
+  return updates->type->count;
 }
 
-// How many of its first operands an op multiplies and sums to a scalar; 0 if it does not.
-static int summed_operands(const ir_op *op) {
-  if (op->result_count != 1 || op->results[0]->type->rank || !is_real(op->results[0])) return 0;
-  for (int i = 0; i < op->operand_count; i++) {
-    if (op->operands[i]->type->dtype != op->results[0]->type->dtype) return 0;
+// Sums with terms in common share a factor, so that those terms are computed once. A gradient has a
+// sum of the same residuals for each coefficient.
+static factor *choose_factor(sum_finder *s, model_sums *found, const row_sum *sum, int64_t rows) {
+  factor empty = {.size = {rows, .columns = 1}, .index = found->factors.count};
+  if (!extend_factor(s, empty, sum)) return NULL;
+  factor *chosen = s->related;
+  if (!chosen || !extend_factor(s, *chosen, sum)) {
+    if (found->factors.count == MOST_FACTORS) return NULL;
+    extend_factor(s, empty, sum);
+    chosen = NEW(s->arena, factor);
+    PUSH(s->arena, found->factors, chosen);
   }
-  if (op->code == OP_DOT_GENERAL) return op->operands[0]->type->rank == 1 ? 2 : 0;
-  return op->code == OP_REDUCE && combiner_of(op->regions[0]) == OP_ADD;
+  *chosen = s->factor;
+  for (int i = 0; i < s->met.count; i++) {
+    if (!s->met.at[i]->first_factor) s->met.at[i]->first_factor = chosen;
+  }
+  return chosen;
 }
 
-static bool is_worth_condensing(collector *c, const ir_op *op) {
-  int count = summed_operands(op), degree = 0;
-  if (!count || c->terms[op->results[0]->id].origin != OF_POSITION) return false;
-  c->sum = (sum){op, .size = {op->operands[0]->type->count, .groups = 1, .columns = 1}};
-  if (c->sum.size.rows < FEWEST_ROWS) return false;
-  for (int i = 0; i < count; i++) {
-    if (!collect(c, op->operands[i])) return false;
-    degree += c->terms[op->operands[i]->id].degree;
-  }
-  sum *s = &c->sum;
-  if (degree > 2 || s->flags.count > MOST_FLAGS) return false;
-  s->size.groups = (s->grouping ? s->grouping->operands[0]->type->count : 1) << s->flags.count;
-  return s->size.groups <= s->size.rows / 2 / s->size.columns;
-}
-
-survey find_sums(arena *a, const ir_function *model) {
-  survey found = {.terms = NEW_ARRAY(a, term, model->value_count)};
-  collector c = {a, found.terms, .visitors = NEW_ARRAY(a, const ir_op *, model->value_count)};
-  for (int i = 0; i < model->body->argument_count; i++) {
-    const ir_value *x = model->body->arguments[i];
-    found.terms[x->id] = i ? data_term(x) : (term){.origin = OF_POSITION};
-  }
-  FOR_EACH_OP (op, model->body) {
-    classify(found.terms, op);
-    if (found.sums.count < MOST_SUMS && is_worth_condensing(&c, op)) PUSH(a, found.sums, c.sum);
+model_sums find_sums(arena *a, const ir_function *function, const bool *is_data) {
+  sum_finder s = {a, is_data, .terms = term_table_new(a, function, is_data)};
+  model_sums found = {0};
+  FOR_EACH_OP (op, function->body) {
+    if (op->result_count != 1 || !op->operand_count || is_data[op->results[0]->id]) continue;
+    const ir_type *type = op->results[0]->type;
+    if ((type->dtype != HILO_F32 && type->dtype != HILO_F64) || type->count < 1) continue;
+    row_sum sum = {.op = op};
+    int64_t rows = read_sum(&s, &sum);
+    if (sum.terms && rows >= FEWEST_ROWS) sum.factor = choose_factor(&s, &found, &sum, rows);
+    if (sum.factor) PUSH(a, found.sums, sum);
   }
   return found;
 }

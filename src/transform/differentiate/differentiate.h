@@ -25,4 +25,9 @@ void check_derivation(arena *a, const ir_function *entry, derivation wanted);
 hilo_module *differentiate(arena *owner, const hilo_module *module, const ir_function *entry,
                            derivation wanted);
 
+// Sealing turns stop-gradients and calls with custom rules into custom calls, so that inlining and
+// the other passes leave them whole until they are unsealed.
+hilo_module *seal_composites(arena *owner, const hilo_module *module);
+hilo_module *unseal_composites(arena *owner, const hilo_module *module);
+
 #endif

@@ -133,9 +133,7 @@ double plan_recall(differentiator *d, const ir_block *region, const ir_block *mi
 void recall_branch(differentiator *d, ir_op *branches, ir_block *region, ir_block *mirror);
 void recall_trips(differentiator *d, ir_op *loop, int64_t trips, ir_block *mirror);
 
-// custom.c: while they are at work, the passes see Hilo's composites as custom calls.
-hilo_module *seal_composites(arena *owner, const hilo_module *module);
-hilo_module *unseal_composites(arena *owner, const hilo_module *module);
+// custom.c: see seal_composites().
 bool is_sealed(const ir_op *op, const char *name);  // NULL is any name
 void apply_custom_rule(differentiator *d, const ir_op *op, bool forward);
 // Where a rule computes the results too, the derivative uses those, as JAX does, and so higher

@@ -1,40 +1,34 @@
-// Compiling a model's scalar data in, where the compiler can do much with its value.
+// Making a constant of a scalar in a model's data, where that saves much work: partial evaluation.
 //
 //   %p = broadcast %shape                    %p = broadcast (constant 2.0)
 //   %y = power %x, %p              =>        %y = power %x, %p     which is a product
 //
 // The other scalars stay arguments, so that one compiled program serves all their values.
-#include "compile/fold_scalars.h"
-
 #include <string.h>
 
-#include "base/integers.h"
 #include "base/options.h"
 #include "base/release.h"
-#include "compile/math/arithmetic.h"
-#include "hilo/grad.h"
 #include "ir/emit.h"
 #include "ir/signature.h"
 #include "ir/tensor.h"
 #include "rewrite/rewrite.h"
 #include "transform/condense/condense.h"
+#include "transform/condense/gradient.h"
+#include "transform/cost.h"
 
-enum {
-  STEP_COST = 10000,   // of the sampler's own work for each gradient, in units of element_cost()
-  GUESSED_TRIPS = 100  // for every loop alike, since a scalar may be what tells their number
-};
+enum { STEP_COST = 10000 };  // the sampler's own work for each gradient, as estimate_cost() counts
 static const double kWorthwhile = 1.25;  // a slowdown that is worth a compilation to avoid
 
-typedef struct request {
+typedef struct folding {
   const hilo_module *model;
   hilo_tensor *const *data;
   size_t count;
   hilo_module **out_model;
   bool *is_folded;  // for each of `data`
   double cost;
-} request;
+} folding;
 
-static void fold_into(hilo_module *module, const ir_function *function, const request *r) {
+static void fold_into(hilo_module *module, const ir_function *function, const folding *r) {
   ir_builder b = begin_function_like(module, function);
   int count = function->body->argument_count;
   ir_value **arguments = COPY_ARRAY(b.arena, ir_value *, b.block->arguments, count);
@@ -55,19 +49,10 @@ static void fold_into(hilo_module *module, const ir_function *function, const re
   ir_end_block(&b, inline_block(&b, function->body, arguments), function->body->result_count);
 }
 
-// NULL if the model has none that takes the same arguments.
-static const ir_function *own_gradient(const hilo_module *model) {
-  const ir_function *gradient = module_find_function(model, "gradient");
-  const ir_block *body = module_entry(model, NULL)->body;
-  bool fits = gradient && gradient->is_public;
-  fits = fits && gradient->body->argument_count == body->argument_count;
-  for (int i = 0; fits && i < body->argument_count; i++)
-    fits = type_equal(gradient->body->arguments[i]->type, body->arguments[i]->type);
-  return fits ? gradient : NULL;
-}
-
-static hilo_module *fold(arena *owner, const request *r) {
-  const ir_function *entry = module_entry(r->model, NULL), *gradient = own_gradient(r->model);
+static hilo_module *fold(arena *owner, const folding *r) {
+  const ir_function *entry = module_entry(r->model, NULL),
+                    *gradient = own_gradient(owner, r->model);
+  if (gradient && !take_same_arguments(entry, gradient)) gradient = NULL;
   hilo_module *module = module_new(owner, r->model);
   module->folds_scalars = true;
   for (int i = 0; i < r->model->functions.count; i++) {
@@ -86,42 +71,19 @@ const hilo_module *model_before_folding(const hilo_module *model) {
   return model;
 }
 
-static double block_cost(const ir_block *block) {
-  double cost = 0;
-  FOR_EACH_OP (op, block) {
-    if (op_is_control(op)) {
-      for (int r = 0; r < op->region_count; r++)
-        cost += block_cost(op->regions[r]) * (op->code == OP_WHILE ? GUESSED_TRIPS : 1);
-    } else if (opcode_is(op->code, ELEMENTWISE)) {
-      cost += (double)op->results[0]->type->count * element_cost(op);
-    } else if (op->code == OP_REDUCE || op->code == OP_DOT_GENERAL) {
-      cost += (double)max_i64(op->operands[0]->type->count, op->operands[1]->type->count);
-    }
-  }
-  return cost;
-}
-
 static void estimate(arena *scratch, void *state) {
-  request *r = state;
-  const hilo_module *model = fold(scratch, r);
-  const ir_function *gradient = own_gradient(model);
-  hilo_module *derived = NULL, *simple = NULL;
-  if (!gradient) {
-    model = condense(scratch, model).model;
-    hilo_status *status =
-        hilo_module_differentiate(model, NULL, HILO_VALUE_AND_GRAD, (size_t[]){0}, 1, &derived);
-    if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
-    hilo_status_free(status);  // some kernels need no gradient
-    arena_defer(scratch, release_module, derived);
-  }
-  fail_if(hilo_module_transform(derived ? derived : model, gradient ? gradient->name : NULL, NULL,
-                                &simple));
+  folding *r = state;
+  const hilo_module *model = condense(scratch, fold(scratch, r)).model, *gradient = NULL;
+  const char *entry = NULL;
+  hilo_status_free(model_gradient(scratch, model, &gradient, &entry));  // some kernels need none
+  hilo_module *simple = NULL;
+  fail_if(hilo_module_transform(gradient ? gradient : model, entry, "simplify", &simple));
   arena_defer(scratch, release_module, simple);
-  r->cost = STEP_COST + block_cost(simple->functions.at[0]->body);
+  r->cost = STEP_COST + estimate_cost(simple);
 }
 
 // 0 for a model that cannot be compiled, which its sampler will explain.
-static double cost_as_folded(request *r) {
+static double cost_as_folded(folding *r) {
   r->cost = 0;
   hilo_status *status = attempt(estimate, r);
   if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
@@ -129,7 +91,7 @@ static double cost_as_folded(request *r) {
   return r->cost;
 }
 
-static bool can_fold(const request *r, const hilo_signature *signature, size_t i) {
+static bool can_fold(const folding *r, const hilo_signature *signature, size_t i) {
   const hilo_parameter *argument = hilo_signature_argument(signature, 1 + i);
   const ir_type *type = module_entry(r->model, NULL)->body->arguments[1 + i]->type;
   return r->data[i] && !r->data[i]->shape.rank && !argument->is_fixed &&
@@ -137,8 +99,8 @@ static bool can_fold(const request *r, const hilo_signature *signature, size_t i
 }
 
 // Turns folded scalars in [first, end) back into arguments, as long as the cost stays within
-// `enough`. Usually few of them matter, so bisection finds those in few estimates.
-static void unfold_needless(request *r, const bool *foldable, size_t first, size_t end,
+// `enough`. Usually only one or two of them matter, and bisection finds those in a few estimates.
+static void unfold_needless(folding *r, const bool *foldable, size_t first, size_t end,
                             double enough) {
   size_t count = 0;
   for (size_t i = first; i < end; i++) {
@@ -156,7 +118,7 @@ static void unfold_needless(request *r, const bool *foldable, size_t first, size
 }
 
 // Returns false if none is worth folding.
-static bool choose_scalars(arena *scratch, request *r) {
+static bool choose_scalars(arena *scratch, folding *r) {
   const ir_function *entry = module_entry(r->model, NULL);
   const hilo_signature *signature = signature_of(scratch, entry);
   size_t total = hilo_signature_argument_count(signature);
@@ -176,7 +138,7 @@ static bool choose_scalars(arena *scratch, request *r) {
 }
 
 static void fold_scalars(arena *scratch, void *state) {
-  request *r = state;
+  folding *r = state;
   *r->out_model =
       hilo_module_retain(choose_scalars(scratch, r) ? fold(scratch, r) : (hilo_module *)r->model);
 }
@@ -186,5 +148,5 @@ hilo_status *hilo_module_fold_scalars(const hilo_module *model, hilo_tensor *con
   *out_model = NULL;
   REQUIRE_ARGUMENT(model);
   if (data_count) REQUIRE_ARGUMENT(data);
-  return attempt(fold_scalars, &(request){model, data, data_count, .out_model = out_model});
+  return attempt(fold_scalars, &(folding){model, data, data_count, .out_model = out_model});
 }

@@ -1,0 +1,154 @@
+// Emitting a sum on its factor R, and the matrix from which R is made.
+#include "transform/condense/sums.h"
+
+// The terms of a sum on R are shaped (row of R, flags, group).
+typedef struct sum_emitter {
+  ir_builder *b;
+  ir_value *const *copies;
+  factor *factor;
+  dims shape;
+  ir_value *r;  // the same, with an axis of columns in front
+} sum_emitter;
+
+static ir_value *widened(ir_builder *b, ir_value *x) {
+  return x->type->dtype == HILO_BOOL ? x : emit_convert(b, x, HILO_F64);
+}
+
+static ir_value *columns_of(const sum_emitter *e, column_block block) {
+  int first = find_block(e->factor, block);
+  return emit_slice_axis(e->b, e->r, 0, first, first + block_width(block));
+}
+
+static ir_value *emit_flag(const sum_emitter *e, const term *flag) {
+  ir_builder *b = e->b;
+  ir_value *bits = emit_iota(b, HILO_I32, DIMS(e->shape.at[1]), 0);
+  bits = emit_binary(b, OP_AND, bits, emit_full(b, bits->type, 1 << find_flag(e->factor, flag)));
+  return emit_broadcast(b, emit_convert(b, bits, HILO_BOOL), e->shape, DIMS(1));
+}
+
+// Zero wherever `gate` is, even if x is not finite.
+static ir_value *gated(ir_builder *b, ir_value *x, ir_value *gate) {
+  ir_value *zeros = emit_full(b, x->type, 0);
+  return emit_select(b, emit_compare(b, COMPARE_EQ, gate, zeros), zeros, x);
+}
+
+static ir_value *emit_node(const sum_emitter *e, const term *x, ir_value **operands) {
+  ir_builder *b = e->b;
+  const ir_type *type =
+      type_tensor(b->arena, x->value ? x->value->type->dtype : HILO_F64, e->shape);
+  scalar element;
+  switch (x->kind) {
+    case TERM_NUMBER: return emit_full(b, type, x->number);
+    case TERM_UNIFORM:
+    case TERM_GROUPED: {
+      if (value_is_splat(x->value, &element)) return emit_splat(b, type, element);
+      ir_value *source = e->copies[x->value->op->operands[0]->id];
+      return emit_broadcast(b, emit_reshape(b, source, DIMS(source->type->count)), e->shape,
+                            DIMS(2));
+    }
+    case TERM_FLAG:
+    case TERM_IN_RANGE: return emit_flag(e, x);
+    case TERM_COLUMN: return emit_reshape(b, columns_of(e, x->block), e->shape);
+    case TERM_MATRIX:
+      return emit_dot(b, widened(b, e->copies[x->value->id]), columns_of(e, x->block),
+                      &(dot_axes){.contracting = {DIMS(0), DIMS(0)}});
+    case TERM_SAME_OP:
+      return emit_op(b, x->value->op->code, operands, x->operand_count, x->value->op->attrs, type);
+    case TERM_GATED: return gated(b, operands[0], operands[1]);
+    case TERM_ARITHMETIC: break;
+  }
+  for (int i = 0; i < x->operand_count; i++) operands[i] = widened(b, operands[i]);
+  return emit_op(b, x->code, operands, x->operand_count, (ir_attrs){0}, type);
+}
+
+static ir_value *emit_term(const sum_emitter *e, term *x) {
+  if (x->emitted_for == e->factor) return x->emitted;
+  ir_value *operands[COUNT_OF(x->operands)] = {0};
+  for (int i = 0; i < x->operand_count; i++) operands[i] = emit_term(e, x->operands[i]);
+  x->emitted_for = e->factor;
+  return x->emitted = emit_node(e, x, operands);
+}
+
+// A group without rows adds nothing, whatever its coefficients are. The first element of R is the
+// root of the number of rows.
+static ir_value *without_empty_groups(const sum_emitter *e, ir_value *terms) {
+  if (e->factor->size.groups == 1) return terms;
+  ir_value *ones = emit_reshape(e->b, columns_of(e, (column_block){0}), e->shape);
+  ir_value *roots = emit_slice_axis(e->b, ones, 0, 0, 1);
+  return gated(e->b, terms, emit_broadcast(e->b, roots, e->shape, DIMS(0, 1, 2)));
+}
+
+ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_sum *s, ir_value *r) {
+  factor *f = s->factor;
+  dims shape = DIMS(f->size.columns, 1 << f->flags.count, f->size.groups >> f->flags.count);
+  sum_emitter e = {b, copies, f, shape,
+                   emit_reshape(b, r, dims_join(DIMS(f->size.columns), shape))};
+  ir_value *terms = without_empty_groups(&e, emit_term(&e, s->terms));
+  ir_value *total =
+      s->kind == SUM_BY_COLUMN
+          ? emit_dot(b, columns_of(&e, s->matrix), terms,
+                     &(dot_axes){.contracting = {DIMS(1, 2, 3), DIMS(0, 1, 2)}})
+          : emit_reduce(b, OP_ADD, terms, s->kind == SUM_BY_GROUP ? DIMS(0, 1) : DIMS(0, 1, 2));
+  const ir_type *type = s->op->results[0]->type;
+  total = emit_reshape(b, emit_convert(b, total, type->dtype), type_dims(type));
+  if (s->op->code == OP_DOT_GENERAL) return total;
+  ir_value *initial = copies[s->op->operands[s->op->code == OP_REDUCE]->id];
+  if (!initial->type->rank) initial = emit_broadcast(b, initial, type_dims(type), NO_DIMS);
+  return emit_binary(b, OP_ADD, initial, total);
+}
+
+// The matrix.
+
+static ir_value *as_vector(ir_builder *b, ir_value *x) {
+  return emit_reshape(b, x, DIMS(x->type->count));
+}
+
+// A row that a scatter drops is put in the nearest group, as by a gather. It has a flag of its own.
+static ir_value *emit_row_groups(ir_builder *b, ir_value *const *copies, const grouping *g) {
+  ir_value *numbers = emit_iota(b, HILO_I64, DIMS(dims_product(g->groups)), 0);
+  numbers = emit_reshape(b, numbers, g->groups);
+  if (!g->indices) return emit_broadcast(b, numbers, g->rows, g->axes);
+  ir_value *indices = copies[g->indices->id];
+  if (g->op->code == OP_SCATTER) return emit_take(b, numbers, as_vector(b, indices));
+  return emit_op(b, OP_GATHER, (ir_value *[]){numbers, indices}, 2, g->op->attrs, NULL);
+}
+
+// Multiplies each row of `x` by the column.
+static ir_value *emit_weighted(ir_builder *b, ir_value *const *copies, ir_value *x,
+                               const column *c) {
+  for (; c; c = c->rest) {
+    ir_value *data = widened(b, as_vector(b, copies[c->data->id]));
+    if (!x && !c->divides) {
+      x = data;
+      continue;
+    }
+    if (!x) x = emit_full(b, data->type, 1);
+    data = emit_broadcast(b, data, value_dims(x), DIMS(0));
+    x = emit_binary(b, c->divides ? OP_DIVIDE : OP_MULTIPLY, x, data);
+  }
+  return x;
+}
+
+void emit_factor_inputs(ir_builder *b, ir_value *const *copies, const factor *f,
+                        value_list *results) {
+  const ir_type *type = type_tensor(b->arena, HILO_I64, DIMS(f->size.rows));
+  ir_value *picked = f->grouping.op ? as_vector(b, emit_row_groups(b, copies, &f->grouping))
+                                    : emit_full(b, type, 0);
+  ir_value *groups = picked;
+  for (int bit = 0; bit < f->flags.count; bit++) {
+    ir_value *flag = as_vector(b, copies[f->flags.at[bit]->value->id]);
+    if (f->flags.at[bit]->kind == TERM_IN_RANGE) {
+      flag = emit_compare(b, COMPARE_EQ, emit_convert(b, flag, HILO_I64), picked);
+    }
+    ir_value *step = emit_full(b, type, (double)(f->size.groups >> (f->flags.count - bit)));
+    groups = emit_select(b, flag, emit_binary(b, OP_ADD, groups, step), groups);
+  }
+  PUSH(b->arena, *results, groups);
+  for (int i = 0; i < f->blocks.count; i++) {
+    column_block block = f->blocks.at[i];
+    ir_value *matrix = block.matrix ? widened(b, copies[block.matrix->id]) : NULL;
+    if (matrix) matrix = emit_move_axis(b, matrix, block.row_axis, 0);
+    ir_value *weighted = emit_weighted(b, copies, matrix, block.column);
+    PUSH(b->arena, *results, weighted);
+  }
+}

@@ -1,0 +1,130 @@
+#include "transform/condense/precompute.h"
+
+#include "base/integers.h"
+#include "rewrite/captures.h"
+#include "rewrite/rewrite.h"
+
+// The operands, and the values that the regions use from outside.
+static value_list inputs_of(arena *a, const ir_op *op) {
+  value_list inputs = captured_by(a, op->regions, op->region_count);
+  for (int i = 0; i < op->operand_count; i++) PUSH(a, inputs, op->operands[i]);
+  return inputs;
+}
+
+const bool *find_data(arena *a, const ir_function *function, int data_count) {
+  bool *is_data = NEW_ARRAY(a, bool, function->value_count);
+  for (int i = 1; i <= data_count; i++) is_data[function->body->arguments[i]->id] = true;
+  FOR_EACH_OP (op, function->body) {
+    value_list inputs = inputs_of(a, op);
+    bool of_data = !op_has_effects(op);
+    for (int i = 0; i < inputs.count; i++) of_data &= is_data[inputs.at[i]->id];
+    for (int i = 0; i < op->result_count; i++) is_data[op->results[i]->id] = of_data;
+  }
+  return is_data;
+}
+
+static int64_t most_elements(ir_value *const *values, int count) {
+  int64_t most = 0;
+  for (int i = 0; i < count; i++) most = max_i64(most, values[i]->type->count);
+  return most;
+}
+
+static int64_t op_size(arena *a, const ir_op *op) {
+  value_list inputs = inputs_of(a, op);
+  return max_i64(most_elements(inputs.at, inputs.count),
+                 most_elements(op->results, op->result_count));
+}
+
+// Whether the op costs nothing once it is fused into its user. That is not so for a view that picks
+// some elements, such as a column of a matrix, which is faster to read from a copy.
+static bool is_free(const ir_op *op) {
+  if (op->code == OP_CONSTANT || op->code == OP_IOTA) return true;
+  return opcode_is(op->code, VIEW) && op->operand_count == 1 &&
+         op->results[0]->type->count >= op->operands[0]->type->count;
+}
+
+// The elements of the largest array that is stored on the way to the op's results, if they are not
+// precomputed. For the table x[i] - x[j], it is those of x.
+static int64_t footprint_of(arena *a, const int64_t *footprints, const ir_op *op) {
+  const hilo_tensor *constant = value_constant(op->results[0]);
+  if (constant) return constant->count;
+  if (op->code == OP_IOTA)
+    return op->results[0]->type->dims[attrs_int(op->attrs, "iota_dimension", 0)];
+  bool is_fused = is_free(op) || opcode_is(op->code, ELEMENTWISE);
+  int64_t most = is_fused ? 0 : most_elements(op->results, op->result_count);
+  value_list inputs = inputs_of(a, op);
+  for (int i = 0; i < inputs.count; i++) most = max_i64(most, footprints[inputs.at[i]->id]);
+  return most;
+}
+
+const bool *choose_to_precompute(arena *a, const ir_function *function, const bool *is_data) {
+  enum { SMALL = 64 };
+  bool *is_chosen = NEW_ARRAY(a, bool, function->value_count);
+  int64_t *footprints = NEW_ARRAY(a, int64_t, function->value_count);
+  for (int i = 0; i < function->body->argument_count; i++) {
+    footprints[function->body->arguments[i]->id] = function->body->arguments[i]->type->count;
+  }
+  FOR_EACH_OP (op, function->body) {
+    if (!op->result_count || !is_data[op->results[0]->id]) continue;
+    int64_t footprint = footprint_of(a, footprints, op);
+    // What is larger than its sources, such as an outer product, is better made where it is used.
+    bool pays = !is_free(op) && op_size(a, op) > SMALL &&
+                most_elements(op->results, op->result_count) <= footprint;
+    for (int i = 0; i < op->result_count; i++) pays &= type_is_concrete(op->results[i]->type);
+    for (int i = 0; i < op->result_count; i++) {
+      footprints[op->results[i]->id] = footprint;
+      is_chosen[op->results[i]->id] = pays;
+    }
+  }
+  return is_chosen;
+}
+
+program_slice slice_back(arena *a, const ir_function *function, value_list results,
+                         bool with_effects, const bool *is_given) {
+  program_slice slice = {.results = results};
+  bool *is_needed = NEW_ARRAY(a, bool, function->value_count);
+  for (int i = 0; i < results.count; i++) is_needed[results.at[i]->id] = true;
+  LIST(const ir_op *) ops = {0};
+  FOR_EACH_OP (op, function->body) PUSH(a, ops, op);
+  while (ops.count) {
+    const ir_op *op = ops.at[--ops.count];
+    bool is_kept = with_effects && op_has_effects(op);
+    for (int i = 0; i < op->result_count; i++) {
+      ir_value *x = op->results[i];
+      if (!is_needed[x->id]) continue;
+      if (is_given && is_given[x->id]) {
+        PUSH(a, slice.given, x);
+      } else {
+        is_kept = true;
+      }
+    }
+    if (!is_kept) continue;
+    PUSH(a, slice.ops, op);
+    value_list inputs = inputs_of(a, op);
+    for (int i = 0; i < inputs.count; i++) is_needed[inputs.at[i]->id] = true;
+  }
+  return slice;
+}
+
+void outline_slice(hilo_module *module, const char *name, value_list arguments,
+                   const program_slice *slice) {
+  arena *a = &module->arena;
+  ir_block block = {.arguments = arguments.at,
+                    .argument_count = arguments.count,
+                    .results = slice->results.at,
+                    .result_count = slice->results.count};
+  for (int i = 0; i < slice->ops.count; i++) {
+    ir_op *op = COPY_ARRAY(a, ir_op, slice->ops.at[i], 1);
+    op->next = block.first;
+    block.first = op;
+  }
+  ir_builder b = ir_begin_function(module, name, true,
+                                   ir_types_of(a, arguments.at, arguments.count), arguments.count);
+  ir_end_block(&b, inline_block(&b, &block, b.block->arguments), block.result_count);
+}
+
+int64_t slice_largest_array(arena *a, const program_slice *slice) {
+  int64_t most = 0;
+  for (int i = 0; i < slice->ops.count; i++) most = max_i64(most, op_size(a, slice->ops.at[i]));
+  return most;
+}
