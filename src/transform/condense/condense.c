@@ -183,9 +183,7 @@ static void explain_factors(condenser *c) {
 
 static const hilo_module *finish_module(const condenser *c, hilo_module *module) {
   module = unseal_composites(c->scratch, module);
-  for (int i = 0, count = module->functions.count; i < count; i++) {
-    add_callees(module, c->callees, module->functions.at[i]->body);
-  }
+  add_callees(module, c->callees);
   arena_adopt_module(c->owner, hilo_module_retain(module));
   return module;
 }
