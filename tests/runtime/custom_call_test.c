@@ -2,8 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/device.h"
 #include "support/cuda.h"
 #include "support/devices.h"
+#include "support/remote.h"
 
 // A program that calls @user on its argument, with these attributes.
 static const char *program_with(const char *attributes) {
@@ -267,6 +269,16 @@ DEVICE_TEST(a_library_supplies_a_call_and_a_later_meaning_spares_earlier_code, C
   assert_true(values[3] == -4);
 }
 
+DEVICE_TEST(a_function_for_cuda_serves_no_other_device_with_queues, CUSTOM_CALLS) {
+  if (!remote_state_of(f->device)) skip();
+  ((device_vtable *)f->device->vtable)->has_queues = true;  // each client has its own
+  config seen;
+  REQUIRE_OK(hilo_custom_call_register_cuda(f->client, "user", keep_config, &seen));
+  hilo_executable *e = NULL;
+  REQUIRE_ERROR(hilo_executable_compile_text(f->device, program_with(""), NULL, &e),
+                "has not been registered");
+}
+
 int main(void) {
   const struct CMUnitTest device_tests[] = {
       ON_DEVICE(the_backend_config_arrives),
@@ -276,6 +288,7 @@ int main(void) {
       ON_DEVICE(a_binder_serves_unknown_calls_and_a_launch_brings_its_context),
       ON_DEVICE(what_cannot_be_called_is_named_when_compiling),
       ON_DEVICE(a_library_supplies_a_call_and_a_later_meaning_spares_earlier_code),
+      ON_DEVICE(a_function_for_cuda_serves_no_other_device_with_queues),
       ON_DEVICE(the_calls_of_jax_that_cannot_work_say_what_to_do),
       ON_DEVICE(a_call_that_runs_out_of_memory_is_not_repeated),
   };
