@@ -86,6 +86,7 @@ class PrintTest(CommandTest):
         if "pjrt:cpu:0" not in self.hilo("devices").stdout:
             self.skipTest("xla-cpu-pjrt is not installed")
         self.check_table("pjrt:cpu", "export")
+        self.assertNotIn("hilo.lapack", self.after("export", LU, "pjrt:cpu").stdout)
 
     def test_the_plan_shows_what_is_fused(self):
         plan = self.after("plan", CENTERED).stdout

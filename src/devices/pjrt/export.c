@@ -98,9 +98,12 @@ static bool export_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     return true;
   }
   ir_draft draft = ir_draft_of(b->arena, op);
-  draft.attrs = op_calls_out(op)
-                    ? redirect_call(b->arena, e, op)
-                    : with_full_accuracy(b->arena, op->code, own_attrs(b->arena, op->attrs));
+  if (op_calls_out(op)) {
+    draft.code = OP_CUSTOM_CALL;
+    draft.attrs = redirect_call(b->arena, e, op);
+  } else {
+    draft.attrs = with_full_accuracy(b->arena, op->code, own_attrs(b->arena, op->attrs));
+  }
   e->is_appending = true;
   ir_value **results = ir_append(b, &draft);
   e->is_appending = false;
