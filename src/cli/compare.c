@@ -27,8 +27,7 @@ static reals reals_of(arena *a, const hilo_tensor *tensor) {
   hilo_dtype dtype = hilo_tensor_shape(tensor).dtype;
   bool is_complex = dtype_is(dtype, KIND_COMPLEX);
   if (!dtype_is(dtype, KIND_INEXACT)) return (reals){0};
-  int64_t overflows = 0;
-  hilo_tensor *wide = convert_tensor(a, "", tensor, is_complex ? HILO_C128 : HILO_F64, &overflows);
+  hilo_tensor *wide = convert_tensor(a, "", tensor, is_complex ? HILO_C128 : HILO_F64);
   return (reals){hilo_tensor_data(tensor), hilo_tensor_data(wide), dtype_of(dtype)->part,
                  1 + is_complex};
 }

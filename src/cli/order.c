@@ -44,19 +44,14 @@ static const hilo_parameter *argument_at(const ordering *o, int index) {
 
 // Names
 
-static const char *last_part(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? slash + 1 : path;
-}
-
 // The name by which a file is matched: `x` for `data/x.npy`. If another input has the same base
 // name, as in `x/train.npy y/train.npy`, it is the folder's name instead.
 static const char *file_name(const binder *b, const char *path) {
-  const char *base = last_part(path);
+  const char *base = basename(path);
   for (int i = 0; base > path && i < b->holders.count; i++) {
     const char *other = b->holders.at[i]->name;
-    if (!strcmp(other, path) || strcmp(last_part(other), base) != 0) continue;
-    return last_part(arena_string(b->arena, path, (size_t)(base - 1 - path)));
+    if (!strcmp(other, path) || strcmp(basename(other), base) != 0) continue;
+    return basename(arena_string(b->arena, path, (size_t)(base - 1 - path)));
   }
   bool is_numpys = has_extension(base, ".npy") || has_extension(base, ".npz");
   return arena_string(b->arena, base, strlen(base) - (is_numpys ? strlen(".npy") : 0));
@@ -95,7 +90,7 @@ static const char *short_name(const ordering *o, int argument) {
 static int likeness(const ordering *o, const input *in, int argument) {
   const argument_names *names = &o->names[argument];
   if (!in || !in->name.written || !names->full.written) return 0;
-  if (!strcmp(last_part(in->name.written), names->full.written)) return SAME_NAME;
+  if (!strcmp(basename(in->name.written), names->full.written)) return SAME_NAME;
   if (!strcmp(in->name.folded, names->full.folded)) return SAME_BUT_FOR_CASE;
   if (names->shortened && !strcmp(in->name.folded, names->shortened)) return SAME_SHORT_NAME;
   int words = count_shared_words(&names->full, &in->name);

@@ -86,8 +86,7 @@ static hilo_tensor *read_start(arena *a, const char *path) {
     if (!strcmp(file->keys.at[i], "position")) index = i;
   }
   if (index < 0) fail(HILO_INVALID, "%s must hold one array, or one named 'position'", path);
-  int64_t overflows = 0;
-  return convert_tensor(a, path, array_file_read(a, file, index), HILO_F64, &overflows);
+  return convert_tensor(a, path, array_file_read(a, file, index), HILO_F64);
 }
 
 static int print_step(arena *a, const hilo_module *model, const hilo_kernel *kernel) {

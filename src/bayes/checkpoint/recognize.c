@@ -94,8 +94,7 @@ static model_check model_check_new(arena *scratch, const chain *c) {
 }
 
 static hilo_tensor *convert(const model_check *e, hilo_tensor *x, hilo_dtype dtype) {
-  int64_t overflows = 0;
-  return convert_tensor(e->scratch, e->run->options.checkpoint, x, dtype, &overflows);
+  return convert_tensor(e->scratch, e->run->options.checkpoint, x, dtype);
 }
 
 static hilo_tensor *tensor_of(const model_check *e, hilo_shape shape, const void *data) {

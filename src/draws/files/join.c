@@ -49,7 +49,7 @@ static hilo_tensor *join_array(const joiner *j, size_t index, const char *name, 
     if (j->chains.at[i].arrays[index]->shape.dtype == shape.dtype) continue;
     shape.dtype = dtype_is(shape.dtype, KIND_COMPLEX) ? HILO_C128 : HILO_F64;
   }
-  int64_t *sizes = COPY_ARRAY(j->arena, int64_t, shape.dims, shape.rank), overflows = 0;
+  int64_t *sizes = COPY_ARRAY(j->arena, int64_t, shape.dims, shape.rank);
   sizes[0] = j->chains.count;
   sizes[1] = length;
   hilo_tensor *joined = arena_tensor(j->arena, (hilo_shape){shape.dtype, shape.rank, sizes});
@@ -58,8 +58,7 @@ static hilo_tensor *join_array(const joiner *j, size_t index, const char *name, 
   for (int i = 0; chain_size && i < j->chains.count; i++) {
     const source_chain *c = &j->chains.at[i];
     if (!i || c->part != c[-1].part) from = c->arrays[index];
-    if (from->shape.dtype != shape.dtype)
-      from = convert_tensor(j->arena, name, from, shape.dtype, &overflows);
+    if (from->shape.dtype != shape.dtype) from = convert_tensor(j->arena, name, from, shape.dtype);
     size_t stride = hilo_tensor_size(from) / (size_t)from->shape.dims[0];
     memcpy((char *)joined->data + (size_t)i * chain_size,
            (const char *)from->data + (size_t)c->index * stride, chain_size);

@@ -215,11 +215,10 @@ static int define_axis(const dataset *d, int group, const char *name, int64_t le
 
 static void write_variable(const dataset *d, int group, int *axes, const char *name,
                            const hilo_tensor *array) {
-  int64_t overflows = 0;
   if (!strcmp(name, "divergent__")) {
-    array = convert_tensor(d->arena, name, array, HILO_BOOL, &overflows);
+    array = convert_tensor(d->arena, name, array, HILO_BOOL);
   } else if (!type_for(array->shape.dtype)) {
-    array = convert_tensor(d->arena, name, array, HILO_F64, &overflows);
+    array = convert_tensor(d->arena, name, array, HILO_F64);
   }
   const char *own_name = name,
              *wanted = is_statistic(name) ? arviz_statistic(d->arena, name) : name;

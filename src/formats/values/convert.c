@@ -39,8 +39,8 @@ static int64_t narrow_doubles(const double *from, float *to, int64_t count) {
   return overflows;
 }
 
-hilo_tensor *convert_tensor(arena *owner, const char *name, const hilo_tensor *tensor,
-                            hilo_dtype to, int64_t *out_overflows) {
+static hilo_tensor *convert_counting(arena *owner, const char *name, const hilo_tensor *tensor,
+                                     hilo_dtype to, int64_t *out_overflows) {
   hilo_shape shape = tensor->shape;
   hilo_dtype from = shape.dtype;
   hilo_tensor *result = arena_tensor(owner, (hilo_shape){to, shape.rank, shape.dims});
@@ -66,10 +66,15 @@ hilo_tensor *convert_tensor(arena *owner, const char *name, const hilo_tensor *t
   return result;
 }
 
+hilo_tensor *convert_tensor(arena *owner, const char *name, const hilo_tensor *tensor,
+                            hilo_dtype to) {
+  return convert_counting(owner, name, tensor, to, &(int64_t){0});
+}
+
 hilo_tensor *convert_argument(arena *owner, const char *name, const hilo_tensor *tensor,
                               hilo_dtype to) {
   int64_t overflows = 0;
-  hilo_tensor *result = convert_tensor(owner, name, tensor, to, &overflows);
+  hilo_tensor *result = convert_counting(owner, name, tensor, to, &overflows);
   if (overflows) {
     fail(HILO_INVALID,
          "%s: %" PRId64

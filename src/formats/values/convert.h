@@ -10,11 +10,10 @@
 // Whether some floats of type `from` have to be rounded to become floats of type `to`.
 bool conversion_rounds(hilo_dtype from, hilo_dtype to);
 
-// A copy of `tensor` with elements of type `to`, held by `owner`. Floats round to floats, and
-// `*out_overflows` counts those that become infinite. Any other change of value is a fail() that
-// begins with `name`.
+// A copy of `tensor` with elements of type `to`, held by `owner`. Floats round to floats, perhaps
+// to infinity. Any other change of value is a fail() that begins with `name`.
 hilo_tensor *convert_tensor(arena *owner, const char *name, const hilo_tensor *tensor,
-                            hilo_dtype to, int64_t *out_overflows);
+                            hilo_dtype to);
 
 // The same for a program's argument, where an overflow is a fail() too, and so is rounding that
 // check_rounding() refuses.

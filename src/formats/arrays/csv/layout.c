@@ -17,8 +17,7 @@ typedef struct layout {
   csv_file *file;
   const table *wanted;
   int matches;            // how many of the header's names are wanted
-  int other_header_line;  // of another comment that would do as the header, with those names
-                          // elsewhere
+  int other_header_line;  // of a second comment that has the wanted names in other columns
 } layout;
 
 static int count_numbers(const csv_row *row) {
