@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/attempt.h"
 #include "base/integers.h"
 #include "base/thread.h"
 
@@ -186,4 +187,13 @@ void pool_after_fork(pool *p) {
   atomic_store(&p->inside, 0);
   atomic_store(&p->owned, false);
   p->started = 1;
+}
+
+static void destroy(void *p) { pool_destroy(p); }
+
+pool *arena_pool(arena *owner, int threads) {
+  pool *p = pool_create(threads);
+  if (!p) fail_with(status_out_of_memory());
+  arena_defer(owner, destroy, p);
+  return p;
 }

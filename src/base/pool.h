@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arena.h"
+
 typedef struct pool pool;
 
 // Does the tasks from `begin` up to `end`.
@@ -13,6 +15,9 @@ typedef void parallel_function(void *frame, int64_t begin, int64_t end, void *sc
 // `threads` counts the caller of pool_run(); the others start at the first call. NULL if there is
 // no memory.
 pool *pool_create(int threads);
+
+// The same, for a pool that `owner` holds. It may fail().
+pool *arena_pool(arena *owner, int threads);
 
 // No call may be running. Destroying NULL does nothing.
 void pool_destroy(pool *p);

@@ -84,10 +84,8 @@ typedef struct model_check {
 static model_check model_check_new(arena *scratch, const chain *c) {
   const sampler_run *r = c->run;
   const model *m = &r->sampler->model;
-  bool is_single =
-      m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
-  model_check e = {scratch, r, NULL, is_single ? FLT_EPSILON : DBL_EPSILON,
-                   is_single ? 3e-5 : 1e-9};
+  model_check e = {scratch, r, NULL, m->has_f32 ? FLT_EPSILON : DBL_EPSILON,
+                   m->has_f32 ? 3e-5 : 1e-9};
   fail_if(hilo_executable_compile(c->probed_on->device, m->module, NULL, &e.model));
   arena_defer(scratch, release_executable, e.model);
   return e;

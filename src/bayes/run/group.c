@@ -11,8 +11,10 @@
 // its slowest chain, so it gets more steps, over which the chains even out.
 enum { LAUNCH_NANOSECONDS = 20000000, BATCHED_LAUNCH_NANOSECONDS = 200000000 };
 
-static void destroy_pool(void *hosts) { pool_destroy(hosts); }
-static void release_metrics(void *g) { hilo_buffer_release(((chain_group *)g)->metrics); }
+static void release_resident(void *state) {
+  chain_group *g = state;
+  for (int i = 0; i < ADVANCE_DATA; i++) hilo_buffer_release(g->resident[i]);
+}
 
 static hilo_executable *compile_batched(arena *owner, const hilo_sampler *s, int width) {
   hilo_executable *advance = NULL;
@@ -27,19 +29,18 @@ group_list make_groups(arena *owner, chain *chains) {
   const hilo_sample_options *o = &chains->run->options;
   int width = (int)min_i64(s->batch, divide_up(o->chains, (int64_t)o->device_count));
   hilo_executable *advance = s->batch > 1 ? compile_batched(owner, s, width) : s->advance;
-  pool *hosts =
-      pool_create((int)min_i64(width, hilo_client_threads(hilo_device_client(s->device))));
-  if (!hosts) fail_with(status_out_of_memory());
-  arena_defer(owner, destroy_pool, hosts);
+  int threads = hilo_client_threads(hilo_device_client(s->device));
+  pool *hosts = arena_pool(owner, (int)min_i64(width, threads));
 
   group_list groups = {0};
   for (int first = 0; first < o->chains; first += width) {
     int count = (int)min_i64(width, o->chains - first);
     size_t device = (size_t)groups.count % o->device_count;
-    PUSH(owner, groups,
-         (chain_group){chains + first, count, device, advance, width, hosts, 1, NULL});
+    PUSH(
+        owner, groups,
+        (chain_group){chains + first, count, device, advance, width, hosts, .steps_per_launch = 1});
   }
-  for (int i = 0; i < groups.count; i++) arena_defer(owner, release_metrics, &groups.at[i]);
+  for (int i = 0; i < groups.count; i++) arena_defer(owner, release_resident, &groups.at[i]);
   return groups;
 }
 
@@ -58,6 +59,7 @@ typedef struct rows {
 
 // One call of group_advance().
 typedef struct group_call {
+  arena *scratch;
   chain_group *group;
   const hilo_launch_options *launch;
   rows arguments[ADVANCE_DATA], *results;
@@ -83,6 +85,10 @@ static void run_tasks(void *state, int64_t begin, int64_t end, void *scratch) {
 }
 
 static void for_each_chain(group_call *call, void (*task)(arena *scratch, void *chain_task)) {
+  if (call->group->count == 1) {  // saves an attempt(), which a cheap model would notice
+    task(call->scratch, &(chain_task){call, call->group->chains});
+    return;
+  }
   call->task = task;
   pool_run(call->group->hosts, run_tasks, call, call->group->count, NULL, 0);
   fail_if(call->failure);
@@ -104,9 +110,9 @@ static void write_arguments(arena *scratch __attribute__((unused)), void *state)
   const rows *arguments = t->call->arguments;
   const chain *c = t->chain;
   chain_next_steps(c, t->call->group->steps_per_launch, own_row(t, arguments[ADVANCE_STEPS]));
-  if (arguments[ADVANCE_METRIC].data)
-    metric_pack(&c->metric, own_row(t, arguments[ADVANCE_METRIC]));
   memcpy(own_row(t, arguments[ADVANCE_STATE]), c->state, arguments[ADVANCE_STATE].row_bytes);
+  if (!arguments[ADVANCE_METRIC].data) return;  // it and the memory are resident
+  metric_pack(&c->metric, own_row(t, arguments[ADVANCE_METRIC]));
   memcpy(own_row(t, arguments[ADVANCE_MEMORY]), c->memory, arguments[ADVANCE_MEMORY].row_bytes);
 }
 
@@ -124,31 +130,35 @@ static void read_results(arena *scratch, void *state) {
   checkpoint_save_if_due(t->chain->run->checkpoint, t->chain);
 }
 
-// Runs the program on the chains' states, and waits for its results, which `owner` holds.
-static void launch_steps(arena *owner, group_call *call) {
+static void keep_resident(chain_group *g, int argument, hilo_buffer *buffer) {
+  hilo_buffer *old = g->resident[argument];
+  g->resident[argument] = hilo_buffer_retain(buffer);
+  hilo_buffer_release(old);
+}
+
+// Runs the program on the chains' states, and waits for its results, which `scratch` holds.
+static void launch_steps(arena *scratch, group_call *call) {
   chain_group *g = call->group;
   const data_placement *place = &g->chains->run->placements[g->device];
   const hilo_signature *signature = hilo_executable_signature(g->advance);
-  bool has_new_metric = !g->metrics;
+  bool has_new_metric = false;
   for (int i = 0; i < g->count; i++) has_new_metric |= g->chains[i].is_fresh;
   for (size_t i = 0; i < ADVANCE_DATA; i++) {
-    if (i == ADVANCE_METRIC && !has_new_metric) continue;
+    if (g->resident[i] && !has_new_metric) continue;
     size_t bytes = argument_bytes(signature, i);
-    call->arguments[i] = (rows){NEW_ARRAY(owner, char, bytes), bytes / (size_t)g->width};
+    call->arguments[i] = (rows){NEW_ARRAY(scratch, char, bytes), bytes / (size_t)g->width};
   }
   for_each_chain(call, write_arguments);
 
-  hilo_buffer *arguments[ADVANCE_DATA] = {[ADVANCE_METRIC] = g->metrics};
+  hilo_buffer *arguments[ADVANCE_DATA];
   for (size_t i = 0; i < ADVANCE_DATA; i++) {
-    if (!call->arguments[i].data) continue;
-    arguments[i] = placement_upload(owner, place, signature, i, call->arguments[i].data);
+    const char *data = call->arguments[i].data;
+    arguments[i] = data ? placement_upload(scratch, place, signature, i, data) : g->resident[i];
   }
-  if (has_new_metric) {
-    hilo_buffer_release(g->metrics);
-    g->metrics = hilo_buffer_retain(arguments[ADVANCE_METRIC]);
-  }
-  hilo_buffer **results = placement_launch(owner, place, g->advance, call->launch, arguments);
-  call->results = NEW_ARRAY(owner, rows, hilo_signature_result_count(signature));
+  hilo_buffer **results = placement_launch(scratch, place, g->advance, call->launch, arguments);
+  keep_resident(g, ADVANCE_METRIC, arguments[ADVANCE_METRIC]);
+  keep_resident(g, ADVANCE_MEMORY, results[ADVANCED_MEMORY]);
+  call->results = NEW_ARRAY(scratch, rows, hilo_signature_result_count(signature));
   for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
     const void *data = NULL;
     fail_if(hilo_buffer_map(results[i], &data));
@@ -170,7 +180,7 @@ static void pace_launches(const group_call *call, int64_t nanoseconds) {
 }
 
 void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch) {
-  group_call call = {g, .launch = launch};
+  group_call call = {scratch, g, .launch = launch};
   for (int i = 0; i < g->count; i++) {
     if (g->chains[i].start) continue;
     for_each_chain(&call, begin_chain);

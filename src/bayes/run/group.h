@@ -21,7 +21,8 @@ typedef struct chain_group {
   pool *hosts;  // threads for the work on each chain before and after a launch
 
   int64_t steps_per_launch;
-  hilo_buffer *metrics;  // of the chains, packed; kept on the device until warm-up changes one
+  // Arguments that stay on the device until warm-up changes a metric: the metrics and the memory.
+  hilo_buffer *resident[ADVANCE_DATA];
 } chain_group;
 
 typedef LIST(chain_group) group_list;

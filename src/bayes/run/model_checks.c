@@ -67,10 +67,8 @@ static double rounding_error(const chain_end *e) {
   enum { MOVES = 8 };
   const double length = 0.02;
   const model *m = &e->chain->run->sampler->model;
-  bool is_single =
-      m->dtype == HILO_F32 || hilo_signature_result(m->signature, 0)->shape.dtype == HILO_F32;
-  double rounding = fabs(e->log_density) * (is_single ? FLT_EPSILON : DBL_EPSILON), squares = 0;
-  if (!is_single) return rounding;
+  double rounding = fabs(e->log_density) * (m->has_f32 ? FLT_EPSILON : DBL_EPSILON), squares = 0;
+  if (!m->has_f32) return rounding;
   for (int64_t i = 0; m->dtype == HILO_F32 && i < e->size; i++) {
     rounding = fmax(rounding, fabs(e->position[i]) * FLT_EPSILON / e->chain->metric.scales[i] / 4);
   }

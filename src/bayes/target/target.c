@@ -64,6 +64,8 @@ model model_open(arena *owner, const hilo_module *module, bool needs_gradient, b
              signature,
              .condensed = may_condense ? condense(owner, module) : (condensed){.model = module},
              .dtype = position.dtype,
+             .has_f32 = position.dtype == HILO_F32 ||
+                        hilo_signature_result(signature, 0)->shape.dtype == HILO_F32,
              .size = position.dims[0],
              .data_count = hilo_signature_argument_count(signature) - 1,
              .value_count = hilo_signature_result_count(signature) - 1};

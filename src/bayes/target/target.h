@@ -16,6 +16,7 @@ typedef struct model {
   const hilo_module *gradient_module;  // NULL if the model cannot be differentiated
   const char *gradient_entry;
   hilo_dtype dtype;  // of the position
+  bool has_f32;      // as its position or its log density
   int64_t size;
   size_t data_count, value_count;  // the arguments and results after the first
 } model;

@@ -79,8 +79,6 @@ static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scr
   }
 }
 
-static void destroy_pool(void *threads) { pool_destroy(threads); }
-
 static void estimate_rows(arena *a, hilo_summary *s, int threads) {
   int64_t draws = s->chain_count * s->length, blocks = divide_up(s->row_count, BLOCK);
   if (!blocks) return;
@@ -90,10 +88,7 @@ static void estimate_rows(arena *a, hilo_summary *s, int threads) {
     workers[i] = (summary_worker){estimator_create(a, s->chain_count, s->length),
                                   NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws)};
   }
-  pool *team = pool_create(threads);
-  if (!team) fail_with(status_out_of_memory());
-  arena_defer(a, destroy_pool, team);
-  pool_run(team, estimate_blocks, s, blocks, (char *)workers, sizeof *workers);
+  pool_run(arena_pool(a, threads), estimate_blocks, s, blocks, (char *)workers, sizeof *workers);
 }
 
 // The health of chains
