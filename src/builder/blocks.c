@@ -111,11 +111,7 @@ ir_value **end_branches(hilo_builder *b, ir_opcode code, int result_count) {
     }
     regions[r] = ir_end_block(&b->ir, values, result_count + set.count);
   }
-  ir_value **results = ir_append(&b->ir, &(ir_draft){.code = code,
-                                                     .operands = &last->test,
-                                                     .operand_count = 1,
-                                                     .regions = regions,
-                                                     .region_count = count});
+  ir_value **results = emit_branches(&b->ir, code, last->test, regions, count);
   write_all(b, set, results + result_count);
   return results;
 }

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "builder/request.h"
-#include "transform/decompose/random_bits.h"
+#include "transform/decompose/decompose.h"
 
 // Two arrays of u32 with one shape.
 typedef struct words {

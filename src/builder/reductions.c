@@ -94,7 +94,7 @@ static hilo_value reduce(hilo_builder *b, const op_request *r) {
       builder_trace_isolated(b, (traced){given->combine, given->state, 2 * count, count}, elements);
   ir_attr dimensions = attr_dims(b->ir.arena, "dimensions", axes);
   ir_value **results =
-      emit_with_region(b, OP_REDUCE, operands, 2 * count, region, ATTRS(dimensions));
+      emit_with_region(&b->ir, OP_REDUCE, operands, 2 * count, region, ATTRS(dimensions));
   builder_wrap_all(b, results, count, r->results);
   return r->results[0];
 }
@@ -173,7 +173,7 @@ static hilo_value sort_together(hilo_builder *b, const hilo_value *arrays, int c
   ir_attr dimension = attr_int("dimension", axis_from(axis, operands[0]->type->rank));
   ir_block *region = builder_trace_region(b, (traced){comes_before, NULL, 2 * count, 1}, elements);
   return builder_wrap(b,
-                      emit_with_region(b, OP_SORT, operands, count, region,
+                      emit_with_region(&b->ir, OP_SORT, operands, count, region,
                                        ATTRS(dimension, attr_bool("is_stable", true)))[count - 1]);
 }
 

@@ -120,11 +120,3 @@ hilo_value widened(hilo_builder *b, hilo_value x) {
 hilo_value narrowed(hilo_builder *b, hilo_value x, const op_request *r) {
   return hilo_convert(b, x, hilo_value_dtype(b, r->operands[0]));
 }
-
-ir_value **emit_with_region(hilo_builder *b, ir_opcode code, ir_value *const *operands, int count,
-                            ir_block *region, ir_attrs attrs) {
-  ir_draft draft = {.code = code, .operands = operands, .operand_count = count, .attrs = attrs};
-  draft.regions = &region;
-  draft.region_count = 1;
-  return ir_append(&b->ir, &draft);
-}

@@ -59,8 +59,4 @@ hilo_value narrowed(hilo_builder *b, hilo_value x, const op_request *r);
 // Such as "(2, 3)".
 const char *shape_text(hilo_builder *b, dims shape);
 
-// Appends an op with one region, and returns its results.
-ir_value **emit_with_region(hilo_builder *b, ir_opcode code, ir_value *const *operands, int count,
-                            ir_block *region, ir_attrs attrs);
-
 #endif

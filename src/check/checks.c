@@ -147,11 +147,7 @@ static void run_parallel(ir_builder *b, const ir_op *op, ir_value **out_results)
     results += programs[p]->result_count;
   }
   ir_value *process = emit_process_number(b, e->grid);
-  ir_value **partial = ir_append(b, &(ir_draft){.code = OP_CASE,
-                                                .operands = &process,
-                                                .operand_count = 1,
-                                                .regions = branches,
-                                                .region_count = count});
+  ir_value **partial = emit_branches(b, OP_CASE, process, branches, count);
   for (int i = 0; i < op->result_count; i++) {
     ir_value *row = emit_reshape(b, partial[i], dims_join(DIMS(1), value_dims(partial[i])));
     ir_value *all = emit_gather_among(b, row, 0, NULL, 1, count);

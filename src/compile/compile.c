@@ -4,7 +4,7 @@
 #include "compile/llvm/llvm.h"
 #include "compile/loops/emitter.h"
 #include "compile/lower/lower.h"
-#include "transform/decompose/fma.h"
+#include "transform/decompose/decompose.h"
 #include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
 #include "transform/simplify/simplify.h"

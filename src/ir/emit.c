@@ -12,6 +12,25 @@ ir_value *emit_op(ir_builder *b, ir_opcode code, ir_value *const *operands, int 
   return ir_append(b, &draft)[0];
 }
 
+ir_value **emit_with_region(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                            ir_block *region, ir_attrs attrs) {
+  return ir_append(b, &(ir_draft){.code = code,
+                                  .operands = operands,
+                                  .operand_count = count,
+                                  .regions = &region,
+                                  .region_count = 1,
+                                  .attrs = attrs});
+}
+
+ir_value **emit_branches(ir_builder *b, ir_opcode code, ir_value *selector,
+                         ir_block *const *branches, int count) {
+  return ir_append(b, &(ir_draft){.code = code,
+                                  .operands = &selector,
+                                  .operand_count = 1,
+                                  .regions = branches,
+                                  .region_count = count});
+}
+
 ir_value *emit_unary(ir_builder *b, ir_opcode code, ir_value *x) {
   return emit_op(b, code, &x, 1, kNoAttrs, NULL);
 }
@@ -155,12 +174,7 @@ ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_v
                              const indexing *axes, bool unique_indices, ir_block *region) {
   ir_attrs attrs = attrs_with(b->arena, indexing_attrs(b->arena, OP_SCATTER, axes),
                               attr_bool("unique_indices", unique_indices));
-  return ir_append(b, &(ir_draft){.code = OP_SCATTER,
-                                  .operands = (ir_value *[]){x, indices, updates},
-                                  .operand_count = 3,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = attrs})[0];
+  return emit_with_region(b, OP_SCATTER, (ir_value *[]){x, indices, updates}, 3, region, attrs)[0];
 }
 
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions) {
@@ -220,12 +234,7 @@ static ir_value *emit_reduction(ir_builder *b, ir_opcode code, ir_opcode combine
   ir_value *init = combiner == OP_ADD ? emit_full(b, type, 0)
                                       : emit_splat(b, type, identity_of(combiner, dtype));
   ir_block *region = emit_combiner(b, combiner, dtype);
-  return ir_append(b, &(ir_draft){.code = code,
-                                  .operands = (ir_value *[]){x, init},
-                                  .operand_count = 2,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = attrs})[0];
+  return emit_with_region(b, code, (ir_value *[]){x, init}, 2, region, attrs)[0];
 }
 
 ir_value *emit_reduce(ir_builder *b, ir_opcode combiner, ir_value *x, dims axes) {

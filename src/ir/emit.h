@@ -10,6 +10,12 @@
 ir_value *emit_op(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
                   ir_attrs attrs, const ir_type *type);
 
+// An op with one region, such as a reduction or a sort; and an `if` or a `case`.
+ir_value **emit_with_region(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                            ir_block *region, ir_attrs attrs);
+ir_value **emit_branches(ir_builder *b, ir_opcode code, ir_value *selector,
+                         ir_block *const *branches, int count);
+
 ir_value *emit_unary(ir_builder *b, ir_opcode code, ir_value *x);
 ir_value *emit_binary(ir_builder *b, ir_opcode code, ir_value *x, ir_value *y);
 ir_value *emit_compare(ir_builder *b, comparison direction, ir_value *x, ir_value *y);

@@ -70,12 +70,8 @@ ir_value *scatter_paired(ir_builder *b, const pairing *p, ir_opcode combiner, ir
   } else {
     region = emit_combiner(b, combiner, element->dtype);
   }
-  return ir_append(b, &(ir_draft){.code = OP_SCATTER,
-                                  .operands = (ir_value *[]){x, p->indices, updates},
-                                  .operand_count = 3,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = indexing_attrs(b->arena, OP_SCATTER, &p->axes)})[0];
+  return emit_with_region(b, OP_SCATTER, (ir_value *[]){x, p->indices, updates}, 3, region,
+                          indexing_attrs(b->arena, OP_SCATTER, &p->axes))[0];
 }
 
 ir_value *emit_positions(ir_builder *b, dims shape) {

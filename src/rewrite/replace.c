@@ -78,12 +78,7 @@ ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands,
 ir_value *append_combining(ir_builder *b, const ir_op *op, ir_value *const *operands, int count,
                            ir_opcode combiner, hilo_dtype dtype) {
   ir_block *region = emit_combiner(b, combiner, dtype);
-  return ir_append(b, &(ir_draft){.code = op->code,
-                                  .operands = operands,
-                                  .operand_count = count,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = op->attrs})[0];
+  return emit_with_region(b, op->code, operands, count, region, op->attrs)[0];
 }
 
 void compute_in_working_dtype(ir_builder *b, const ir_op *op, ir_value **out_results) {

@@ -129,11 +129,7 @@ static ir_value **track_branch(tracker *t, const ir_block *branch, ir_value *run
   results.at[results.count - 1] = found;
   ir_block *skipping = ir_end_block(b, results.at, results.count);
   ir_value *index = emit_convert(b, runs, HILO_I32);
-  return ir_append(b, &(ir_draft){.code = OP_CASE,
-                                  .operands = &index,
-                                  .operand_count = 1,
-                                  .regions = (ir_block *[]){skipping, running},
-                                  .region_count = 2});
+  return emit_branches(b, OP_CASE, index, (ir_block *[]){skipping, running}, 2);
 }
 
 // Every branch runs, unless the choice is known to come from data alone. The results are selected.

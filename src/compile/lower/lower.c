@@ -5,7 +5,7 @@
 #include "compile/plan/plan.h"
 #include "evaluate/evaluate.h"
 #include "rewrite/rewrite.h"
-#include "transform/decompose/regroup.h"
+#include "transform/decompose/decompose.h"
 #include "transform/simplify/simplify.h"
 
 typedef struct lowering {

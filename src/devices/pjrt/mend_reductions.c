@@ -105,12 +105,7 @@ static ir_value **reduce_alone(ir_builder *b, const ir_op *op, ir_value *const *
   ir_block *region = (is_plain ? copy_region : skipping_region)(b, op->regions[0]);
   ir_rewrite *own = b->rewrite;
   b->rewrite = NULL;
-  ir_value **results = ir_append(b, &(ir_draft){.code = op->code,
-                                                .operands = operands,
-                                                .operand_count = 2 * width,
-                                                .regions = &region,
-                                                .region_count = 1,
-                                                .attrs = attrs});
+  ir_value **results = emit_with_region(b, op->code, operands, 2 * width, region, attrs);
   b->rewrite = own;
   return results;
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "devices/pjrt/pjrt.h"
-#include "transform/decompose/fma.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/functions.h"
 
 // The minor version of StableHLO 1 that has fma, exp2 and log2.

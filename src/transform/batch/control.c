@@ -14,11 +14,7 @@ static ir_value **append_branches(ir_builder *b, ir_opcode code, ir_value *selec
                                   ir_block *const *regions, int region_count) {
   ir_builder flat = *b;
   flat.rewrite = flatten_control;
-  return ir_append(&flat, &(ir_draft){.code = code,
-                                      .operands = &selector,
-                                      .operand_count = 1,
-                                      .regions = regions,
-                                      .region_count = region_count});
+  return emit_branches(&flat, code, selector, regions, region_count);
 }
 
 static ir_value **end_flat_while(ir_builder *b, while_loop *loop, ir_value *const *next) {

@@ -115,12 +115,8 @@ static ir_value *write_slices(const batching *s, const slice_place *place, ir_va
   ir_attrs attrs =
       changed_attrs(b->arena, batched_indexing(b->arena, OP_SCATTER, place->layout, true, true),
                     ATTRS(attr_bool("unique_indices", true)));
-  return ir_append(b, &(ir_draft){.code = OP_SCATTER,
-                                  .operands = (ir_value *[]){x, place->indices, update},
-                                  .operand_count = 3,
-                                  .regions = &replace,
-                                  .region_count = 1,
-                                  .attrs = attrs})[0];
+  return emit_with_region(b, OP_SCATTER, (ir_value *[]){x, place->indices, update}, 3, replace,
+                          attrs)[0];
 }
 
 void batch_dynamic_slice(batching *s, const ir_op *op) {

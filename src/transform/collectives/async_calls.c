@@ -6,7 +6,7 @@
 #include "formats/arrays/json.h"
 #include "ir/custom_call.h"
 #include "transform/collectives/collectives.h"
-#include "transform/decompose/shorthand.h"
+#include "transform/decompose/decompose.h"
 
 // The op's attributes are in a JSON object, under these keys.
 static const struct async_op {

@@ -178,11 +178,7 @@ static void call_once(ir_builder *b, const ir_op *call, int owner, ir_value **ou
   ir_value *own = emit_op(b, OP_PARTITION_ID, NULL, 0, (ir_attrs){0}, NULL);
   ir_value *is_owner = emit_compare(b, COMPARE_EQ, own, emit_full(b, own->type, owner));
   ir_value *index = emit_convert(b, is_owner, HILO_I32);
-  ir_value **results = ir_append(b, &(ir_draft){.code = OP_CASE,
-                                                .operands = &index,
-                                                .operand_count = 1,
-                                                .regions = branches,
-                                                .region_count = 2});
+  ir_value **results = emit_branches(b, OP_CASE, index, branches, 2);
   for (int i = 0; i < call->result_count; i++) {
     out_results[i] = take_from(b, results[i], owner, p->partitions);
   }

@@ -1,5 +1,5 @@
-#include "transform/decompose/call_arrays.h"
-
+// Making a custom call take and give row-major arrays alone. Both replacements note what they did:
+// see ir/custom_call.h.
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include "ir/custom_call.h"
 #include "ir/emit.h"
 #include "rewrite/flatten.h"
+#include "transform/decompose/decompose.h"
 
 enum { OPERANDS, RESULTS };
 

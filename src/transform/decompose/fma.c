@@ -3,11 +3,10 @@
 //
 // Rounding to odd sets the last bit of any inexact result. A later rounding to fewer digits then
 // gives what one rounding of the exact number would.
-#include "transform/decompose/fma.h"
-
 #include <math.h>
 
 #include "rewrite/formula.h"
+#include "transform/decompose/decompose.h"
 
 // A rounded number, and what rounding took from it.
 typedef struct exact {

@@ -7,12 +7,11 @@
 // twiddle factor serves a whole row (Van Loan, "Computational Frameworks for the Fast Fourier
 // Transform", 1992). Throughout, the data has the shape (outer, n, inner) and is transformed along
 // n.
-#include "transform/decompose/fourier.h"
-
 #include <math.h>
 
 #include "base/integers.h"
 #include "rewrite/formula.h"
+#include "transform/decompose/decompose.h"
 
 enum {
   LARGEST_RADIX = 31,  // a length with a larger prime factor becomes a convolution

@@ -4,11 +4,10 @@
 //   %y = sort %x, @less    ->   %order = iota
 //                               for width in 1, 2, 4, ...: %order = merge runs of %order by @less
 //                               %y = gather %x, %order
-#include "transform/decompose/merge_sort.h"
-
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
+#include "transform/decompose/decompose.h"
 
 static term smaller(term x, term y) { return term_binary(OP_MINIMUM, x, y); }
 

@@ -1,6 +1,7 @@
-#include "transform/decompose/random_bits.h"
-
+// Counter-based random numbers: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as
+// 1, 2, 3" (2011).
 #include "rewrite/formula.h"
+#include "transform/decompose/decompose.h"
 
 static term spread(term x, term like) {
   return term_of(x.builder, emit_broadcast(x.builder, x.value, value_dims(like.value), NO_DIMS));

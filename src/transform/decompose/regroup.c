@@ -1,9 +1,18 @@
-#include "transform/decompose/regroup.h"
-
+// Long reductions with a region of their own, such as logaddexp, as trees of short ones. The
+// rounding error then grows with the logarithm of the length, and the short ones run side by side.
+//
+//     reduce(%x : tensor<1000xf32>)
+//
+// becomes, after padding with the init to 1,008,
+//
+//     reduce(reduce(reshape(%x) : tensor<63x16xf32>, dimensions = [1]))
+//
+// and the outer reduction is cut in the same way. Elements keep their order.
 #include "base/integers.h"
 #include "evaluate/evaluate.h"
 #include "ir/emit.h"
 #include "rewrite/rewrite.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
 
 enum { RUN = 16 };
@@ -17,12 +26,7 @@ static ir_value **append_on(ir_builder *b, const ir_op *op, ir_value *const *inp
   ir_value **operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
   for (int i = 0; i < op->result_count; i++) operands[i] = inputs[i];
   ir_block *region = copy_region(b, op->regions[0]);
-  return ir_append(b, &(ir_draft){.code = op->code,
-                                  .operands = operands,
-                                  .operand_count = op->operand_count,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = attrs});
+  return emit_with_region(b, op->code, operands, op->operand_count, region, attrs);
 }
 
 // Pads `x`, which goes with result `i`, with its init along the second of three axes.

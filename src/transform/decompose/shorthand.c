@@ -3,14 +3,12 @@
 //   chlo.broadcast_add %m, %s    ->   add %m, broadcast_in_dim(%s)
 //   torch_index_select %x, %i    ->   gather %x, %i
 //   chlo.scan                    ->   a counted while, which reads and writes one row on each trip
-#include "transform/decompose/shorthand.h"
-
 #include <string.h>
 
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
-#include "transform/decompose/random_bits.h"
+#include "transform/decompose/decompose.h"
 
 static void expand_broadcast(ir_builder *b, const ir_op *op, ir_value **out_results) {
   dims shape = value_dims(op->results[0]);

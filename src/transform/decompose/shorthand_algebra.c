@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "rewrite/formula.h"
-#include "transform/decompose/shorthand.h"
+#include "transform/decompose/decompose.h"
 
 // Einsum
 

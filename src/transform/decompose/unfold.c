@@ -6,12 +6,11 @@
 //                                          %p = multiply %one, multiply(%h[0], %h[1])
 //
 // A reduce_window first lays its windows out along new axes. A scatter becomes a loop over updates.
-#include "transform/decompose/unfold.h"
-
 #include "rewrite/formula.h"
 #include "rewrite/pairing.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
 
 // Combines two lists of tensors, element by element, with the op's region.

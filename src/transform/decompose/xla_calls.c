@@ -11,9 +11,8 @@
 #include "rewrite/flatten.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
-#include "transform/decompose/call_arrays.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
-#include "transform/decompose/shorthand.h"
 #include "transform/linalg/routines.h"
 
 static ir_attrs configuration_of(const ir_op *call) {
@@ -129,13 +128,9 @@ static void take_top_exactly(ir_builder *b, const ir_op *call, ir_value **out_re
   int64_t axis = attrs_int(configuration_of(call), "reduction_dim", -1);
   require_of_call(call, axis >= 0 && axis < call->results[0]->type->rank,
                   "an axis as its reduction_dim");
-  ir_value **sorted = ir_append(
-      b, &(ir_draft){.code = OP_SORT,
-                     .operands = call->operands,
-                     .operand_count = count,
-                     .regions = &order,
-                     .region_count = 1,
-                     .attrs = ATTRS(attr_int("dimension", axis), attr_bool("is_stable", true))});
+  ir_value **sorted =
+      emit_with_region(b, OP_SORT, call->operands, count, order,
+                       ATTRS(attr_int("dimension", axis), attr_bool("is_stable", true)));
   for (int i = 0; i < count; i++) {
     out_results[i] =
         emit_slice_axis(b, sorted[i], (int)axis, 0, call->results[0]->type->dims[axis]);

@@ -24,8 +24,7 @@ static void append_as(ir_builder *b, const ir_op *op, ir_opcode code, ir_attrs a
   ir_draft draft = ir_draft_of(b->arena, op);
   draft.code = code;
   draft.attrs = attrs;
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_by(b, &draft, out_results);
 }
 
 static const char *note_of(const ir_op *op, const char *name, const char *absent) {

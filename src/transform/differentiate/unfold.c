@@ -1,12 +1,11 @@
 // Ops that take a region may compute anything with it. Those that have no rule are written out in
 // ops that do, and differentiated as that. So are a soft maximum and some absolute values, whose
 // kinks are not real.
-#include "transform/decompose/unfold.h"
-
 #include <assert.h>
 
 #include "rewrite/pairing.h"
 #include "rewrite/rewrite.h"
+#include "transform/decompose/decompose.h"
 #include "transform/differentiate/differentiator.h"
 #include "transform/linalg/linalg.h"
 
@@ -20,12 +19,7 @@ static void unfold_sort(ir_builder *b, const ir_op *op, ir_value **out_results) 
   for (int i = 0; i < 2; i++) {
     add_argument(b, order, type_with_shape(b->arena, operands[count]->type, NO_DIMS));
   }
-  ir_value **sorted = ir_append(b, &(ir_draft){.code = OP_SORT,
-                                               .operands = operands,
-                                               .operand_count = count + 1,
-                                               .regions = &order,
-                                               .region_count = 1,
-                                               .attrs = op->attrs});
+  ir_value **sorted = emit_with_region(b, OP_SORT, operands, count + 1, order, op->attrs);
   for (int i = 0; i < count; i++) {
     out_results[i] = sorted[i];
     if (!dtype_is(operands[i]->type->dtype, KIND_INEXACT)) continue;

@@ -11,11 +11,8 @@
 // This file chooses the replacement for each op. The others are in decompose/ and linalg/.
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
-#include "transform/decompose/fourier.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
-#include "transform/decompose/merge_sort.h"
-#include "transform/decompose/regroup.h"
-#include "transform/decompose/unfold.h"
 #include "transform/legalize/legalize.h"
 #include "transform/linalg/linalg.h"
 #include "transform/simplify/simplify.h"
@@ -48,12 +45,8 @@ static ir_value *selected_positions(ir_builder *b, const ir_op *op) {
   ir_value *nothing = emit_full(b, op->regions[0]->arguments[0]->type, 0);
   ir_value *nowhere = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), -1);
   ir_block *selecting = emit_selecting_region(b, op->regions[0], nowhere->type);
-  return ir_append(b, &(ir_draft){.code = OP_REDUCE_WINDOW,
-                                  .operands = (ir_value *[]){operand, positions, nothing, nowhere},
-                                  .operand_count = 4,
-                                  .regions = &selecting,
-                                  .region_count = 1,
-                                  .attrs = op->attrs})[1];
+  return emit_with_region(b, OP_REDUCE_WINDOW, (ir_value *[]){operand, positions, nothing, nowhere},
+                          4, selecting, op->attrs)[1];
 }
 
 // A scatter skips the positions that are out of bounds.
@@ -66,13 +59,8 @@ static void expand_select_and_scatter(ir_builder *b, const ir_op *op, ir_value *
     ir_attrs attrs = ATTRS(attr_dims(b->arena, "inserted_window_dims", DIMS(0)),
                            attr_dims(b->arena, "scatter_dims_to_operand_dims", DIMS(0)),
                            attr_int("index_vector_dim", type->rank));
-    flat = ir_append(
-        b, &(ir_draft){.code = OP_SCATTER,
-                       .operands = (ir_value *[]){flat, selected_positions(b, op), source},
-                       .operand_count = 3,
-                       .regions = &op->regions[1],
-                       .region_count = 1,
-                       .attrs = attrs})[0];
+    flat = emit_with_region(b, OP_SCATTER, (ir_value *[]){flat, selected_positions(b, op), source},
+                            3, op->regions[1], attrs)[0];
   }
   out_results[0] = emit_reshape(b, flat, type_dims(type));
 }

@@ -8,7 +8,7 @@
 //
 // Tuples go by scalar replacement: a loop that carried a tuple carries its members.
 #include "rewrite/flatten.h"
-#include "transform/decompose/fma.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/functions.h"
 #include "transform/decompose/map.h"
 #include "transform/legalize/legalize.h"
@@ -158,13 +158,9 @@ static void top_k_by_sorting(ir_builder *b, const ir_op *op, ir_value **out_resu
   int axis = x->type->rank - 1;
   ir_value *indices = emit_iota(b, HILO_I32, value_dims(x), axis);
   ir_block *order = emit_descending_order(b, x->type->dtype);
-  ir_value **sorted = ir_append(
-      b, &(ir_draft){.code = OP_SORT,
-                     .operands = (ir_value *[]){x, indices},
-                     .operand_count = 2,
-                     .regions = &order,
-                     .region_count = 1,
-                     .attrs = ATTRS(attr_int("dimension", axis), attr_bool("is_stable", true))});
+  ir_value **sorted =
+      emit_with_region(b, OP_SORT, (ir_value *[]){x, indices}, 2, order,
+                       ATTRS(attr_int("dimension", axis), attr_bool("is_stable", true)));
   for (int i = 0; i < 2; i++) {
     out_results[i] = emit_slice_axis(b, sorted[i], axis, 0, op->results[0]->type->dims[axis]);
   }

@@ -28,12 +28,7 @@ static ir_value *emit_formula(ir_builder *b, ir_opcode code, ir_value *x) {
   y = emit_formula(b, code, region->arguments[0]);
   ir_end_block(b, &y, 1);
   ir_attr axes = attr_dims(b->arena, "dimensions", dims_range(0, x->type->rank));
-  return ir_append(b, &(ir_draft){.code = OP_MAP,
-                                  .operands = &x,
-                                  .operand_count = 1,
-                                  .regions = &region,
-                                  .region_count = 1,
-                                  .attrs = ATTRS(axes)})[0];
+  return emit_with_region(b, OP_MAP, &x, 1, region, ATTRS(axes))[0];
 }
 
 // The name of the function that holds the op's formula. Ops of one type share it.

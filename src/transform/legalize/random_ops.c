@@ -12,7 +12,7 @@
 #include "base/splitmix.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
-#include "transform/decompose/shorthand.h"
+#include "transform/decompose/decompose.h"
 #include "transform/legalize/legalize.h"
 #include "transform/simplify/simplify.h"
 

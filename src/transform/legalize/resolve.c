@@ -6,7 +6,7 @@
 //
 // The replacements are in linalg/resolve.c, collectives/ and decompose/shorthand.c.
 #include "transform/collectives/collectives.h"
-#include "transform/decompose/shorthand.h"
+#include "transform/decompose/decompose.h"
 #include "transform/legalize/legalize.h"
 #include "transform/legalize/own_ops.h"
 #include "transform/legalize/random_ops.h"
