@@ -181,10 +181,12 @@ static void explain_factors(condenser *c) {
 
 // Step 3: the model and its preparation are slices of the rewritten function.
 
-static const hilo_module *finish_module(const condenser *c, hilo_module *module) {
-  module = unseal_composites(c->scratch, module);
-  add_callees(module, c->callees);
-  arena_adopt_module(c->owner, hilo_module_retain(module));
+static const hilo_module *finish_module(const condenser *c, const hilo_module *slices) {
+  slices = unseal_composites(c->scratch, slices);
+  hilo_module *module = module_new(c->owner, slices);
+  for (int i = 0; i < slices->functions.count; i++) {
+    add_with_callees(module, c->callees, slices->functions.at[i]);
+  }
   return module;
 }
 
