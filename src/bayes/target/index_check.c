@@ -12,8 +12,8 @@
 // The check ends once the density has been finite at TRIALS positions.
 enum { TRIALS = 4, MOST_TRIALS = 100 };
 
-// One question about one function, compiled.
-typedef struct inquiry {
+// The compiled program that answers one question about one function.
+typedef struct index_query {
   hilo_device *device;
   const hilo_module *module;
   const char *entry;
@@ -23,32 +23,32 @@ typedef struct inquiry {
   arena *owner;
   index_program program;
   hilo_executable *executable;  // NULL if the answer is always no
-} inquiry;
+} index_query;
 
 struct index_check {
   const model *model;
-  inquiry density, gradient;
+  index_query density, gradient;
 };
 
 static void require_checkable(hilo_status *status) {
   fail_if(status_prefix(status, "the model's indices cannot be checked"));
 }
 
-static void compile_inquiry(arena *scratch __attribute__((unused)), void *state) {
-  inquiry *q = state;
+static void compile_query(arena *scratch __attribute__((unused)), void *state) {
+  index_query *q = state;
   q->program = build_index_program(q->owner, q->module, q->entry, q->varying_count, q->question);
   if (!q->program.module) return;
   q->executable = compile_for_few_runs(q->owner, q->device, q->program.module, q->program.work);
 }
 
-static inquiry ask(arena *owner, inquiry q, index_question question) {
+static index_query ask(arena *owner, index_query q, index_question question) {
   q.owner = owner;
   q.question = question;
-  require_checkable(attempt(compile_inquiry, &q));
+  require_checkable(attempt(compile_query, &q));
   return q;
 }
 
-static void answer(const inquiry *q, hilo_tensor *const *arguments, uint64_t *out_answers) {
+static void answer(const index_query *q, hilo_tensor *const *arguments, uint64_t *out_answers) {
   const hilo_signature *signature = hilo_executable_signature(q->executable);
   size_t count = hilo_signature_result_count(signature);
   hilo_tensor *results[TAINT_RESULT_COUNT];
@@ -60,11 +60,11 @@ static void answer(const inquiry *q, hilo_tensor *const *arguments, uint64_t *ou
   }
 }
 
-static const char *describe(const inquiry *q, uint64_t taint, hilo_tensor *const *arguments) {
+static const char *describe(const index_query *q, uint64_t taint, hilo_tensor *const *arguments) {
   return describe_bad_index(q->owner, &q->program, taint, q->names, arguments);
 }
 
-static bool has_bad_index(const inquiry *any, hilo_tensor *const *arguments) {
+static bool has_bad_index(const index_query *any, hilo_tensor *const *arguments) {
   uint64_t answers[TAINT_RESULT_COUNT] = {0};
   if (any->executable) answer(any, arguments, answers);
   return answers[0];
@@ -72,17 +72,18 @@ static bool has_bad_index(const inquiry *any, hilo_tensor *const *arguments) {
 
 const index_check *prepare_index_check(arena *owner, hilo_device *device, const model *m) {
   index_check *check = NEW(owner, index_check);
-  inquiry q = {device, m->module, hilo_signature_name(m->signature), m->signature,
-               .varying_count = 1};
+  index_query q = {device, m->module, hilo_signature_name(m->signature), m->signature,
+                   .varying_count = 1};
   *check = (index_check){m, .density = ask(owner, q, ANY_BAD_INDEX)};
   q.entry = m->gradient_entry;
-  if (m->gradient_module == m->condensed.model) check->gradient = ask(owner, q, ANY_BAD_INDEX);
+  bool has_own_gradient = m->gradient_module == m->condensed.model;
+  if (has_own_gradient) check->gradient = ask(owner, q, ANY_BAD_INDEX);
   return check;
 }
 
-// A position like a chain's start. After the first, those from a given start are moved a little,
-// since a parameter that is exactly zero would mask what it multiplies.
-static void place_trial(hilo_tensor *position, const hilo_tensor *start, int trial) {
+// A position like a chain's start. If the user gave the starts, all trials but the first move them
+// a little, since a parameter that is exactly zero would mask what it multiplies.
+static void choose_position(hilo_tensor *position, const hilo_tensor *start, int trial) {
   const double jitter = 1e-5;
   uint64_t seed = splitmix((uint64_t)trial, 0);
   for (int64_t i = 0; i < position->count; i++) {
@@ -96,20 +97,20 @@ static void place_trial(hilo_tensor *position, const hilo_tensor *start, int tri
   }
 }
 
-static void check_function(arena *scratch, const inquiry *any, index_question question,
+static void check_function(arena *scratch, const index_query *any, index_question question,
                            const hilo_tensor *start, hilo_tensor *const *arguments) {
   bool is_suspect = false;
   for (int trial = 0; !is_suspect && trial < (any->program.varies ? TRIALS : 1); trial++) {
-    place_trial(arguments[0], start, trial);
+    choose_position(arguments[0], start, trial);
     is_suspect = has_bad_index(any, arguments);
   }
   if (!is_suspect) return;
 
-  inquiry which = ask(scratch, *any, question);
+  index_query which = ask(scratch, *any, question);
   uint64_t answers[TAINT_RESULT_COUNT] = {0};
   int finite_count = 0;
   for (int trial = 0; trial < (start ? TRIALS : MOST_TRIALS) && finite_count < TRIALS; trial++) {
-    place_trial(arguments[0], start, trial);
+    choose_position(arguments[0], start, trial);
     answer(&which, arguments, answers);
     finite_count += answers[FIRST_IS_FINITE] != 0;
     // No chain stays where the density is not finite, so an index that varies may be bad there.
@@ -118,7 +119,8 @@ static void check_function(arena *scratch, const inquiry *any, index_question qu
       fail(HILO_INVALID, "%s", describe(&which, taint, arguments));
     }
   }
-  // A distribution masks a category that is out of range, with a density of zero.
+  // A categorical distribution gives -inf for a category out of range, so no taint reaches the
+  // result.
   if (finite_count || !answers[ANY_TAINT]) return;
   fail(HILO_INVALID, "the log density is not finite at any start, and this is the likely cause: %s",
        describe(&which, answers[ANY_TAINT], arguments));
@@ -145,7 +147,7 @@ void check_program_indices(arena *owner, hilo_device *device, const hilo_module 
   hilo_signature *names = NULL;
   fail_if(hilo_module_signature(module, NULL, &names));
   arena_defer(owner, release_signature, names);
-  inquiry q = {device, module, NULL, names, .varying_count = varying_count};
+  index_query q = {device, module, NULL, names, .varying_count = varying_count};
   q = ask(owner, q, ANY_BAD_INDEX);
   if (!has_bad_index(&q, arguments)) return;
   q = ask(owner, q, WHICH_BAD_INDEX);

@@ -16,7 +16,7 @@ const index_check *prepare_index_check(arena *owner, hilo_device *device, const 
 void check_model_indices(arena *owner, const index_check *check, const hilo_tensor *start,
                          hilo_tensor *const *data);
 
-// Whether the position has any bearing on the indices, so that others are worth checking.
+// Whether any index depends on the position, so that more positions are worth checking.
 bool indices_vary(const index_check *check);
 
 // For one run of any program, whose first `varying_count` arguments are not data.

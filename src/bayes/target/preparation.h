@@ -5,14 +5,16 @@
 #include "bayes/target/target.h"
 #include "hilo/executable.h"
 
-// A program that computes about `work` elements, for `device` or the evaluator. `owner` holds it.
+// Compiles a program for `device`, or for the evaluator if its evaluator_work() is small. `owner`
+// holds it.
 hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
                                       double work);
 
 // NULL if the model has no such work. `owner` holds the program.
 hilo_executable *compile_preparation(arena *owner, hilo_device *device, const model *m);
 
-// All that the model's programs take after the position, from the data. `owner` holds what is new.
+// The data, the precomputed values and the factors: what the condensed model takes after the
+// position. `owner` holds what is new.
 hilo_tensor **prepare_inputs(arena *owner, hilo_executable *preparation, const model *m,
                              hilo_tensor *const *data);
 

@@ -1,10 +1,11 @@
 // Where taint arises: the ops that read or write at an index.
 #include "check/indices/tracker.h"
+#include "rewrite/replace.h"
 
-// An op's start indices, each of which has a component for some axes of the operand.
+// An op's start indices. In a[g, h], each start has two components.
 typedef struct starts {
-  ir_value *taint;  // of each start: that of its components, or else what they give if they are bad
-  ir_value *is_bad;                  // NULL if there are no components
+  ir_value *taint;   // of each start: the name of a bad component, or else the components' own
+  ir_value *is_bad;  // NULL if there are no components
   ir_value *clamped[HILO_MAX_RANK];  // each component, as an i64
   int count;
 } starts;
@@ -55,7 +56,7 @@ static void add_component(tracker *t, starts *s, index_site site, ir_value *indi
   ir_builder *b = t->b;
   int64_t last = site.size - site.width;
   indices = emit_convert(b, indices, HILO_I64);
-  scalar most = {.i = last + lead_of(t->sites, site.op, s->count)};
+  scalar most = {.i = last + overrun_of(t->sites, site.op, s->count)};
   ir_value *is_bad = emit_compare(b, COMPARE_GT, indices, emit_splat(b, indices->type, most));
   if (!drops_negative_indices(site.op)) {
     is_bad = emit_binary(b, OP_OR, is_bad,
@@ -64,7 +65,7 @@ static void add_component(tracker *t, starts *s, index_site site, ir_value *indi
   if (site.op->code == OP_SCATTER) is_bad = without_sentinels(t, site.indices, is_bad);
   s->is_bad = s->is_bad ? emit_binary(b, OP_OR, s->is_bad, is_bad) : is_bad;
   s->clamped[s->count++] = clamp(b, indices, 0, last);
-  if (is_checked(site.op) && t->question == ANY_BAD_INDEX) {
+  if (is_checked(site.op) && !t->has_taints) {
     dims axes = dims_range(0, is_bad->type->rank);
     if (axes.count) is_bad = emit_reduce(b, OP_OR, is_bad, axes);
     t->found = emit_binary(b, OP_OR, t->found, is_bad);
@@ -100,12 +101,11 @@ static starts vector_starts(tracker *t, const ir_op *op, const ir_value *indices
   ir_builder *b = t->b;
   indexing g = indexing_of(op);
   dims sizes = value_dims(op->operands[0]), shape = value_dims(slices);
-  dims windowed = dims_others(dims_join(g.collapsed_axes, g.operand_batching), sizes.count);
+  dims widths = slice_sizes_of(op);
   starts s = {0};
   for (int k = 0; k < g.index_map.count; k++) {
-    int place = dims_find(windowed, g.index_map.at[k]);
     index_site site = {op, indices, .size = sizes.at[g.index_map.at[k]],
-                       .width = place < 0 ? 1 : shape.at[g.window_axes.at[place]]};
+                       .width = widths.at[g.index_map.at[k]]};
     add_component(t, &s, site, component_of(b, copy_of(t, indices), g.index_vector_axis, k),
                   component_of(b, taint_of(t, indices), g.index_vector_axis, k));
   }
@@ -120,7 +120,7 @@ static ir_value *read_taint(const tracker *t, const ir_op *op) {
   if (!taint_of(t, op->operands[0])) return NULL;
   ir_value *operands[1 + HILO_MAX_RANK] = {taint_of(t, op->operands[0])};
   for (int i = 1; i < op->operand_count; i++) operands[i] = copy_of(t, op->operands[i]);
-  return emit_like(t->b, op, operands, NULL);
+  return append_like(t->b, op, operands, HILO_U64);
 }
 
 // An update at a bad start is harmless where it writes back what is there.
@@ -128,7 +128,7 @@ static ir_value *update_taint(tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   const ir_value *x = op->operands[0], *update = op->operands[1];
   starts s = scalar_starts(t, op, 2, update);
-  if (t->question == ANY_BAD_INDEX) return NULL;
+  if (!t->has_taints) return NULL;
   dims shape = value_dims(update);
   ir_value *taint = worse_taint(b, whole_taint(t, update), spread_taint(b, s.taint, shape));
   if (s.is_bad) {
@@ -151,23 +151,19 @@ static ir_value *clamped_indices(ir_builder *b, starts *s, const ir_value *indic
   return emit_concatenate(b, s->clamped, s->count, axis);
 }
 
-// What a scatter's updates would meet in `x`, at indices that are in range.
-static ir_value *gather_targets(ir_builder *b, const ir_op *scatter, ir_value *x,
-                                ir_value *indices) {
-  indexing g = indexing_of(scatter);
-  return emit_gather_along(b, x, indices, &g, slice_sizes_of(scatter));
-}
-
 // A write that is dropped is harmless where it would have changed nothing: it adds zero, say, or
-// writes back what it read at the same index. NaN is what a masked zero becomes in a gradient.
+// writes back what it read at the same index. So is a NaN, which in a gradient is often a masked 0
+// times an infinity.
 static ir_value *would_change(const tracker *t, const ir_op *op, int result, ir_value *clamped) {
   ir_builder *b = t->b;
   ir_value *update = copy_of(t, op->operands[op->result_count + 1 + result]);
+  indexing g = indexing_of(op);
   ir_opcode combiner = combiner_of(op->regions[0]);
   if (defined_by(op->regions[0]->results[result], OP_SUBTRACT)) combiner = OP_ADD;
-  ir_value *neutral = combiner == OP_UNKNOWN
-                          ? gather_targets(b, op, copy_of(t, op->operands[result]), clamped)
-                          : emit_splat(b, update->type, identity_of(combiner, update->type->dtype));
+  ir_value *neutral =
+      combiner == OP_UNKNOWN
+          ? emit_gather_along(b, copy_of(t, op->operands[result]), clamped, &g, slice_sizes_of(op))
+          : emit_splat(b, update->type, identity_of(combiner, update->type->dtype));
   return emit_binary(b, OP_AND, emit_compare(b, COMPARE_NE, update, neutral),
                      emit_compare(b, COMPARE_EQ, update, update));
 }
@@ -178,15 +174,16 @@ static ir_block *emit_overwrite(ir_builder *b) {
   return ir_end_block(b, &region->arguments[1], 1);
 }
 
-// A write that is dropped taints the nearest element. A loop's later trips may overwrite that one,
-// so there it taints the first too, which groups that count from 1 never write.
+// A dropped write has no element to taint, so it taints the nearest one. In a loop, a later trip
+// may overwrite that. So there it also taints element 0, which groups that count from 1 never
+// write.
 static void track_scatter(tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   int count = op->result_count;
   const ir_value *indices = op->operands[count];
   ir_value *const *updates = op->operands + count + 1;
   starts s = vector_starts(t, op, indices, updates[0]);
-  if (t->question == ANY_BAD_INDEX || !op->results[0]->type->count) return;
+  if (!t->has_taints || !op->results[0]->type->count) return;
   indexing g = indexing_of(op);
   ir_value *written = NULL, *taint = NULL;
   for (int i = 0; i < count; i++) {

@@ -6,15 +6,15 @@
 #include "evaluate/evaluate.h"
 #include "ir/signature.h"
 
-typedef struct trial {
+typedef struct check_request {
   const hilo_module *module;
   const char *entry;
   hilo_tensor *const *arguments;
   size_t count;
-} trial;
+} check_request;
 
-static void try_indices(arena *scratch, void *state) {
-  const trial *t = state;
+static void check_indices(arena *scratch, void *state) {
+  const check_request *t = state;
   index_program program = build_index_program(scratch, t->module, t->entry, 0, WHICH_BAD_INDEX);
   if (!program.module) return;
   const ir_function *entry = module_entry(program.module, NULL);
@@ -41,5 +41,5 @@ hilo_status *hilo_module_check_indices(const hilo_module *module, const char *en
                                        hilo_tensor *const *arguments, size_t argument_count) {
   REQUIRE_ARGUMENT(module);
   if (argument_count) REQUIRE_ARGUMENT(arguments);
-  return attempt(try_indices, &(trial){module, entry, arguments, argument_count});
+  return attempt(check_indices, &(check_request){module, entry, arguments, argument_count});
 }

@@ -1,13 +1,21 @@
-// Finding indices that are out of range and that matter.
+// Finding indices that are out of range and that affect a result, by dynamic taint analysis.
 //
 // StableHLO clamps such an index, or drops the write. That is harmless if the program masks what it
-// read, so this tracks taint: a copy of the program computes, beside each element, which bad index
-// it depends on. A select takes the taint of the side that it chooses, and a product with zero has
-// none. An index matters if its taint reaches a result.
+// read. So this builds a copy of the program that computes, beside each element, its *taint*: which
+// bad index it depends on, if any. An index is an error if its taint reaches a result.
+//
+//   %x = gather %a, %g                 %x = gather %a, %g
+//                                      %bad = or (compare LT, %g, 0), (compare GT, %g, 2)
+//                               =>     %x_taint = select %bad, (a name for each of %g), 0
+//   %y = select %known, %x, 0          %y_taint = select %known, %x_taint, 0
+//   return %y                          return reduce maximum %y_taint
 //
 // The first arguments of the program vary, as a model's position does, and the others are data. One
-// run stands for all values of the former: where they choose a branch, an index that comes from
-// data alone counts in every branch.
+// run must stand for all positions. So if the position chooses a branch, a bad index in the data
+// counts in every branch.
+//
+// sites.c marks the ops to check. program.c copies the program, with the rules of accesses.c, where
+// taint arises, and of taint.c, where it spreads. describe.c words the error.
 #ifndef HILO_CHECK_INDICES_INDICES_H
 #define HILO_CHECK_INDICES_INDICES_H
 
@@ -18,12 +26,13 @@
 #include "hilo/module.h"
 
 typedef enum index_question {
-  // One bool: is any index out of range? It computes only what the indices depend on.
+  // Is any index out of range? The program returns one bool. It tracks no taint and computes only
+  // what the indices depend on, so it is the cheap one to try first.
   ANY_BAD_INDEX,
-  // The results below.
+  // Which one matters? The program returns the results below.
   WHICH_BAD_INDEX,
-  // The same, of a function that returns a density and then values to record. These may hold what
-  // the density masks.
+  // The same, for a function that returns a log density and then values to record. Those values may
+  // include rows that the density masks.
   WHICH_BAD_INDEX_OF_MODEL,
 } index_question;
 
@@ -37,7 +46,7 @@ enum {
 typedef struct index_program {
   // Takes the arguments of the entry. NULL if the answer is no for all arguments.
   const hilo_module *module;
-  double work;  // roughly the elements that it computes; infinite if a loop's trips are unknown
+  double work;  // its evaluator_work()
   bool varies;  // whether it reads an argument that varies
   const struct index_sites *sites;
 } index_program;
@@ -46,8 +55,8 @@ typedef struct index_program {
 index_program build_index_program(arena *owner, const hilo_module *module, const char *entry,
                                   int varying_count, index_question question);
 
-// Taints are ordered, and the greater of two is the one to report. All but the first two name an
-// index.
+// Where two taints meet, the greater is kept, as the one to report. Any that is greater than
+// TAINT_VARIES names a bad index.
 #define TAINT_NONE ((uint64_t)0)           // the element comes from data alone
 #define TAINT_VARIES ((uint64_t)1)         // it depends on an argument that varies
 #define TAINT_OF_DATA ((uint64_t)1 << 63)  // from here on, the bad index comes from data alone

@@ -6,16 +6,16 @@
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
 
-// A loop in a branch that is not taken may never end, so it is cut short.
+// The check also runs branches that the program would not take. A loop there may never end.
 enum { MOST_UNTAKEN_TRIPS = 10000 };
 
-// What enters or leaves a region: values, then their taints if there are any, then `found`.
+// A loop carries, and a branch returns: its values, then their taints if any, then `found`.
 
 static value_list pack(const tracker *t, ir_value *const *originals, int count) {
   arena *a = t->b->arena;
   value_list all = {0};
   for (int i = 0; i < count; i++) PUSH(a, all, copy_of(t, originals[i]));
-  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+  for (int i = 0; t->has_taints && i < count; i++) {
     PUSH(a, all, whole_taint(t, originals[i]));
   }
   PUSH(a, all, t->found);
@@ -24,14 +24,10 @@ static value_list pack(const tracker *t, ir_value *const *originals, int count) 
 
 static void unpack(tracker *t, ir_value *const *all, ir_value *const *originals, int count) {
   for (int i = 0; i < count; i++) t->copies[originals[i]->id] = *all++;
-  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+  for (int i = 0; t->has_taints && i < count; i++) {
     t->taints[originals[i]->id] = *all++;
   }
   t->found = *all;
-}
-
-static ir_block *begin_block_like(ir_builder *b, ir_value *const *values, int count) {
-  return ir_begin_block(b, ir_types_of(b->arena, values, count), count);
 }
 
 static ir_value **copies_of(const tracker *t, ir_value *const *originals, int count) {
@@ -46,7 +42,8 @@ static void copy_op(tracker *t, const ir_op *op) {
   ir_block **regions = NEW_ARRAY(b->arena, ir_block *, op->region_count);
   for (int r = 0; r < op->region_count; r++) {
     const ir_block *region = op->regions[r];
-    regions[r] = begin_block_like(b, region->arguments, region->argument_count);
+    regions[r] = ir_begin_block(b, ir_types_of(b->arena, region->arguments, region->argument_count),
+                                region->argument_count);
     for (int i = 0; i < region->argument_count; i++) {
       t->copies[region->arguments[i]->id] = regions[r]->arguments[i];
     }
@@ -72,8 +69,8 @@ static ir_value *track_condition(tracker *t, const ir_op *loop, ir_value *const 
   return taint_of(t, condition->results[0]);
 }
 
-// A region cannot hand on more than the loop's own test, so the condition is tracked in the body
-// and after the loop. Its taint decides the number of trips, and so joins that of each result.
+// A loop's condition can return only its bool, so it is tracked again in the body and after the
+// loop. It decides the number of trips, so its taint is added to that of each result.
 static void track_loop(tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   int count = op->operand_count;
@@ -107,7 +104,7 @@ static void track_loop(tracker *t, const ir_op *op) {
   unpack(t, carries, op->results, count);
   if (loop_trip_count(op) >= 0) return;
   decision = worse_taint(b, carries[decided], track_condition(t, op, carries));
-  for (int i = 0; t->question == WHICH_BAD_INDEX && i < count; i++) {
+  for (int i = 0; t->has_taints && i < count; i++) {
     ir_value **taint = &t->taints[op->results[i]->id];
     *taint = worse_taint(b, *taint, spread_taint(b, decision, value_dims(*taint)));
   }
@@ -132,11 +129,12 @@ static ir_value **track_branch(tracker *t, const ir_block *branch, ir_value *run
   return emit_branches(b, OP_CASE, index, (ir_block *[]){skipping, running}, 2);
 }
 
-// Every branch runs, unless the choice is known to come from data alone. The results are selected.
+// Runs every branch and selects among their results. If taints show that the choice comes from data
+// alone, only the chosen branch runs.
 static void track_branches(tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   int count = op->result_count, last = op->region_count - 1;
-  bool has_taints = t->question == WHICH_BAD_INDEX;
+  bool has_taints = t->has_taints;
   ir_value *index = emit_convert(b, copy_of(t, op->operands[0]), HILO_U32);
   index = emit_binary(b, OP_MINIMUM, index, emit_full(b, index->type, last));
   ir_value *choice = whole_taint(t, op->operands[0]);
@@ -203,8 +201,7 @@ static void track_function(hilo_module *module, index_sites *sites, index_questi
                         body->argument_count);
   int value_count = sites->function->value_count;
   bool has_taints = question != ANY_BAD_INDEX;
-  tracker t = {&b, sites, has_taints ? WHICH_BAD_INDEX : ANY_BAD_INDEX,
-               NEW_ARRAY(a, ir_value *, value_count),
+  tracker t = {&b, sites, has_taints, NEW_ARRAY(a, ir_value *, value_count),
                .taints = NEW_ARRAY(a, ir_value *, value_count)};
   t.found = emit_full(&b, type_tensor(a, has_taints ? HILO_U64 : HILO_BOOL, NO_DIMS), 0);
   for (int i = 0; i < body->argument_count; i++) {
@@ -215,7 +212,7 @@ static void track_function(hilo_module *module, index_sites *sites, index_questi
     }
   }
   track_block(&t, body);
-  if (question == WHICH_BAD_INDEX_OF_MODEL && body->result_count > 1) clear_masked_records(&t);
+  if (question == WHICH_BAD_INDEX_OF_MODEL && body->result_count > 1) untaint_masked_rows(&t);
   if (has_taints) {
     return_taints(&t, body);
   } else {
@@ -232,7 +229,7 @@ index_program build_index_program(arena *owner, const hilo_module *module, const
   hilo_module *tracking = module_new(owner, marked);
   index_sites *sites = NEW(owner, index_sites);
   *sites = (index_sites){module_entry(marked, function->name), .varying_count = varying_count};
-  find_leads(owner, sites);
+  find_overruns(owner, sites);
   track_function(tracking, sites, question);
   index_program program = {simplify(owner, remove_dead_code(owner, tracking)), .sites = sites};
   function = module_entry(program.module, NULL);

@@ -1,4 +1,7 @@
-// Telling the ops that may not go out of range from those that mean to.
+// Marking the ops whose indices must be in range. That is all of those that take indices, unless
+// the user gave a mode such as "clip", or JAX's own code counts on the clamp or the drop.
+//
+// Marking inlines the calls itself, since a call's name and attributes tell what its ops mean.
 #include "check/indices/sites.h"
 
 #include <string.h>
@@ -6,6 +9,7 @@
 #include "ir/emit.h"
 #include "ir/range_guard.h"
 #include "rewrite/induction.h"
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/legalize/legalize.h"
 #include "transform/passes.h"
@@ -86,7 +90,7 @@ static bool is_named(const ir_function *function, const char *name) {
   return strncmp(function->name, name, strlen(name)) == 0;
 }
 
-// jnp.take() and jnp.take_along_axis() fill by default, so one that does not was told not to.
+// jnp.take() and jnp.take_along_axis() fill by default. One that does not was given another mode.
 static bool takes_without_filling(const ir_function *function) {
   if (!is_named(function, "_take") && !is_named(function, "take_along_axis")) return false;
   FOR_EACH_OP (op, function->body) {
@@ -122,8 +126,8 @@ static bool counts_as_jax_does(const ir_op *op) {
          value_is_splat(before_views(op->operands[2]), &(scalar){0});
 }
 
-// segment_sum() and its kin do not count a negative index from the end, so that it can mark
-// padding. A lone index is no sign of that, since JAX counts x.at[-5] from the end while it traces.
+// segment_sum() and the like do not count a negative index from the end, so that it can mark
+// padding. A single index that was not wrapped proves nothing: JAX wraps x.at[-5] while it traces.
 static bool may_be_padded(const ir_op *scatter) {
   const ir_value *indices = scatter->operands[scatter->result_count];
   return !was_wrapped(indices) &&
@@ -131,14 +135,14 @@ static bool may_be_padded(const ir_op *scatter) {
 }
 
 // What the calls around an op say about it.
-typedef struct context {
-  enum { UNNOTED, MEANT, PROMISED } mode;  // whether an index may be out of range
-  const ir_location *location;             // the innermost with a frame of the user's, or NULL
-} context;
+typedef struct call_context {
+  enum { NO_MODE, MAY_LEAVE_RANGE, PROMISED_IN_RANGE } mode;
+  const ir_location *location;  // the innermost with a frame of the user's, or NULL
+} call_context;
 
 typedef struct marker {
   const hilo_module *module;
-  context context;
+  call_context context;
   bool has_sites;
 } marker;
 
@@ -147,14 +151,15 @@ static const char *note_of(const ir_op *op, const char *name) {
 }
 
 // The Python package notes on an op, or on a call around it, the mode that the user wrote.
-static context context_of(context outer, const ir_op *op) {
+static call_context context_of(call_context outer, const ir_op *op) {
   const char *mode = note_of(op, "hilo_index_mode");
-  if (mode) outer.mode = strcmp(mode, "promise_in_bounds") != 0 ? MEANT : PROMISED;
+  if (mode)
+    outer.mode = strcmp(mode, "promise_in_bounds") != 0 ? MAY_LEAVE_RANGE : PROMISED_IN_RANGE;
   if (user_frame(op->location)) outer.location = op->location;
   return outer;
 }
 
-// A builder whose ops are not marked in their turn. `location` may be NULL.
+// A builder whose ops bypass mark_op(). `location` may be NULL.
 static ir_builder plain_builder(const ir_builder *b, const ir_location *location) {
   ir_builder plain = *b;
   plain.rewrite = NULL;
@@ -167,8 +172,7 @@ static bool append_with(ir_builder *b, const ir_op *op, ir_attr mark, const ir_l
   ir_builder plain = plain_builder(b, location);
   ir_draft draft = ir_draft_of(b->arena, op);
   draft.attrs = attrs_with(b->arena, op->attrs, mark);
-  ir_value **results = ir_append(&plain, &draft);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_by(&plain, &draft, out_results);
   return true;
 }
 
@@ -227,8 +231,8 @@ static bool mark_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   marker *m = b->state;
   const ir_function *callee = module_callee(m->module, op);
   if (callee) {
-    context outer = m->context;
-    if (outer.mode == UNNOTED && takes_without_filling(callee)) m->context.mode = MEANT;
+    call_context outer = m->context;
+    if (outer.mode == NO_MODE && takes_without_filling(callee)) m->context.mode = MAY_LEAVE_RANGE;
     m->context = context_of(m->context, op);
     ir_value **arguments = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
     if (op->operand_count == 1 && is_named(callee, "_one_hot")) {
@@ -239,12 +243,13 @@ static bool mark_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     m->context = outer;
     return true;
   }
-  context here = context_of(m->context, op);
+  call_context here = context_of(m->context, op);
   const ir_op *filled = filled_gather(b->original);
-  if (filled && (is_default_fill(op->operands[2]) || context_of(here, filled).mode == PROMISED)) {
+  if (filled &&
+      (is_default_fill(op->operands[2]) || context_of(here, filled).mode == PROMISED_IN_RANGE)) {
     return append_with(b, op, attr_bool(RANGE_GUARD, true), NULL, out_results);
   }
-  // Under vmap() no branch is left to tell a switch by, so the Python package notes a clamp.
+  // vmap() turns a switch into selects, so the Python package marks its clamp with an attribute.
   if (op->code == OP_CLAMP && note_of(op, "hilo_switch")) {
     return (out_results[0] = checked_switch(b, op, here.location));
   }
@@ -253,16 +258,16 @@ static bool mark_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     if (index) op->operands[0] = index;  // the op is new, and in no block yet
   }
   if (!takes_indices(op)) return false;
-  if (here.mode == MEANT || counts_as_jax_does(op)) return false;
+  if (here.mode == MAY_LEAVE_RANGE || counts_as_jax_does(op)) return false;
   m->has_sites = true;
   // JAX batches a dynamic_update_slice as a scatter, and clamps its indices first.
   ir_op site = *op;
   site.operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
   ir_value **indices = &site.operands[op->result_count];
-  if (op->code == OP_SCATTER && here.mode == PROMISED && defined_by(*indices, OP_CLAMP)) {
+  if (op->code == OP_SCATTER && here.mode == PROMISED_IN_RANGE && defined_by(*indices, OP_CLAMP)) {
     *indices = (*indices)->op->operands[1];
   }
-  if (op->code == OP_SCATTER && here.mode == UNNOTED && may_be_padded(op)) {
+  if (op->code == OP_SCATTER && here.mode == NO_MODE && may_be_padded(op)) {
     site.attrs = attrs_with(b->arena, op->attrs, attr_bool(kDropsNegative, true));
   }
   return append_with(b, &site, attr_string(kChecked, op->name), here.location, out_results);

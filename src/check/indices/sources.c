@@ -1,4 +1,4 @@
-// The values that a value is computed from, through loops and branches.
+// The backward slice of a value, through loops and branches. It leaves out a loop's condition.
 #include "check/indices/sites.h"
 
 typedef struct search {

@@ -1,8 +1,11 @@
-// How taint passes through the ops that take no indices.
+// How taint spreads through the ops that take no indices. By default, an element gets the worst
+// taint of those that it is computed from. The other rules are the ways in which models mask a
+// value.
 #include <math.h>
 
 #include "base/integers.h"
 #include "check/indices/tracker.h"
+#include "rewrite/replace.h"
 #include "transform/linalg/routines.h"
 
 ir_value *uniform_taint(ir_builder *b, dims shape, uint64_t taint) {
@@ -43,19 +46,6 @@ ir_value *masked_taint(ir_builder *b, ir_value *x, ir_value *mask) {
   return emit_select(b, passes, worse_taint(b, x, mask), mask);
 }
 
-ir_value *emit_like(ir_builder *b, const ir_op *op, ir_value *const *operands, ir_block *region) {
-  const ir_type *type = type_with_shape(b->arena, operands[0]->type, value_dims(op->results[0]));
-  ir_draft draft = {.code = op->code,
-                    .operands = operands,
-                    .operand_count = op->operand_count,
-                    .regions = &region,
-                    .region_count = region != NULL,
-                    .attrs = attrs_without(b->arena, op->attrs, "algorithm"),
-                    .result_types = &type,
-                    .result_count = 1};
-  return ir_append(b, &draft)[0];
-}
-
 static ir_value *worst_operand(const tracker *t, const ir_op *op, int first, int end) {
   ir_value *worst = NULL;
   for (int i = first; i < end; i++) worst = worse_taint(t->b, worst, taint_of(t, op->operands[i]));
@@ -66,7 +56,8 @@ ir_value *without_indices(ir_builder *b, ir_value *x) {
   return emit_binary(b, OP_MINIMUM, x, uniform_taint(b, value_dims(x), TAINT_VARIES));
 }
 
-// The choice does not matter between sides that are equal, such as the zeros of a masked gradient.
+// A select has the taint of the side that it chooses, and of its condition. But where both sides
+// are equal, as the zeros of a masked gradient are, a bad index in the condition has no effect.
 static ir_value *select_taint(const tracker *t, const ir_op *op) {
   if (is_range_guard(op)) return worst_operand(t, op, 0, 2);
   ir_builder *b = t->b;
@@ -80,8 +71,8 @@ static ir_value *select_taint(const tracker *t, const ir_op *op) {
                      emit_binary(b, OP_MINIMUM, taint, either), taint);
 }
 
-// Where a term is a mask for logits. One such as -inf or -1e30 always is. One such as -1e9 could be
-// data, and is a mask only beside zeros.
+// Where adding x masks a logit. -inf and -1e30 always do. -1e9 could be ordinary data, so it counts
+// only in an array that also holds zeros, as an attention mask does.
 static ir_value *is_log_of_zero(ir_builder *b, ir_value *x) {
   ir_value *has_zero = emit_compare(b, COMPARE_EQ, x, emit_full(b, x->type, 0));
   if (x->type->rank) has_zero = emit_reduce(b, OP_OR, has_zero, dims_range(0, x->type->rank));
@@ -90,7 +81,7 @@ static ir_value *is_log_of_zero(ir_builder *b, ir_value *x) {
   return emit_compare(b, COMPARE_LE, x, emit_broadcast(b, most, value_dims(x), NO_DIMS));
 }
 
-// Where operand `k` of a binary op leaves the other no effect; or NULL.
+// Where operand `k` of a binary op decides the result alone, as 0 does in a product; or NULL.
 static ir_value *absorbs(const tracker *t, const ir_op *op, int k) {
   ir_builder *b = t->b;
   ir_value *x = copy_of(t, op->operands[k]);
@@ -119,8 +110,8 @@ static ir_value *difference_taint(const tracker *t, const ir_op *op, ir_value *t
   return emit_select(b, cancels, without_indices(b, taint), taint);
 }
 
-// A float that varies and is exactly zero, as a masked softmax gives, is taken to stay so. A truth
-// value that varies is not.
+// A float that is exactly zero, as a masked softmax gives, is taken to be zero at every position,
+// even if it varies. A boolean that varies may change, so it is only a masked_taint().
 static ir_value *elementwise_taint(const tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   ir_value *taint = worst_operand(t, op, 0, op->operand_count);
@@ -152,7 +143,7 @@ bool moves_elements(const ir_op *op) { return opcode_is(op->code, MOVES) && !tak
 static ir_value *moved_taint(const tracker *t, const ir_op *op) {
   ir_value **taints = NEW_ARRAY(t->b->arena, ir_value *, op->operand_count);
   for (int i = 0; i < op->operand_count; i++) taints[i] = whole_taint(t, op->operands[i]);
-  return emit_like(t->b, op, taints, NULL);
+  return append_like(t->b, op, taints, HILO_U64);
 }
 
 static ir_value *reduced_taint(const tracker *t, const ir_op *op) {
@@ -174,12 +165,14 @@ static ir_value *sorted_taint(const tracker *t, const ir_op *op) {
   return emit_broadcast(t->b, rows, shape, dims_others(axis, shape.count));
 }
 
-// The same contraction, of zeros and ones, counts for each result the terms in which one factor has
-// a bad index and the other is not zero.
+// An element is tainted if, in one of its products, one factor has a bad index and the other is not
+// zero. The same contraction counts those products, when it is given zeros and ones.
 static ir_value *contracted_taint(const tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   dims shape = value_dims(op->results[0]);
   ir_value *is_bad[2], *counts[2], *taint = NULL;
+  ir_op plain = *op;
+  plain.attrs = attrs_without(b->arena, op->attrs, "algorithm");
   for (int k = 0; k < 2; k++) {
     ir_value *x = copy_of(t, op->operands[k]);
     is_bad[k] = compare_taint(b, COMPARE_GT, whole_taint(t, op->operands[k]), TAINT_VARIES);
@@ -191,14 +184,14 @@ static ir_value *contracted_taint(const tracker *t, const ir_op *op) {
     if (!worst) continue;
     ir_value *factors[] = {counts[0], counts[1]};
     factors[k] = emit_convert(b, is_bad[k], HILO_F32);
-    ir_value *terms = emit_like(b, op, factors, NULL);
+    ir_value *terms = append_like(b, &plain, factors, HILO_F32);
     ir_value *is_hit = emit_compare(b, COMPARE_GT, terms, emit_full(b, terms->type, 0));
     taint = worse_taint(b, taint, emit_select(b, is_hit, worst, without_indices(b, worst)));
   }
   return taint;
 }
 
-// How many leading axes count separate problems.
+// How many leading axes are batch axes.
 static int batch_rank(const ir_op *op) {
   int rank = op->operands[0]->type->rank;
   switch (op->code) {

@@ -1,4 +1,5 @@
-// What the rules of taint share. A taint has its value's shape, and is u64; NULL is all TAINT_NONE.
+// What the rules of taint share. A taint is a u64 tensor of its value's shape. NULL stands for one
+// that is TAINT_NONE everywhere.
 #ifndef HILO_CHECK_INDICES_TRACKER_H
 #define HILO_CHECK_INDICES_TRACKER_H
 
@@ -8,9 +9,9 @@
 typedef struct tracker {
   ir_builder *b;
   index_sites *sites;
-  index_question question;      // ANY_BAD_INDEX needs no taints, so all stay NULL
+  bool has_taints;              // false for ANY_BAD_INDEX, where all taints stay NULL
   ir_value **copies, **taints;  // by the id of the original
-  ir_value *found;              // a scalar: that question's answer so far, or else ANY_TAINT
+  ir_value *found;              // a scalar: ANY_TAINT so far; or without taints, a bool
   ir_value *is_taken;  // a scalar: whether the program itself would run this block; NULL if sure
 } tracker;
 
@@ -24,7 +25,7 @@ ir_value *uniform_taint(ir_builder *b, dims shape, uint64_t taint);
 // The taint of `x`, and never NULL.
 ir_value *whole_taint(const tracker *t, const ir_value *x);
 
-// Only whether each element varies.
+// Forgets the bad indices, and keeps only whether each element varies.
 ir_value *without_indices(ir_builder *b, ir_value *x);
 
 // These take NULL, and may return it.
@@ -33,12 +34,9 @@ ir_value *worst_taint(ir_builder *b, ir_value *x);               // a scalar
 ir_value *spread_taint(ir_builder *b, ir_value *x, dims shape);  // from its leading axes
 ir_value *taint_where(ir_builder *b, ir_value *keeps, ir_value *x);
 
-// What stays of a taint that is masked by something with the taint `mask`. A mask that varies may
-// lift, and then lets through an index that comes from data alone.
+// The taint that is left when x is masked out by a value with the taint `mask`. A mask that varies
+// may let x through at another position, so it does not hide a bad index that comes from data.
 ir_value *masked_taint(ir_builder *b, ir_value *x, ir_value *mask);
-
-// Appends `op` on other operands, with the result type that has their element type.
-ir_value *emit_like(ir_builder *b, const ir_op *op, ir_value *const *operands, ir_block *region);
 
 // Whether each element of the result is an element of an operand, whatever their values.
 bool moves_elements(const ir_op *op);
@@ -51,9 +49,9 @@ ir_value *result_taint(const tracker *t, const ir_op *op, int result);
 // Notes the op's bad indices, and gives its results their taints. False if it takes no indices.
 bool track_access(tracker *t, const ir_op *op);
 
-// records.c
+// recorded_values.c
 
-// Once a model's body is tracked, takes off its recorded values the taints that its density masks.
-void clear_masked_records(tracker *t);
+// After a model's body is tracked: untaints the rows of recorded values that its density masks.
+void untaint_masked_rows(tracker *t);
 
 #endif

@@ -82,7 +82,8 @@ static void estimate(arena *scratch, void *state) {
   r->cost = STEP_COST + estimate_cost(simple);
 }
 
-// 0 for a model that cannot be compiled, which its sampler will explain.
+// The cost of a gradient with the current choice of scalars. It is 0 if the model cannot be
+// compiled, which is for the sampler to report.
 static double cost_as_folded(folding *r) {
   r->cost = 0;
   hilo_status *status = attempt(estimate, r);

@@ -1,9 +1,10 @@
-// Writes that run ahead of a loop's counter.
+// Writes that may overrun an array, because they run ahead of a loop's counter.
 //
 //   for t in range(n): x = x.at[t + 1].set(step(x[t]))
 //
 // If `x` has n elements, the last write falls off the end, and the program counts on that. So it is
-// `t` that must be in range. The loop may have been unrolled.
+// `t` that must be in range, and this write has an allowed overrun of 1. The same holds once the
+// loop is unrolled.
 #include "check/indices/sites.h"
 #include "evaluate/elements.h"
 #include "ir/geometry.h"
@@ -52,7 +53,7 @@ static bool sources_count(const ir_block *block, const bool *is_source) {
   return true;
 }
 
-// Whether `x` is one number that counts, and owes nothing to data, be they arguments or constants.
+// Whether `x` is a scalar that is computed only by such ops, and from no argument.
 static bool is_counter(arena *owner, const ir_function *function, const ir_value *x) {
   if (before_views(x)->type->count != 1) return false;
   arena *scratch = arena_child(owner);
@@ -66,7 +67,7 @@ static bool is_counter(arena *owner, const ir_function *function, const ir_value
 }
 
 // The constant that a component of a scatter's indices adds to a counter; or 0.
-static int64_t find_lead(arena *a, const ir_function *function, const ir_op *op, int component) {
+static int64_t find_overrun(arena *a, const ir_function *function, const ir_op *op, int component) {
   const ir_value *index = before_views(op->operands[op->result_count]);
   int count = indexing_of(op).index_map.count;
   if (count > 1) {
@@ -75,10 +76,10 @@ static int64_t find_lead(arena *a, const ir_function *function, const ir_op *op,
   }
   const ir_op *sum = defined_by(before_wrapping(index), OP_ADD);
   for (int k = 0; sum && k < 2; k++) {
-    wide_int lead;
-    if (value_is_integer(before_views(sum->operands[k]), &lead) && lead > 0 && lead < INT32_MAX &&
-        is_counter(a, function, sum->operands[1 - k])) {
-      return (int64_t)lead;
+    wide_int overrun;
+    if (value_is_integer(before_views(sum->operands[k]), &overrun) && overrun > 0 &&
+        overrun < INT32_MAX && is_counter(a, function, sum->operands[1 - k])) {
+      return (int64_t)overrun;
     }
   }
   return 0;
@@ -88,8 +89,8 @@ static void find_in_block(arena *a, index_sites *sites, const ir_block *block) {
   FOR_EACH_OP (op, block) {
     bool is_write = op->code == OP_SCATTER && is_checked(op);
     for (int k = 0; is_write && k < indexing_of(op).index_map.count; k++) {
-      int64_t lead = find_lead(a, sites->function, op, k);
-      if (lead) PUSH(a, sites->leads, ((index_lead){op, k, lead}));
+      int64_t overrun = find_overrun(a, sites->function, op, k);
+      if (overrun) PUSH(a, sites->overruns, ((allowed_overrun){op, k, overrun}));
     }
     for (int r = 0; r < op->region_count; r++) {
       find_in_block(a, sites, op->regions[r]);
@@ -97,7 +98,7 @@ static void find_in_block(arena *a, index_sites *sites, const ir_block *block) {
   }
 }
 
-void find_leads(arena *a, index_sites *sites) { find_in_block(a, sites, sites->function->body); }
+void find_overruns(arena *a, index_sites *sites) { find_in_block(a, sites, sites->function->body); }
 
 // The calls that led to an op, without the names that JAX's transformations give it; or NULL.
 static const ir_origin *traceback_of(const ir_op *op) {
@@ -107,13 +108,14 @@ static const ir_origin *traceback_of(const ir_op *op) {
                                                                                      : NULL;
 }
 
-// A write's derivatives get its indices from a stored array, so they are known by their traceback.
-int64_t lead_of(const index_sites *sites, const ir_op *op, int component) {
+// In a gradient, the write appears again, but reads its indices from a tape and not from the
+// counter. It is recognized by having the same traceback.
+int64_t overrun_of(const index_sites *sites, const ir_op *op, int component) {
   const ir_origin *traceback = op->code == OP_SCATTER ? traceback_of(op) : NULL;
-  for (int i = 0; i < sites->leads.count; i++) {
-    index_lead write = sites->leads.at[i];
+  for (int i = 0; i < sites->overruns.count; i++) {
+    allowed_overrun write = sites->overruns.at[i];
     bool matches = write.op == op || (traceback && traceback == traceback_of(write.op));
-    if (matches && write.component == component) return write.lead;
+    if (matches && write.component == component) return write.overrun;
   }
   return 0;
 }

@@ -1,4 +1,4 @@
-// Recorded values that hold what the density masks.
+// Recorded values that include rows which the density masks.
 //
 //   mu = a[g]
 //   return sum(where(is_real, log_density(y, mu), 0)), exp(mu), mean(mu)
@@ -44,7 +44,8 @@ static void number_ops(const ir_block *block, uint64_t *hashes) {
   }
 }
 
-// The two traces keep different carries of a loop, so each is numbered by its own first trips.
+// The two traces may keep different carries of a loop, so the loops cannot be compared whole. Each
+// carry is numbered as if the loop were unrolled a few times.
 static void number_loop(const ir_op *loop, uint64_t *hashes) {
   enum { TRIPS = 8 };
   int count = loop->result_count;
@@ -63,8 +64,8 @@ static void number_loop(const ir_op *loop, uint64_t *hashes) {
   }
 }
 
-// What a result must share with a value of the density. For a gather that is only its indices and
-// their range: if the density masks a[g], the same rows of b[g] are padding.
+// A value is masked if the density has one with the same key. A gather's key is only its indices
+// and their range: if the density masks rows of a[g], the same rows of b[g] are padding.
 static uint64_t key_of(const ir_value *x, const uint64_t *hashes) {
   if (!defined_by(x, OP_GATHER) || !is_checked(x->op)) return hashes[x->id];
   dims sizes = dims_take(value_dims(x->op->operands[0]), indexing_of(x->op).index_map);
@@ -72,8 +73,8 @@ static uint64_t key_of(const ir_value *x, const uint64_t *hashes) {
                     (size_t)sizes.count * sizeof(int64_t));
 }
 
-// A scalar: whether an op passes over a bad index of its operand, as mu[:count] may. Rows that the
-// density only leaves out are not masked, for they may be forecasts.
+// A scalar: whether an op such as mu[:count] discards a row with a bad index. That is not masking,
+// since the rows that the density merely leaves out may be recorded as forecasts.
 static ir_value *leaves_out_index(const tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
   ir_value *kept = worse_taint(b, worst_taint(b, taint_of(t, op->results[0])),
@@ -81,8 +82,8 @@ static ir_value *leaves_out_index(const tracker *t, const ir_op *op) {
   return emit_compare(b, COMPARE_GT, worst_taint(b, whole_taint(t, op->operands[0])), kept);
 }
 
-// A reduction within a row, as in a softmax, has a bad index in all of its terms or in none. Where
-// it has one only in some, it keeps the taint that it had.
+// A reduction within one row, as in a softmax, has a bad index in all of its terms or in none. If
+// only some terms have one, it mixes masked rows with real ones, and keeps its original taint.
 static ir_value *mixed_rows(const tracker *before, const ir_op *op, int result) {
   ir_builder *b = before->b;
   ir_value *least = emit_reduce(b, OP_MINIMUM, whole_taint(before, op->operands[0]),
@@ -92,7 +93,7 @@ static ir_value *mixed_rows(const tracker *before, const ir_op *op, int result) 
                      taint_of(before, op->results[result]));
 }
 
-void clear_masked_records(tracker *t) {
+void untaint_masked_rows(tracker *t) {
   ir_builder *b = t->b;
   const ir_function *function = t->sites->function;
   const ir_block *body = function->body;
