@@ -31,7 +31,7 @@ static void emulate_fma(pipeline *p) {
 }
 
 static void plan_entry(pipeline *p) {
-  compiler_of(p)->plan = make_plan(p->arena, pipeline_entry(p));
+  compiler_of(p)->plan = make_plan(p->arena, pipeline_entry(p), 0);
   find_aliases(compiler_of(p)->plan);
 }
 

@@ -1,4 +1,5 @@
 // The rows that targets share, and the runner.
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,6 +103,7 @@ static int find_row(arena *a, const pass_list *rows, const char *name) {
 static const pass *run_rows(pipeline *p, const pass *passes, const char *last) {
   pass_list rows = {0};
   list_rows(p->arena, passes, &rows);
+  assert(rows.at);
   int end = last ? find_row(p->arena, &rows, last) + 1 : rows.count;
   for (int i = p->done ? find_row(p->arena, &rows, p->done) + 1 : 0; i < end; i++) {
     const pass *row = rows.at[i];

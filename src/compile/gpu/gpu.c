@@ -32,7 +32,7 @@ static void unbatch(pipeline *p) {
 
 static void plan_entry(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
-  c->plan = make_gpu_plan(p->arena, pipeline_entry(p), c->block_work);
+  c->plan = make_plan(p->arena, pipeline_entry(p), c->block_work);
   find_aliases(c->plan);
 }
 
@@ -109,7 +109,7 @@ static const pass kElementPasses[] = {
 const plan *plan_element(arena *owner, const hilo_module *module, const char *name) {
   pipeline p = {owner, module, .entry = name};
   run_pipeline(&p, kElementPasses, NULL);
-  return make_gpu_plan(owner, pipeline_entry(&p), INT64_MAX);
+  return make_plan(owner, pipeline_entry(&p), INT64_MAX);
 }
 
 static void begin_compiler(pipeline *p, int64_t block_work) {

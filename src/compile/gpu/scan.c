@@ -3,7 +3,7 @@
 // each part then starts from the total before it. Combining the inits changes nothing, so they
 // serve as the identity. A long sum of floats keeps a compensated total.
 #include "compile/gpu/thread_group.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
 #include "ir/builder.h"

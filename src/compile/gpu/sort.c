@@ -4,7 +4,7 @@
 // index, which makes the sort stable; and whatever a comparator answers, each index stays once.
 #include "compile/gpu/thread_group.h"
 #include "compile/library/keys.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 
 enum { TILE_BITS = 11 };  // a block does all exchanges within a tile of items, between two launches

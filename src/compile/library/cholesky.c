@@ -5,7 +5,7 @@
 
 #include "base/integers.h"
 #include "base/text.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/library/panels.h"
 #include "compile/library/work_split.h"
 #include "compile/lir/indices.h"

@@ -1,6 +1,6 @@
 // Running reductions. Each row goes in order, so vectors and threads take several rows at once.
 #include "base/integers.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/library/work_split.h"
 #include "compile/lir/indices.h"
 #include "compile/math/arithmetic.h"

@@ -1,7 +1,7 @@
 // Calls of LAPACK's routines, which the code imports. The threads share a batch of problems.
 #include "base/integers.h"
 #include "base/text.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/lir/indices.h"
 #include "transform/linalg/fortran.h"
 

@@ -1,7 +1,5 @@
 #include "compile/library/library.h"
 
-#include "compile/library/ops.h"
-
 row_layout rows_of(const ir_op *op) {
   dims shape = value_dims(op->operands[0]);
   int64_t axis = attrs_int(op->attrs, "dimension", -1);

@@ -22,4 +22,27 @@ int64_t library_temporary_bytes(const ir_op *op);
 // other op is refused by name.
 int64_t emit_library_op(const library_call *call);
 
+// Each op's part of the two functions above.
+int64_t sort_temporary_bytes(const ir_op *op);
+int64_t cholesky_temporary_bytes(const ir_op *op);
+int64_t lapack_temporary_bytes(const ir_op *op);
+int64_t emit_sort(const library_call *call);
+int64_t emit_sort_prefix(const library_call *call);
+int64_t emit_cumulate(const library_call *call);
+int64_t emit_cholesky(const library_call *call);
+int64_t emit_triangular_solve(const library_call *call);
+int64_t emit_lapack(const library_call *call);
+
+// The op's first operand as [outer, length, inner], where `length` is that of its "dimension".
+typedef struct row_layout {
+  int64_t outer, length, inner;
+} row_layout;
+
+row_layout rows_of(const ir_op *op);
+
+// The type in which a running reduction keeps the total of result `i`.
+static inline hilo_dtype total_dtype(const ir_op *cumulate, int i) {
+  return cumulate->regions[0]->results[i]->type->dtype;
+}
+
 #endif

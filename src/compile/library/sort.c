@@ -6,7 +6,7 @@
 // pairs until one is left.
 #include "base/integers.h"
 #include "compile/library/keys.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/library/work_split.h"
 #include "compile/lir/indices.h"
 #include "compile/math/arithmetic.h"

@@ -1,6 +1,6 @@
 // The first few elements of a sort, as top-k wants them, by insertion. The results so far are kept
 // sorted while a row is read. Most elements are rejected by one comparison with the last of them.
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/library/work_split.h"
 #include "compile/vector/access.h"
 

@@ -1,7 +1,7 @@
 // Triangular solves. Transposing x a = b puts `a` on the left, so every variant is a x = b on
 // strided views. The columns of x are independent, and are what threads share.
 #include "base/integers.h"
-#include "compile/library/ops.h"
+#include "compile/library/library.h"
 #include "compile/library/panels.h"
 #include "compile/library/work_split.h"
 #include "compile/lir/indices.h"

@@ -14,8 +14,7 @@ static int set_times(block_plan *block, int now) {
   return now;
 }
 
-// `block_work` is 0 for a CPU.
-static plan *plan_function(arena *a, const ir_function *function, int64_t block_work) {
+plan *make_plan(arena *a, const ir_function *function, int64_t block_work) {
   plan *p = NEW(a, plan);
   *p = (plan){.arena = a, .function = function, .for_gpu = block_work > 0};
   p->values = NEW_ARRAY(a, value_plan, function->value_count);
@@ -30,12 +29,6 @@ static plan *plan_function(arena *a, const ir_function *function, int64_t block_
   assign_buffers(p);
   lay_out_workspace(p);
   return p;
-}
-
-plan *make_plan(arena *a, const ir_function *function) { return plan_function(a, function, 0); }
-
-plan *make_gpu_plan(arena *a, const ir_function *function, int64_t block_work) {
-  return plan_function(a, function, block_work);
 }
 
 bool is_short_reduction(const ir_op *op) {

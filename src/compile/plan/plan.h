@@ -161,11 +161,9 @@ typedef struct plan {
   bool for_gpu;
 } plan;
 
-plan *make_plan(arena *a, const ir_function *function);
-
-// For a GPU, where steps are not reordered for grouping and library ops get no temporary buffer.
-// Stages are grouped only after one that has more than `block_work` elements.
-plan *make_gpu_plan(arena *a, const ir_function *function, int64_t block_work);
+// `block_work` is 0 for a CPU. For a GPU, stages are grouped only after one that has more elements
+// than that, steps are not reordered for grouping, and library ops get no temporary buffer.
+plan *make_plan(arena *a, const ir_function *function, int64_t block_work);
 
 // Lists the aliases of an entry's plan, the best first. A run may use any of them together, so long
 // as no argument or result is in two.

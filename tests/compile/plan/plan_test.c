@@ -18,7 +18,7 @@ static plan *plan_text(arena *a, const char *source) {
               source);
   const hilo_module *module = parse_program(a, whole.data);
   module = lower(a, run_passes(a, module, module_entry(module, NULL), NULL));
-  return make_plan(a, module->functions.at[0]);
+  return make_plan(a, module->functions.at[0], 0);
 }
 
 // @main, whose loop of unknown length carries %t and runs `body`, which gives %next.
