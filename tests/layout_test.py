@@ -22,8 +22,8 @@ HOST_ARRAYS = {"ir/dims.h", "ir/dtype.h", "ir/tensor.h"}
 CLIENTS = {
     "draws": HOST_ARRAYS,
     "bayes": HOST_ARRAYS
-    | {"draws/draws.h"}
-    | {"transform/condense/condense.h", "check/indices/indices.h"},
+    | {"transform/condense/condense.h", "check/indices/indices.h"}
+    | {"draws/draws.h", "builder/statements.h", "check/rejection.h"},
     "plugin": {"ir/attribute.h", "ir/custom_call.h"}
     | {
         "transform/collectives/partition.h",

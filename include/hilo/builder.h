@@ -55,6 +55,12 @@ HILO_API bool hilo_builder_ok(const hilo_builder *b);
 // Consumes `status`, and keeps it if it is the first error. NULL does nothing.
 HILO_API void hilo_builder_fail(hilo_builder *b, hilo_status *status);
 
+// For a front end: says where in its source the ops that follow come from, until it is next called.
+// The builder's errors then begin with that place. So do those of compiling, differentiating and
+// checking the module, and it shows in printed text and in profiles. Lines and columns count from
+// 1, and a column may be 0. A NULL file clears the location.
+HILO_API void hilo_builder_set_location(hilo_builder *b, const char *file, int line, int column);
+
 // Adds an argument to @main. `name` is a dotted path such as "layer.0.weight", or NULL. A size may
 // be HILO_DYNAMIC: docs/builder.md lists the functions that then take the array.
 HILO_API hilo_value hilo_argument(hilo_builder *b, const char *name, hilo_dtype dtype,
@@ -114,6 +120,19 @@ HILO_API void hilo_continue(hilo_builder *b);
 HILO_API void hilo_begin_if(hilo_builder *b, hilo_value condition);
 HILO_API void hilo_else(hilo_builder *b);
 HILO_API void hilo_end_if(hilo_builder *b);
+
+// Rejection, as in Stan: a model's way to say that a point has no density
+
+// Marks this run as rejected if any element of `condition` is true. It may stand in any loop or
+// branch. The run goes on, but a `while` makes no more trips, so what it computes means nothing.
+// If a sampler finds no start, it shows the `message` of the first rejection, with its location and
+// with each {} replaced by one of `count` scalars, of which there may be up to 8.
+HILO_API void hilo_reject_if(hilo_builder *b, hilo_value condition, const char *message,
+                             const hilo_value *numbers, size_t count);
+
+// Whether the run has been rejected by this point, as a boolean scalar. A log density should be
+// -infinity if it has; hilo_model_build() sees to that itself.
+HILO_API hilo_value hilo_rejected(hilo_builder *b);
 
 // Callbacks
 
@@ -188,5 +207,43 @@ typedef struct hilo_op_description {
 
 HILO_API void hilo_op(hilo_builder *b, const hilo_op_description *op, hilo_value *out_results,
                       size_t result_count);
+
+// For the macros below. Notes where `function` is about to be called from, and returns `b`. Both
+// strings are borrowed for as long as the builder lives.
+HILO_API hilo_builder *hilo_call_site(hilo_builder *b, const char *function, const char *file,
+                                      int line);
+
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_builder_finish(...) HILO_CALL(hilo_builder_finish, __VA_ARGS__)
+#define hilo_builder_set_location(...) HILO_CALL(hilo_builder_set_location, __VA_ARGS__)
+#define hilo_argument(...) HILO_CALL(hilo_argument, __VA_ARGS__)
+#define hilo_named(...) HILO_CALL(hilo_named, __VA_ARGS__)
+#define hilo_value_dtype(...) HILO_CALL(hilo_value_dtype, __VA_ARGS__)
+#define hilo_value_dims(...) HILO_CALL(hilo_value_dims, __VA_ARGS__)
+#define hilo_value_dim(...) HILO_CALL(hilo_value_dim, __VA_ARGS__)
+#define hilo_declare(...) HILO_CALL(hilo_declare, __VA_ARGS__)
+#define hilo_get(...) HILO_CALL(hilo_get, __VA_ARGS__)
+#define hilo_set(...) HILO_CALL(hilo_set, __VA_ARGS__)
+#define hilo_begin_for(...) HILO_CALL(hilo_begin_for, __VA_ARGS__)
+#define hilo_begin_while(b) HILO_CALL_ON(hilo_begin_while, b)
+#define hilo_do(...) HILO_CALL(hilo_do, __VA_ARGS__)
+#define hilo_end_loop(b) HILO_CALL_ON(hilo_end_loop, b)
+#define hilo_break(b) HILO_CALL_ON(hilo_break, b)
+#define hilo_continue(b) HILO_CALL_ON(hilo_continue, b)
+#define hilo_begin_if(...) HILO_CALL(hilo_begin_if, __VA_ARGS__)
+#define hilo_else(b) HILO_CALL_ON(hilo_else, b)
+#define hilo_end_if(b) HILO_CALL_ON(hilo_end_if, b)
+#define hilo_reject_if(...) HILO_CALL(hilo_reject_if, __VA_ARGS__)
+#define hilo_rejected(b) HILO_CALL_ON(hilo_rejected, b)
+#define hilo_while(...) HILO_CALL(hilo_while, __VA_ARGS__)
+#define hilo_for(...) HILO_CALL(hilo_for, __VA_ARGS__)
+#define hilo_scan(...) HILO_CALL(hilo_scan, __VA_ARGS__)
+#define hilo_if(...) HILO_CALL(hilo_if, __VA_ARGS__)
+#define hilo_case(...) HILO_CALL(hilo_case, __VA_ARGS__)
+#define hilo_call(...) HILO_CALL(hilo_call, __VA_ARGS__)
+#define hilo_call_module(...) HILO_CALL(hilo_call_module, __VA_ARGS__)
+#define hilo_op(...) HILO_CALL(hilo_op, __VA_ARGS__)
+#endif
 
 #endif

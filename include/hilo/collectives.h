@@ -41,4 +41,15 @@ HILO_API hilo_status *hilo_client_join(hilo_client *client, int *out_rank, int *
 // is then rank 0 of 1. Call it on the thread that joined, while no other launches.
 HILO_API void hilo_client_leave(hilo_client *client);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_builder_set_replicas(...) HILO_CALL(hilo_builder_set_replicas, __VA_ARGS__)
+#define hilo_replica_id(b) HILO_CALL_ON(hilo_replica_id, b)
+#define hilo_all_sum(...) HILO_CALL(hilo_all_sum, __VA_ARGS__)
+#define hilo_all_gather(...) HILO_CALL(hilo_all_gather, __VA_ARGS__)
+#define hilo_sum_scatter(...) HILO_CALL(hilo_sum_scatter, __VA_ARGS__)
+#define hilo_all_to_all(...) HILO_CALL(hilo_all_to_all, __VA_ARGS__)
+#define hilo_permute_replicas(...) HILO_CALL(hilo_permute_replicas, __VA_ARGS__)
+#endif
+
 #endif

@@ -66,4 +66,10 @@ HILO_API hilo_distribution hilo_multivariate_normal_cholesky(hilo_value mean, hi
 // Of the lower Cholesky factors of correlation matrices, in the last two axes.
 HILO_API hilo_distribution hilo_lkj_cholesky(hilo_value concentration);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_log_density(...) HILO_CALL(hilo_log_density, __VA_ARGS__)
+#define hilo_random_draw(...) HILO_CALL(hilo_random_draw, __VA_ARGS__)
+#endif
+
 #endif

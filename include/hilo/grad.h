@@ -72,4 +72,15 @@ HILO_API void hilo_custom_vjp(hilo_builder *b, hilo_callback *function, hilo_cal
                               void *state, const hilo_value *arguments, size_t argument_count,
                               hilo_value *out_results, size_t result_count);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_grad(...) HILO_CALL(hilo_grad, __VA_ARGS__)
+#define hilo_value_and_grad(...) HILO_CALL(hilo_value_and_grad, __VA_ARGS__)
+#define hilo_jvp(...) HILO_CALL(hilo_jvp, __VA_ARGS__)
+#define hilo_vjp(...) HILO_CALL(hilo_vjp, __VA_ARGS__)
+#define hilo_stop_gradient(...) HILO_CALL(hilo_stop_gradient, __VA_ARGS__)
+#define hilo_custom_jvp(...) HILO_CALL(hilo_custom_jvp, __VA_ARGS__)
+#define hilo_custom_vjp(...) HILO_CALL(hilo_custom_vjp, __VA_ARGS__)
+#endif
+
 #endif

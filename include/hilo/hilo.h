@@ -17,6 +17,14 @@
 #ifndef HILO_HILO_H
 #define HILO_HILO_H
 
+// Each function that takes a builder is also a macro, so that its errors can begin with the file
+// and line of the call. The function's address can still be taken. To do without the macros, define
+// HILO_NO_CALL_SITES before including this header.
+#ifndef HILO_NO_CALL_SITES
+#define HILO_CALL(f, b, ...) f(hilo_call_site(b, #f, __FILE__, __LINE__), __VA_ARGS__)
+#define HILO_CALL_ON(f, b) f(hilo_call_site(b, #f, __FILE__, __LINE__))
+#endif
+
 #include "hilo/buffer.h"
 #include "hilo/builder.h"
 #include "hilo/bundle.h"

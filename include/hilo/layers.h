@@ -160,4 +160,40 @@ HILO_API hilo_value hilo_multi_head_attention(hilo_builder *b, hilo_weights *w, 
                                               hilo_value x, hilo_value context, int64_t heads,
                                               const hilo_value *mask);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_weights_create(b) HILO_CALL_ON(hilo_weights_create, b)
+#define hilo_weights_nested(...) HILO_CALL(hilo_weights_nested, __VA_ARGS__)
+#define hilo_weights_declare(...) HILO_CALL(hilo_weights_declare, __VA_ARGS__)
+#define hilo_weights_declare_state(...) HILO_CALL(hilo_weights_declare_state, __VA_ARGS__)
+#define hilo_weights_get(...) HILO_CALL(hilo_weights_get, __VA_ARGS__)
+#define hilo_weights_set(...) HILO_CALL(hilo_weights_set, __VA_ARGS__)
+#define hilo_weights_name(...) HILO_CALL(hilo_weights_name, __VA_ARGS__)
+#define hilo_weights_grad(...) HILO_CALL(hilo_weights_grad, __VA_ARGS__)
+#define hilo_weights_initialize(...) HILO_CALL(hilo_weights_initialize, __VA_ARGS__)
+#define hilo_weights_finish(...) HILO_CALL(hilo_weights_finish, __VA_ARGS__)
+#define hilo_sgd(...) HILO_CALL(hilo_sgd, __VA_ARGS__)
+#define hilo_adam(...) HILO_CALL(hilo_adam, __VA_ARGS__)
+#define hilo_relu(...) HILO_CALL(hilo_relu, __VA_ARGS__)
+#define hilo_gelu(...) HILO_CALL(hilo_gelu, __VA_ARGS__)
+#define hilo_softmax(...) HILO_CALL(hilo_softmax, __VA_ARGS__)
+#define hilo_log_softmax(...) HILO_CALL(hilo_log_softmax, __VA_ARGS__)
+#define hilo_one_hot(...) HILO_CALL(hilo_one_hot, __VA_ARGS__)
+#define hilo_cross_entropy(...) HILO_CALL(hilo_cross_entropy, __VA_ARGS__)
+#define hilo_dropout(...) HILO_CALL(hilo_dropout, __VA_ARGS__)
+#define hilo_attention(...) HILO_CALL(hilo_attention, __VA_ARGS__)
+#define hilo_convolve(...) HILO_CALL(hilo_convolve, __VA_ARGS__)
+#define hilo_convolve_transposed(...) HILO_CALL(hilo_convolve_transposed, __VA_ARGS__)
+#define hilo_max_pool(...) HILO_CALL(hilo_max_pool, __VA_ARGS__)
+#define hilo_average_pool(...) HILO_CALL(hilo_average_pool, __VA_ARGS__)
+#define hilo_global_pool(...) HILO_CALL(hilo_global_pool, __VA_ARGS__)
+#define hilo_linear(...) HILO_CALL(hilo_linear, __VA_ARGS__)
+#define hilo_embedding(...) HILO_CALL(hilo_embedding, __VA_ARGS__)
+#define hilo_conv(...) HILO_CALL(hilo_conv, __VA_ARGS__)
+#define hilo_conv_transposed(...) HILO_CALL(hilo_conv_transposed, __VA_ARGS__)
+#define hilo_layer_norm(...) HILO_CALL(hilo_layer_norm, __VA_ARGS__)
+#define hilo_batch_norm(...) HILO_CALL(hilo_batch_norm, __VA_ARGS__)
+#define hilo_multi_head_attention(...) HILO_CALL(hilo_multi_head_attention, __VA_ARGS__)
+#endif
+
 #endif

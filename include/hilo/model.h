@@ -10,8 +10,9 @@
 // Takes a model's statements, while its function runs. Their errors are kept by the builder.
 typedef struct hilo_model hilo_model;
 
-// Makes the statements below, outside any callback of the builder. It is called more than once,
-// and must state the same model each time. Every hilo_argument() that it declares is data.
+// Makes the statements below. It is called more than once, and must state the same model each
+// time. Every hilo_argument() that it declares is data. Where hilo_reject_if() rejects, the log
+// density is -infinity, and all of a predictive draw is missing: NaN, or -1 in a signed integer.
 typedef void hilo_model_function(hilo_builder *b, hilo_model *m, void *state);
 
 // What a module made from a model computes. Parameters are constrained; the position is not.
@@ -49,6 +50,10 @@ HILO_API hilo_constraint hilo_correlation_cholesky(void);
 
 // Statements. Parameters, derived values and observations have names that differ, and are results
 // in the order they were stated.
+//
+// All but parameters may stand in loops and branches, of either form. What is recorded there gains
+// a first axis for each loop, which must be a `for` with constant bounds, and is missing wherever
+// the statement was not reached. Statements in branches may share a name.
 
 // An argument of the model's float type.
 HILO_API hilo_value hilo_model_data(hilo_model *m, const char *name, hilo_dims shape);
@@ -65,7 +70,7 @@ HILO_API hilo_value hilo_model_constrained(hilo_model *m, const char *name, hilo
 HILO_API hilo_value hilo_model_derived(hilo_model *m, const char *name, hilo_value x);
 
 // States that `y` came from `distribution`, and returns it. A predictive program returns and
-// records a new draw of the same shape instead.
+// records a new draw of the same shape instead; if `name` is NULL, it only returns it.
 HILO_API hilo_value hilo_model_observe(hilo_model *m, const char *name, hilo_value y,
                                        hilo_distribution distribution);
 

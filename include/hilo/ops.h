@@ -219,6 +219,33 @@ enum { HILO_LOWER = 0, HILO_UPPER = 1, HILO_TRANSPOSED = 2, HILO_UNIT_DIAGONAL =
 HILO_API hilo_value hilo_triangular_solve(hilo_builder *b, hilo_value a, hilo_value rhs,
                                           unsigned flags);
 
+// Solves a x = rhs for a square `a`, and a matrix `rhs` or a single vector. This and the next three
+// go through hilo_lu(). At a singular matrix, a solution, an inverse and any derivative may hold
+// infinities or NaNs.
+HILO_API hilo_value hilo_solve(hilo_builder *b, hilo_value a, hilo_value rhs);
+HILO_API hilo_value hilo_inverse(hilo_builder *b, hilo_value a);
+HILO_API hilo_value hilo_determinant(hilo_builder *b, hilo_value a);
+
+// The logarithm of the determinant's absolute value, and its sign: -infinity and 0 if it is zero.
+// Here and below, an `out_` pointer may be NULL; and for m by n matrices, k is the lesser size.
+HILO_API hilo_value hilo_log_determinant(hilo_builder *b, hilo_value a, hilo_value *out_sign);
+
+// Returns m indices, as i32: row i of L U is row `order[i]` of `a`. L is m by k, with ones on its
+// diagonal, and U is k by n.
+HILO_API hilo_value hilo_lu(hilo_builder *b, hilo_value a, hilo_value *out_lower,
+                            hilo_value *out_upper);
+
+// Returns R, which is k by n and upper triangular. Q is m by k, and a = Q R. The diagonal of R may
+// have either sign.
+HILO_API hilo_value hilo_qr(hilo_builder *b, hilo_value a, hilo_value *out_q);
+
+// The eigenvalues of (a + a')/2, in ascending order. Column i of the vectors goes with value i.
+// This and hilo_svd() need LAPACK, so `cuda` refuses them.
+HILO_API hilo_value hilo_eigh(hilo_builder *b, hilo_value a, hilo_value *out_vectors);
+
+// The k singular values s, in descending order. U is m by k, Vt is k by n, and a = U diag(s) Vt.
+HILO_API hilo_value hilo_svd(hilo_builder *b, hilo_value a, hilo_value *out_u, hilo_value *out_vt);
+
 // Fourier transforms over the last one, two or three axes, of any length, scaled as NumPy's.
 // `hilo_rfft` takes floats and keeps n/2 + 1 entries of the last axis; `hilo_irfft` undoes it,
 // given the lengths that those axes had.
@@ -226,5 +253,132 @@ HILO_API hilo_value hilo_fft(hilo_builder *b, hilo_value x, int axis_count);
 HILO_API hilo_value hilo_ifft(hilo_builder *b, hilo_value x, int axis_count);
 HILO_API hilo_value hilo_rfft(hilo_builder *b, hilo_value x, int axis_count);
 HILO_API hilo_value hilo_irfft(hilo_builder *b, hilo_value x, hilo_dims lengths);
+
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_scalar(...) HILO_CALL(hilo_scalar, __VA_ARGS__)
+#define hilo_integer(...) HILO_CALL(hilo_integer, __VA_ARGS__)
+#define hilo_constant(...) HILO_CALL(hilo_constant, __VA_ARGS__)
+#define hilo_full(...) HILO_CALL(hilo_full, __VA_ARGS__)
+#define hilo_full_like(...) HILO_CALL(hilo_full_like, __VA_ARGS__)
+#define hilo_size(...) HILO_CALL(hilo_size, __VA_ARGS__)
+#define hilo_iota(...) HILO_CALL(hilo_iota, __VA_ARGS__)
+#define hilo_add(...) HILO_CALL(hilo_add, __VA_ARGS__)
+#define hilo_subtract(...) HILO_CALL(hilo_subtract, __VA_ARGS__)
+#define hilo_multiply(...) HILO_CALL(hilo_multiply, __VA_ARGS__)
+#define hilo_power(...) HILO_CALL(hilo_power, __VA_ARGS__)
+#define hilo_maximum(...) HILO_CALL(hilo_maximum, __VA_ARGS__)
+#define hilo_minimum(...) HILO_CALL(hilo_minimum, __VA_ARGS__)
+#define hilo_atan2(...) HILO_CALL(hilo_atan2, __VA_ARGS__)
+#define hilo_logaddexp(...) HILO_CALL(hilo_logaddexp, __VA_ARGS__)
+#define hilo_complex(...) HILO_CALL(hilo_complex, __VA_ARGS__)
+#define hilo_divide(...) HILO_CALL(hilo_divide, __VA_ARGS__)
+#define hilo_remainder(...) HILO_CALL(hilo_remainder, __VA_ARGS__)
+#define hilo_negate(...) HILO_CALL(hilo_negate, __VA_ARGS__)
+#define hilo_abs(...) HILO_CALL(hilo_abs, __VA_ARGS__)
+#define hilo_sign(...) HILO_CALL(hilo_sign, __VA_ARGS__)
+#define hilo_floor(...) HILO_CALL(hilo_floor, __VA_ARGS__)
+#define hilo_ceil(...) HILO_CALL(hilo_ceil, __VA_ARGS__)
+#define hilo_round(...) HILO_CALL(hilo_round, __VA_ARGS__)
+#define hilo_square(...) HILO_CALL(hilo_square, __VA_ARGS__)
+#define hilo_sqrt(...) HILO_CALL(hilo_sqrt, __VA_ARGS__)
+#define hilo_rsqrt(...) HILO_CALL(hilo_rsqrt, __VA_ARGS__)
+#define hilo_cbrt(...) HILO_CALL(hilo_cbrt, __VA_ARGS__)
+#define hilo_exp(...) HILO_CALL(hilo_exp, __VA_ARGS__)
+#define hilo_exp2(...) HILO_CALL(hilo_exp2, __VA_ARGS__)
+#define hilo_expm1(...) HILO_CALL(hilo_expm1, __VA_ARGS__)
+#define hilo_log(...) HILO_CALL(hilo_log, __VA_ARGS__)
+#define hilo_log2(...) HILO_CALL(hilo_log2, __VA_ARGS__)
+#define hilo_log1p(...) HILO_CALL(hilo_log1p, __VA_ARGS__)
+#define hilo_sigmoid(...) HILO_CALL(hilo_sigmoid, __VA_ARGS__)
+#define hilo_sin(...) HILO_CALL(hilo_sin, __VA_ARGS__)
+#define hilo_cos(...) HILO_CALL(hilo_cos, __VA_ARGS__)
+#define hilo_tan(...) HILO_CALL(hilo_tan, __VA_ARGS__)
+#define hilo_asin(...) HILO_CALL(hilo_asin, __VA_ARGS__)
+#define hilo_acos(...) HILO_CALL(hilo_acos, __VA_ARGS__)
+#define hilo_atan(...) HILO_CALL(hilo_atan, __VA_ARGS__)
+#define hilo_sinh(...) HILO_CALL(hilo_sinh, __VA_ARGS__)
+#define hilo_cosh(...) HILO_CALL(hilo_cosh, __VA_ARGS__)
+#define hilo_tanh(...) HILO_CALL(hilo_tanh, __VA_ARGS__)
+#define hilo_asinh(...) HILO_CALL(hilo_asinh, __VA_ARGS__)
+#define hilo_acosh(...) HILO_CALL(hilo_acosh, __VA_ARGS__)
+#define hilo_atanh(...) HILO_CALL(hilo_atanh, __VA_ARGS__)
+#define hilo_erf(...) HILO_CALL(hilo_erf, __VA_ARGS__)
+#define hilo_erfc(...) HILO_CALL(hilo_erfc, __VA_ARGS__)
+#define hilo_erf_inv(...) HILO_CALL(hilo_erf_inv, __VA_ARGS__)
+#define hilo_lgamma(...) HILO_CALL(hilo_lgamma, __VA_ARGS__)
+#define hilo_digamma(...) HILO_CALL(hilo_digamma, __VA_ARGS__)
+#define hilo_bessel_i0e(...) HILO_CALL(hilo_bessel_i0e, __VA_ARGS__)
+#define hilo_bessel_i1e(...) HILO_CALL(hilo_bessel_i1e, __VA_ARGS__)
+#define hilo_real(...) HILO_CALL(hilo_real, __VA_ARGS__)
+#define hilo_imag(...) HILO_CALL(hilo_imag, __VA_ARGS__)
+#define hilo_conj(...) HILO_CALL(hilo_conj, __VA_ARGS__)
+#define hilo_and(...) HILO_CALL(hilo_and, __VA_ARGS__)
+#define hilo_or(...) HILO_CALL(hilo_or, __VA_ARGS__)
+#define hilo_xor(...) HILO_CALL(hilo_xor, __VA_ARGS__)
+#define hilo_not(...) HILO_CALL(hilo_not, __VA_ARGS__)
+#define hilo_shift_left(...) HILO_CALL(hilo_shift_left, __VA_ARGS__)
+#define hilo_shift_right(...) HILO_CALL(hilo_shift_right, __VA_ARGS__)
+#define hilo_equal(...) HILO_CALL(hilo_equal, __VA_ARGS__)
+#define hilo_not_equal(...) HILO_CALL(hilo_not_equal, __VA_ARGS__)
+#define hilo_less(...) HILO_CALL(hilo_less, __VA_ARGS__)
+#define hilo_less_equal(...) HILO_CALL(hilo_less_equal, __VA_ARGS__)
+#define hilo_greater(...) HILO_CALL(hilo_greater, __VA_ARGS__)
+#define hilo_greater_equal(...) HILO_CALL(hilo_greater_equal, __VA_ARGS__)
+#define hilo_is_finite(...) HILO_CALL(hilo_is_finite, __VA_ARGS__)
+#define hilo_is_nan(...) HILO_CALL(hilo_is_nan, __VA_ARGS__)
+#define hilo_where(...) HILO_CALL(hilo_where, __VA_ARGS__)
+#define hilo_clip(...) HILO_CALL(hilo_clip, __VA_ARGS__)
+#define hilo_convert(...) HILO_CALL(hilo_convert, __VA_ARGS__)
+#define hilo_bitcast(...) HILO_CALL(hilo_bitcast, __VA_ARGS__)
+#define hilo_reshape(...) HILO_CALL(hilo_reshape, __VA_ARGS__)
+#define hilo_broadcast_to(...) HILO_CALL(hilo_broadcast_to, __VA_ARGS__)
+#define hilo_transpose(...) HILO_CALL(hilo_transpose, __VA_ARGS__)
+#define hilo_expand_dims(...) HILO_CALL(hilo_expand_dims, __VA_ARGS__)
+#define hilo_flip(...) HILO_CALL(hilo_flip, __VA_ARGS__)
+#define hilo_slice(...) HILO_CALL(hilo_slice, __VA_ARGS__)
+#define hilo_pad(...) HILO_CALL(hilo_pad, __VA_ARGS__)
+#define hilo_concatenate(...) HILO_CALL(hilo_concatenate, __VA_ARGS__)
+#define hilo_stack(...) HILO_CALL(hilo_stack, __VA_ARGS__)
+#define hilo_split(...) HILO_CALL(hilo_split, __VA_ARGS__)
+#define hilo_take(...) HILO_CALL(hilo_take, __VA_ARGS__)
+#define hilo_take_along_axis(...) HILO_CALL(hilo_take_along_axis, __VA_ARGS__)
+#define hilo_put(...) HILO_CALL(hilo_put, __VA_ARGS__)
+#define hilo_put_add(...) HILO_CALL(hilo_put_add, __VA_ARGS__)
+#define hilo_dynamic_slice(...) HILO_CALL(hilo_dynamic_slice, __VA_ARGS__)
+#define hilo_dynamic_update_slice(...) HILO_CALL(hilo_dynamic_update_slice, __VA_ARGS__)
+#define hilo_sum(...) HILO_CALL(hilo_sum, __VA_ARGS__)
+#define hilo_product(...) HILO_CALL(hilo_product, __VA_ARGS__)
+#define hilo_mean(...) HILO_CALL(hilo_mean, __VA_ARGS__)
+#define hilo_max(...) HILO_CALL(hilo_max, __VA_ARGS__)
+#define hilo_min(...) HILO_CALL(hilo_min, __VA_ARGS__)
+#define hilo_any(...) HILO_CALL(hilo_any, __VA_ARGS__)
+#define hilo_all(...) HILO_CALL(hilo_all, __VA_ARGS__)
+#define hilo_logsumexp(...) HILO_CALL(hilo_logsumexp, __VA_ARGS__)
+#define hilo_reduce(...) HILO_CALL(hilo_reduce, __VA_ARGS__)
+#define hilo_argmax(...) HILO_CALL(hilo_argmax, __VA_ARGS__)
+#define hilo_argmin(...) HILO_CALL(hilo_argmin, __VA_ARGS__)
+#define hilo_cumsum(...) HILO_CALL(hilo_cumsum, __VA_ARGS__)
+#define hilo_cumprod(...) HILO_CALL(hilo_cumprod, __VA_ARGS__)
+#define hilo_sort(...) HILO_CALL(hilo_sort, __VA_ARGS__)
+#define hilo_argsort(...) HILO_CALL(hilo_argsort, __VA_ARGS__)
+#define hilo_top_k(...) HILO_CALL(hilo_top_k, __VA_ARGS__)
+#define hilo_matmul(...) HILO_CALL(hilo_matmul, __VA_ARGS__)
+#define hilo_einsum(...) HILO_CALL(hilo_einsum, __VA_ARGS__)
+#define hilo_cholesky(...) HILO_CALL(hilo_cholesky, __VA_ARGS__)
+#define hilo_triangular_solve(...) HILO_CALL(hilo_triangular_solve, __VA_ARGS__)
+#define hilo_solve(...) HILO_CALL(hilo_solve, __VA_ARGS__)
+#define hilo_inverse(...) HILO_CALL(hilo_inverse, __VA_ARGS__)
+#define hilo_determinant(...) HILO_CALL(hilo_determinant, __VA_ARGS__)
+#define hilo_log_determinant(...) HILO_CALL(hilo_log_determinant, __VA_ARGS__)
+#define hilo_lu(...) HILO_CALL(hilo_lu, __VA_ARGS__)
+#define hilo_qr(...) HILO_CALL(hilo_qr, __VA_ARGS__)
+#define hilo_eigh(...) HILO_CALL(hilo_eigh, __VA_ARGS__)
+#define hilo_svd(...) HILO_CALL(hilo_svd, __VA_ARGS__)
+#define hilo_fft(...) HILO_CALL(hilo_fft, __VA_ARGS__)
+#define hilo_ifft(...) HILO_CALL(hilo_ifft, __VA_ARGS__)
+#define hilo_rfft(...) HILO_CALL(hilo_rfft, __VA_ARGS__)
+#define hilo_irfft(...) HILO_CALL(hilo_irfft, __VA_ARGS__)
+#endif
 
 #endif

@@ -32,4 +32,15 @@ HILO_API hilo_value hilo_random_normal(hilo_builder *b, hilo_value key, hilo_dty
 HILO_API hilo_value hilo_random_bernoulli(hilo_builder *b, hilo_value key, hilo_value probability,
                                           hilo_dims shape);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_random_key(...) HILO_CALL(hilo_random_key, __VA_ARGS__)
+#define hilo_random_fold_in(...) HILO_CALL(hilo_random_fold_in, __VA_ARGS__)
+#define hilo_random_split(...) HILO_CALL(hilo_random_split, __VA_ARGS__)
+#define hilo_random_bits(...) HILO_CALL(hilo_random_bits, __VA_ARGS__)
+#define hilo_random_uniform(...) HILO_CALL(hilo_random_uniform, __VA_ARGS__)
+#define hilo_random_normal(...) HILO_CALL(hilo_random_normal, __VA_ARGS__)
+#define hilo_random_bernoulli(...) HILO_CALL(hilo_random_bernoulli, __VA_ARGS__)
+#endif
+
 #endif

@@ -27,4 +27,9 @@ HILO_API void hilo_vmap(hilo_builder *b, hilo_callback *function, void *state,
                         size_t argument_count, hilo_value *out_results, const int *result_axes,
                         size_t result_count);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_vmap(...) HILO_CALL(hilo_vmap, __VA_ARGS__)
+#endif
+
 #endif

@@ -199,13 +199,6 @@ hilo_value hilo_matmul(hilo_builder *b, hilo_value x, hilo_value y) {
   return BUILD_ANY_SIZE(b, matmul, OPERANDS(x, y));
 }
 
-static void require_square(hilo_builder *b, hilo_value a) {
-  require_kind(b, a, KIND_INEXACT, "floats");
-  const ir_type *type = builder_type(b, a);
-  if (type->rank >= 2 && type->dims[type->rank - 1] == type->dims[type->rank - 2]) return;
-  fail(HILO_INVALID, "it needs square matrices");
-}
-
 static hilo_value cholesky(hilo_builder *b, const op_request *r) {
   hilo_value a = r->operands[0];
   require_square(b, a);

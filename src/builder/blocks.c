@@ -19,6 +19,10 @@ static scope *open_block(hilo_builder *b, scope_kind kind, scope *previous) {
   ir_begin_block(&b->ir, NULL, 0);
   scope *s = push_scope(b, kind);
   s->previous = previous;
+  if (previous) {
+    s->location = previous->location;
+    s->site = previous->site;
+  }
   return s;
 }
 
@@ -35,12 +39,16 @@ static ir_value *unwrap_predicate(hilo_builder *b, hilo_value x) {
        type_string(b->scratch, predicate->type));
 }
 
-// Such as `a loop that sets the variable "x"`.
+// Such as `a loop from main.c:12 that sets the variable "x"`.
 static const char *describe(hilo_builder *b, const scope *s) {
   while (s->kind == SCOPE_GUARD) s = s->outer;
-  const char *noun = s->kind == SCOPE_BRANCH ? "a branch" : "a loop";
+  text out = {.arena = b->scratch};
+  text_put(&out, s->kind == SCOPE_BRANCH ? "a branch" : "a loop");
+  const char *place = place_text(b->scratch, s->location, s->site);
+  if (place) text_printf(&out, " from %s", place);
   variable_list set = variables_set_in(b, s);
-  return set.count ? arena_printf(b->scratch, "%s that sets %s", noun, set.at[0]->label) : noun;
+  if (set.count && set.at[0]->name) text_printf(&out, " that sets %s", set.at[0]->label);
+  return out.data;
 }
 
 void require_all_ended(hilo_builder *b, const scope *expected) {
@@ -93,6 +101,8 @@ static const ir_type *common_type(hilo_builder *b, scope *const *branches, int c
 
 ir_value **end_branches(hilo_builder *b, ir_opcode code, int result_count) {
   scope *last = leave_block(b);
+  const ir_location *now = b->ir.location;
+  b->ir.location = last->location;
   int count = 0;
   for (const scope *s = last; s; s = s->previous) count++;
   scope **branches = NEW_ARRAY(b->scratch, scope *, count);
@@ -113,6 +123,7 @@ ir_value **end_branches(hilo_builder *b, ir_opcode code, int result_count) {
   }
   ir_value **results = emit_branches(&b->ir, code, last->test, regions, count);
   write_all(b, set, results + result_count);
+  b->ir.location = now;
   return results;
 }
 
@@ -289,6 +300,28 @@ static ir_block *end_loop_block(hilo_builder *b, scope *s, ir_value *const *resu
   return s->block;
 }
 
+// After a rejection, a `while` might never end: think of `reject if x <= 0; while (x < 1) x *= 2`.
+// So it stops. If no rejection has been built yet, one may follow in a loop around it, which then
+// stops instead.
+static bool stops_if_rejected(hilo_builder *b, const scope *loop) {
+  if (loop->counter && !loop->must_stop_if_rejected) return false;
+  if (is_sealed_off(b)) return false;
+  if (b->rejection) return true;
+  for (scope *s = loop->outer; s; s = s->outer) s->must_stop_if_rejected = true;
+  return false;
+}
+
+static ir_value *in_condition(hilo_builder *b, variable_list carried, variable *v) {
+  int position = position_of(carried, v);
+  return position < 0 ? read_variable(b, v) : b->ir.block->arguments[position];
+}
+
+// `holds && flag == 0`, where NULL is true.
+static ir_value *unless_raised(ir_builder *ir, ir_value *holds, ir_value *flag) {
+  ir_value *is_clear = emit_compare(ir, COMPARE_EQ, flag, emit_full(ir, flag->type, 0));
+  return holds ? emit_binary(ir, OP_AND, holds, is_clear) : is_clear;
+}
+
 static ir_block *end_condition(hilo_builder *b, const scope *loop, variable_list carried) {
   scope *condition = loop->previous;
   if (!condition) {
@@ -297,31 +330,38 @@ static ir_block *end_condition(hilo_builder *b, const scope *loop, variable_list
   }
   declare_carries(b, condition, carried);
   b->ir.block = condition->block;
-  ir_value **carries = condition->block->arguments, *holds = condition->test;
+  ir_value *holds = condition->test;
   if (loop->counter) {
-    holds =
-        emit_compare(&b->ir, COMPARE_LT, carries[position_of(carried, loop->counter)], loop->limit);
+    holds = emit_compare(&b->ir, COMPARE_LT, in_condition(b, carried, loop->counter), loop->limit);
   }
   if (loop->is_broken) {
-    ir_value *goes_on = emit_unary(&b->ir, OP_NOT, carries[position_of(carried, loop->is_broken)]);
-    holds = holds ? emit_binary(&b->ir, OP_AND, holds, goes_on) : goes_on;
+    holds = unless_raised(&b->ir, holds, in_condition(b, carried, loop->is_broken));
+  }
+  if (stops_if_rejected(b, loop)) {
+    holds = unless_raised(&b->ir, holds, in_condition(b, carried, b->rejection));
   }
   return end_loop_block(b, condition, &holds, 1);
+}
+
+void advance_index(hilo_builder *b) {
+  variable *counter = b->scope->counter;
+  ir_value *index = read_variable(b, counter), *one = emit_full(&b->ir, index->type, 1);
+  write_variable(b, counter, emit_binary(&b->ir, OP_ADD, index, one));
 }
 
 static hilo_value finish_loop(hilo_builder *b, const op_request *r) {
   (void)r;
   scope *loop = innermost(b, SCOPE_LOOP, "hilo_begin_for() or hilo_begin_while()");
-  if (loop->counter) {
-    ir_value *index = read_variable(b, loop->counter), *one = emit_full(&b->ir, index->type, 1);
-    write_variable(b, loop->counter, emit_binary(&b->ir, OP_ADD, index, one));
-  }
+  const ir_location *now = b->ir.location;
+  b->ir.location = loop->location;
+  if (loop->counter && !loop->counter->innermost->is_set) advance_index(b);
   variable_list carried = variables_set_in(b, leave_block(b));
   declare_carries(b, loop, carried);
-  ir_block *body = end_loop_block(b, loop, values_at_end(b, loop, carried, 0), carried.count);
-  ir_block *condition = end_condition(b, loop, carried);
-  value_list initial = {values_at_end(b, NULL, carried, 0), carried.count, carried.count};
-  write_all(b, carried, append_while(&b->ir, &(while_loop){.initial = initial, condition, body}));
+  while_loop op = {.initial = {values_at_end(b, NULL, carried, 0), carried.count, carried.count}};
+  op.body = end_loop_block(b, loop, values_at_end(b, loop, carried, 0), carried.count);
+  op.condition = end_condition(b, loop, carried);
+  write_all(b, carried, append_while(&b->ir, &op));
+  b->ir.location = now;
   return kNothing;
 }
 

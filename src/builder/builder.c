@@ -1,57 +1,10 @@
-// A builder's life, its first error, and the arguments and results of @main.
+// Making and finishing a builder, and the arguments and results of @main.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/thread.h"
 #include "builder/scopes.h"
 #include "ir/rules.h"
-
-typedef struct task {
-  hilo_builder *builder;
-  builder_work *work;
-  void *state;
-} task;
-
-static void run_task(arena *scratch, void *state) {
-  const task *t = state;
-  t->builder->scratch = scratch;
-  t->work(t->builder, scratch, t->state);
-}
-
-bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state) {
-  if (!hilo_builder_ok(b)) return false;
-  bool accepted_any_size = b->accepts_any_size;
-  b->accepts_any_size = false;
-  if (b->scratch) {
-    work(b, b->scratch, state);
-    b->accepts_any_size = accepted_any_size;
-    return true;
-  }
-  hilo_status *status = attempt(run_task, &(task){b, work, state});
-  b->accepts_any_size = accepted_any_size;
-  b->scratch = NULL;
-  hilo_builder_fail(b, name ? status_prefix(status, "%s", name) : status);
-  return !b->status;
-}
-
-void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
-                             hilo_value *out_results, size_t result_count) {
-  if (!out_results && result_count) {
-    hilo_builder_fail(b, status_new(HILO_INVALID, "%s: the array for the results is NULL", name));
-  } else if (!builder_attempt(b, name, work, state)) {
-    for (size_t i = 0; i < result_count; i++) out_results[i] = (hilo_value){0};
-  }
-}
-
-bool hilo_builder_ok(const hilo_builder *b) { return b && !b->status; }
-
-void hilo_builder_fail(hilo_builder *b, hilo_status *status) {
-  if (hilo_builder_ok(b)) {
-    b->status = status;
-  } else {
-    hilo_status_free(status);
-  }
-}
 
 void builder_accept_any_size(hilo_builder *b) { b->accepts_any_size = true; }
 
@@ -80,7 +33,8 @@ static void open_main(hilo_builder *b, arena *scratch, void *state) {
 hilo_builder *hilo_builder_create(void) {
   hilo_builder *b = calloc(1, sizeof *b);
   if (!b) return NULL;
-  // No two builders are made at the same address at the same time.
+  // Values carry this, so that one from another builder is caught, even if that builder was freed
+  // and its address reused.
   uint64_t birth[] = {(uintptr_t)b, (uint64_t)clock_now()};
   b->identity = hash_bytes(0, birth, sizeof birth) | 1;
   builder_attempt(b, __func__, open_main, NULL);
@@ -121,11 +75,12 @@ static void close_main(hilo_builder *b, arena *scratch, void *state) {
     void **slot = table_slot(scratch, &names, name, strlen(name));
     if (*slot) fail(HILO_INVALID, "two results are named \"%s\"", name);
     *slot = results[i];
-    // As one key, so that a name with dots is read whole.
+    // JAX writes a result's path as ['a']['b']. One key, ['a.b'], reads back as the same name.
     ir_attr info = attr_string("jax.result_info", arena_printf(b->ir.arena, "['%s']", name));
     attrs[i] = (ir_attrs){COPY_ARRAY(b->ir.arena, ir_attr, &info, 1), 1};
     b->main->result_attrs = attrs;
   }
+  mark_rejections(b);
   ir_end_block(&b->ir, results, count);
   check_calls(scratch, b->ir.module);
 }

@@ -6,25 +6,31 @@
 #include "ir/builder.h"
 
 // Runs `work` under the first-error rule: not at all if `b` is NULL or has failed, and a fail()
-// becomes its error, as "NAME: message" unless `name` is NULL. Returns whether all is well.
+// becomes its error, as "PLACE: NAME: message". Returns whether all is well.
 //
-// All below may be called only from such work, and may fail(). So do the public functions that it
-// calls, which spares it any checking; the error then still goes by the outermost name.
+// The functions below may be called only from such work, and may fail(). Inside it, the public
+// functions fail() too instead of keeping the error. So the work need not check after each call,
+// and the message names the function that the user called, not one that it is written with.
 typedef void builder_work(hilo_builder *b, arena *scratch, void *state);
 bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state);
+
+// The same, with the types of these operands in the message.
+bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *operands, size_t count,
+                        builder_work *work, void *state);
 
 // The same for work that fills `out_results`, which are zeroed if it fails or does not run. They
 // may be inputs too, so it should fill them last.
 void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
                              hilo_value *out_results, size_t result_count);
 
-// Lets the work that is running, but none that it starts, unwrap arrays of dynamic size.
+// Lets the running work accept arrays of dynamic size, which are otherwise refused. The public
+// functions that it calls still decide for themselves.
 void builder_accept_any_size(hilo_builder *b);
 
 // Where ops go now. The address stays the same while the builder lives.
 ir_builder *builder_ir(hilo_builder *b);
 
-// `count` as an int. Fails if it is absurd, or if there should be `items` and they are NULL.
+// `count` as an int. Fails if it is above 2^24, or if it is not 0 and `items` is NULL.
 int builder_count(const void *items, size_t count);
 
 // The tensor of known size that `x` stands for. Fails on a value that is zeroed, another builder's
@@ -53,7 +59,8 @@ typedef struct traced {
   int argument_count, result_count;
 } traced;
 
-// Runs it in the current block. Its results are checked to be in scope, and may be weak.
+// Runs it in the current block. It cannot set the variables from around it. Its results are checked
+// to be in scope, and may be weak.
 hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments);
 
 // Runs it in a new region of the current block, which may use the values around it.
@@ -66,7 +73,8 @@ ir_block *builder_trace_isolated(hilo_builder *b, traced f, const ir_type *const
 ir_function *builder_trace_function(hilo_builder *b, const char *stem, traced f,
                                     const ir_type *const *argument_types);
 
-// The copy in this builder's module of a function of another, which is retained.
+// Copies a function of another module, and its callees, into this builder's, unless that was done
+// before. Returns the copy. The other module is retained, since the copy shares its constants.
 ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir_function *entry);
 
 // Appends a call of a function of this builder's module, with arguments of the right types.

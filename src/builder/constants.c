@@ -1,4 +1,4 @@
-// Values that come from no other.
+// Constants, iotas and sizes.
 #include "builder/dynamic.h"
 #include "builder/request.h"
 

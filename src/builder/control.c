@@ -1,4 +1,7 @@
 // The callback forms of loops and branches, written with the begin and end forms; and calls.
+//
+// Keep the order in which these emit their ops: a sampler's checkpoint knows its model by a hash of
+// the printed text.
 #include <inttypes.h>
 
 #include "builder/request.h"
@@ -67,10 +70,11 @@ void hilo_while(hilo_builder *b, hilo_callback *condition, hilo_callback *body, 
 static void build_for(hilo_builder *b, arena *scratch, void *state) {
   builder_accept_any_size(b);
   const control *c = state;
+  ir_value **bounds = unwrap_alike(b, (hilo_value[]){c->start, c->limit}, 2);
   variable **carries = declare_carries(b, c);
   int count = (int)c->carry_count;
   hilo_value *arguments = NEW_ARRAY(scratch, hilo_value, count + 1);
-  arguments[count] = hilo_begin_for(b, c->start, c->limit);
+  arguments[count] = hilo_begin_for(b, builder_wrap(b, bounds[0]), builder_wrap(b, bounds[1]));
   trace_body(b, c, carries, arguments, count + 1, count);
   hilo_end_loop(b);
   read_all(b, carries, c->carry_count, c->results);
@@ -121,12 +125,15 @@ static void build_scan(hilo_builder *b, arena *scratch, void *state) {
     fail(HILO_INVALID, "%zu carries need as many arguments and results", c->carry_count);
   }
   int count = (int)c->carry_count;
+  hilo_value zero = builder_wrap(b, emit_index(&b->ir, 0));
+  hilo_value length = builder_wrap(b, emit_index(&b->ir, c->length));
   variable **carries = declare_carries(b, c);
   variable **stacks = NEW_ARRAY(scratch, variable *, result_count - count);
   hilo_value *arguments = NEW_ARRAY(scratch, hilo_value, argument_count);
-  hilo_value index = hilo_begin_for(b, hilo_integer(b, 0), hilo_integer(b, c->length));
+  hilo_value index = hilo_begin_for(b, zero, length);
   for (int i = count; i < argument_count; i++) arguments[i] = read_row(b, c, i, index);
   hilo_value *results = trace_body(b, c, carries, arguments, argument_count, result_count);
+  advance_index(b);
   for (int i = count; i < result_count; i++) {
     stacks[i - count] = stack_rows(b, c->length, results[i], index);
   }

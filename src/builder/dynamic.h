@@ -1,4 +1,5 @@
-// Ops on arrays whose types may have a `?`. Each is the plain op where there is none.
+// Ops on arrays that may have dynamic sizes, which a type writes as `?`. Each emits the ordinary
+// static op if all sizes are known.
 #ifndef HILO_BUILDER_DYNAMIC_H
 #define HILO_BUILDER_DYNAMIC_H
 
@@ -14,7 +15,8 @@ ir_value *emit_vector(ir_builder *b, ir_value *const *items, int count);
 // One `?` in `shape` takes what is left; several take those of `x`, in order.
 ir_value *reshape_any(ir_builder *b, ir_value *x, dims shape);
 
-// Last axes are aligned. Each `?` in `shape` is that of one of the `peers`, aligned likewise.
+// Broadcasts `x` as NumPy does. Each `?` in `shape` is read from whichever of the `peers`, the
+// other operands of the op, has a `?` on that axis.
 ir_value *broadcast_among(ir_builder *b, ir_value *x, dims shape, ir_value *const *peers,
                           int peer_count);
 

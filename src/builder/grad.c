@@ -159,7 +159,7 @@ static void build_custom_rule(hilo_builder *b, arena *scratch, void *state) {
   ir_function *function = builder_trace_function(
       b, "with_rule", (traced){r->function, r->state, count, result_count}, types);
 
-  // The function is opened again, to end with a call to the rule.
+  // Append a call of the rule to the function's body, where differentiation looks for it.
   ir_builder *end = begin_editing(scratch, builder_ir(b)->module, function);
   value_list inputs = {function->body->arguments, count, count}, given = inputs;
   value_list outputs = {function->body->results, result_count, result_count};

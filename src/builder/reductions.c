@@ -118,8 +118,9 @@ static hilo_value positions(hilo_builder *b, hilo_value x, int axis) {
   return builder_wrap(b, iota_like(&b->ir, HILO_I32, array, axis_from(axis, array->type->rank)));
 }
 
-// Plain reductions, which every device vectorizes: the extreme, then its first position. XLA's
-// extreme may pass over a NaN, so a NaN ranks first by a negative position.
+// Two plain reductions, which every device vectorizes: find the maximum or minimum, and then the
+// least index that holds it. XLA's maximum may skip a NaN, so a NaN gets a negative index, and wins
+// the second reduction.
 static hilo_value find_extreme(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0], at = positions(b, x, r->axis);
   hilo_dims axes = HILO_DIMS(r->axis);

@@ -3,10 +3,8 @@
 #include <inttypes.h>
 
 typedef struct op_call {
-  const char *name;
   op_builder *build;
   const op_request *request;
-  hilo_builder *builder;
   hilo_value result;
 } op_call;
 
@@ -19,37 +17,11 @@ static void run_op(hilo_builder *b, arena *scratch, void *state) {
   call->result = call->build(b, call->request);
 }
 
-// Fails with the builder's error, and the op and its operands before it.
-static void blame_op(arena *scratch, void *state) {
-  enum { MOST_SHOWN = 6 };
-  const op_call *call = state;
-  const op_request *r = call->request;
-  text types = {.arena = scratch};
-  for (size_t i = 0; r->operands && i < r->count && i < MOST_SHOWN; i++) {
-    const value_record *record = builder_find(call->builder, r->operands[i]);
-    text_put(&types, i ? ", " : " of ");
-    if (record && record->value) {
-      type_print(&types, record->value->type);
-    } else {
-      text_put(&types, record ? "a scalar" : "?");
-    }
-  }
-  const hilo_status *cause = call->builder->status;
-  fail(hilo_status_code(cause), "%s%s%s: %s", call->name, text_string(&types),
-       r->count > MOST_SHOWN ? ", ..." : "", hilo_status_message(cause));
-}
-
 hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const op_request *r) {
-  op_call call = {.name = name, .build = build, .request = r, .builder = b};
-  if (hilo_builder_ok(b) && !builder_attempt(b, NULL, run_op, &call)) {
-    hilo_status *blamed = attempt(blame_op, &call);
-    hilo_status_free(b->status);
-    b->status = blamed;
-  }
-  for (size_t i = 0; !hilo_builder_ok(b) && r->results && i < r->result_count; i++) {
-    r->results[i] = (hilo_value){0};
-  }
-  return call.result;
+  op_call call = {.build = build, .request = r};
+  if (builder_attempt_on(b, name, r->operands, r->count, run_op, &call)) return call.result;
+  for (size_t i = 0; r->results && i < r->result_count; i++) r->results[i] = (hilo_value){0};
+  return (hilo_value){0};
 }
 
 const char *shape_text(hilo_builder *b, dims shape) {
@@ -108,6 +80,13 @@ void require_kind(hilo_builder *b, hilo_value x, unsigned kinds, const char *wan
   hilo_dtype dtype = builder_dtype(b, x);
   if (dtype_is(dtype, kinds)) return;
   fail(HILO_INVALID, "it needs %s, not %s; use hilo_convert()", wanted, hilo_dtype_name(dtype));
+}
+
+void require_square(hilo_builder *b, hilo_value a) {
+  require_kind(b, a, KIND_INEXACT, "floats");
+  const ir_type *type = builder_type(b, a);
+  if (type->rank >= 2 && type->dims[type->rank - 1] == type->dims[type->rank - 2]) return;
+  fail(HILO_INVALID, "it needs square matrices");
 }
 
 hilo_dtype summing_dtype(hilo_dtype dtype) { return is_narrow_float(dtype) ? HILO_F32 : dtype; }

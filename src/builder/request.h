@@ -1,4 +1,11 @@
-// How ops are written: a public function fills a request, and a static one builds it.
+// How the builder's ops are written. The public function packs its arguments into an op_request,
+// and BUILD() runs a static function on them, under the rule for errors in builder/builder.h:
+//
+//   static hilo_value twice(hilo_builder *b, const op_request *r) {
+//     return hilo_add(b, r->operands[0], r->operands[0]);
+//   }
+//
+//   hilo_value hilo_twice(hilo_builder *b, hilo_value x) { return BUILD(b, twice, OPERANDS(x)); }
 #ifndef HILO_BUILDER_REQUEST_H
 #define HILO_BUILDER_REQUEST_H
 
@@ -18,7 +25,7 @@ typedef struct op_request {
   const void *details;  // whatever else it has
   hilo_value *results;  // of an op that has several; they are zeroed if it fails
   size_t result_count;
-  bool any_size;  // the op can deal with a `?`
+  bool any_size;  // the op accepts dynamic sizes
 } op_request;
 
 #define OPERANDS(...)                      \
@@ -34,7 +41,7 @@ hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const 
 #define BUILD(b, build, ...) build_op(b, __func__, build, &(op_request){__VA_ARGS__})
 #define BUILD_ANY_SIZE(b, build, ...) BUILD(b, build, __VA_ARGS__, .any_size = true)
 
-// The shape that two broadcast to. Fails if there is none. A `?` is not taken to be 1.
+// The shape that two broadcast to. Fails if there is none. A dynamic size is not taken to be 1.
 dims broadcast_shapes(hilo_builder *b, dims x, dims y);
 
 // Stretches `x` to `shape`, with their last axes aligned. Fails if it does not fit.
@@ -48,6 +55,9 @@ dims axes_from(hilo_dims axes, int rank);
 
 // Fails unless the elements of `x` are of these kinds, which `wanted` puts in words.
 void require_kind(hilo_builder *b, hilo_value x, unsigned kinds, const char *wanted);
+
+// Fails unless `a` holds square matrices of floats or complex numbers.
+void require_square(hilo_builder *b, hilo_value a);
 
 // f32 for 16-bit floats, in which a sum soon stalls or overflows; any other type as it is.
 hilo_dtype summing_dtype(hilo_dtype dtype);

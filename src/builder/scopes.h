@@ -29,6 +29,7 @@ typedef struct binding {
 } binding;
 
 struct variable {
+  const char *name;   // NULL unless hilo_declare() made it
   const char *label;  // for messages: `the variable "x"`, or `carry 2`
   const ir_type *type;
   int index;           // in the order of declaration, which is also the order of carries
@@ -50,6 +51,8 @@ struct scope {
   ir_block *block;
   ir_function *function;
   int callback_depth;
+  const ir_location *location;  // where its loop or branch began
+  call_site site;
   LIST(binding *) bindings;
 
   ir_value *test;             // a condition's result, or what chooses among branches
@@ -59,6 +62,7 @@ struct scope {
   variable *counter;
   ir_value *start, *limit;
   variable *is_broken, *skips_rest;  // set by `break`; and by either `break` or `continue`
+  bool must_stop_if_rejected;  // it holds a `while` that was built before anything could reject
 };
 
 // variables.c
@@ -66,6 +70,9 @@ struct scope {
 // Makes the current block a scope; and ends the innermost scope, but not its block.
 scope *push_scope(hilo_builder *b, scope_kind kind);
 scope *pop_scope(hilo_builder *b);
+
+// Whether a callback that cannot set @main's variables is running.
+bool is_sealed_off(const hilo_builder *b);
 
 // `home` is an open scope, in which `initial` is visible. `label` must outlive the builder's use.
 variable *declare_variable(hilo_builder *b, scope *home, const char *label, ir_value *initial);
@@ -96,6 +103,9 @@ hilo_value *trace_in_scope(hilo_builder *b, traced f, const hilo_value *argument
 
 // Fails unless `expected` is the innermost scope.
 void require_all_ended(hilo_builder *b, const scope *expected);
+
+// Adds 1 to the index of the `for` whose body is the innermost scope. Ending it does so otherwise.
+void advance_index(hilo_builder *b);
 
 // Opens the first branch of an `if` or a `case`, or the next one.
 void begin_branches(hilo_builder *b, ir_value *selector);

@@ -1,4 +1,4 @@
-// Ops that rearrange, cut and join arrays in ways that are known beforehand.
+// Ops that rearrange, cut and join arrays at fixed positions.
 #include <inttypes.h>
 
 #include "base/integers.h"

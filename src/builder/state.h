@@ -16,13 +16,19 @@ typedef struct value_record {
   scalar number;
   bool is_weak;               // takes the element type of what it meets
   const char *name;           // as a result, or NULL
-  const variable *read_from;  // for messages, or NULL
+  const char *variable_name;  // if hilo_get() gave it; for messages
 } value_record;
+
+// Where the user's C called a function of the builder. It is zeroed if that is not known.
+typedef struct call_site {
+  const char *function, *file;
+  int line;
+} call_site;
 
 struct hilo_builder {
   uint64_t identity;  // never 0
   hilo_status *status;
-  arena arena;  // holds the module, and all that the module does not need
+  arena arena;  // holds the module, and the builder's own bookkeeping
   ir_builder ir;
   ir_function *main;
   value_list arguments;
@@ -37,7 +43,21 @@ struct hilo_builder {
   bool accepts_any_size;  // whether that work can deal with a `?`
   int callback_depth;
   const ir_block *isolated;  // the innermost open region that may use nothing from around it
+
+  table files;            // the module's copies of the file names of locations
+  call_site site;         // of the call that is running
+  call_site waiting[32];  // of calls whose arguments are being computed
+  int waiting_count;
+
+  variable *rejection, *rejection_numbers;  // NULL until needed: see check/rejection.h
+  LIST(ir_attr) rejection_messages;
 };
+
+// Such as "model.stan:4:3" or "main.c:12"; NULL if neither is known. A location comes first.
+const char *place_text(arena *a, const ir_location *location, call_site site);
+
+// Appends the op that check/rejection.h reads, if the program can reject.
+void mark_rejections(hilo_builder *b);
 
 // NULL if `x` is not this builder's.
 const value_record *builder_find(const hilo_builder *b, hilo_value x);
@@ -46,10 +66,11 @@ const value_record *builder_find(const hilo_builder *b, hilo_value x);
 value_record builder_record(hilo_builder *b, hilo_value x);
 hilo_value builder_wrap_record(hilo_builder *b, value_record record);
 
-// A literal is a scalar.
+// The type of `x`; a literal's is that of a scalar. Fails on a dynamic size unless the work accepts
+// it.
 const ir_type *builder_type(hilo_builder *b, hilo_value x);
 
-// Of an array of any size.
+// The element type of `x`, whose size may be dynamic.
 hilo_dtype builder_dtype(hilo_builder *b, hilo_value x);
 
 // The element type that these values have in common: the one that all but the weak ones have.

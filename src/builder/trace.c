@@ -63,6 +63,7 @@ ir_function *builder_trace_function(hilo_builder *b, const char *stem, traced f,
   ir_builder caller = b->ir;
   b->ir = ir_begin_function(caller.module, builder_fresh_name(b, stem), false, argument_types,
                             f.argument_count);
+  b->ir.location = caller.location;
   ir_function *function = b->ir.function;
   trace_block(b, f);
   b->ir = caller;

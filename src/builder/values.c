@@ -1,8 +1,8 @@
-// Between what users hold and the IR: values, weak types, shapes and axes.
+// Converting between the public types and the IR's: values, weak types, shapes and axes.
 #include <inttypes.h>
 #include <string.h>
 
-#include "builder/scopes.h"
+#include "builder/state.h"
 #include "ir/emit.h"
 
 int builder_count(const void *items, size_t count) {
@@ -25,9 +25,10 @@ static void check_in_scope(hilo_builder *b, const value_record *record) {
     fail(HILO_INVALID, "a value (%s) is from outside the function @%s; pass it as an argument",
          type, b->ir.function->name);
   }
-  if (record->read_from) {
-    fail(HILO_INVALID, "a value of %s is used outside the block that read it; read it again",
-         record->read_from->label);
+  if (record->variable_name) {
+    fail(HILO_INVALID,
+         "a value of the variable \"%s\" is used outside the block that read it; read it again",
+         record->variable_name);
   }
   fail(HILO_INVALID,
        "a value (%s) is used outside the block or callback that made it; set a variable to it, or "

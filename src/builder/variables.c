@@ -1,5 +1,6 @@
 // Variables, and what each open scope binds them to. scopes.h has the method.
 #include <stdlib.h>
+#include <string.h>
 
 #include "builder/request.h"
 #include "builder/scopes.h"
@@ -10,7 +11,9 @@ scope *push_scope(hilo_builder *b, scope_kind kind) {
                .outer = b->scope,
                .block = b->ir.block,
                .function = b->ir.function,
-               .callback_depth = b->callback_depth};
+               .callback_depth = b->callback_depth,
+               .location = b->ir.location,
+               .site = b->site};
   return b->scope = s;
 }
 
@@ -21,6 +24,12 @@ scope *pop_scope(hilo_builder *b) {
   }
   b->scope = s->outer;
   return s;
+}
+
+bool is_sealed_off(const hilo_builder *b) {
+  const scope *s = b->scope;
+  while (s->kind != SCOPE_SEALED) s = s->outer;
+  return s != b->outermost;
 }
 
 static binding *bind(hilo_builder *b, scope *s, variable *v, ir_value *value) {
@@ -41,6 +50,7 @@ variable *declare_variable(hilo_builder *b, scope *home, const char *label, ir_v
 variable *declare_filled(hilo_builder *b, scope *home, const char *label, const ir_type *type,
                          double number) {
   ir_builder there = b->ir;
+  there.function = home->function;
   there.block = home->block;
   return declare_variable(b, home, label, emit_full(&there, type, number));
 }
@@ -117,7 +127,8 @@ static hilo_value declare_named(hilo_builder *b, const op_request *r) {
   const char *name = r->details;
   if (!name) fail(HILO_INVALID, "the name is NULL");
   const char *label = arena_printf(&b->arena, "the variable \"%s\"", name);
-  declare_variable(b, b->scope, label, builder_unwrap(b, r->operands[0]));
+  variable *v = declare_variable(b, b->scope, label, builder_unwrap(b, r->operands[0]));
+  v->name = arena_string(&b->arena, name, strlen(name));
   return (hilo_value){0};
 }
 
@@ -137,7 +148,8 @@ static variable *find_variable(hilo_builder *b, const hilo_variable *v) {
 
 static hilo_value get(hilo_builder *b, const op_request *r) {
   variable *v = find_variable(b, r->details);
-  return builder_wrap_record(b, (value_record){.value = read_variable(b, v), .read_from = v});
+  return builder_wrap_record(
+      b, (value_record){.value = read_variable(b, v), .variable_name = v->name});
 }
 
 hilo_value hilo_get(hilo_builder *b, hilo_variable v) { return BUILD(b, get, .details = &v); }

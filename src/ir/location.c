@@ -5,12 +5,27 @@
 
 #include "base/text.h"
 
+#include "base/text.h"
+
 enum { SHOWN_BEFORE = 70, SHOWN_AFTER = 50 };  // bytes around the caret: a line can hold megabytes
 
 static bool continues_character(char c) { return ((unsigned char)c & 0xC0) == 0x80; }
 
+const char *origin_text(arena *a, const ir_origin *file) {
+  return file->column ? arena_printf(a, "%s:%d:%d", file->text, file->line, file->column)
+                      : arena_printf(a, "%s:%d", file->text, file->line);
+}
+
+static hilo_status *status_at_origin(const ir_origin *origin, hilo_status *status) {
+  if (!origin || origin->kind != ORIGIN_FILE) return status;
+  return origin->column
+             ? status_prefix(status, "%s:%d:%d", origin->text, origin->line, origin->column)
+             : status_prefix(status, "%s:%d", origin->text, origin->line);
+}
+
 hilo_status *status_at(const ir_location *location, hilo_status *status) {
-  if (!status || !location || !location->source) return status;
+  if (!status || !location) return status;
+  if (!location->source) return status_at_origin(location->origin, status);
   const ir_source *source = location->source;
   size_t at = location->offset < source->size ? location->offset : source->size, start = at;
   while (start && source->data[start - 1] != '\n') start--;

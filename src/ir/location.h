@@ -26,8 +26,11 @@ typedef struct ir_location {
   const ir_origin *origin;  // or NULL
 } ir_location;
 
+// An ORIGIN_FILE as "FILE:LINE:COLUMN", without a column of 0.
+const char *origin_text(arena *a, const ir_origin *file);
+
 // Consumes `status`, and returns it as "FILE:LINE:COLUMN: message", with the line and a caret.
-// With no location, or no source, the status stays as it is.
+// With no source, it names the origin if that is a place in a file, and else stays as it is.
 hilo_status *status_at(const ir_location *location, hilo_status *status);
 
 _Noreturn void fail_at(const ir_location *location, hilo_code code, const char *format, ...)

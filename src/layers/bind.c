@@ -50,8 +50,8 @@ static hilo_tensor *copy_of(arena *owner, const hilo_tensor *tensor) {
   return arena_adopt_tensor(owner, copy);
 }
 
-// A buffer never changes, so it borrows only a tensor that the user cannot reach: a mapped one, or
-// one made here.
+// A buffer's contents must never change. So it shares a tensor's memory only if the user cannot
+// write to that tensor: one mapped from a file, or a copy made here.
 static hilo_tensor *read_argument(arena *scratch, const binding_job *r, int index,
                                   const char *key) {
   hilo_tensor *tensor = bundle_find(r->bundle, key);

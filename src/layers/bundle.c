@@ -182,7 +182,8 @@ static bool names_an_argument(const hilo_signature *signature, const char *name)
   return false;
 }
 
-// A default must not stand in for an array whose name is only written another way.
+// If the bundle has the array under another spelling of its name, using the default would hide
+// that.
 static void refuse_near_name(arena *scratch, const hilo_bundle *bundle, const char *name,
                              const hilo_signature *signature) {
   const char *folded = fold_name(scratch, name), *held = NULL;

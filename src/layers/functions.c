@@ -22,7 +22,8 @@ static hilo_value gelu(hilo_builder *b, const op_request *r) {
 
 hilo_value hilo_gelu(hilo_builder *b, hilo_value x) { return BUILD(b, gelu, OPERANDS(x)); }
 
-// No exponential of this overflows. The shift cancels, so derivatives need not follow it.
+// Subtracts the maximum, so that exp() cannot overflow. The shift cancels in a softmax, so it needs
+// no derivative.
 static hilo_value below_largest(hilo_builder *b, hilo_value x, int axis) {
   require_kind(b, x, KIND_FLOAT, "floats");
   x = widened(b, x);

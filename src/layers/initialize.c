@@ -45,7 +45,7 @@ typedef struct initialization {
   hilo_bundle *bundle;
 } initialization;
 
-// Holds a second builder and other handles, so it returns a status and never fails.
+// Holds a second builder and other handles, so it returns a status instead of calling fail().
 static hilo_status *fill_in(const initialization *given, hilo_value *results) {
   hilo_builder *b = hilo_builder_create();
   hilo_value key = hilo_random_key(b, hilo_integer(b, (int64_t)given->seed));

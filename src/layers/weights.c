@@ -30,7 +30,7 @@ hilo_weights *hilo_weights_create(hilo_builder *b) {
   return root;
 }
 
-// The set that holds the last part of `path`, or that the path names if it ends with a dot.
+// The nested set "a.b", for the path "a.b.c" or "a.b.". Sets are made as needed.
 static hilo_weights *set_of(hilo_builder *b, hilo_weights *w, const char *path) {
   for (const char *dot; (dot = strchr(path, '.')); path = dot + 1) {
     int length = (int)(dot - path);

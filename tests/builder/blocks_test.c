@@ -248,7 +248,7 @@ TEST(errors_name_the_variable) {
           v = hilo_declare(b, "v", x), hilo_else(b), hilo_set(b, v, x));
   REFUSES("a value of the variable \"v\" is used outside the block", v = hilo_declare(b, "v", x),
           begin_loop(b), y = hilo_get(b, v), hilo_end_loop(b), hilo_exp(b, y));
-  REFUSES("a loop that sets the variable \"v\" was never ended", v = hilo_declare(b, "v", x),
+  REFUSES("that sets the variable \"v\" was never ended", v = hilo_declare(b, "v", x),
           begin_loop(b), hilo_set(b, v, x));
   REFUSES("the variable \"v\" cannot be set in a callback", v = hilo_declare(b, "v", x),
           hilo_vmap(b, doubles, &v, &x, NULL, 1, &y, NULL, 1));
@@ -270,7 +270,7 @@ TEST(blocks_must_nest) {
   REFUSES("not in the body", hilo_begin_while(b), hilo_break(b));
   REFUSES("of the same callback", begin_loop(b), in_callback(b, hilo_continue, x));
   REFUSES("in the same callback", in_callback(b, hilo_end_loop, x));
-  REFUSES("a loop was never ended", in_callback(b, begin_loop, x));
+  REFUSES("was never ended", in_callback(b, begin_loop, x));
 }
 
 int main(void) {

@@ -9,15 +9,15 @@
 
 TEST(errors_name_the_op_and_its_types) {
   REFUSES(
-      "hilo_add of tensor<2x3xf32>, tensor<3xi32>: the element types f32 and i32 differ; change "
-      "one with hilo_convert()",
+      "hilo_add of \"x\" (tensor<2x3xf32>), \"n\" (tensor<3xi32>): the element types f32 and i32 "
+      "differ; change one with hilo_convert()",
       hilo_add(b, x, n));
   REFUSES("(2, 3) and (2) do not broadcast", hilo_less(b, x, hilo_sum(b, x, HILO_DIMS(1))));
-  REFUSES("hilo_multiply of tensor<3xi32>, a scalar: 0.5 does not fit i32",
+  REFUSES("hilo_multiply of \"n\" (tensor<3xi32>), a scalar: 0.5 does not fit i32",
           hilo_multiply(b, n, hilo_scalar(b, 0.5)));
   REFUSES("a weak f64 does not become i32", hilo_add(b, n, hilo_exp(b, hilo_scalar(b, 1))));
   REFUSES("4294967296 does not fit i32", hilo_add(b, n, hilo_integer(b, 1LL << 32)));
-  REFUSES("hilo_logsumexp of tensor<2x3xf32>: axis -3 is out of range",
+  REFUSES("hilo_logsumexp of \"x\" (tensor<2x3xf32>): axis -3 is out of range",
           hilo_logsumexp(b, x, HILO_DIMS(-3)));
   REFUSES("axis 1 is given twice", hilo_sum(b, x, HILO_DIMS(1, -1)));
   REFUSES("it needs floats, not i32", hilo_mean(b, n, HILO_ALL_AXES));
@@ -53,8 +53,9 @@ TEST(bad_shapes_and_counts_are_refused) {
 }
 
 TEST(layers_name_what_is_wrong) {
-  REFUSES("hilo_linear of tensor<2x3xf32>: the weight \"fc.weight\" is tensor<3x4xf32>, not",
-          hilo_linear(b, w, "fc", x, 4), hilo_linear(b, w, "fc", x, 5));
+  REFUSES(
+      "hilo_linear of \"x\" (tensor<2x3xf32>): the weight \"fc.weight\" is tensor<3x4xf32>, not",
+      hilo_linear(b, w, "fc", x, 4), hilo_linear(b, w, "fc", x, 5));
   REFUSES("no weight \"a.b\"", hilo_weights_get(b, hilo_weights_nested(b, w, "a"), "b"));
   REFUSES("a set of weights is NULL", hilo_layer_norm(b, NULL, "norm", x));
   REFUSES("an image needs", hilo_max_pool(b, x, hilo_square_window(2, 2, 0)));

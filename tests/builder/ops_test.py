@@ -247,6 +247,130 @@ class AlgebraTest(BuilderTest):
         self.check(cases, a, root, rhs)
 
 
+def factored(b, name, count, A):
+    """What a function returns, and then what it gives through its `count` last parameters."""
+    outs = [Value() for _ in range(count)]
+    return getattr(b, name)(A, *map(ctypes.addressof, outs)), *outs
+
+
+def scaled_product(b, U, S, V):
+    return b.einsum("...ik,...k,...kj->...ij", [U, S, V], 3)
+
+
+class FactorizationsTest(BuilderTest):
+    def setUp(self):
+        super().setUp()
+        jax.jit(jax.numpy.linalg.det)(np.eye(4))  # XLA gets its LAPACK when JAX first needs it
+
+    def matrices(self, dtype, *shape):
+        imaginary = 1j * self.normal(*shape) if np.dtype(dtype).kind == "c" else 0
+        return (self.normal(*shape) + imaginary).astype(dtype)
+
+    def test_solves_and_determinants(self):
+        for dtype, n, tolerance in [("f8", 4, 1e-10), ("c16", 20, 1e-10), ("f4", 1, 1e-5)]:
+            a, rhs = self.matrices(dtype, 3, 1, n, n), self.matrices(dtype, 2, n, 5)
+
+            def cases(b, A, RHS, VECTOR, a=a, rhs=rhs):
+                yield b.solve(A, RHS), np.linalg.solve(a, rhs)
+                yield b.solve(A, VECTOR), np.linalg.solve(a, rhs[0, :, 0])
+                yield b.inverse(A), np.linalg.inv(a)
+                yield b.determinant(A), np.linalg.det(a)
+                yield from zip(
+                    factored(b, "log_determinant", 1, A), np.linalg.slogdet(a)[::-1], strict=True
+                )
+
+            self.check(cases, a, rhs, rhs[0, :, 0].copy(), tolerance=tolerance)
+
+    def test_singular_empty_and_narrow_matrices(self):
+        singular = np.array([[[1.0, 2], [2, 4]], [[0, 0], [0, 0]]])
+        narrow = np.float16([[0, 2], [4, 0]])
+
+        def cases(b, SINGULAR, EMPTY, NARROW):
+            yield b.determinant(SINGULAR), [0.0, 0.0]
+            logarithm, sign = factored(b, "log_determinant", 1, SINGULAR)
+            yield from ((logarithm, [-INF, -INF]), (sign, [0.0, 0.0]))
+            yield b.determinant(EMPTY), 1.0
+            yield b.inverse(EMPTY), np.zeros((0, 0))
+            yield b.inverse(NARROW), np.float16([[0, 0.25], [0.5, 0]])
+            yield b.svd(NARROW, None, None), np.float16([4, 2])
+
+        self.check(cases, singular, np.zeros((0, 0)), narrow)
+
+    def test_factors(self):
+        for dtype, m, n in [("f8", 5, 3), ("f8", 18, 20), ("c16", 3, 4)]:
+            a, k = self.matrices(dtype, 2, m, n), min(m, n)
+            square = a[:, :k, :k].copy()
+
+            def cases(b, A, SQUARE, a=a, square=square):
+                rows, lower, upper = scipy.linalg.lu(a, p_indices=True)
+                want = np.argsort(rows).astype("i4"), lower, upper
+                yield from zip(factored(b, "lu", 2, A), want, strict=True)
+                yield from zip(factored(b, "qr", 1, A), np.linalg.qr(a)[::-1], strict=True)
+
+                # The phases of vectors are free, so they are held to what they multiply out to.
+                S, U, VT = factored(b, "svd", 2, A)
+                u, s, vt = np.linalg.svd(a, full_matrices=False)
+                yield from ((S, s), (b.svd(A, None, None), s), (b.abs(U), abs(u)))
+                yield scaled_product(b, U, b.convert(S, a.dtype), VT), a
+                W, V = factored(b, "eigh", 1, SQUARE)
+                symmetric = (square + square.mT.conj()) / 2
+                w, v = np.linalg.eigh(symmetric)
+                yield from ((W, w), (b.eigh(SQUARE, None), w), (b.abs(V), abs(v)))
+                VT = b.transpose(b.conj(V) if a.dtype.kind == "c" else V, [0, 2, 1])
+                yield scaled_product(b, V, b.convert(W, a.dtype), VT), symmetric
+
+            self.check(cases, a, square, tolerance=1e-9)
+
+    def test_gradients_are_numpys_finite_differences(self):
+        def symmetric(a):
+            return (a + a.T) / 2
+
+        square, tall = self.normal(2, 3, 3), self.normal(2, 4, 3)
+        functions = [
+            (square, lambda b, A: [b.solve(A, b.exp(A))], lambda a: [np.linalg.solve(a, np.e**a)]),
+            (square, lambda b, A: [b.inverse(A)], lambda a: [np.linalg.inv(a)]),
+            (square, lambda b, A: [b.determinant(A)], lambda a: [np.linalg.det(a)]),
+            (square, lambda b, A: factored(b, "log_determinant", 1, A), np.linalg.slogdet),
+            (
+                square,
+                lambda b, A: factored(b, "eigh", 1, A),
+                lambda a: np.linalg.eigh(symmetric(a)),
+            ),
+            (square, lambda b, A: [b.eigh(A, None)], lambda a: [np.linalg.eigvalsh(symmetric(a))]),
+            (tall, lambda b, A: factored(b, "lu", 2, A)[1:], lambda a: scipy.linalg.lu(a)[1:]),
+            (tall, lambda b, A: factored(b, "qr", 1, A), np.linalg.qr),
+            (tall, lambda b, A: factored(b, "svd", 2, A), lambda a: np.linalg.svd(a, False)),
+            (tall, lambda b, A: [b.svd(A, None, None)], lambda a: [np.linalg.svdvals(a)]),
+        ]
+
+        # The cosine is even, so the signs of vectors do not matter.
+        def slopes(function, a, h=1e-6):
+            def total(x):
+                return sum(np.cos(y).sum() for y in function(x))
+
+            steps = h * np.eye(a.size).reshape(-1, *a.shape)
+            return np.reshape([total(a + s) - total(a - s) for s in steps], a.shape) / (2 * h)
+
+        def gradient(b, function, A):
+            def total(X):
+                sums = [b.sum(b.cos(Y), ALL) for Y in function(b, X)]
+                return [b.sum(b.stack(sums, len(sums), 0), ALL)]
+
+            out = (Value * 1)()
+            b.grad(b.callback(total, 1), None, [A], 1, out)
+            return out[0]
+
+        def cases(b, SQUARE, TALL):
+            for a, ours, numpys in functions:
+                A, want = SQUARE if a is square else TALL, [slopes(numpys, x) for x in a]
+                yield gradient(b, ours, A), want
+                each, out = b.callback(lambda X, f=ours: [gradient(b, f, X)], 1), (Value * 1)()
+                b.vmap(each, None, [A], None, 1, out, None, 1)
+                yield out[0], want
+
+        self.check(cases, square, tall, tolerance=1e-6)
+
+
 class RandomTest(BuilderTest):
     def test_the_bits_are_jaxs(self):
         seed, shape, r = np.int64(-123456789012345), (3, 37), jax.random

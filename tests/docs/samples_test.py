@@ -71,7 +71,8 @@ def run_c(page, fragments):
     headers = "".join(header.read_text() for header in (ROOT / "include/hilo").iterdir())
     fallible = re.findall(r"^HILO_API hilo_status \*(hilo_\w+)\(", headers, re.MULTILINE)
     top = ['#include "prelude.h"']
-    top += [f"#define {f}(...) CHECKED({f}(__VA_ARGS__))" for f in fallible if "_status" not in f]
+    check = "#undef {0}\n#define {0}(...) CHECKED({0}(__VA_ARGS__))"
+    top += [check.format(f) for f in fallible if "_status" not in f]
     body = ["int main(void) { open_prelude();"]
     for line, code in fragments:
         for match in TOP_LEVEL.finditer(code):

@@ -30,7 +30,7 @@ static int constraint_rank(hilo_constraint c) {
   return c.kind == IS_CORRELATION ? 2 : (c.kind & (IS_ORDERED | IS_SIMPLEX)) != 0;
 }
 
-// Whether the set has fewer dimensions than the parameter has elements.
+// Whether the set has fewer dimensions than the parameter has elements, as a simplex does.
 static bool is_surface(hilo_constraint c) { return c.kind & (IS_SIMPLEX | IS_CORRELATION); }
 
 hilo_constraint constraint_of_support(hilo_builder *b, hilo_distribution prior) {
@@ -176,7 +176,8 @@ typedef struct truncation {
   hilo_distribution prior;
 } truncation;
 
-// Whether every order of a row is as likely, so that sorting one gives an ordered draw.
+// Whether the elements along the last axis have one distribution. Sorting a draw then gives a draw
+// from the ordered prior.
 static bool is_exchangeable(hilo_builder *b, hilo_distribution d) {
   for (int i = 0; i < family_parameter_count(d.family); i++) {
     if (varies_along_rows(b, d.parameters[i])) return false;

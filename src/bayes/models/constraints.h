@@ -8,8 +8,9 @@
 // The constraint that the prior's support implies. It fails for a discrete prior.
 hilo_constraint constraint_of_support(hilo_builder *b, hilo_distribution prior);
 
-// `given`, with what the support adds, and with bounds of type `dtype`. It fails unless the three
-// suit one another.
+// Combines `given` with the prior's support: an upper bound on a gamma prior gains the lower bound
+// 0. Bounds are converted to `dtype`. It fails if the constraint does not suit the prior or the
+// shape.
 hilo_constraint constraint_complete(hilo_builder *b, arena *scratch, hilo_constraint given,
                                     hilo_distribution prior, hilo_dtype dtype, hilo_dims shape);
 

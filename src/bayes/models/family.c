@@ -4,14 +4,7 @@
 #include "base/text.h"
 #include "bayes/models/notation.h"
 #include "bayes/models/special.h"
-
-void build_or_fail(hilo_builder *b, const char *what, const char *name,
-                   void (*work)(arena *scratch, void *state), void *state) {
-  if (!hilo_builder_ok(b)) return;
-  hilo_status *status = attempt(work, state);
-  hilo_builder_fail(
-      b, name ? status_prefix(status, "%s \"%s\"", what, name) : status_prefix(status, "%s", what));
-}
+#include "builder/statements.h"
 
 const hilo_family *distribution_family(hilo_distribution d, bool for_draws) {
   if (!d.family) fail(HILO_INVALID, "the distribution was never set");
@@ -33,7 +26,8 @@ static bool stands_for_vector(domain d, hilo_dims shape) {
   return !shape.count && (d == REALS || d == POSITIVES);
 }
 
-// Checks the axes of single members, and with `must_fit` those before them too.
+// Checks the last axes of each parameter, which make one vector or matrix. With `must_fit`, the
+// batch axes before them must also broadcast to those of the outcomes.
 static void check_shapes(hilo_builder *b, arena *scratch, hilo_distribution d, hilo_dims outcomes,
                          bool must_fit) {
   const hilo_family *family = distribution_family(d, false);
@@ -160,7 +154,7 @@ static void find_log_density(arena *scratch, void *state) {
 
 hilo_value hilo_log_density(hilo_builder *b, hilo_distribution distribution, hilo_value x) {
   query q = {.builder = b, .distribution = distribution, .operand = x};
-  build_or_fail(b, __func__, NULL, find_log_density, &q);
+  builder_run(b, __func__, NULL, find_log_density, &q);
   return q.answer;
 }
 
@@ -174,7 +168,6 @@ static void find_draw(arena *scratch, void *state) {
          hilo_dtype_name(q->dtype));
   }
   distribution_require_shape(b, scratch, q->distribution, q->shape);
-  if (!hilo_builder_ok(b)) return;
   hilo_value drawn = distribution_draw(q->distribution, &(variates){b, q->operand, 0, q->shape});
   q->answer = hilo_convert(b, is_float ? drawn : WHERE(hilo_is_nan(b, drawn), -1, drawn), q->dtype);
 }
@@ -182,6 +175,6 @@ static void find_draw(arena *scratch, void *state) {
 hilo_value hilo_random_draw(hilo_builder *b, hilo_value key, hilo_distribution distribution,
                             hilo_dtype dtype, hilo_dims shape) {
   query q = {b, distribution, .operand = key, .dtype = dtype, .shape = shape};
-  build_or_fail(b, __func__, NULL, find_draw, &q);
+  builder_run(b, __func__, NULL, find_draw, &q);
   return q.answer;
 }

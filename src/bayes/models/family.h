@@ -47,17 +47,12 @@ typedef struct hilo_family {
   } parameters[MOST_PARAMETERS];
 } hilo_family;
 
-// How many last axes one member takes.
+// The rank of one element of the domain: 0 for scalars, 1 for vectors, 2 for matrices.
 static inline int domain_rank(domain d) { return (d >= REALS) + (d >= COVARIANCE); }
 
 static inline bool domain_is_discrete(domain d) { return d == COUNT || d == BIT; }
 
 int family_parameter_count(const hilo_family *family);
-
-// Runs `work`, which may fail(), unless the builder has an error. A failure becomes the builder's,
-// after `what` and the quoted `name`, which may be NULL.
-void build_or_fail(hilo_builder *b, const char *what, const char *name,
-                   void (*work)(arena *scratch, void *state), void *state);
 
 // Fails unless the parameters broadcast to outcomes of this shape.
 void distribution_require_shape(hilo_builder *b, arena *scratch, hilo_distribution d,

@@ -36,6 +36,9 @@ static inline hilo_value same_value(hilo_builder *b, hilo_value x) {
 #define NOT(x) hilo_not(b, x)
 #define WHERE(condition, x, y) hilo_where(b, condition, VALUE(x), VALUE(y))
 
+#define GET(variable) hilo_get(b, variable)
+#define SET(variable, x) hilo_set(b, variable, VALUE(x))
+
 // Along the last axis. KEEP() puts back the axis that a reduction removed.
 #define LAST HILO_DIMS(-1)
 #define SUM(x) hilo_sum(b, x, LAST)

@@ -6,7 +6,9 @@
 #include "base/release.h"
 #include "bayes/models/shapes.h"
 #include "bayes/target/index_check.h"
-#include "hilo/hilo.h"
+#include "hilo/model.h"
+#include "hilo/ops.h"
+#include "hilo/random.h"
 
 typedef struct prediction {
   hilo_device *device;

@@ -20,40 +20,26 @@ hilo_value variate_normal(variates *v) {
   return hilo_random_normal(v->builder, variates_next_key(v), HILO_F64, v->shape);
 }
 
-// These methods accept about a third or more, so only a truncated prior can reach the limit.
+// Each method here accepts at least about a third of its candidates, so only a truncated prior can
+// reach the limit.
 enum { MOST_ROUNDS = 10000 };
-enum { ROUND, KEY, ACCEPTED, PENDING, CARRY_COUNT };
-
-typedef struct rejection {
-  hilo_dims shape;
-  proposal *propose;
-  const void *state;
-} rejection;
-
-static void any_pending(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
-  (void)state;
-  out[0] = AND(hilo_any(b, in[PENDING], HILO_ALL_AXES), LT(in[ROUND], MOST_ROUNDS));
-}
-
-static void propose_again(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
-  const rejection *r = state;
-  variates round = {b, in[KEY], 0, r->shape};
-  hilo_value rejected, candidate = r->propose(&round, r->state, &rejected);
-  out[ROUND] = ADD(in[ROUND], 1);
-  out[KEY] = variates_next_key(&round);
-  out[ACCEPTED] = WHERE(AND(in[PENDING], NOT(rejected)), candidate, in[ACCEPTED]);
-  out[PENDING] = AND(in[PENDING], rejected);
-}
 
 hilo_value variate_by_rejection(variates *v, proposal *propose, const void *state) {
   hilo_builder *b = v->builder;
-  rejection r = {v->shape, propose, state};
-  hilo_value carries[CARRY_COUNT] = {[ROUND] = hilo_full(b, HILO_I32, HILO_NO_DIMS, 0)};
-  carries[KEY] = variates_next_key(v);
-  carries[ACCEPTED] = hilo_full(b, HILO_F64, v->shape, NAN);
-  carries[PENDING] = hilo_full(b, HILO_BOOL, v->shape, 1);
-  hilo_while(b, any_pending, propose_again, &r, carries, CARRY_COUNT, carries);
-  return carries[ACCEPTED];
+  hilo_variable rounds = hilo_declare(b, "rounds", hilo_full(b, HILO_I32, HILO_NO_DIMS, 0));
+  hilo_variable key = hilo_declare(b, "key", variates_next_key(v));
+  hilo_variable accepted = hilo_declare(b, "accepted", hilo_full(b, HILO_F64, v->shape, NAN));
+  hilo_variable pending = hilo_declare(b, "pending", hilo_full(b, HILO_BOOL, v->shape, 1));
+  hilo_begin_while(b);
+  hilo_do(b, AND(hilo_any(b, GET(pending), HILO_ALL_AXES), LT(GET(rounds), MOST_ROUNDS)));
+  variates round = {b, GET(key), 0, v->shape};
+  hilo_value rejected, candidate = propose(&round, state, &rejected);
+  SET(rounds, ADD(GET(rounds), 1));
+  SET(key, variates_next_key(&round));
+  SET(accepted, WHERE(AND(GET(pending), NOT(rejected)), candidate, GET(accepted)));
+  SET(pending, AND(GET(pending), rejected));
+  hilo_end_loop(b);
+  return GET(accepted);
 }
 
 // Marsaglia and Tsang, "A simple method for generating gamma variables" (2000): the variate is

@@ -8,8 +8,12 @@
 #include "base/text.h"
 #include "bayes/matrices.h"
 #include "bayes/splitmix.h"
+#include "bayes/target/preparation.h"
 #include "bayes/warmup/fisher.h"
 #include "bayes/warmup/lbfgs.h"
+#include "check/rejection.h"
+#include "ir/dtype.h"
+#include "ir/tensor.h"
 
 enum { MOST_STARTS = 100 };
 enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
@@ -87,8 +91,27 @@ static const char *name_of_non_number(double x) {
   return isnan(x) ? "NaN" : x > 0 ? "inf" : "-inf";
 }
 
-static _Noreturn void fail_to_start(arena *scratch, const chain *c, double log_density,
-                                    int64_t bad_element, double bad_derivative) {
+// The model's own reason for rejecting this position, or NULL.
+static const char *find_rejection(arena *scratch, const chain *c, const double *position) {
+  const model *m = &c->run->sampler->model;
+  const hilo_module *program = build_rejection_program(scratch, m->module);
+  if (!program) return NULL;
+  hilo_tensor **arguments = NEW_ARRAY(scratch, hilo_tensor *, 1 + m->data_count), *results[2];
+  arguments[0] = arena_tensor(scratch, hilo_signature_argument(m->signature, 0)->shape);
+  for (int64_t i = 0; i < m->size; i++) {
+    scalar_store(m->dtype, arguments[0]->data, i, (scalar){.re = position[i]});
+  }
+  for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = c->run->data[i];
+  hilo_executable *executable =
+      compile_for_few_runs(scratch, c->probed_on->device, program, INFINITY);
+  fail_if(hilo_executable_run(executable, arguments, 1 + m->data_count, results, 2));
+  for (int i = 0; i < 2; i++) arena_adopt_tensor(scratch, results[i]);
+  return describe_rejection(scratch, m->module, results);
+}
+
+static _Noreturn void fail_to_start(arena *scratch, const chain *c, const double *position,
+                                    double log_density, int64_t bad_element,
+                                    double bad_derivative) {
   const char *where =
       c->run->options.start
           ? arena_printf(scratch, "at the start given for chain %d", chain_number(c))
@@ -99,6 +122,11 @@ static _Noreturn void fail_to_start(arena *scratch, const chain *c, double log_d
          " is %s. Look for a sqrt, log or division at 0, even on the side of a `where` that is not "
          "taken",
          where, bad_element, name_of_non_number(bad_derivative));
+  }
+  const char *rejection = find_rejection(scratch, c, position);
+  if (rejection) {
+    fail(HILO_INVALID, "the log density is not finite %s. The model rejected %s: %s", where,
+         c->run->options.start ? "it" : "the last", rejection);
   }
   fail(HILO_INVALID,
        "the log density is not finite %s: its value is %s. Check the data, and that every real "
@@ -119,7 +147,7 @@ static double find_start(arena *scratch, const chain *c, const hilo_launch_optio
     if (bad_element < 0) return log_density;
     bad_derivative = out_gradient[bad_element];
   }
-  fail_to_start(scratch, c, log_density, bad_element, bad_derivative);
+  fail_to_start(scratch, c, out_position, log_density, bad_element, bad_derivative);
 }
 
 typedef struct objective_state {

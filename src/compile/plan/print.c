@@ -41,7 +41,7 @@ const char *describe_step(arena *a, const step *s) {
   const ir_location *location = s->op ? s->op->location : s->block->block->return_location;
   const ir_origin *file = location ? file_of(location->origin) : NULL;
   if (location && location->source) text_printf(&out, "line %d", location->line);
-  if (file) text_printf(&out, " (%s:%d)", file->text, file->line);
+  if (file) text_printf(&out, out.length ? " (%s:%d)" : "%s:%d", file->text, file->line);
   if (out.length) text_put(&out, ": ");
   if (s->group) {
     for (int i = 0; i < s->group->stages.count; i++) {

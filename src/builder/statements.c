@@ -1,0 +1,70 @@
+#include "builder/statements.h"
+
+#include <stdio.h>
+
+#include "builder/request.h"
+#include "builder/scopes.h"
+#include "rewrite/induction.h"
+
+typedef struct plain_work {
+  void (*work)(arena *scratch, void *state);
+  void *state;
+} plain_work;
+
+static void run_plain(hilo_builder *b, arena *scratch, void *state) {
+  (void)b;
+  const plain_work *w = state;
+  w->work(scratch, w->state);
+}
+
+void builder_run(hilo_builder *b, const char *what, const char *name,
+                 void (*work)(arena *scratch, void *state), void *state) {
+  char label[256];
+  if (name) snprintf(label, sizeof label, "%s \"%.200s\"", what, name);
+  builder_attempt(b, name ? label : what, run_plain, &(plain_work){work, state});
+}
+
+// The most trips that a loop makes, or -1 if its bounds are not constants.
+static int64_t most_trips(const scope *loop) {
+  wide_int start, limit;
+  if (!loop->counter || !value_is_integer(loop->start, &start) ||
+      !value_is_integer(loop->limit, &limit)) {
+    return -1;
+  }
+  return limit <= start ? 0 : limit - start > INT64_MAX ? -1 : (int64_t)(limit - start);
+}
+
+nesting builder_nesting(hilo_builder *b) {
+  nesting n = {.in_block = b->scope != b->outermost,
+               .in_sealed_callback = is_sealed_off(b),
+               .is_counted = true};
+  dims trips = NO_DIMS;
+  for (const scope *s = b->scope; s; s = s->outer) {
+    n.in_branch |= s->kind == SCOPE_BRANCH;
+    if (s->kind != SCOPE_LOOP && s->kind != SCOPE_CONDITION) continue;
+    n.is_counted &= most_trips(s) >= 0 && trips.count < HILO_MAX_RANK;
+    if (n.is_counted) trips = dims_join(DIMS(most_trips(s)), trips);
+  }
+  n.trips = dims_to_public(trips);
+  return n;
+}
+
+static hilo_value trip_number(hilo_builder *b, const scope *s) {
+  if (!s) return hilo_integer(b, 0);
+  hilo_value outer = trip_number(b, s->outer);
+  if (!s->counter) return outer;
+  hilo_value index = hilo_convert(b, builder_wrap(b, read_variable(b, s->counter)), HILO_I64);
+  hilo_value done = hilo_subtract(b, index, hilo_convert(b, builder_wrap(b, s->start), HILO_I64));
+  return hilo_add(b, hilo_multiply(b, outer, hilo_integer(b, most_trips(s))), done);
+}
+
+hilo_value builder_trip_number(hilo_builder *b) { return trip_number(b, b->scope); }
+
+hilo_variable builder_declare_outermost(hilo_builder *b, hilo_dtype dtype, hilo_dims shape,
+                                        double number) {
+  const ir_type *type = builder_tensor_type(b, dtype, shape);
+  const variable *v = declare_filled(b, b->outermost, "a value of the model", type, number);
+  return (hilo_variable){b->identity, (uint64_t)v->index};
+}
+
+bool builder_may_reject(const hilo_builder *b) { return b && b->rejection_messages.count; }

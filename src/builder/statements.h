@@ -1,0 +1,35 @@
+// What a model's statements need of the builder beyond its public functions.
+#ifndef HILO_BUILDER_STATEMENTS_H
+#define HILO_BUILDER_STATEMENTS_H
+
+#include "base/arena.h"
+#include "hilo/builder.h"
+
+// Runs `work` as one call of the builder, unless it has an error already. If `work` fails, or a
+// public function that it calls does, the builder's error reads `WHAT "NAME": message`. `name` may
+// be NULL. All below may be called only from such work.
+void builder_run(hilo_builder *b, const char *what, const char *name,
+                 void (*work)(arena *scratch, void *state), void *state);
+
+// The loops and branches around the place where ops now go.
+typedef struct nesting {
+  bool in_block;            // in any loop or branch
+  bool in_branch;           // other than one that only `break` or `continue` implies
+  bool in_sealed_callback;  // such as hilo_vmap()'s, which cannot set variables
+  bool is_counted;          // each of the loops is a `for` with constant bounds
+  hilo_dims trips;          // if so, how many each has, outermost first
+} nesting;
+
+nesting builder_nesting(hilo_builder *b);
+
+// Which trip of counted loops this is, as an i64 that numbers the trips in row-major order.
+hilo_value builder_trip_number(hilo_builder *b);
+
+// A variable filled with `number`, as if it had been declared before every open block.
+hilo_variable builder_declare_outermost(hilo_builder *b, hilo_dtype dtype, hilo_dims shape,
+                                        double number);
+
+// Whether hilo_reject_if() has been called. This one may be called anywhere.
+bool builder_may_reject(const hilo_builder *b);
+
+#endif

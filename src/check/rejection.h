@@ -1,0 +1,24 @@
+// Finding out why a run was rejected: see hilo_reject_if().
+//
+// A function that can reject holds one op that nothing uses, and that so costs nothing:
+//
+//   stablehlo.optimization_barrier {hilo.rejections = ["m.stan:4:3: sigma is {}"]} %which, %numbers
+//
+// `which` is an i32 scalar: 0, or 1 plus the index of a message. `numbers` is a vector of f64,
+// whose elements replace each {} of that message in turn.
+#ifndef HILO_CHECK_REJECTION_H
+#define HILO_CHECK_REJECTION_H
+
+#include "base/arena.h"
+#include "hilo/module.h"
+
+#define REJECTIONS "hilo.rejections"
+
+// A program with the arguments of @main that gives those two; or NULL, if @main never rejects.
+// `owner` holds it. It may fail().
+const hilo_module *build_rejection_program(arena *owner, const hilo_module *module);
+
+// The message for that program's results, or NULL if the run was not rejected.
+const char *describe_rejection(arena *a, const hilo_module *module, hilo_tensor *const *results);
+
+#endif
