@@ -165,7 +165,7 @@ def print_bent_line(line: BentLine) -> None:
         ends = f"{literal(rounded(start, precision))}, {literal(slope)}"
         entries.append(f"{{{ends},\n     {series(numerator)},\n     {series(denominator)}}}")
         errors.append(error)
-    print_table("bent_line", line.name, describe(line.formula, errors), entries)
+    print_table("rational_fit", line.name, describe(line.formula, errors), entries)
 
 
 def print_constant(

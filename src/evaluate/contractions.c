@@ -26,7 +26,8 @@ static const hilo_tensor *arrange(const op_step *s, int operand, dims axes) {
   return widened;
 }
 
-// The sum of x[i + k] y[j + k], for k below `count`. A long one of floats is that of its halves.
+// The sum of x[i + k] y[j + k], for k below `count`. A long sum of floats is split in halves, for
+// accuracy.
 static scalar inner_product(const hilo_tensor *x, int64_t i, const hilo_tensor *y, int64_t j,
                             int64_t count) {
   hilo_dtype dtype = x->shape.dtype;

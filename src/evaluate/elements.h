@@ -18,7 +18,8 @@ static inline void tensor_set(hilo_tensor *t, int64_t at, scalar value) {
   scalar_store(t->shape.dtype, t->data, at, value);
 }
 
-// An element of any integer type, saturated far beyond every size and far short of overflow.
+// An element of any integer type, clamped to a range that exceeds every size but leaves room to add
+// without overflow.
 int64_t tensor_get_index(const hilo_tensor *t, int64_t at);
 
 // Both keep every bit if the types agree, and convert if they do not.

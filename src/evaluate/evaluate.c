@@ -1,4 +1,5 @@
-// Running routines: control flow, and the lives of tensors.
+// The interpreter's loop: control flow, and the lifetimes of tensors. plan.h explains routines and
+// places.
 #include "evaluate/evaluate.h"
 
 #include <assert.h>
@@ -37,7 +38,7 @@ static void release_all(hilo_tensor **places, int count) {
 
 static bool is_unshared(const hilo_tensor *t) { return t && atomic_load(&t->references) == 1; }
 
-// Gives the variable zeros that nothing else refers to.
+// Gives the variable a tensor of zeros that nothing else refers to.
 static hilo_tensor *renew(const variable *v) {
   if (is_unshared(*v->place)) {
     memset((*v->place)->data, 0, hilo_tensor_size(*v->place));

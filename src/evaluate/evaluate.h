@@ -1,4 +1,6 @@
-// The reference evaluator: the specification, op by op, with no thought for speed.
+// The reference evaluator: an interpreter that follows the StableHLO specification op by op, with
+// no thought for speed. It runs the `reference` device, folds constants, and is the oracle of the
+// tests.
 #ifndef HILO_EVALUATE_EVALUATE_H
 #define HILO_EVALUATE_EVALUATE_H
 
@@ -24,10 +26,11 @@ hilo_status *evaluate_function(const hilo_module *module, const ir_function *fun
 void evaluate_op(arena *owner, const ir_op *op, hilo_tensor *const *operands,
                  hilo_tensor **out_results);
 
-// Whether a reduce or a reduce_window may reduce runs of its elements, each from its inits, and
-// then their totals. The specification always allows that, but a region such as `total + x * x`
-// means something only in order. So the region is tried on a few samples, if it is a plain combiner
-// or rounds floats; any other has nothing to gain. The inits must be constants.
+// Whether a reduce or a reduce_window may be reassociated: split into runs that each start from the
+// initial values, whose totals are then reduced. The specification always allows that, but a region
+// such as `total + x * x` means something only in order. So the region is tested on a few samples.
+// The answer is false unless the initial values are constants; and for a region that is no plain
+// combiner and rounds no floats, since it would gain no accuracy.
 bool may_regroup(arena *scratch, const ir_op *op);
 
 #endif

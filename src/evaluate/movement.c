@@ -102,21 +102,21 @@ void evaluate_dynamic_update_slice(const op_step *s) {
 }
 
 // How gather and scatter find each coordinate in the operand, from an index into the slices.
-typedef struct pairing {
+typedef struct operand_locator {
   const hilo_tensor *operand, *indices;
   strided vectors;  // where the start index lies in `indices`
   int64_t vector_stride;
   dims component;  // for each axis of the operand: its place in the start index, or -1
   dims follows;    // and the axis of the slices, window or batching, that is added; or -1
-} pairing;
+} operand_locator;
 
-static pairing pair_up(const ir_op *op, const hilo_tensor *operand, const hilo_tensor *indices,
-                       const hilo_tensor *slices) {
+static operand_locator pair_up(const ir_op *op, const hilo_tensor *operand,
+                               const hilo_tensor *indices, const hilo_tensor *slices) {
   indexing x = indexing_of(op);
   int rank = operand->shape.rank;
   dims strides = dims_strides(tensor_dims(indices));
   dims batch_axes = dims_others(x.window_axes, slices->shape.rank);
-  pairing p = {
+  operand_locator p = {
       .operand = operand,
       .indices = indices,
       .vectors = {0, dims_repeat(0, slices->shape.rank)},
@@ -139,7 +139,8 @@ static pairing pair_up(const ir_op *op, const hilo_tensor *operand, const hilo_t
 
 // The operand's element for an index into the slices, or -1 if it is out of range. Given
 // `slice_sizes`, starts are first clamped so that such a slice fits.
-static int64_t paired_element(const pairing *p, const dims *index, const dims *slice_sizes) {
+static int64_t paired_element(const operand_locator *p, const dims *index,
+                              const dims *slice_sizes) {
   int64_t vector = strided_at(&p->vectors, index), at = 0;
   for (int d = 0; d < p->operand->shape.rank; d++) {
     int64_t size = p->operand->shape.dims[d], position = 0;
@@ -157,7 +158,7 @@ static int64_t paired_element(const pairing *p, const dims *index, const dims *s
 // A collapsed dimension may have a slice size of 0, and so lead out of range. That gives zero.
 void evaluate_gather(const op_step *s) {
   hilo_tensor *result = s->results[0];
-  pairing p = pair_up(s->op, s->operands[0], s->operands[1], result);
+  operand_locator p = pair_up(s->op, s->operands[0], s->operands[1], result);
   dims slice_sizes = attrs_dims(s->op->attrs, "slice_sizes");
   FOR_EACH_INDEX(i, tensor_dims(result)) {
     int64_t at = paired_element(&p, &i.index, &slice_sizes);
@@ -167,7 +168,7 @@ void evaluate_gather(const op_step *s) {
 
 void evaluate_scatter(const op_step *s) {
   hilo_tensor *const *updates = s->operands + s->result_count + 1;
-  pairing p = pair_up(s->op, s->results[0], s->operands[s->result_count], updates[0]);
+  operand_locator p = pair_up(s->op, s->results[0], s->operands[s->result_count], updates[0]);
   FOR_EACH_INDEX(i, tensor_dims(updates[0])) {
     int64_t at = paired_element(&p, &i.index, NULL);
     if (at >= 0) region_accumulate(s->regions[0], s->results, at, updates, i.flat);

@@ -5,8 +5,8 @@
 #include "evaluate/ops.h"
 #include "ir/geometry.h"
 
-static series new_series(arena *a, routine *region, hilo_tensor *const *inits, int64_t length) {
-  series x = {region, region->argument_count / 2, inits, .length = length};
+static pairwise_row new_row(arena *a, routine *region, hilo_tensor *const *inits, int64_t length) {
+  pairwise_row x = {region, region->argument_count / 2, inits, .length = length};
   x.slots = NEW_ARRAY(a, hilo_tensor *, x.count);
   for (int k = 0; k < x.count; k++) {
     hilo_shape shape = {region->parameters[k]->type->dtype, 1, &(int64_t){length + 2}};
@@ -16,33 +16,34 @@ static series new_series(arena *a, routine *region, hilo_tensor *const *inits, i
   return x;
 }
 
-static void copy_elements(const series *x, hilo_tensor *const *to, int64_t to_at,
+static void copy_elements(const pairwise_row *x, hilo_tensor *const *to, int64_t to_at,
                           hilo_tensor *const *from, int64_t from_at) {
   for (int k = 0; k < x->count; k++) tensor_copy_element(to[k], to_at, from[k], from_at);
 }
 
 // slot[later] = region(slot[earlier], slot[later])
-static void combine(const series *x, int64_t earlier, int64_t later) {
+static void combine(const pairwise_row *x, int64_t earlier, int64_t later) {
   int64_t spare = x->length + 1;
   copy_elements(x, x->slots, spare, x->slots, earlier);
   region_accumulate(x->region, x->slots, spare, x->slots, later);
   copy_elements(x, x->slots, later, x->slots, spare);
 }
 
-// A plain combiner takes its init once, whatever that is. In any other region the init is an
-// identity, and each element first becomes a total of its own, as hypot(0, x) makes x positive.
-void series_set(const series *x, int64_t i, hilo_tensor *const *from, int64_t at) {
+// With a plain combiner such as `add`, the initial value enters the total once, and need not be an
+// identity. Any other region is assumed to have an identity as its initial value, and each element
+// is first combined with it: for hypot, that turns x into |x|.
+void pairwise_set(const pairwise_row *x, int64_t i, hilo_tensor *const *from, int64_t at) {
   copy_elements(x, x->slots, 1 + i, from, at);
   if (x->region->combiner == OP_UNKNOWN) combine(x, 0, 1 + i);
 }
 
-void series_get(const series *x, int64_t i, hilo_tensor *const *to, int64_t at) {
+void pairwise_get(const pairwise_row *x, int64_t i, hilo_tensor *const *to, int64_t at) {
   copy_elements(x, to, at, x->slots, 1 + i);
 }
 
 // The two sweeps of Brent and Kung's scan, over the slots from `begin` up to `end`. The first
 // leaves the total of each half, of each quarter and so on in its last slot.
-static void sweep_up(const series *x, int64_t begin, int64_t end) {
+static void sweep_up(const pairwise_row *x, int64_t begin, int64_t end) {
   if (end - begin < 2) return;
   int64_t middle = (begin + end) / 2;
   sweep_up(x, begin, middle);
@@ -51,7 +52,7 @@ static void sweep_up(const series *x, int64_t begin, int64_t end) {
 }
 
 // The slots just before `begin` and `end` already hold their running totals.
-static void sweep_down(const series *x, int64_t begin, int64_t end) {
+static void sweep_down(const pairwise_row *x, int64_t begin, int64_t end) {
   if (end - begin < 2) return;
   int64_t middle = (begin + end) / 2;
   if (begin) combine(x, begin - 1, middle - 1);
@@ -59,10 +60,10 @@ static void sweep_down(const series *x, int64_t begin, int64_t end) {
   sweep_down(x, middle, end);
 }
 
-void series_reduce(const series *x) { sweep_up(x, 0, x->length + 1); }
+void pairwise_reduce(const pairwise_row *x) { sweep_up(x, 0, x->length + 1); }
 
-void series_scan(const series *x) {
-  series_reduce(x);
+void pairwise_scan(const pairwise_row *x) {
+  pairwise_reduce(x);
   sweep_down(x, 0, x->length + 1);
 }
 
@@ -78,8 +79,9 @@ static bool rounds_floats(const ir_block *region) {
   return false;
 }
 
-// Floats must share two thirds of their digits, counted from the units if they are less than 1.
-// Large samples may overflow in one grouping alone, which shows nothing.
+// Floats must agree to two thirds of the mantissa's bits: relatively, or absolutely below 1. With
+// `may_overflow`, a result that is not finite passes, since a large sample may overflow in only one
+// grouping.
 static bool nearly_equal(hilo_dtype dtype, scalar x, scalar y, bool may_overflow) {
   if (!dtype_is(dtype, KIND_INEXACT)) return x.u == y.u;
   double error = hypot(x.re - y.re, x.im - y.im);
@@ -90,11 +92,12 @@ static bool nearly_equal(hilo_dtype dtype, scalar x, scalar y, bool may_overflow
 
 enum { SAMPLE_LENGTH = 4 };
 
-// Whether these elements give the same in order as in pairs, with one more init among them. Floats
-// are scaled by that power of their type's range, so that a region shows where it clips. Only a
-// region with one result gets negative elements: of several results, one may be a count.
-static bool sample_regroups(const series *in_order, const series *in_pairs, const double *sample,
-                            double power) {
+// Whether reducing `sample` in order gives the same as reducing it pairwise, with one more initial
+// value mixed in. Floats are multiplied by about (the type's largest number)^power, which exposes a
+// region that saturates. With several results the elements are made positive, since one result may
+// be a count.
+static bool sample_regroups(const pairwise_row *in_order, const pairwise_row *in_pairs,
+                            const double *sample, double power) {
   for (int i = 0; i < SAMPLE_LENGTH; i++) {
     for (int k = 0; k < in_order->count; k++) {
       hilo_dtype dtype = in_order->slots[k]->shape.dtype;
@@ -104,11 +107,11 @@ static bool sample_regroups(const series *in_order, const series *in_pairs, cons
       scalar z = {.re = in_order->count == 1 ? x : fabs(x), .im = x / 4};
       tensor_set(in_order->slots[k], 1 + i, scalar_convert(HILO_C128, dtype, z));
     }
-    series_set(in_pairs, i, in_order->slots, 1 + i);
+    pairwise_set(in_pairs, i, in_order->slots, 1 + i);
     combine(in_order, i, 1 + i);
   }
-  series_set(in_pairs, SAMPLE_LENGTH, in_pairs->inits, 0);
-  series_reduce(in_pairs);
+  pairwise_set(in_pairs, SAMPLE_LENGTH, in_pairs->inits, 0);
+  pairwise_reduce(in_pairs);
   for (int k = 0; k < in_order->count; k++) {
     if (!nearly_equal(in_order->slots[k]->shape.dtype,
                       tensor_get(in_order->slots[k], SAMPLE_LENGTH),
@@ -122,8 +125,8 @@ static bool regroups_alike(arena *a, routine *region, hilo_tensor *const *inits)
   static const double kSamples[][SAMPLE_LENGTH] = {
       {1, 2.25, 3.5, 1.75}, {5, 1.5, 1, 2.75}, {2, -3.25, 1.5, -1.25}, {-4, 1.25, -1.75, 2.5}};
   static const double kPowers[] = {0, 0.0625, 0.125, 1};
-  series in_order = new_series(a, region, inits, SAMPLE_LENGTH);
-  series in_pairs = new_series(a, region, inits, SAMPLE_LENGTH + 1);
+  pairwise_row in_order = new_row(a, region, inits, SAMPLE_LENGTH);
+  pairwise_row in_pairs = new_row(a, region, inits, SAMPLE_LENGTH + 1);
   for (int p = 0; p < COUNT_OF(kPowers); p++) {
     for (int i = 0; i < COUNT_OF(kSamples); i++) {
       if (!sample_regroups(&in_order, &in_pairs, kSamples[i], kPowers[p])) return false;
@@ -132,13 +135,13 @@ static bool regroups_alike(arena *a, routine *region, hilo_tensor *const *inits)
   return true;
 }
 
-const series *series_for(const op_step *s, int64_t length) {
+const pairwise_row *pairwise_row_for(const op_step *s, int64_t length) {
   routine *region = s->regions[0];
   hilo_tensor *const *inits = s->operands + s->result_count;
   if (length <= SHORT_REDUCTION || !rounds_floats(s->op->regions[0])) return NULL;
   if (region->combiner == OP_UNKNOWN && !regroups_alike(s->scratch, region, inits)) return NULL;
-  series x = new_series(s->scratch, region, inits, length);
-  return COPY_ARRAY(s->scratch, series, &x, 1);
+  pairwise_row x = new_row(s->scratch, region, inits, length);
+  return COPY_ARRAY(s->scratch, pairwise_row, &x, 1);
 }
 
 bool may_regroup(arena *scratch, const ir_op *op) {

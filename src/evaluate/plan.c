@@ -43,7 +43,7 @@ static void add_variables(planner *p, variables *list, const ir_type *type) {
   list->at[list->count - 1]->type = type;
 }
 
-// Shares out `list` among the values, in order.
+// Gives each value its variables from `list`, in order: one for a tensor, several for a tuple.
 static void bind(planner *p, ir_value *const *values, int count, variable **list) {
   for (int i = 0, first = 0; i < count; first += count_tensors(values[i++]->type)) {
     void **entry = table_slot(p->arena, &p->variables_by_value, &values[i], sizeof(ir_value *));

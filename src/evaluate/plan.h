@@ -1,8 +1,10 @@
-// Blocks laid out for evaluation: where each value is kept, and when it can be let go.
+// Liveness and storage for the evaluator. A routine is a block prepared to run: a list of steps,
+// one for each op, with the variables that die after each step.
 //
-// Nothing recurses, so each value has one place for the whole run. A place is NULL or holds a
-// reference, which the plan's arena releases however the run ends. A tuple is its tensors, in
-// order, and a token is none, so ops that only name values again (tuples, barriers) need no step.
+// No function is recursive, so each variable has one place, a `hilo_tensor *`, for the whole run. A
+// place is NULL or holds a reference, which the plan's arena releases however the run ends. A tuple
+// is the variables of its tensors, in order, and a token has none. So ops that only rename values,
+// as tuples and barriers do, need no step.
 #ifndef HILO_EVALUATE_PLAN_H
 #define HILO_EVALUATE_PLAN_H
 
@@ -13,8 +15,8 @@ typedef struct routine routine;
 typedef struct variable {
   const ir_type *type;
   hilo_tensor **place;
-  routine *home;
-  int last_step;               // of its home
+  routine *home;               // where it is defined
+  int last_step;               // the last step of `home` that needs it
   struct variable *next_dead;  // among those with that last step
 } variable;
 

@@ -19,17 +19,18 @@ static void start_from_init_values(const op_step *s) {
   for (int k = 0; k < s->result_count; k++) tensor_fill(s->results[k], init_values(s)[k]);
 }
 
-// Takes the `i`th element into one result, or into the series that stands for it if there is one.
-static void take(const op_step *s, const series *pairs, int64_t result, int64_t i,
+// Combines the `i`th element into one result; or, if `pairs` is not NULL, stores it there to be
+// combined later.
+static void take(const op_step *s, const pairwise_row *pairs, int64_t result, int64_t i,
                  hilo_tensor *const *from, int64_t at) {
   if (!pairs) {
     region_accumulate(s->regions[0], s->results, result, from, at);
     return;
   }
-  series_set(pairs, i, from, at);
+  pairwise_set(pairs, i, from, at);
   if (i < pairs->length - 1) return;
-  series_reduce(pairs);
-  series_get(pairs, i, s->results, result);
+  pairwise_reduce(pairs);
+  pairwise_get(pairs, i, s->results, result);
 }
 
 void evaluate_reduce(const op_step *s) {
@@ -39,7 +40,8 @@ void evaluate_reduce(const op_step *s) {
   strided starts = strided_along(s->operands[0], kept),
           row = strided_along(s->operands[0], reduced);
   start_from_init_values(s);
-  const series *pairs = s->results[0]->count ? series_for(s, dims_product(sizes)) : NULL;
+  const pairwise_row *pairs =
+      s->results[0]->count ? pairwise_row_for(s, dims_product(sizes)) : NULL;
   FOR_EACH_INDEX(i, tensor_dims(s->results[0])) {
     row.start = strided_at(&starts, &i.index);
     FOR_EACH_INDEX(j, sizes)
@@ -47,7 +49,8 @@ void evaluate_reduce(const op_step *s) {
   }
 }
 
-// Whether any amount of padding counts the same as none. It is tried on the first result.
+// Whether combining the initial values with themselves leaves them unchanged, so that padding does
+// not affect a window. The first element of each result is used as scratch.
 static bool init_values_are_idempotent(const op_step *s) {
   region_accumulate(s->regions[0], s->results, 0, init_values(s), 0);
   bool same = true;
@@ -60,12 +63,12 @@ static bool init_values_are_idempotent(const op_step *s) {
   return same;
 }
 
-// Each window is its neighbour and one more element.
-static void cumulate_row(const op_step *s, const series *pairs, int64_t length, int64_t first,
+// One row of a running reduction, in linear time: each window is the previous one plus one element.
+static void cumulate_row(const op_step *s, const pairwise_row *pairs, int64_t length, int64_t first,
                          int64_t stride) {
   for (int64_t i = 0, at = first; i < length; i++, at += stride) {
     if (pairs) {
-      series_set(pairs, i, s->operands, at);
+      pairwise_set(pairs, i, s->operands, at);
       continue;
     }
     for (int k = 0; k < s->result_count && i; k++)
@@ -73,8 +76,8 @@ static void cumulate_row(const op_step *s, const series *pairs, int64_t length, 
     region_accumulate(s->regions[0], s->results, at, s->operands, at);
   }
   if (!pairs) return;
-  series_scan(pairs);
-  for (int64_t i = 0; i < length; i++) series_get(pairs, i, s->results, first + i * stride);
+  pairwise_scan(pairs);
+  for (int64_t i = 0; i < length; i++) pairwise_get(pairs, i, s->results, first + i * stride);
 }
 
 static void cumulate(const op_step *s, int axis, bool reverse) {
@@ -82,7 +85,7 @@ static void cumulate(const op_step *s, int axis, bool reverse) {
   int64_t length = shape.at[axis], stride = dims_strides(shape).at[axis];
   strided starts = strided_along(s->results[0], others);
   if (reverse) starts.start = (length - 1) * stride;
-  const series *pairs = series_for(s, length);
+  const pairwise_row *pairs = pairwise_row_for(s, length);
   FOR_EACH_INDEX(i, dims_take(shape, others)) {
     cumulate_row(s, pairs, length, strided_at(&starts, &i.index), reverse ? -stride : stride);
   }
@@ -98,7 +101,7 @@ void evaluate_reduce_window(const op_step *s) {
     return;
   }
   window w = window_of(s->op);
-  const series *pairs = series_for(s, dims_product(w.sizes));
+  const pairwise_row *pairs = pairwise_row_for(s, dims_product(w.sizes));
   FOR_EACH_INDEX(i, tensor_dims(s->results[0])) {
     FOR_EACH_INDEX(j, w.sizes) {
       int64_t at = window_element(&w, s->operands[0]->shape.dims, &i.index, &j.index);

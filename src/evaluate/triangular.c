@@ -39,7 +39,8 @@ static void set_entry(const host_matrix *m, int64_t i, int64_t j, wide_complex z
   tensor_set(m->tensor, offset_in(m, i, j), wide_to_scalar(z));
 }
 
-// Real numbers stay clear of complex arithmetic, where an infinity would meet a zero.
+// Real numbers avoid complex arithmetic, where infinity times a zero imaginary part would give a
+// NaN.
 static wide_complex times(bool is_real, wide_complex z, wide_complex w) {
   return is_real ? creall(z) * creall(w) : z * w;
 }

@@ -1,10 +1,10 @@
 // Attributes: the constants that ops, functions and modules carry.
 //
-// A known op's attributes have the names of its inputs in the StableHLO specification, and are
-// flat:
-// `#stablehlo.gather<offset_dims = [1]>` is held as ATTR_INTS "offset_dims". Every list of integers
-// or booleans that such an op defines is ATTR_INTS, row by row if it has two dimensions
-// ("padding"). One with a default may be absent. Any other attribute is kept as it was written.
+// A known op's attributes are named as its inputs are in the StableHLO specification, and are not
+// nested: `#stablehlo.gather<offset_dims = [1]>` is held as the ATTR_INTS "offset_dims". Every list
+// of integers or booleans that such an op defines is an ATTR_INTS, row by row if it has two
+// dimensions, as "padding" does. An attribute with a default may be absent. Any other attribute is
+// kept as it was written.
 #ifndef HILO_IR_ATTRIBUTE_H
 #define HILO_IR_ATTRIBUTE_H
 

@@ -18,11 +18,12 @@ struct ir_builder {
   ir_block *block;              // where ops go
   const ir_location *location;  // given to each new op and argument
   ir_rewrite *rewrite;          // or NULL
-  const ir_op *original;        // while a block is copied: the op whose turn it is
+  const ir_op *original;        // while a block is copied: the op being copied
   void *state;                  // the rewrite's own
 };
 
-// An op to be. Its arrays are copied; what the attributes point to must outlive the module.
+// The description of an op to append. Its arrays are copied; what the attributes point to must
+// outlive the module.
 typedef struct ir_draft {
   ir_opcode code;
   const char *name;  // of an OP_UNKNOWN

@@ -12,7 +12,8 @@
 #define CUSTOM_JVP "hilo.custom_jvp"
 #define CUSTOM_VJP "hilo.custom_vjp"
 
-// Among the composite_attributes of a custom rule that could not be had: a string that says why.
+// An entry of composite_attributes, for a custom rule that could not be exported. Its string is the
+// error to give if the rule is needed.
 #define REFUSAL "refusal"
 
 // A batched call: run @f for each of `size` elements. An operand or a result is batched, along its

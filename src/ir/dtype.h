@@ -26,7 +26,7 @@ enum {
 // Which bit patterns of a float are not finite numbers.
 typedef enum float_coding {
   CODING_IEEE,        // the top exponent: infinity without a fraction, and NaN with one
-  CODING_NAN_ON_TOP,  // all ones beside the sign is NaN; there is no infinity
+  CODING_NAN_ON_TOP,  // NaN has all bits set, sign aside; there is no infinity
   CODING_ONE_ZERO,    // what would be -0 is NaN; there is no infinity
   CODING_FINITE,      // none
 } float_coding;
@@ -36,7 +36,8 @@ typedef struct dtype_info {
   unsigned kind;
   int size, bits;
   hilo_dtype part;  // of a complex number; any other type is its own part
-  // Of a float. One without a mantissa is a power of two: it has no sign, zero or subnormals.
+  // Of a float. A format with no mantissa bits holds only powers of two: it has no sign, zero or
+  // subnormals.
   int exponent_bits, mantissa_bits;  // without the implicit bit
   int bias;
   float_coding coding;

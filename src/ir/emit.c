@@ -268,7 +268,7 @@ const ir_type *type_of_rows(arena *a, const ir_type *row, int64_t count) {
   return type_with_shape(a, row, dims_join(DIMS(count), type_dims(row)));
 }
 
-// Fills in the corner of a row, and returns its shape as a slice.
+// Sets the start indices of row `index`, and returns the sizes of that slice.
 static dims locate_row(ir_builder *b, const ir_value *rows, ir_value *index,
                        ir_value **out_corner) {
   out_corner[0] = index;

@@ -76,7 +76,7 @@ ir_value *emit_reduce_window(ir_builder *b, ir_opcode combiner, ir_value *x, ir_
 // knows.
 ir_attrs running_window(arena *a, dims shape, int axis, bool reverse);
 
-// The free axes are ignored.
+// `axes->free` is not read, since it follows from the other axes.
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes);
 
 // A tensor of `count` rows of this type, and one of its rows.
@@ -88,7 +88,7 @@ static inline ir_value *emit_zeros(ir_builder *b, const ir_type *type) {
   return emit_full(b, type, 0);
 }
 
-// A scalar with the elements of `like`.
+// A scalar with the element type of `like`.
 ir_value *emit_scalar_like(ir_builder *b, const ir_value *like, double number);
 
 // x + y, where NULL is zero.

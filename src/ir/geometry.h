@@ -1,4 +1,5 @@
-// The attributes of the ops that have many, decoded, with their defaults filled in.
+// Typed readers of attributes. Each decodes an op's attributes into a struct, with their defaults
+// filled in, so that passes need not know their names.
 #ifndef HILO_IR_GEOMETRY_H
 #define HILO_IR_GEOMETRY_H
 
@@ -90,7 +91,7 @@ fft_kind fft_kind_of(const ir_op *fft);
 // The op that chlo.broadcast_NAME applies; OP_UNKNOWN for any other op.
 ir_opcode unbroadcast_opcode(ir_opcode code);
 
-// Where the axes of one of its operands lie in a result of this rank.
+// Of such an op: which axes of a result of this rank its operand's axes become.
 dims broadcast_axes_of(const ir_op *op, int operand, int rank);
 
 typedef struct convolution_axes {
@@ -114,10 +115,10 @@ typedef struct indexing {
 
 indexing indexing_of(const ir_op *op);
 
-// The attributes that say this of an OP_GATHER or an OP_SCATTER.
+// The inverse of indexing_of(), for an OP_GATHER or an OP_SCATTER.
 ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes);
 
-// The size along each axis of the operand of the slices that a gather reads or a scatter writes.
+// The shape of one slice of the operand that a gather reads or a scatter writes.
 dims slice_sizes_of(const ir_op *op);
 
 // What OP_GATHER or OP_SCATTER calls each of those lists.
@@ -131,7 +132,8 @@ const indexing_names *indexing_names_of(ir_opcode code);
 // that op. Otherwise OP_UNKNOWN.
 ir_opcode combiner_of(const ir_block *region);
 
-// A reduction of at most so many elements loses little by keeping one running total.
+// A float reduction of up to this many elements is summed in order; a longer one pairwise, for
+// accuracy.
 enum { SHORT_REDUCTION = 32 };
 
 // Whether a collective sends from, or to, one member of each group: its root.

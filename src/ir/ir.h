@@ -104,7 +104,7 @@ struct hilo_module {
   const ir_location *location;
   LIST(ir_function *) functions;
   table functions_by_name;
-  LIST(const char *) declarations;  // what stands beside the functions, such as a mesh, as written
+  LIST(const char *) declarations;  // top-level ops other than functions, such as a mesh, as text
   const char *metadata;             // what `{-# ... #-}` holds beyond constants' data, or NULL
 };
 
@@ -161,7 +161,7 @@ static inline dims value_dims(const ir_value *value) { return type_dims(value->t
 
 bool any_is_dynamic(ir_value *const *values, int count);
 
-// How many operands and block results each value is, by id.
+// For each value, by id: how many times it is used, as an operand or as a block's result.
 int *count_uses(arena *a, const ir_function *function);
 
 // The data of a constant, which is one element if all are the same; NULL for any other value.

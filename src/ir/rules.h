@@ -9,9 +9,9 @@ typedef struct ir_types {
   int count;
 } ir_types;
 
-// Checks the operands, attributes and regions of an op that has no results yet, and returns their
-// types: `declared`, which must fit, or the inferred ones if `declared.at` is NULL. Fails at the
-// op's location, naming it. Whatever passes can be used with no further checks.
+// Checks the operands, attributes and regions of an op that has no results yet, and returns its
+// result types: `declared`, which must fit, or the inferred ones if `declared.at` is NULL. Fails at
+// the op's location, naming it. Passes may rely on all that it checks.
 ir_types check_op(arena *a, const ir_op *op, ir_types declared);
 
 // Checks a call or a composite against the function it names; or each one in a module.

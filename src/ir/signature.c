@@ -194,7 +194,8 @@ static bool is_number(const char *key) {
   return !key[strspn(key, "0123456789")];
 }
 
-// A result goes by its last key, unless that is a number or another result ends in it too.
+// A result is named by the last key of its path, unless that key is a number or ends another
+// result's path too.
 static void name_results(arena *a, const ir_attrs *attrs, hilo_parameter *results, int count) {
   path *paths = NEW_ARRAY(a, path, count);
   table first_with_key = {0};
@@ -216,7 +217,7 @@ static void name_results(arena *a, const ir_attrs *attrs, hilo_parameter *result
 
 typedef LIST(hilo_parameter) parameter_list;
 
-// A tuple stands for its members, which have no names, and a token for nothing.
+// A tuple adds its members, without names. A token adds nothing.
 static void add_tensors(arena *a, parameter_list *list, const ir_type *type, const char *name) {
   for (int i = 0; i < type->member_count; i++) add_tensors(a, list, type->members[i], NULL);
   if (type->kind == TYPE_TUPLE || type->kind == TYPE_TOKEN) return;

@@ -11,7 +11,7 @@ hilo_signature *signature_new(arena *owner, const char *name, const hilo_paramet
                               size_t argument_count, const hilo_parameter *results,
                               size_t result_count);
 
-// For a signature that nobody else has yet.
+// This changes the signature, so call it only before that is shared.
 void signature_add_constant(hilo_signature *signature, const char *name, const char *digest);
 
 // Whether the first argument is the index of the platform, as in what JAX exports for several. Hilo
@@ -28,7 +28,7 @@ void name_wrapper_arguments(hilo_module *module);
 // Whether the function asks for that argument to be donated.
 bool argument_is_donor(const ir_function *function, int index);
 
-// The attributes of an argument that give its default value, and make that the only one it takes.
+// Attributes of an argument: its default value; and whether that is the only value that it accepts.
 #define DEFAULT_VALUE "hilo.default"
 #define FIXED_VALUE "hilo.fixed"
 

@@ -42,7 +42,8 @@ hilo_status *tensor_copy(const hilo_tensor *tensor, hilo_tensor **out_copy);
 // Clears the spare bits of elements that do not fill their byte. Any non-zero boolean becomes 1.
 void tensor_clear_spare_bits(hilo_tensor *tensor);
 
-// Copies bits between bytes that hold so many of them each, from the least significant end.
+// Repacks a stream of `bit_count` bits: each byte of `from` holds `from_width` of them and each
+// byte of `to` gets `to_width`, from the least significant end.
 void regroup_bits(void *to, int to_width, const void *from, int from_width, int64_t bit_count);
 
 #endif

@@ -39,7 +39,7 @@ static inline hilo_shape type_shape(const ir_type *t) {
 }
 static inline int64_t type_bytes(const ir_type *t) { return t->count * dtype_of(t->dtype)->size; }
 
-// Whether it has a `?`, if only in a member.
+// Whether it, or any member of a tuple, has a `?`.
 bool type_is_dynamic(const ir_type *t);
 
 bool type_equal(const ir_type *a, const ir_type *b);

@@ -71,7 +71,7 @@ op_counts count_operations(const hilo_module *module) {
   return count_block(module_entry(module, NULL)->body);
 }
 
-// Its products, quotients and square root round at most three times.
+// For these, multiplications, a division and a square root give x^y in at most three roundings.
 bool is_simple_exponent(double y) {
   return y == trunc(y) ? y >= -3 && y <= 4 : 2 * y == trunc(2 * y) && y >= -1.5 && y <= 2.5;
 }

@@ -150,7 +150,7 @@ static const series kStirlingDigamma[2] = {
 
 // erfc(x) = exp(-x^2) / L(x), from 0 until that underflows.
 // Relative error: 2^-25.7, 2^-58.3.
-static const bent_line kErfc[2] = {
+static const rational_fit kErfc[2] = {
     {0x1p+0, 0x1.c5bf8ap+0,
      {4, {-0x1.49c408p-1, -0x1.1db022p-1, -0x1.c6531p-3,
           -0x1.3ac94p-5}},
@@ -169,7 +169,7 @@ static const bent_line kErfc[2] = {
 
 // erf_inv(x)^2 = w L(w), where w = -log(1 - x^2).
 // Relative error: 2^-26.6, 2^-58.6.
-static const bent_line kErfInv[2] = {
+static const rational_fit kErfInv[2] = {
     {0x1.921fb6p-1, 0x0p+0,
      {4, {0x1.2faa8ep-6, 0x1.9b0bf2p-9, 0x1.e3eb8cp-12,
           0x1.2071d4p-15}},
@@ -190,7 +190,7 @@ static const bent_line kErfInv[2] = {
 
 // lgamma(1 + t) = t (t - 1) / L(t), for t from 0 to 7.
 // Relative error: 2^-27.9, 2^-57.8.
-static const bent_line kLgamma[2] = {
+static const rational_fit kLgamma[2] = {
     {0x1.bb8226p+0, 0x1.ccccccp-2,
      {5, {0x1.24f698p-2, 0x1.fc7a02p-3, 0x1.c7e2dp-6,
           -0x1.903796p-8, -0x1.80c556p-12}},
@@ -209,7 +209,7 @@ static const bent_line kLgamma[2] = {
 
 // digamma(1 + t) = (1 + t - root) / L(t), for t from 0 to 7.
 // Relative error: 2^-25.8, 2^-59.9.
-static const bent_line kDigamma[2] = {
+static const rational_fit kDigamma[2] = {
     {0x1.9979b8p-1, 0x1.666666p-2,
      {4, {0x1.92c80ep-3, 0x1.68703ap-4, -0x1.3fa82ap-8,
           -0x1.c5ec24p-10}},

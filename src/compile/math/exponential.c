@@ -1,110 +1,116 @@
-// The exponential and its relatives. Each writes x as k ln(2) + r, for an integer k and a small r.
+// The exponential and its relatives. Each does Cody and Waite's range reduction, x = k ln(2) + r
+// for an integer k and a small r, so that exp(x) = 2^k exp(r); and then a polynomial in r.
 #include "compile/math/coefficients.h"
 #include "compile/math/elementary.h"
 
-// 2^k may be too large or small for the type, so it is applied in two factors; one is 2^±STRIDE.
-enum { STRIDE = 64 };
+// 2^k may be too large or too small for the type, so it is applied as two factors, of which the
+// second is 2^SCALE_STEP or 2^-SCALE_STEP.
+enum { SCALE_STEP = 64 };
 
-typedef struct reduction {
-  term k;
-  term field;  // an integer: k + excess, in the place of a float's exponent
-} reduction;
+typedef struct exp_reduction {
+  expr k;
+  expr field;  // an integer: k + excess, in the place of a float's exponent
+} exp_reduction;
 
-static reduction count_steps(term x, double step, int excess) {
+static exp_reduction reduce_argument(expr x, double step, int excess) {
   double rounder = rounder_for(x) + excess;
-  term sum = mad(x, like(x, 1 / step), like(x, rounder));
-  return (reduction){offset(sum, -rounder),
-                     with(LIR_SHL, bits_of(sum), format_of(x)->mantissa_bits)};
+  expr sum = mad(x, like(x, 1 / step), like(x, rounder));
+  return (exp_reduction){offset(sum, -rounder),
+                         with(LIR_SHL, bits_of(sum), format_of(x)->mantissa_bits)};
 }
 
-// Exact: k times the first part of ln(2) is, and it cancels with x.
-static term rough_rest(term x, term k) { return mad(k, like(x, -part(kLn2, x, 0)), x); }
+// x - k * (the high part of ln(2)). It is exact: that part has few enough bits for the product to
+// be exact, and the difference cancels.
+static expr high_remainder(expr x, expr k) { return mad(k, like(x, -part(kLn2, x, 0)), x); }
 
-static term minus_ln2_low(term x) { return like(x, -part(kLn2, x, 1)); }
+static expr minus_ln2_low(expr x) { return like(x, -part(kLn2, x, 1)); }
 
-// exp(r) 2^k, where the field of `steps` has twice the exponent's bias in excess.
-static term reconstruct(term r, reduction steps, term stride) {
-  term rest = mad(times(r, r), polynomial(kExp, r), r);
-  term scale = float_from(minus(steps.field, bits_of(stride)));
-  return times(mad(scale, rest, scale), stride);
+// exp(r) 2^k. `reduced.field` must hold k plus twice the exponent's bias, so that subtracting the
+// bits of the second factor leaves those of the first.
+static expr reconstruct(expr r, exp_reduction reduced, expr second_factor) {
+  expr rest = mad(times(r, r), polynomial(kExp, r), r);
+  expr scale = float_from(minus(reduced.field, bits_of(second_factor)));
+  return times(mad(scale, rest, scale), second_factor);
 }
 
-// Here the first factor is 0. So the very negative numbers that mask a softmax cost no underflow.
-static double vanishing_point(term x) { return -(format_of(x)->bias + STRIDE) * M_LN2; }
+// Arguments are clamped to this, where the first factor is exactly 0. So the very negative numbers
+// that mask a softmax cause no underflow, which is slow.
+static double vanishing_point(expr x) { return -(format_of(x)->bias + SCALE_STEP) * M_LN2; }
 
-// `low` may have no node.
-static term exp_within_range(term x, term low, term stride) {
-  reduction steps = count_steps(x, M_LN2, 2 * format_of(x)->bias);
-  term rough = rough_rest(x, steps.k);
-  term r = low.node ? plus(rough, mad(steps.k, minus_ln2_low(x), low))
-                    : mad(steps.k, minus_ln2_low(x), rough);
-  return reconstruct(r, steps, stride);
+// exp(x + low), for an x that is already clamped. `low` may have no node.
+static expr exp_within_range(expr x, expr low, expr second_factor) {
+  exp_reduction reduced = reduce_argument(x, M_LN2, 2 * format_of(x)->bias);
+  expr rough = high_remainder(x, reduced.k);
+  expr r = low.node ? plus(rough, mad(reduced.k, minus_ln2_low(x), low))
+                    : mad(reduced.k, minus_ln2_low(x), rough);
+  return reconstruct(r, reduced, second_factor);
 }
 
-static term downward(term x) { return like(x, ldexp(1, -STRIDE)); }
+static expr small_factor(expr x) { return like(x, ldexp(1, -SCALE_STEP)); }
 
-// Anything above this overflows, and it has the largest k that a finite result can have.
-static double overflow_point(term x) { return (format_of(x)->bias + 1.25) * M_LN2; }
+// Arguments are clamped to this. Its exponential overflows, yet its k is no larger than that of a
+// finite result.
+static double overflow_point(expr x) { return (format_of(x)->bias + 1.25) * M_LN2; }
 
-static term stride_for(term x) {
-  return choose(with(LIR_LT, bits_of(x), 0), downward(x), like(x, ldexp(1, STRIDE)));
+static expr second_factor_for(expr x) {
+  return choose(with(LIR_LT, bits_of(x), 0), small_factor(x), like(x, ldexp(1, SCALE_STEP)));
 }
 
-term exp_of_split(split x) {
-  term high = at_most(at_least(x.high, vanishing_point(x.high)), overflow_point(x.high));
-  return exp_within_range(high, x.low, stride_for(x.high));
+expr exp_of_split(split x) {
+  expr high = at_most(at_least(x.high, vanishing_point(x.high)), overflow_point(x.high));
+  return exp_within_range(high, x.low, second_factor_for(x.high));
 }
 
-term math_exp(term x) { return exp_of_split((split){.high = x}); }
+expr math_exp(expr x) { return exp_of_split((split){.high = x}); }
 
 // Here k is the integer nearest to x, so r is 0 and the result exact if x is one.
-term math_exp2(term x) {
+expr math_exp2(expr x) {
   int bias = format_of(x)->bias;
-  term clamped = at_most(at_least(x, -(bias + STRIDE)), bias + 1.25);
-  reduction steps = count_steps(clamped, 1, 2 * bias);
-  term rest = minus(clamped, steps.k);
-  term r = mad(rest, like(x, part(kLn2, x, 0)), scaled(rest, part(kLn2, x, 1)));
-  return reconstruct(r, steps, stride_for(x));
+  expr clamped = at_most(at_least(x, -(bias + SCALE_STEP)), bias + 1.25);
+  exp_reduction reduced = reduce_argument(clamped, 1, 2 * bias);
+  expr rest = minus(clamped, reduced.k);
+  expr r = mad(rest, like(x, part(kLn2, x, 0)), scaled(rest, part(kLn2, x, 1)));
+  return reconstruct(r, reduced, second_factor_for(x));
 }
 
-double vanishing_gaussian(term x) { return sqrt(-vanishing_point(x)); }
+double vanishing_gaussian(expr x) { return sqrt(-vanishing_point(x)); }
 
-term gaussian(term x) {
+expr gaussian(expr x) {
   split square = split_product(negated(x), x);
-  return exp_within_range(square.high, square.low, downward(x));
+  return exp_within_range(square.high, square.low, small_factor(x));
 }
 
 // Half of the result is 2^(k-1) expm1(r) + (2^(k-1) - 1/2), of which no part overflows.
-term math_expm1(term x) {
+expr math_expm1(expr x) {
   int precision = format_of(x)->mantissa_bits + 1;
-  term clamped = at_most(at_least(x, -(precision + 2) * M_LN2), overflow_point(x));
-  reduction steps = count_steps(clamped, M_LN2, format_of(x)->bias - 1);
-  term high = rough_rest(clamped, steps.k), low = times(steps.k, minus_ln2_low(x));
-  term r = plus(high, low), scale = float_from(steps.field);
-  term bend = mad(times(r, r), careful_polynomial(kExpm1, r), low);
-  term half = mad(scale, bend, mad(scale, high, offset(scale, -0.5)));
+  expr clamped = at_most(at_least(x, -(precision + 2) * M_LN2), overflow_point(x));
+  exp_reduction reduced = reduce_argument(clamped, M_LN2, format_of(x)->bias - 1);
+  expr high = high_remainder(clamped, reduced.k), low = times(reduced.k, minus_ln2_low(x));
+  expr r = plus(high, low), scale = float_from(reduced.field);
+  expr nonlinear = mad(times(r, r), careful_polynomial(kExpm1, r), low);
+  expr half = mad(scale, nonlinear, mad(scale, high, offset(scale, -0.5)));
   return choose(below(magnitude(x), ldexp(1, -precision)), x, plus(half, half));
 }
 
 // With e = exp(-|x|), it is n / (1 + e), where n is e or 1. A step of Newton's method makes up for
 // the rounding of the sum; 1 / (1 + e) is between 1/2 and 1.
-term math_logistic(term x) {
-  term e =
-      exp_within_range(at_least(negated(magnitude(x)), vanishing_point(x)), (term){0}, downward(x));
-  term n = choose(below(x, 0), e, like(x, 1)), inverse = reciprocal(offset(e, 1));
-  term guess = times(n, inverse);
+expr math_logistic(expr x) {
+  expr e = exp_within_range(at_least(negated(magnitude(x)), vanishing_point(x)), (expr){0},
+                            small_factor(x));
+  expr n = choose(below(x, 0), e, like(x, 1)), inverse = reciprocal(offset(e, 1));
+  expr guess = times(n, inverse);
   return mad(mad(negated(e), guess, minus(n, guess)), inverse, guess);
 }
 
-// With h = expm1(2|x|) / 2, it is t = h / (1 + h). For a small h, h - h t is the same number but
-// hardly feels the roundings in t.
-term math_tanh(term x) {
+// With h = expm1(2|x|) / 2, tanh|x| is t = h / (1 + h). For a small h it is computed as h - h t,
+// which is equal but less sensitive to the rounding errors in t.
+expr math_tanh(expr x) {
   const dtype_info *format = format_of(x);
-  term size = at_most(magnitude(x), (format->mantissa_bits + 4) * M_LN2 / 2);
-  reduction steps = count_steps(size, M_LN2 / 2, format->bias);
-  term r = mad(steps.k, like(x, -M_LN2 / 2), size), scale = float_from(steps.field);
-  term linear = mad(scale, r, mad(scale, like(x, 0.5), like(x, -0.5)));  // exact where it cancels
-  term h = mad(times(scale, times(r, r)), polynomial(kTanh, r), linear);
-  term t = over(h, offset(h, 1));
+  expr size = at_most(magnitude(x), (format->mantissa_bits + 4) * M_LN2 / 2);
+  exp_reduction reduced = reduce_argument(size, M_LN2 / 2, format->bias);
+  expr r = mad(reduced.k, like(x, -M_LN2 / 2), size), scale = float_from(reduced.field);
+  expr linear = mad(scale, r, mad(scale, like(x, 0.5), like(x, -0.5)));  // exact where it cancels
+  expr h = mad(times(scale, times(r, r)), polynomial(kTanh, r), linear);
+  expr t = over(h, offset(h, 1));
   return with_sign_of(choose(below(h, 0.5), mad(negated(h), t, h), t), x);
 }

@@ -2,7 +2,7 @@
 #ifndef HILO_COMPILE_MATH_POLYNOMIAL_H
 #define HILO_COMPILE_MATH_POLYNOMIAL_H
 
-#include "compile/math/term.h"
+#include "compile/math/expr.h"
 
 enum { MAX_SERIES = 20 };
 
@@ -13,23 +13,25 @@ typedef struct series {
   double at[MAX_SERIES];
 } series;
 
-// start + x * (slope + numerator(x) / denominator(x))
-typedef struct bent_line {
+// A rational approximation: start + x * (slope + numerator(x) / denominator(x)).
+typedef struct rational_fit {
   double start, slope;
   series numerator, denominator;
-} bent_line;
+} rational_fit;
 
-// For x's type.
-static inline double part(const series by_type[2], term x, int index) {
+// Entry `index` of the series for x's type.
+static inline double part(const series by_type[2], expr x, int index) {
   return by_type[is_double(x)].at[index];
 }
 
-// With the least latency, for a sum that is only a small correction to its result.
-term polynomial(const series by_type[2], term x);
+// Estrin's scheme, which has the least latency. For a polynomial that is only a small correction to
+// a result.
+expr polynomial(const series by_type[2], expr x);
 
-// One step slower, but the constant coefficient meets only one rounding.
-term careful_polynomial(const series by_type[2], term x);
+// One step of Horner's rule, then Estrin's scheme. It is slower, but the constant coefficient is
+// added last and so rounded only once.
+expr careful_polynomial(const series by_type[2], expr x);
 
-term along_line(const bent_line by_type[2], term x);
+expr evaluate_fit(const rational_fit by_type[2], expr x);
 
 #endif

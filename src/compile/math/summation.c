@@ -3,7 +3,8 @@
 #include "base/integers.h"
 #include "ir/geometry.h"
 
-// The most terms that one total takes once a loop is cut. The errors of all levels add up.
+// The most terms that are added to one total at each level of a cascade. The errors of all levels
+// add up.
 enum { RUN = 16 };
 
 bool is_float_sum(const ir_op *op) {
@@ -32,8 +33,9 @@ lir_node *compensated_plus(lir *l, compensated total, lir_node *x) {
   return lir_binary(l, LIR_ADD, total.high, lir_binary(l, LIR_ADD, total.low, x));
 }
 
-// Knuth's TwoSum gives the rounding error exactly, so the next result cannot step back. The error
-// of an infinite sum is NaN, and a zero is made -0, since either would change the next result.
+// Knuth's TwoSum gives the rounding error exactly, so a running sum of positive terms never
+// decreases. An error that is zero, or NaN because the sum is infinite, is stored as -0, which
+// changes nothing when it is added.
 compensated compensated_add(lir *l, compensated total, lir_node *x) {
   lir_node *added = lir_binary(l, LIR_ADD, total.low, x), *sum = compensated_plus(l, total, x);
   lir_node *taken = lir_binary(l, LIR_SUB, sum, total.high);

@@ -17,7 +17,7 @@ bool needs_cascade(const ir_op *op);
 // the trips in a run; or 0 if the loop is short enough as it is.
 int64_t trips_in_run(int64_t trips, int64_t terms);
 
-// What that loop then counts for in the loop around it, as `terms`.
+// The number of terms that such a loop counts as, for the `terms` of the loop around it.
 int64_t terms_of_loop(int64_t trips, int64_t terms);
 
 // Compensated summation, for running sums. The total is `high + low`, where `low` holds what

@@ -45,7 +45,8 @@ static void repeat(const checker *c, int64_t *size, int64_t parts) {
   if (*size != HILO_DYNAMIC) *size *= parts;
 }
 
-// The size of a group depends on the grid, so a declared size stands.
+// The result's size depends on the number of replicas, which is not known yet, so the declared size
+// is accepted.
 void rule_gather_or_scatter(checker *c) {
   check_operands(c, "replica_groups");
   bool gathers = c->op->code == OP_ALL_GATHER;

@@ -33,7 +33,8 @@ _Noreturn void refuse(const checker *c, const char *format, ...) PRINTF_LIKE(2);
 
 #define REQUIRE(c, condition, ...) ((condition) ? (void)0 : refuse(c, __VA_ARGS__))
 
-// For what the specification asks and MLIR does not, so that files hold ops without it.
+// For a constraint that the specification has but MLIR's verifier does not enforce. Files may break
+// it, so it is checked only before the op runs.
 #define REQUIRE_TO_RUN(c, condition, ...) REQUIRE(c, !(c)->to_run || (condition), __VA_ARGS__)
 
 static inline const ir_type *operand(const checker *c, int index) {
@@ -93,8 +94,9 @@ void check_disjoint(const checker *c, const char *name, dims axes, const char *o
 // The length of `size` elements with `step - 1` holes between neighbours.
 int64_t dilated_size(const checker *c, int64_t size, int64_t step);
 
-// Strides and padding let indices range over a box larger than any tensor. This keeps its volume
-// small enough that no offset into it overflows. Start `volume` at 1.
+// Multiplies `*volume`, which starts at 1, by `extent`, and fails if it grows too large. With
+// strides and padding, indices range over a box larger than any tensor, and offsets into that box
+// must not overflow.
 void extend_reach(const checker *c, int64_t *volume, int64_t extent);
 
 // Checks the attributes that window_of() reads, and counts the windows along each of `extents`.

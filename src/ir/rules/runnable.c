@@ -4,13 +4,13 @@
 
 enum { VISITING = -1 };
 
-typedef struct survey {
+typedef struct nesting_check {
   arena *scratch;
   const hilo_module *module;
   table heights;  // from a function's address to how deep its calls and regions nest, or VISITING
-} survey;
+} nesting_check;
 
-static void check_type(survey *s, const ir_location *location, const ir_type *t) {
+static void check_type(nesting_check *s, const ir_location *location, const ir_type *t) {
   if (type_is_concrete(t) || t->kind == TYPE_TOKEN) return;
   if (t->kind != TYPE_TUPLE) {
     const char *reason = t->dtype                 ? "its shape is dynamic"
@@ -22,11 +22,11 @@ static void check_type(survey *s, const ir_location *location, const ir_type *t)
   for (int i = 0; i < t->member_count; i++) check_type(s, location, t->members[i]);
 }
 
-static void check_values(survey *s, ir_value *const *values, int count) {
+static void check_values(nesting_check *s, ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) check_type(s, values[i]->location, values[i]->type);
 }
 
-static void check_supported(survey *s, const ir_op *op) {
+static void check_supported(nesting_check *s, const ir_op *op) {
   if (opcode_is(op->code, NOT_RUN)) {
     fail_at(op->location, HILO_UNSUPPORTED, "the op %s is not supported", op->name);
   }
@@ -45,9 +45,10 @@ static void check_depth(const ir_op *op, int64_t depth) {
   fail_at(op->location, HILO_UNSUPPORTED, "calls and regions nest more than %d deep", MAX_NESTING);
 }
 
-static int64_t survey_block(survey *s, const ir_block *block, int depth);
+static int64_t survey_block(nesting_check *s, const ir_block *block, int depth);
 
-static int64_t survey_callee(survey *s, const ir_op *call, const ir_function *callee, int depth) {
+static int64_t survey_callee(nesting_check *s, const ir_op *call, const ir_function *callee,
+                             int depth) {
   void **slot = table_slot(s->scratch, &s->heights, (const void *)&callee, sizeof(void *));
   int64_t *height = *slot;
   if (!height) {
@@ -63,7 +64,7 @@ static int64_t survey_callee(survey *s, const ir_op *call, const ir_function *ca
 }
 
 // Returns how deep calls and regions nest inside the block, which itself lies `depth` deep.
-static int64_t survey_block(survey *s, const ir_block *block, int depth) {
+static int64_t survey_block(nesting_check *s, const ir_block *block, int depth) {
   check_values(s, block->arguments, block->argument_count);
   int64_t height = 0;
   FOR_EACH_OP (op, block) {
@@ -81,5 +82,5 @@ static int64_t survey_block(survey *s, const ir_block *block, int depth) {
 }
 
 void check_runnable(arena *scratch, const hilo_module *module, const ir_function *entry) {
-  survey_block(&(survey){.scratch = scratch, .module = module}, entry->body, 0);
+  survey_block(&(nesting_check){.scratch = scratch, .module = module}, entry->body, 0);
 }

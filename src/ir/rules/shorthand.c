@@ -10,7 +10,7 @@ void rule_broadcast(checker *c) {
   yield_tensor(c, operand(c, 0), shape.at, shape.count);
 }
 
-// The elements are left to the rule of the op that it becomes.
+// Only shapes are checked here. Element types are checked when it becomes the plain op.
 void rule_broadcasting(checker *c) {
   int rank = 0, last = c->op->operand_count - 1;
   for (int i = 0; i <= last; i++) rank = (int)max_i64(rank, operand(c, i)->rank);

@@ -1,5 +1,5 @@
-// Seeing a product in arithmetic on a float's bits. JAX's special functions copy signs and split
-// off exponents that way:
+// Derivatives through arithmetic on a float's bits, which is a multiplication in disguise. JAX's
+// special functions copy signs and split off exponents this way:
 //
 //   y = bitcast(xor(bitcast(x), and(bitcast(z), sign)))      is x times 1 or -1
 //   y = bitcast(or(and(bitcast(x), mantissa), bitcast(1.0))) is x times a power of two

@@ -1,4 +1,19 @@
-// Stop-gradient and custom rules.
+// Stop-gradient and custom derivative rules, as JAX's custom_jvp and custom_vjp.
+//
+// Each is a composite (see ir/composites.h). Its decomposition computes the value, and ends with a
+// dead call that names the rule. The rule is inlined in place of the decomposition's derivative:
+//
+//   %y = composite "hilo.custom_vjp" %x {decomposition = @f}
+//   func @f(%x)              %y = floor %x;  call @rule(%x, %y, %y);  return %y
+//   func @rule(%x, %y, %dy)  %dx = multiply %dy, %x;  return %dx
+//
+// gives, in reverse mode,
+//
+//   %y = composite "hilo.custom_vjp" %x {decomposition = @f}
+//   %dx = multiply %dy, %x
+//
+// A rule written for the other mode is linear in its derivatives, so it is transposed, by
+// differentiating the rule itself in reverse mode.
 #include <string.h>
 
 #include "ir/custom_call.h"
@@ -149,8 +164,9 @@ static value_list arguments_at_zero(ir_builder *b, const custom_rule *rule) {
   return arguments;
 }
 
-// Applies the rule's own derivative by the active ones of `from`. As the rule is linear, that is
-// its transpose in reverse mode, and in forward mode itself without the terms that are zero.
+// Differentiates the rule by the active ones of `from`, and applies the result. The rule is linear,
+// so reverse mode gives its transpose, and forward mode gives the rule itself without the terms of
+// the inactive ones.
 static void apply_linearized(differentiator *d, const ir_op *op, const custom_rule *rule,
                              bool forward) {
   ir_builder *b = d->b;
@@ -180,7 +196,8 @@ static void apply_linearized(differentiator *d, const ir_op *op, const custom_ru
   for (int i = 0; i < found.count; i++) add_derivative(d, found.at[i], derivatives[i]);
 }
 
-// Whether the rule was written to leave out a tangent that is zero, whose slope may be infinite.
+// Whether one tangent is zero, and the rule asked (by JAX's symbolic_zeros) not to be given such
+// tangents: the slope that multiplies it may be infinite.
 static bool skips_a_tangent(differentiator *d, const ir_op *op, const custom_rule *rule) {
   bool lacks_one = false;
   for (int i = 0; i < rule->from.count; i++) lacks_one |= !is_active(d, rule->from.at[i]);

@@ -1,4 +1,14 @@
-// From a function to its derivative.
+// Automatic differentiation by source transformation: from a function to one that also computes its
+// derivative. derive_function() has the steps:
+//
+// 1. Inline, normalize and simplify, which leaves one function of few kinds of op.
+// 2. Find the values that need a derivative (flow.c).
+// 3. Rewrite the ops that have no rule into ops that do (unfold.c).
+// 4. Append the derivative, in forward mode (forward.c) or in reverse mode (reverse.c).
+// 5. Remove dead code, and simplify again.
+//
+// The examples in this folder leave out types and "stablehlo.", and write constants in place. Only
+// that of guards.c shows the guards against 0 * infinity.
 #include "ir/rules.h"
 #include "ir/signature.h"
 #include "rewrite/functions.h"
@@ -12,8 +22,8 @@ static int differentiated_results(const ir_block *body, derivation wanted) {
   return wanted.forward || wanted.takes_cotangents ? body->result_count : 1;
 }
 
-static differentiator survey(ir_builder *b, arena *scratch, const hilo_module *source,
-                             derivation wanted) {
+static differentiator analyze_activity(ir_builder *b, arena *scratch, const hilo_module *source,
+                                       derivation wanted) {
   differentiator d = {.b = b, .scratch = scratch, .source = source};
   const ir_block *body = b->function->body;
   for (int i = 0; i < wanted.wrt_count; i++) mark_value(&d, body->arguments[wanted.wrt[i]], VARIED);
@@ -56,14 +66,14 @@ hilo_module *derive_function(arena *owner, const hilo_module *source, const ir_f
   ir_function *derived = module->functions.at[0];
   arena *scratch = arena_child(owner);
   ir_builder *b = begin_editing(scratch, module, derived);
-  differentiator d = survey(b, scratch, source, wanted);
+  differentiator d = analyze_activity(b, scratch, source, wanted);
   if (wanted.of_rule && open_linear_calls(&d, derived->body)) {
     arena_clear(scratch);
     return derive_function(owner, source, derived, wanted);
   }
   if (wanted.of_rule) require_linear(&d, derived->body, wanted.of_rule);
   find_sides(&d, derived->body);
-  if (unfold_ops(&d, derived->body)) d = survey(b, scratch, source, wanted);
+  if (unfold_ops(&d, derived->body)) d = analyze_activity(b, scratch, source, wanted);
   bool has_replaced = mark_replaced(&d, derived->body);
 
   value_list results = {0};

@@ -1,9 +1,8 @@
-// The parts of the differentiator.
+// What the files of this folder share. differentiate.c gives the overview.
 //
-// It works on a private copy of one function, which it extends in place. Each op has a forward rule
-// that is linear in its tangents. Forward mode puts the rule's ops after the op. Reverse mode goes
-// through the ops backwards, records the linear ops of each rule, and emits their transposes.
-// Throughout, a NULL derivative is zero.
+// The differentiator edits a private copy of one function in place. A tangent is the derivative of
+// a value along a given direction of the arguments; a cotangent is the derivative of the result by
+// a value. An op's slope is its own partial derivative. Throughout, a NULL derivative is zero.
 #ifndef HILO_TRANSFORM_DIFFERENTIATE_DIFFERENTIATOR_H
 #define HILO_TRANSFORM_DIFFERENTIATE_DIFFERENTIATOR_H
 
@@ -21,10 +20,10 @@ enum {
   MASKED = 8,                // a select may discard it
   NONFINITE_COTANGENT = 16,  // its cotangent may be infinite
   UPSTREAM = USEFUL | MASKED | NONFINITE_COTANGENT,
-  // These are the tape's.
-  FLEETING = 32,  // going backwards, it cannot be had without storing something
-  NEEDED = 64,
-  STORED = 128,
+  // For a value inside a loop or a branch: see tape.c.
+  FROM_TAPE = 32,  // it is stored, or is recomputed from something that is
+  NEEDED = 64,     // the backward code uses it
+  STORED = 128,    // if needed, it is stored rather than recomputed
 };
 
 typedef struct value_facts {
@@ -32,14 +31,15 @@ typedef struct value_facts {
   int depth;                    // of the chain of ops that recomputes it
   struct flow *users, *inputs;  // along which flags pass
   ir_value *derivative;         // its tangent, or the sum so far of its cotangents
-  ir_value *substitute;
+  ir_value *substitute;         // what substitute_values() puts in its place, or NULL
   // These are find_sides()'s.
   bool is_used;
   const struct dominator *dominator;
   int side;  // of an abs: its slope at 0
 } value_facts;
 
-// Where a derivative times a slope must give zero, whatever the other factor is.
+// Guards on `derivative * slope`: the product is made zero where the derivative is zero, or where
+// the slope is, even if the other factor is infinite or NaN.
 enum { GUARD_DERIVATIVE = 1, GUARD_SLOPE = 2 };
 
 typedef struct differentiator {
@@ -48,8 +48,8 @@ typedef struct differentiator {
   const hilo_module *source;           // where custom rules are
   LIST(value_facts *) facts, pending;  // by id; and those whose flags have not been passed on
   unsigned guards;                     // for the op at hand
-  ir_block linear;                     // holds the values of the rule being recorded
-  LIST(const ir_op *) recorded;
+  ir_block linear;                     // a dummy block that marks symbolic tangents: see reverse.c
+  LIST(const ir_op *) recorded;        // the ops on those tangents, still to be transposed
 } differentiator;
 
 // differentiate.c: the derived function, in a module that `owner` holds.
@@ -77,12 +77,12 @@ term apply_slope(differentiator *d, ir_opcode code, term derivative,
 ir_value *rescaled_float(const ir_op *op);
 ir_value *rescaled_tangent(differentiator *d, const ir_op *op, ir_value *tangent);  // op takes x
 
-// sides.c: gives a side to each abs whose kink a select removes.
+// sides.c: sets `side` for each abs that is part of a function which is smooth at 0.
 void find_sides(differentiator *d, const ir_block *block);
 
 // unfold.c: replaces the active ops that have no rule by ops that do. Returns whether it did.
 bool unfold_ops(differentiator *d, ir_block *block);
-bool is_soft_maximum(const ir_op *op);
+bool is_logaddexp(const ir_op *op);
 
 // The forward rules, of an op with one result. At least one tangent is not NULL.
 ir_value *tangent_of(differentiator *d, const ir_op *op, ir_value *const *tangents);
@@ -92,13 +92,14 @@ ir_value *cholesky_tangent(ir_builder *b, const ir_op *op, ir_value *tangent);
 ir_value *solve_tangent(ir_builder *b, const ir_op *op, ir_value *const *tangents);
 _Noreturn void fail_without_derivative(const ir_op *op);
 
-// factorizations.c: the calls of LAPACK, each of whose results is a function of one matrix. It
-// returns NULL for any other op, and for those that unfold into reflections.
+// factorizations.c: for a call of LAPACK whose results are all functions of one matrix, that
+// matrix. NULL for any other op, and for the calls that are unfolded into Householder reflections.
 ir_value *factored_matrix(const ir_op *op);
 bool unfolds_to_reflections(const ir_op *op);
 ir_value **factorization_tangents(differentiator *d, const ir_op *op, ir_value *tangent);
 
-// Transposes, each of which adds to the cotangents of the op's linear operands; and their parts.
+// The transpose rules. Those that return nothing add to the cotangents of the op's linear operands;
+// the others return the cotangent of one operand.
 void transpose_op(differentiator *d, const ir_op *op, ir_value *cotangent);
 void transpose_gather(differentiator *d, const ir_op *op, ir_value *cotangent);
 void transpose_scatter(differentiator *d, const ir_op *op, ir_value *cotangent);
@@ -125,24 +126,26 @@ value_list active_captures(differentiator *d, const ir_op *op);
 // reverse_loop.c
 void reverse_loop(differentiator *d, ir_op *loop);
 
-// tape.c: the code that reverses a region is first built on that region's own values, in a block
-// called its mirror. These make that legal. Call the first before building the mirror.
-void survey_region(differentiator *d, const ir_op *holder, const ir_block *region);
+// tape.c: call classify_for_tape() before building the `backward` block of a region of `holder`,
+// then plan_tape(), then one of the other two.
+void classify_for_tape(differentiator *d, const ir_op *holder, const ir_block *region);
 // Returns the bytes that one run of the region must store.
-double plan_recall(differentiator *d, const ir_block *region, const ir_block *mirror);
-void recall_branch(differentiator *d, ir_op *branches, ir_block *region, ir_block *mirror);
-void recall_trips(differentiator *d, ir_op *loop, int64_t trips, ir_block *mirror);
+double plan_tape(differentiator *d, const ir_block *region, const ir_block *backward);
+void tape_branch(differentiator *d, ir_op *branches, ir_block *region, ir_block *backward);
+void tape_loop(differentiator *d, ir_op *loop, int64_t trips, ir_block *backward);
 
 // custom.c: see seal_composites().
 bool is_sealed(const ir_op *op, const char *name);  // NULL is any name
 void apply_custom_rule(differentiator *d, const ir_op *op, bool forward);
-// Where a rule computes the results too, the derivative uses those, as JAX does, and so higher
-// derivatives follow the rule's own code. The first function marks such ops if they are active, and
-// returns whether there are any. The second replaces them, after the differentiation.
+// A rule of version 1 computes the primal results too. As in JAX, the derived function uses those,
+// so that higher derivatives follow the rule's own code. mark_replaced() marks the active ops that
+// have such a rule, and returns whether there are any. After the differentiation,
+// replace_by_rules() puts the rule's results in their place.
 bool mark_replaced(differentiator *d, ir_block *block);
 hilo_module *replace_by_rules(arena *owner, const hilo_module *module, const hilo_module *source);
-// A rule may apply a function with a JVP rule, such as its own, to a tangent. That is linear, and
-// JAX transposes its body. This makes plain calls of them, and returns whether there were any.
+// A rule may call a function that has a JVP rule, perhaps itself, on a tangent. That call is
+// linear, so as in JAX its body is transposed and its rule ignored. This turns such composites into
+// plain calls, and returns whether there were any.
 bool open_linear_calls(differentiator *d, ir_block *block);
 
 // linearity.c: fails unless the block is linear in what is VARIED. `rule` is for the message.

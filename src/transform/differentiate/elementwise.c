@@ -1,4 +1,5 @@
 // The forward rules of elementwise ops. Unless they say otherwise, they hold for complex numbers.
+// The slopes of the functions of one float are in ir/ops.def.
 #include "rewrite/replace.h"
 #include "transform/decompose/functions.h"
 #include "transform/differentiate/differentiator.h"

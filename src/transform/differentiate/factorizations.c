@@ -10,7 +10,7 @@ static const solve_flags kByUnitLower = {.left = true, .lower = true, .unit = tr
 
 static term result_of(ir_builder *b, const ir_op *op, int i) { return term_of(b, op->results[i]); }
 
-// Row or column i of the result is that of `x` which `order` names at i.
+// Row or column i of the result is row or column order[i] of `x`.
 static term reordered(term x, int axis, term order) {
   ir_builder *b = x.builder;
   int taken = axis_of(x, axis), kept = axis_of(x, axis == ROWS ? COLUMNS : ROWS);
@@ -45,8 +45,8 @@ typedef struct triangles {
   term lower, upper;
 } triangles;
 
-// With X = L^-1 dA U^-1 on the leading squares, dL is L times its strict lower triangle, and dU is
-// the rest of it times U. A side that is longer has further terms.
+// With X = L^-1 dA U^-1 on the leading square, dL = L tril(X, -1) and dU = triu(X) U. A rectangular
+// matrix has further terms for its extra rows or columns.
 static triangles lu_change(triangles f, term change) {
   int64_t k = size_of(f.lower, COLUMNS);
   term square = corner(f.upper, k, k);
@@ -128,8 +128,8 @@ static void qr_tangents(ir_builder *b, const ir_op *op, term change, ir_value **
   out_tangents[op->result_count - 1] = NEG(diagonal(reflectors.upper)).value;
 }
 
-// The factorization in the same block whose Q the ORGQR forms, with no further columns; or NULL.
-// That Q has a derivative even where the reflectors have none, as at a triangular matrix.
+// If this ORGQR forms the Q of a GEQRF in the same block, with no further columns: that GEQRF; else
+// NULL. Q has a derivative even where the reflectors have none, as at a triangular matrix.
 static const ir_op *factorization_behind(const ir_op *op) {
   const ir_value *both = op->operands[0], *scales = op->operands[1];
   const ir_op *source = scales->op, *slice = defined_by(both, OP_SLICE);
@@ -153,7 +153,8 @@ static ir_value *const *results_with(ir_builder *b, const ir_op *op, lapack_call
   return has_them ? op->results : emit_lapack_call(b, call, op->operands);
 }
 
-// The call reads one triangle, which stands for both.
+// The call reads one triangle of a Hermitian matrix, so the tangent is mirrored from that triangle
+// too.
 static void eigh_tangents(ir_builder *b, const ir_op *op, term change, ir_value **out_tangents) {
   lapack_call call = lapack_call_of(op);
   bool has_vectors = call.flags[0] == 'V';
@@ -168,14 +169,14 @@ static void eigh_tangents(ir_builder *b, const ir_op *op, term change, ir_value 
   out_tangents[0] = matrix_product(v, MUL(inside, reciprocals(result_of(b, op, 1), -1, v))).value;
 }
 
-// The share of `moved` that lies outside the span of the vectors `u`, over the singular values.
+// (I - u u^H) moved, with each column divided by its singular value.
 static term leaving(term u, term moved, term values) {
   term outside = SUB(moved, matrix_product(u, matrix_product(adjoint(u), moved)));
   return columns_scaled(outside, DIV(1, values));
 }
 
-// The phase that a pair of complex vectors may share is charged to U, as JAX does. Vectors beyond
-// the lesser side have no derivative.
+// Complex singular vectors are defined only up to a common phase; as in JAX, its change goes to U
+// alone. Vectors beyond the first min(m, n) have no derivative.
 static void svd_tangents(ir_builder *b, const ir_op *op, term change, ir_value **out_tangents) {
   lapack_call call = lapack_call_of(op);
   int32_t mode = call.flags[0];

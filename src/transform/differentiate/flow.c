@@ -1,4 +1,13 @@
-// What is known of each value, and how it spreads along the paths that derivatives take.
+// Activity analysis: which values need a derivative. A value is VARIED if it depends on a chosen
+// argument, USEFUL if a differentiated result depends on it, and active if it is both. By %x:
+//
+//   %a = exponential %w     useful, but not varied
+//   %b = multiply %a, %x    active
+//   %c = sine %x            varied, but not useful
+//   return %b
+//
+// It is a worklist algorithm on a graph with an edge from each float operand to each float result.
+// The flags that guards.c needs spread along the same edges.
 #include "rewrite/captures.h"
 #include "transform/differentiate/differentiator.h"
 

@@ -1,4 +1,16 @@
-// Forward mode: each active op is followed by its tangent, and control flow carries both.
+// Forward mode (a Jacobian-vector product). Each chosen argument gains a tangent, and each active
+// op is followed by its forward rule, which gives the tangent of its result:
+//
+//   func @f(%x, %w)                func @f(%x, %w, %dx)
+//     %s = sine %x                   %s = sine %x
+//                                    %c = cosine %x
+//                            =>      %ds = multiply %dx, %c
+//     %y = multiply %s, %w           %y = multiply %s, %w
+//                                    %dy = multiply %ds, %w
+//     return %y                      return %y, %dy
+//
+// A loop gains a carry for the tangent of each active carry, and a branch a result for that of each
+// active result.
 #include "transform/differentiate/differentiator.h"
 
 // The tangent that a region yields for one of its results.

@@ -1,8 +1,18 @@
-// Keeping 0 * infinity out of derivatives.
+// Guards, which keep 0 * infinity out of derivatives.
 //
-// A program may pass through an infinity or a NaN and still give a smooth result: it selects the
-// other branch, or divides by it. Then a zero derivative meets an infinite slope, or the reverse,
-// and their product must be zero. A select sees to that, where the flow of values shows a need.
+// A program may compute an infinity or a NaN and still give a smooth result, by selecting the other
+// branch or dividing by it. The chain rule then multiplies a zero derivative by an infinite slope,
+// or the reverse, and the product must be zero. A guard is a select that makes it so:
+//
+//   %l = log %x                    %dl = select %p, %dy, 0
+//   %y = select %p, %l, 0    =>    %q = divide %dl, %x            NaN if %x is 0
+//                                  %dx = select (%dl == 0), 0, %q
+//
+// Guards cost time, so they go only where flow.c finds a hazard upstream or downstream: an op that
+// the op table calls UNBOUNDED or STEEP, a constant that is not finite, or a select.
+//
+// Programs write such guards themselves, as xlogy does, and a derivative may be differentiated
+// again. So this file also recognizes the guards in its input.
 #include <math.h>
 
 #include "transform/differentiate/differentiator.h"
@@ -46,7 +56,7 @@ static const ir_value *under_views(const ir_value *x) {
 }
 
 // Whether it is `x == 0 ? c : ...`, for a c that is not zero.
-static bool chooses_stand_in(const ir_op *op, const ir_value *x) {
+static bool substitutes_for_zero(const ir_op *op, const ir_value *x) {
   if (op->code != OP_SELECT) return false;
   const ir_value *predicate = under_views(op->operands[0]);
   x = under_views(x);
@@ -55,12 +65,13 @@ static bool chooses_stand_in(const ir_op *op, const ir_value *x) {
          (implies_zero(predicate, COMPARE_NE, x, DEEPEST_TEST) && !is_splat_zero(op->operands[2]));
 }
 
-// Whether one of the nearest ops that lead to y does so. Then y at x = 0 is not the limit of y.
-static bool rests_on_stand_in(const ir_value *y, const ir_value *x) {
+// Whether such a select is among the nearest ops that y is computed from. Then y at x = 0 is not
+// the limit of y, as for y = 1 / (x == 0 ? 1 : x), and x * y has no true slope there.
+static bool depends_on_substitute(const ir_value *y, const ir_value *x) {
   const ir_op *found[MOST_SEARCHED] = {y->op};
   for (int next = 0, count = y->op != NULL; next < count; next++) {
     const ir_op *op = found[next];
-    if (chooses_stand_in(op, x)) return true;
+    if (substitutes_for_zero(op, x)) return true;
     for (int i = 0; i < op->operand_count && count < MOST_SEARCHED; i++) {
       const ir_op *source = op->operands[i]->op;
       if (source && op->operands[i] != x && source->operand_count) found[count++] = source;
@@ -69,8 +80,9 @@ static bool rests_on_stand_in(const ir_value *y, const ir_value *x) {
   return false;
 }
 
-// `x == 0 ? 0 : x * y` is x * y wherever that is a number, so it has the product's derivative, even
-// at x = 0. Likewise for x / y and for x alone. There may be a select for each of two factors.
+// If `select` is a guard, the op that it guards; else NULL. `x == 0 ? 0 : x * y` equals x * y
+// wherever that is a number, so it gets the product's derivative, even at x = 0. Likewise for x /
+// y, and for x alone. A product may have two guards, one for each factor.
 static const ir_op *guarded_op(arena *a, const ir_op *select, int guards_left) {
   bool zero_first = is_splat_zero(select->operands[1]);
   if (!zero_first && !is_splat_zero(select->operands[2])) return NULL;
@@ -85,7 +97,7 @@ static const ir_op *guarded_op(arena *a, const ir_op *select, int guards_left) {
   int factors = !op ? 0 : op->code == OP_MULTIPLY ? 2 : op->code == OP_DIVIDE;
   for (int i = 0; i < factors; i++) {
     if (!implies_zero(select->operands[0], direction, op->operands[i], DEEPEST_TEST)) continue;
-    return rests_on_stand_in(op->operands[!i], op->operands[i]) ? NULL : op;
+    return depends_on_substitute(op->operands[!i], op->operands[i]) ? NULL : op;
   }
   return NULL;
 }

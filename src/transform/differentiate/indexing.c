@@ -13,8 +13,9 @@ bool scatter_has_rule(const ir_op *scatter) {
                                         combiner == OP_MAXIMUM || combiner == OP_MINIMUM);
 }
 
-// Which updates of a scatter that replaces are left in its result. Few updates to a large operand
-// are compared with each other; others are numbered, and scattered in the same way.
+// A mask of the updates of an overwriting scatter that no later update overwrites. With few
+// updates, their positions are compared pairwise. With many, their numbers are scattered and read
+// back.
 static term surviving_updates(ir_builder *b, const ir_op *op, const pairing *p) {
   int64_t count = dims_product(p->slices);
   if (count <= dims_product(p->whole) / count) {
@@ -33,7 +34,8 @@ static term surviving_updates(ir_builder *b, const ir_op *op, const pairing *p) 
   return EQ(term_of(b, gather_or_fill(b, p, last, -1)), term_of(b, numbers));
 }
 
-// The mean of the tangents of all that tie for each extreme.
+// For a scatter by maximum or minimum: the mean of the tangents of the elements that tie for each
+// result.
 static ir_value *extreme_tangent(ir_builder *b, const ir_op *op, const pairing *p, term whole,
                                  term updates) {
   ir_value *extreme = emit_again(b, op, op->operands);
@@ -67,7 +69,7 @@ ir_value *scatter_tangent(differentiator *d, const ir_op *op, ir_value *const *t
   return scatter_paired(b, &p, OP_ADD, whole, left.value);
 }
 
-// Adds into the cotangent so far, at a cost that does not depend on its size.
+// Scatters into the operand's cotangent so far, so the cost does not grow with the operand's size.
 void transpose_gather(differentiator *d, const ir_op *op, ir_value *cotangent) {
   ir_builder *b = d->b;
   pairing p = pairing_of(op);

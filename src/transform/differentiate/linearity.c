@@ -27,8 +27,8 @@ static bool is_linear_op(differentiator *d, const ir_op *op) {
   }
 }
 
-// No derivative passes through a loop's condition, so it has not been surveyed.
-static void survey_condition(differentiator *d, const ir_op *loop) {
+// No derivative passes through a loop's condition, so flow.c has not marked its values.
+static void analyze_condition(differentiator *d, const ir_op *loop) {
   const ir_block *condition = loop->regions[0];
   for (int i = 0; i < condition->argument_count; i++) {
     if (is_varied(d, loop->regions[1]->arguments[i]))
@@ -43,7 +43,7 @@ void require_linear(differentiator *d, const ir_block *block, const char *rule) 
       fail_at(op->location, HILO_UNSUPPORTED,
               "%s must be linear for this mode, but it applies %s to a derivative", rule, op->name);
     }
-    if (op->code == OP_WHILE) survey_condition(d, op);
+    if (op->code == OP_WHILE) analyze_condition(d, op);
     for (int r = 0; op_is_control(op) && r < op->region_count; r++) {
       require_linear(d, op->regions[r], rule);
     }

@@ -1,4 +1,19 @@
-// Reverse mode, for straight-line code and for branches.
+// Reverse mode (a vector-Jacobian product), for straight-line code and branches. It appends the
+// code that takes a cotangent of the results back to the arguments, last op first:
+//
+//   func @f(%x, %w)                func @f(%x, %w, %dy)
+//     %s = sine %x                   %s = sine %x
+//     %y = multiply %s, %w           %y = multiply %s, %w
+//                            =>      %ds = multiply %dy, %w
+//                                    %c = cosine %x
+//                                    %dx = multiply %ds, %c
+//     return %y                      return %y, %dx
+//
+// No op has a reverse rule of its own. As in JAX, its forward rule is linearized and transposed:
+// the rule is run on symbolic tangents, and the ops that it builds fall in two groups. Those that
+// touch no tangent compute slopes, as `cosine` does here, and are emitted. The rest are linear in
+// the tangents; they are only recorded, and their transposes (transposes.c) are emitted in reverse
+// order.
 #include "rewrite/captures.h"
 #include "transform/differentiate/differentiator.h"
 
@@ -21,8 +36,9 @@ static bool record_linear(ir_builder *b, const ir_op *op, ir_value **out_results
   return false;
 }
 
-// A tangent has its value's id, so that the two share their cotangent.
-static ir_value *linear_twin(differentiator *d, const ir_value *value) {
+// A stand-in for the tangent of `value`, which no emitted op will use. It has the id of `value`, so
+// a cotangent that is added to it is added to that value's.
+static ir_value *symbolic_tangent(differentiator *d, const ir_value *value) {
   ir_value *tangent = COPY_ARRAY(d->scratch, ir_value, value, 1);
   tangent->block = &d->linear;
   return tangent;
@@ -39,7 +55,7 @@ static void transpose_recorded(differentiator *d) {
 static void reverse_op(differentiator *d, const ir_op *op) {
   ir_value **tangents = NEW_ARRAY(d->scratch, ir_value *, op->operand_count);
   for (int i = 0; i < op->operand_count; i++) {
-    if (is_active(d, op->operands[i])) tangents[i] = linear_twin(d, op->operands[i]);
+    if (is_active(d, op->operands[i])) tangents[i] = symbolic_tangent(d, op->operands[i]);
   }
   d->b->rewrite = record_linear;
   d->b->state = d;
@@ -51,11 +67,12 @@ static void reverse_op(differentiator *d, const ir_op *op) {
   transpose_recorded(d);
 }
 
-// A gap of zero between two eigenvalues does no harm if their vectors' cotangents are zero.
+// The rules divide by the gaps between eigenvalues. The guard keeps a gap of zero harmless where
+// the cotangents of those eigenvectors are zero.
 static void reverse_factorization(differentiator *d, const ir_op *op) {
   d->b->rewrite = record_linear;
   d->b->state = d;
-  ir_value **tangents = factorization_tangents(d, op, linear_twin(d, factored_matrix(op)));
+  ir_value **tangents = factorization_tangents(d, op, symbolic_tangent(d, factored_matrix(op)));
   d->b->rewrite = NULL;
 
   d->guards = GUARD_DERIVATIVE;
@@ -74,20 +91,20 @@ value_list active_captures(differentiator *d, const ir_op *op) {
   return active;
 }
 
-// A second case on the same index, each branch of which adds to the cotangents of what the first
-// one captured.
+// Appends a second `case` on the same index. Each of its branches reverses the original branch, and
+// returns the new cotangents of the outside values that any branch uses.
 static void reverse_branches(differentiator *d, ir_op *op) {
   ir_builder *b = d->b;
   value_list captured = active_captures(d, op);
   int count = op->result_count;
   ir_value **before = NEW_ARRAY(d->scratch, ir_value *, captured.count);
   ir_value **after = NEW_ARRAY(d->scratch, ir_value *, captured.count);
-  ir_block **mirrors = NEW_ARRAY(d->scratch, ir_block *, op->region_count);
+  ir_block **backwards = NEW_ARRAY(d->scratch, ir_block *, op->region_count);
   for (int i = 0; i < captured.count; i++) before[i] = facts_of(d, captured.at[i])->derivative;
   for (int r = 0; r < op->region_count; r++) {
     ir_block *region = op->regions[r];
-    survey_region(d, op, region);
-    mirrors[r] = ir_begin_block(b, NULL, 0);
+    classify_for_tape(d, op, region);
+    backwards[r] = ir_begin_block(b, NULL, 0);
     for (int i = 0; i < captured.count; i++) facts_of(d, captured.at[i])->derivative = before[i];
     for (int i = 0; i < count; i++) {
       add_derivative(d, region->results[i], facts_of(d, op->results[i])->derivative);
@@ -95,13 +112,13 @@ static void reverse_branches(differentiator *d, ir_op *op) {
     pull_back(d, region->first);
     for (int i = 0; i < captured.count; i++) after[i] = derivative_or_zeros(d, captured.at[i]);
     ir_end_block(b, after, captured.count);
-    plan_recall(d, region, mirrors[r]);
-    recall_branch(d, op, region, mirrors[r]);
+    plan_tape(d, region, backwards[r]);
+    tape_branch(d, op, region, backwards[r]);
   }
   ir_value **sums = ir_append(b, &(ir_draft){.code = OP_CASE,
                                              .operands = op->operands,
                                              .operand_count = 1,
-                                             .regions = mirrors,
+                                             .regions = backwards,
                                              .region_count = op->region_count});
   for (int i = 0; i < captured.count; i++) facts_of(d, captured.at[i])->derivative = sums[i];
 }

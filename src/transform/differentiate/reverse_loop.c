@@ -1,5 +1,19 @@
-// Reverse mode for loops: from a tape if the trips can be counted beforehand, else from
-// checkpoints.
+// Reverse mode for loops: a second loop takes the cotangents back through the trips, last first. It
+// needs each trip's values, and there are two ways to get them.
+//
+// If the trip count is a constant, the first loop writes them to a tape (see tape.c):
+//
+//   while %i < 100                 while %i < 100
+//                                    %tape[%i] = %x
+//     %a = add %x, %x                %a = add %x, %x
+//     %x = sine %a           =>      %x = sine %a
+//                                  while %j >= 0, from 99
+//                                    %a = add %tape[%j], %tape[%j]
+//                                    %da = multiply %dx, (cosine %a)
+//                                    %dx = add %da, %da
+//
+// Otherwise, or if the tape would be too large, the second loop runs each trip again from a fixed
+// number of saved carries: binomial checkpointing.
 #include "rewrite/induction.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
@@ -41,7 +55,8 @@ static void reverse_trip(differentiator *d, const reversal *r, const ir_block *t
   }
 }
 
-// Whether each trip updates a part of this carry that no other trip does.
+// Whether each trip overwrites a part of this carry that no other trip does, as a scan writes row i
+// of its stacked results on trip i.
 static bool is_written_once(const ir_op *loop, int carry, int64_t trips) {
   const ir_block *body = loop->regions[1];
   const ir_op *update = defined_by(body->results[carry], OP_DYNAMIC_UPDATE_SLICE);
@@ -63,8 +78,9 @@ static bool is_written_once(const ir_op *loop, int carry, int64_t trips) {
   return false;
 }
 
-// The stacked results of a scan are never read in it, so their cotangent need not be cleared row by
-// row, and is the same for every trip.
+// The transpose of writing row i clears row i of the cotangent. If no later trip of the backward
+// loop reads that row, and the initial carry needs no cotangent, the clearing is dropped. So the
+// cotangent of a scan's stacked results stays the same on every trip.
 static void keep_stacked_cotangents(differentiator *d, const reversal *r, int64_t trips,
                                     ir_value *const *sums, ir_value **next) {
   for (int i = 0; i < r->carries.count; i++) {
@@ -104,7 +120,7 @@ static ir_value **reverse_from_tape(differentiator *d, const reversal *r, int64_
   value_list initial = {0};
   PUSH(d->scratch, initial, emit_index(b, trips - 1));
   push_all(d->scratch, &initial, r->sums.at, r->sums.count);
-  survey_region(d, r->loop, body);
+  classify_for_tape(d, r->loop, body);
 
   while_loop back = begin_loop_while(b, initial, COMPARE_GE, emit_index(b, 0));
   ir_value **carries = back.carries;
@@ -114,8 +130,8 @@ static ir_value **reverse_from_tape(differentiator *d, const reversal *r, int64_
   keep_stacked_cotangents(d, r, trips, carries + 1, next.at + 1);
   end_body(b, &back, next.at);
 
-  if (plan_recall(d, body, back.body) * (double)trips > room) return NULL;
-  recall_trips(d, r->loop, trips, back.body);
+  if (plan_tape(d, body, back.body) * (double)trips > room) return NULL;
+  tape_loop(d, r->loop, trips, back.body);
   return append_while(b, &back) + 1;
 }
 
@@ -184,18 +200,18 @@ static value_list first_checkpoint(differentiator *d, const ir_op *loop) {
 }
 
 // Pushes checkpoints until the top one is the start of the trip `wanted`.
-static ir_value **climb_to(differentiator *d, const ir_op *loop, ir_value *const *stack,
-                           term wanted) {
+static ir_value **checkpoint_up_to(differentiator *d, const ir_op *loop, ir_value *const *stack,
+                                   term wanted) {
   ir_builder *b = d->b;
-  while_loop climb = begin_while(b, stack, FIRST_CARRY + loop->operand_count);
-  begin_body(b, &climb, LT(top_trip(b, climb.carries), wanted).value);
-  stack = climb.carries;
+  while_loop pushing = begin_while(b, stack, FIRST_CARRY + loop->operand_count);
+  begin_body(b, &pushing, LT(top_trip(b, pushing.carries), wanted).value);
+  stack = pushing.carries;
   term trip = top_trip(b, stack);
   term free_slots = SUB(checkpoint_count(loop) - 1, term_of(b, stack[TOP]));
   term distance = distance_to_checkpoint(ADD(SUB(wanted, trip), 1), free_slots);
   ir_value **state = advance(loop, top_state(d, loop, stack), distance);
   value_list next = pushed(d, loop, stack, ADD(trip, distance), state);
-  return end_while(b, &climb, next.at);
+  return end_while(b, &pushing, next.at);
 }
 
 // Runs the body once more, in the current block, and returns that run as if it were a block.
@@ -229,7 +245,7 @@ static ir_value **reverse_from_checkpoints(differentiator *d, const reversal *r)
   while_loop back = begin_loop_while(b, initial, COMPARE_GT, emit_index(b, 0));
   ir_value **carries = back.carries;
   term wanted = SUB(term_of(b, carries[0]), 1);
-  ir_value **reached = climb_to(d, loop, carries + 1, wanted);
+  ir_value **reached = checkpoint_up_to(d, loop, carries + 1, wanted);
   value_list next = {0};
   PUSH(d->scratch, next, wanted.value);
   PUSH(d->scratch, next, SUB(term_of(b, reached[TOP]), 1).value);

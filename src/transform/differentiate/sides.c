@@ -1,11 +1,13 @@
-// A smooth function is often computed from |x|, and then reflected if x is positive:
+// The slope of abs at 0. A smooth function is often computed from |x|, with a select on the sign of
+// x:
 //
 //   e = exp(-abs(x))
 //   y = select(x > 0, 1 / (1 + e), e / (1 + e))
 //
-// If the slope of abs at 0 were 0, so would y's be. But 0 takes the second branch, where abs(x)
-// stands for -x. This finds each abs(x) that feeds both branches of such a select and nothing else:
-// the select is its nearest post-dominator, among the selects on a sign.
+// With the usual slope of 0 for abs at 0, y's slope there would be 0 and not 1/4. But x = 0 takes
+// the second branch, where abs(x) means -x, so the right slope is -1. This file finds each abs(x)
+// that feeds both branches of such a select and nothing else: among the selects on a sign, that one
+// is its nearest post-dominator.
 #include "transform/differentiate/differentiator.h"
 
 // A node of the post-dominator tree: a select on the sign of `x`, or with no `x` one of its
@@ -58,7 +60,7 @@ void find_sides(differentiator *d, const ir_block *block) {
   for (int i = 0; i < block->result_count; i++) note_use(d, block->results[i], NULL);
   for (int i = ops.count - 1; i >= 0; i--) {
     const ir_op *op = ops.at[i];
-    bool is_plain = op->result_count == 1 && !is_soft_maximum(op);  // which has its own rule
+    bool is_plain = op->result_count == 1 && !is_logaddexp(op);  // which has its own rule
     const dominator *user = is_plain ? facts_of(d, op->results[0])->dominator : NULL;
     if (op->code == OP_ABS && user && user->x == op->operands[0]) {
       facts_of(d, op->results[0])->side = user->side;

@@ -32,7 +32,8 @@ static ir_value *bilinear_tangent(ir_builder *b, const ir_op *op, ir_value *cons
   return sum;
 }
 
-// So that only a pad with zeros needs a transpose.
+// The tangent of the fill value is selected separately, so that every linear pad fills with zeros
+// and has a simple transpose.
 static ir_value *pad_tangent(ir_builder *b, const ir_op *op, ir_value *const *tangents) {
   ir_value *x = tangents[0] ? tangents[0] : emit_zeros(b, op->operands[0]->type);
   ir_value *inside = emit_again(b, op, (ir_value *[]){x, emit_scalar_like(b, x, 0)});

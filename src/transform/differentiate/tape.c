@@ -1,7 +1,17 @@
-// Bringing the values of a loop's body or of a branch to the code that reverses it.
+// The tape: bringing the values of a loop's body or of a branch to the code that reverses it.
 //
-// Only what that code uses is brought. What is cheap is computed again; the rest is stored, as a
-// row of a tensor that the loop carries or as one more result of the branches.
+// That code, the backward block, is first built as if it could use the region's values directly.
+// This file then makes it legal. Each value that it uses is either recomputed at the start of the
+// backward block, if its op is cheap, or stored. A loop stores a value in one row per trip of a new
+// carry (reverse_loop.c shows that). A branch returns it as one more result:
+//
+//   %y = case %k                   %y, %saved = case %k
+//     0: return %x                   0: return %x, 0
+//     1: %e = exponential %x         1: %e = exponential %x
+//        return %e           =>         return %e, %e
+//   %dx = case %k                  %dx = case %k
+//     0: return %dy                  0: return %dy
+//     1: multiply %dy, %e            1: multiply %dy, %saved
 #include "base/integers.h"
 #include "rewrite/captures.h"
 #include "rewrite/induction.h"
@@ -25,28 +35,28 @@ static bool is_counter(const ir_op *holder, const ir_value *argument) {
 static bool is_cheap(differentiator *d, const ir_op *op) {
   if (opcode_is(op->code, RECOMPUTED)) return true;
   if (opcode_is(op->code, VIEW)) {  // a slice or a gather: never store a table for one part of it
-    return !has(d, op->operands[0], FLEETING) ||
+    return !has(d, op->operands[0], FROM_TAPE) ||
            op->operands[0]->type->count <= max_i64(TINY, 2 * op->results[0]->type->count);
   }
   return opcode_is(op->code, ELEMENTWISE) && dtype_is(op->results[0]->type->dtype, KIND_BITS);
 }
 
-void survey_region(differentiator *d, const ir_op *holder, const ir_block *region) {
+void classify_for_tape(differentiator *d, const ir_op *holder, const ir_block *region) {
   for (int i = 0; i < region->argument_count; i++) {
     const ir_value *argument = region->arguments[i];
-    if (!is_counter(holder, argument)) facts_of(d, argument)->flags |= FLEETING | STORED;
+    if (!is_counter(holder, argument)) facts_of(d, argument)->flags |= FROM_TAPE | STORED;
   }
   FOR_EACH_OP (op, region) {
     unsigned flags = 0;
     int depth = 0;
     for (int i = 0; i < op->operand_count; i++) {
       const value_facts *operand = facts_of(d, op->operands[i]);
-      flags |= operand->flags & FLEETING;
+      flags |= operand->flags & FROM_TAPE;
       if (op->operands[i]->block == region && operand->depth >= depth) depth = operand->depth + 1;
     }
     bool again = is_cheap(d, op) && depth <= LONGEST_CHAIN;
     for (int i = 0; i < op->result_count; i++) {
-      facts_of(d, op->results[i])->flags |= again ? flags : FLEETING | STORED;
+      facts_of(d, op->results[i])->flags |= again ? flags : FROM_TAPE | STORED;
       facts_of(d, op->results[i])->depth = again ? depth : 0;
     }
   }
@@ -64,7 +74,8 @@ static void note_needs(void *state, ir_value **values, int count) {
   }
 }
 
-// Whether computing it again would store more than it saves, as for a comparison of stored floats.
+// Whether storing its result takes less room than storing the operands to recompute it from, as for
+// a comparison of two stored floats.
 static bool is_smaller_than_operands(differentiator *d, const ir_op *op) {
   int64_t bytes = 0;
   for (int i = 0; i < op->operand_count; i++) {
@@ -89,9 +100,9 @@ static double kept_bytes(differentiator *d, ir_value *const *values, int count) 
   return bytes;
 }
 
-double plan_recall(differentiator *d, const ir_block *region, const ir_block *mirror) {
+double plan_tape(differentiator *d, const ir_block *region, const ir_block *backward) {
   needs n = {d, region};
-  visit_uses(mirror, note_needs, &n);
+  visit_uses(backward, note_needs, &n);
   LIST(const ir_op *) ops = {0};
   FOR_EACH_OP (op, region) PUSH(d->scratch, ops, op);
   double bytes = 0;
@@ -100,7 +111,7 @@ double plan_recall(differentiator *d, const ir_block *region, const ir_block *mi
     for (int i = 0; i < op->result_count; i++) {
       value_facts *facts = facts_of(d, op->results[i]);
       if (!(facts->flags & NEEDED)) continue;
-      // An inner loop or branch has gained its own tapes since the survey.
+      // An inner loop or branch has gained results, its own tapes, since classify_for_tape().
       if (op->region_count || is_smaller_than_operands(d, op)) facts->flags |= STORED;
       if (!(facts->flags & STORED)) note_needs(&n, op->operands, op->operand_count);
     }
@@ -118,9 +129,10 @@ static void substitute_uses(void *state, ir_value **values, int count) {
   }
 }
 
-// Gives each needed value a substitute at the start of the mirror. Until now, that of a stored
-// value is where it is stored; `trip` is the row to read, or NULL if it has no rows.
-static void recall_values(differentiator *d, ir_value *const *values, int count, ir_value *trip) {
+// Reloads or recomputes each needed value at the start of the backward block, and makes that its
+// substitute. On entry, the substitute of a stored value is its tape; `trip` is the row to read, or
+// NULL for a branch, whose tape is the value itself.
+static void reload_values(differentiator *d, ir_value *const *values, int count, ir_value *trip) {
   for (int i = 0; i < count; i++) {
     value_facts *facts = facts_of(d, values[i]);
     const ir_op *op = values[i]->op;
@@ -134,13 +146,14 @@ static void recall_values(differentiator *d, ir_value *const *values, int count,
   }
 }
 
-// Ends the start of the mirror, and puts its own ops back after it.
-static void recall_ops(differentiator *d, const ir_block *region, ir_op *own, ir_value *trip) {
+// Does that for the results of the region's ops. Then puts back the backward block's `own` ops, and
+// points them to the substitutes.
+static void reload_ops(differentiator *d, const ir_block *region, ir_op *own, ir_value *trip) {
   ir_builder *b = d->b;
   const ir_location *outer = b->location;
   FOR_EACH_OP (op, region) {
     b->location = op->location;
-    recall_values(d, op->results, op->result_count, trip);
+    reload_values(d, op->results, op->result_count, trip);
   }
   b->location = outer;
   while (own) own = put_back(b, own);
@@ -148,7 +161,7 @@ static void recall_ops(differentiator *d, const ir_block *region, ir_op *own, ir
   b->block = b->block->parent;
 }
 
-void recall_branch(differentiator *d, ir_op *branches, ir_block *region, ir_block *mirror) {
+void tape_branch(differentiator *d, ir_op *branches, ir_block *region, ir_block *backward) {
   ir_builder *b = d->b;
   ir_value **yielded = NEW_ARRAY(d->scratch, ir_value *, branches->region_count);
   FOR_EACH_OP (op, region) {
@@ -161,7 +174,7 @@ void recall_branch(differentiator *d, ir_op *branches, ir_block *region, ir_bloc
       facts_of(d, op->results[i])->substitute = add_branch_result(b, branches, yielded);
     }
   }
-  recall_ops(d, region, take_ops(b, mirror), NULL);
+  reload_ops(d, region, take_ops(b, backward), NULL);
 }
 
 typedef struct recorder {
@@ -183,7 +196,7 @@ static void record_values(differentiator *d, const recorder *r, ir_value *const 
   }
 }
 
-static void recall_counters(differentiator *d, const ir_op *loop, ir_value *trip) {
+static void recompute_counters(differentiator *d, const ir_op *loop, ir_value *trip) {
   ir_builder *b = d->b;
   for (int i = 0; i < loop->operand_count; i++) {
     const ir_value *counter = loop->regions[1]->arguments[i];
@@ -196,8 +209,8 @@ static void recall_counters(differentiator *d, const ir_op *loop, ir_value *trip
   }
 }
 
-// The first carry of the mirror is the number of the trip.
-void recall_trips(differentiator *d, ir_op *loop, int64_t trips, ir_block *mirror) {
+// The first carry of `backward` is the number of the trip.
+void tape_loop(differentiator *d, ir_op *loop, int64_t trips, ir_block *backward) {
   ir_builder *b = d->b;
   ir_block *body = loop->regions[1];
   int carry_count = loop->operand_count;
@@ -209,8 +222,8 @@ void recall_trips(differentiator *d, ir_op *loop, int64_t trips, ir_block *mirro
     op = put_back(b, op);
     record_values(d, &r, done->results, done->result_count);
   }
-  ir_op *own = take_ops(b, mirror);
-  recall_counters(d, loop, mirror->arguments[0]);
-  recall_values(d, body->arguments, carry_count, mirror->arguments[0]);
-  recall_ops(d, body, own, mirror->arguments[0]);
+  ir_op *own = take_ops(b, backward);
+  recompute_counters(d, loop, backward->arguments[0]);
+  reload_values(d, body->arguments, carry_count, backward->arguments[0]);
+  reload_ops(d, body, own, backward->arguments[0]);
 }

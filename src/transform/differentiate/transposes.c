@@ -82,8 +82,9 @@ static void transpose_concatenate(differentiator *d, const ir_op *op, ir_value *
   }
 }
 
-// The matrices of the complex transforms are symmetric. The real inverse reads most of the
-// frequencies that it is given twice: as themselves, and as their negatives.
+// The matrices of the complex transforms are symmetric, so each is its own transpose. The real
+// inverse uses each frequency twice, as itself and as its negative, except for 0 and n / 2; hence
+// the weights.
 static ir_value *transpose_fft(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   fft_kind kind = fft_kind_of(op);
   dims lengths = attrs_dims(op->attrs, "fft_length"), shape = value_dims(op->operands[0]);

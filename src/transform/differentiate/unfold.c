@@ -1,6 +1,13 @@
-// Ops that take a region may compute anything with it. Those that have no rule are written out in
-// ops that do, and differentiated as that. So are a soft maximum and some absolute values, whose
-// kinks are not real.
+// Unfolding: before differentiation, each active op that has no rule is decomposed into ops that
+// do. Most are ops with a region, which may compute anything. A sort, for example, moves its floats
+// by a gather, which is linear:
+//
+//   %y = sort %x    =>    %unused, %order = sort %x, [0, 1, 2]
+//                         %y = gather %x, %order
+//
+// decompose/unfold.c has the general reductions, windows and scatters. Two smooth formulas that are
+// written with the kinks of `abs` or `maximum` are rewritten here too, so that their derivatives
+// are right at the kink: logaddexp, and those of sides.c.
 #include <assert.h>
 
 #include "rewrite/pairing.h"
@@ -28,8 +35,9 @@ static void unfold_sort(ir_builder *b, const ir_op *op, ir_value **out_results) 
   }
 }
 
-// If `sum` is max(x, y) + log1p(exp(-|x - y|)), with the maximum on this side: the difference.
-static ir_value *softened_difference(const ir_op *sum, int side) {
+// If `sum` is max(x, y) + log1p(exp(-|x - y|)), with the maximum as operand `side`, returns x - y;
+// else NULL.
+static ir_value *logaddexp_difference(const ir_op *sum, int side) {
   static const ir_opcode kChain[] = {OP_LOG_PLUS_ONE, OP_EXPONENTIAL, OP_NEGATE, OP_ABS};
   const ir_op *larger = defined_by(sum->operands[side], OP_MAXIMUM);
   ir_value *inner = sum->operands[!side];
@@ -46,15 +54,16 @@ static ir_value *softened_difference(const ir_op *sum, int side) {
   return NULL;
 }
 
-bool is_soft_maximum(const ir_op *op) {
-  return op->code == OP_ADD && (softened_difference(op, 0) || softened_difference(op, 1));
+bool is_logaddexp(const ir_op *op) {
+  return op->code == OP_ADD && (logaddexp_difference(op, 0) || logaddexp_difference(op, 1));
 }
 
-// The kinks of its maximum and of its absolute value cancel. Splitting both evenly gives the right
-// slope at a tie, but no curvature; taking the same side in both gives every derivative.
-static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  int side = !softened_difference(op, 0);
-  term difference = term_of(b, softened_difference(op, side));
+// logaddexp is smooth at x = y, where its maximum and its abs are not. Their own rules would give
+// the right slope there, but a second derivative of zero. One comparison that picks the same side
+// for both gives every derivative.
+static void unfold_logaddexp(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  int side = !logaddexp_difference(op, 0);
+  term difference = term_of(b, logaddexp_difference(op, side));
   assert(difference.value);
   ir_value *const *xy = op->operands[side]->op->operands;
   if (difference.value != xy[0]) xy = difference.value->op->operands;
@@ -63,7 +72,8 @@ static void unfold_soft_maximum(ir_builder *b, const ir_op *op, ir_value **out_r
   out_results[0] = ADD(SELECT(first_wins, term_of(b, xy[0]), term_of(b, xy[1])), rest).value;
 }
 
-// abs, with 0 among the negative numbers or among the positive. Either zero still gives +0.
+// abs as a select, whose slope at 0 is -1 (from below) or 1 (from above). Adding 0 turns -0 into
+// +0.
 static void unfold_abs_from_below(ir_builder *b, const ir_op *op, ir_value **out_results) {
   term x = term_of(b, op->operands[0]);
   out_results[0] = SELECT(GT(x, 0), x, ADD(NEG(x), 0)).value;
@@ -93,7 +103,7 @@ static replacement *choose(differentiator *d, const ir_op *op) {
     }
     case OP_REDUCE_WINDOW: return choose_for_windows(d, op);
     case OP_SCATTER: return scatter_has_rule(op) ? NULL : unfold_scatter;
-    case OP_ADD: return is_soft_maximum(op) ? unfold_soft_maximum : NULL;
+    case OP_ADD: return is_logaddexp(op) ? unfold_logaddexp : NULL;
     case OP_ABS: {
       int side = facts_of(d, op->results[0])->side;
       return !side ? NULL : side < 0 ? unfold_abs_from_below : unfold_abs_from_above;

@@ -14,7 +14,8 @@ static void fit_window(window *w, dims input, dims places) {
   }
 }
 
-// The window that passes over the output and meets, for each input, the outputs that it went into.
+// The window of the transpose. It slides over the output's cotangent, and at each input position
+// covers the outputs that this input went into.
 static window window_back(window w, dims input, dims output) {
   dims strides = w.strides;
   w.strides = w.base_dilations;
@@ -30,7 +31,7 @@ ir_value *transpose_window_sum(ir_builder *b, const ir_op *op, ir_value *cotange
   window w = window_back(window_of(op), value_dims(op->operands[0]), value_dims(cotangent));
   int axis;
   bool reversed;
-  if (!is_cumulative(op, &axis, &reversed)) {  // else it is one too, and should look like it
+  if (!is_cumulative(op, &axis, &reversed)) {  // a running sum must stay recognizable as one
     dims gaps = w.base_dilations;
     for (int i = 0; i < gaps.count; i++) gaps.at[i]--;
     cotangent = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0), w.low, w.high, gaps);
@@ -64,7 +65,8 @@ static ir_value *emit_convolution(ir_builder *b, ir_value *x, ir_value *kernel,
   return emit_op(b, OP_CONVOLUTION, (ir_value *[]){x, kernel}, 2, attrs, NULL);
 }
 
-// The axis `from` counts groups before all else. Makes the axis `to` do so instead.
+// Moves the groups of a grouped convolution between axes. With g groups, sizes (g * a, b) along
+// `from` and `to` become (a, g * b).
 static ir_value *move_groups(ir_builder *b, ir_value *x, int64_t groups, int from, int to) {
   if (groups == 1) return x;
   dims shape = value_dims(x), split = NO_DIMS, order = NO_DIMS;
@@ -109,7 +111,8 @@ static ir_value *input_cotangent(ir_builder *b, const ir_op *op, ir_value *cotan
                      was.input_feature, was.input_batch);
 }
 
-// The cotangent is the kernel, and the batch is summed over.
+// A convolution of the input with the output's cotangent as its kernel, in which batch and feature
+// axes trade places.
 static ir_value *kernel_cotangent(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   convolution_axes was = convolution_axes_of(op);
   window given = window_of(op), w = given;
