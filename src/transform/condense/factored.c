@@ -19,7 +19,7 @@ static ir_value *columns_of(const sum_emitter *e, column_block block) {
   return emit_slice_axis(e->b, e->r, 0, first, first + block_width(block));
 }
 
-static ir_value *emit_flag(const sum_emitter *e, const term *flag) {
+static ir_value *emit_flag(const sum_emitter *e, const sum_term *flag) {
   ir_builder *b = e->b;
   ir_value *bits = emit_iota(b, HILO_I32, DIMS(e->shape.at[1]), 0);
   bits = emit_binary(b, OP_AND, bits, emit_full(b, bits->type, 1 << find_flag(e->factor, flag)));
@@ -32,7 +32,7 @@ static ir_value *gated(ir_builder *b, ir_value *x, ir_value *gate) {
   return emit_select(b, emit_compare(b, COMPARE_EQ, gate, zeros), zeros, x);
 }
 
-static ir_value *emit_node(const sum_emitter *e, const term *x, ir_value **operands) {
+static ir_value *emit_node(const sum_emitter *e, const sum_term *x, ir_value **operands) {
   ir_builder *b = e->b;
   const ir_type *type =
       type_tensor(b->arena, x->value ? x->value->type->dtype : HILO_F64, e->shape);
@@ -61,7 +61,7 @@ static ir_value *emit_node(const sum_emitter *e, const term *x, ir_value **opera
   return emit_op(b, x->code, operands, x->operand_count, (ir_attrs){0}, type);
 }
 
-static ir_value *emit_term(const sum_emitter *e, term *x) {
+static ir_value *emit_term(const sum_emitter *e, sum_term *x) {
   if (x->emitted_for == e->factor) return x->emitted;
   ir_value *operands[COUNT_OF(x->operands)] = {0};
   for (int i = 0; i < x->operand_count; i++) operands[i] = emit_term(e, x->operands[i]);

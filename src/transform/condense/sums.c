@@ -47,7 +47,7 @@ static bool groups_alike(const grouping *x, const grouping *y) {
          i.index_vector_axis == j.index_vector_axis;
 }
 
-int find_flag(const factor *f, const term *flag) {
+int find_flag(const factor *f, const sum_term *flag) {
   for (int i = 0; i < f->flags.count; i++) {
     if (f->flags.at[i]->value == flag->value) return i;
   }
@@ -79,7 +79,7 @@ typedef struct sum_finder {
   // Of the current walk.
   factor factor;
   factor *related;  // that of an earlier sum which has a term with columns in common with this one
-  LIST(term *) met;
+  LIST(sum_term *) met;
 } sum_finder;
 
 // These add to the current factor, and return false if it cannot take that.
@@ -100,7 +100,7 @@ static bool add_block(sum_finder *s, column_block block) {
   return true;
 }
 
-static bool add_term(sum_finder *s, term *x) {
+static bool add_term(sum_finder *s, sum_term *x) {
   if (x->last_walk == s->walk) return true;
   x->last_walk = s->walk;
   if (x->is_rowwise && x->kind != TERM_COLUMN) {

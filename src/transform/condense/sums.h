@@ -35,7 +35,7 @@ typedef struct grouping {
 typedef struct factor {
   factor_size size;
   grouping grouping;
-  LIST(const term *) flags;
+  LIST(const sum_term *) flags;
   LIST(column_block) blocks;
   int index;  // among the model's factors
 } factor;
@@ -47,7 +47,7 @@ typedef struct row_sum {
     SUM_BY_GROUP,   // a scatter, or a reduction along some axes
     SUM_BY_COLUMN,  // the product of a transposed matrix of data and a vector, which has degree 1
   } kind;
-  term *terms;
+  sum_term *terms;
   column_block matrix;  // of SUM_BY_COLUMN
   factor *factor;
 } row_sum;
@@ -61,7 +61,7 @@ typedef struct model_sums {
 model_sums find_sums(arena *a, const ir_function *function, const bool *is_data);
 
 // The position of a flag among the factor's, and of a block's first column; or -1.
-int find_flag(const factor *f, const term *flag);
+int find_flag(const factor *f, const sum_term *flag);
 int find_block(const factor *f, column_block block);
 
 int64_t block_width(column_block block);

@@ -191,29 +191,29 @@ term_table *term_table_new(arena *a, const ir_function *function, const bool *is
 
 // Terms.
 
-static term *new_term(term_table *t, term node) {
+static sum_term *new_term(term_table *t, sum_term node) {
   node.is_rowwise = node.kind == TERM_COLUMN || node.kind == TERM_MATRIX;
   for (int i = 0; i < COUNT_OF(node.operands) && node.operands[i]; i++) {
     node.operand_count++;
     node.is_rowwise |= node.operands[i]->is_rowwise;
   }
-  return COPY_ARRAY(t->arena, term, &node, 1);
+  return COPY_ARRAY(t->arena, sum_term, &node, 1);
 }
 
-static term *number(term_table *t, double value) {
-  return new_term(t, (term){TERM_NUMBER, .number = value});
+static sum_term *number(term_table *t, double value) {
+  return new_term(t, (sum_term){TERM_NUMBER, .number = value});
 }
 
-static term *arithmetic(term_table *t, ir_opcode code, term *x, term *y) {
-  return new_term(t, (term){TERM_ARITHMETIC, .code = code, .operands = {x, y}});
+static sum_term *arithmetic(term_table *t, ir_opcode code, sum_term *x, sum_term *y) {
+  return new_term(t, (sum_term){TERM_ARITHMETIC, .code = code, .operands = {x, y}});
 }
 
-static term *choice(term_table *t, term *condition, term *x, term *y) {
-  return new_term(t, (term){TERM_ARITHMETIC, .code = OP_SELECT, .operands = {condition, x, y}});
+static sum_term *choice(term_table *t, sum_term *condition, sum_term *x, sum_term *y) {
+  return new_term(t, (sum_term){TERM_ARITHMETIC, .code = OP_SELECT, .operands = {condition, x, y}});
 }
 
-static term *column_term(term_table *t, const column *c) {
-  return new_term(t, (term){TERM_COLUMN, .block.column = c});
+static sum_term *column_term(term_table *t, const column *c) {
+  return new_term(t, (sum_term){TERM_COLUMN, .block.column = c});
 }
 
 // The factors are kept in the order of their ids, so that x1 * x2 is x2 * x1.
@@ -230,61 +230,63 @@ static const column *column_times(term_table *t, const column *c, const ir_value
   return *slot;
 }
 
-static term *expand(term_table *t, const ir_value *x, int degree, const column *weight);
+static sum_term *expand(term_table *t, const ir_value *x, int degree, const column *weight);
 
 // Takes a monomial apart. Returns its coefficient, and multiplies or divides `*weight` by its data.
-static term *split_monomial(term_table *t, const ir_value *x, const column **weight, bool divides) {
+static sum_term *split_monomial(term_table *t, const ir_value *x, const column **weight,
+                                bool divides) {
   if (--t->steps_left < 0 || !form(t, x).degree) return expand(t, x, 0, NULL);
   if (t->is_data[x->id]) {
     *weight = column_times(t, *weight, x, divides);
     return number(t, 1);
   }
   const ir_op *op = x->op;
-  term *first = split_monomial(t, op->operands[0], weight, divides);
+  sum_term *first = split_monomial(t, op->operands[0], weight, divides);
   if (op->code == OP_NEGATE) return arithmetic(t, OP_NEGATE, first, NULL);
   if (op->operand_count == 1) return first;
   bool is_quotient = op->code == OP_DIVIDE;
-  term *second = split_monomial(t, op->operands[!is_square(op)], weight, divides != is_quotient);
+  sum_term *second =
+      split_monomial(t, op->operands[!is_square(op)], weight, divides != is_quotient);
   return arithmetic(t, is_quotient ? OP_DIVIDE : OP_MULTIPLY, first, second);
 }
 
 // x * y or x / y
-static term *expand_product(term_table *t, ir_opcode code, const ir_value *x, const ir_value *y,
-                            int degree, const column *weight) {
+static sum_term *expand_product(term_table *t, ir_opcode code, const ir_value *x, const ir_value *y,
+                                int degree, const column *weight) {
   if (form(t, y).is_monomial) {
-    term *coefficient = split_monomial(t, y, &weight, code == OP_DIVIDE);
+    sum_term *coefficient = split_monomial(t, y, &weight, code == OP_DIVIDE);
     return arithmetic(t, code, expand(t, x, degree, weight), coefficient);
   }
   if (form(t, x).is_monomial) return expand_product(t, code, y, x, degree, weight);
   return arithmetic(t, code, expand(t, x, 1, weight), expand(t, y, 1, NULL));
 }
 
-static term *same_op(term_table *t, const ir_value *x, term *first, term *second) {
-  return new_term(t, (term){TERM_SAME_OP, .value = x, .operands = {first, second}});
+static sum_term *same_op(term_table *t, const ir_value *x, sum_term *first, sum_term *second) {
+  return new_term(t, (sum_term){TERM_SAME_OP, .value = x, .operands = {first, second}});
 }
 
 // A check of data could be a flag too, but that would double the number of groups.
-static term *expand_guard(term_table *t, const ir_value *x) {
+static sum_term *expand_guard(term_table *t, const ir_value *x) {
   const ir_value *checked = checked_value(x);
   int degree = checked ? form(t, checked).degree : 0;
   if (--t->steps_left < 0) return expand(t, x, 0, NULL);
   if (degree && degree < NOT_POLYNOMIAL) {
-    term *value = expand(t, checked, degree, NULL);
+    sum_term *value = expand(t, checked, degree, NULL);
     if (x->op->code == OP_IS_FINITE) return same_op(t, x, value, NULL);
     if (x->op->code == OP_COMPARE) return same_op(t, x, value, value);
     return same_op(t, x, same_op(t, x->op->operands[0], value, value), NULL);
   }
   if (!defined_by(x, OP_AND) || t->is_data[x->id]) return expand(t, x, 0, NULL);
-  term *first = expand_guard(t, x->op->operands[0]);
+  sum_term *first = expand_guard(t, x->op->operands[0]);
   return same_op(t, x, first, expand_guard(t, x->op->operands[1]));
 }
 
-static term *expand_constant(term_table *t, const ir_value *x) {
-  if (is_uniform(x)) return new_term(t, (term){TERM_UNIFORM, .value = x});
+static sum_term *expand_constant(term_table *t, const ir_value *x) {
+  if (is_uniform(x)) return new_term(t, (sum_term){TERM_UNIFORM, .value = x});
   if (t->is_data[x->id] && x->type->dtype == HILO_BOOL)
-    return new_term(t, (term){TERM_FLAG, .value = x});
-  if (!is_elementwise(x->op)) return new_term(t, (term){TERM_GROUPED, .value = x});
-  term node = {TERM_SAME_OP, .value = x};
+    return new_term(t, (sum_term){TERM_FLAG, .value = x});
+  if (!is_elementwise(x->op)) return new_term(t, (sum_term){TERM_GROUPED, .value = x});
+  sum_term node = {TERM_SAME_OP, .value = x};
   for (int i = 0; i < x->op->operand_count; i++) {
     node.operands[i] = expand(t, x->op->operands[i], 0, NULL);
   }
@@ -292,14 +294,15 @@ static term *expand_constant(term_table *t, const ir_value *x) {
 }
 
 // The weight, or else the column of ones, serves as the last factor.
-static term *raise_degree(term_table *t, const ir_value *x, int degree, const column *weight) {
-  term *raised = arithmetic(t, OP_MULTIPLY, expand(t, x, degree - 1, NULL), column_term(t, weight));
+static sum_term *raise_degree(term_table *t, const ir_value *x, int degree, const column *weight) {
+  sum_term *raised =
+      arithmetic(t, OP_MULTIPLY, expand(t, x, degree - 1, NULL), column_term(t, weight));
   if (degree - form(t, x).degree < 2) return raised;
   // In R, the column of ones is 0 below its first row. There, x = -inf must not give NaN.
-  return new_term(t, (term){TERM_GATED, .operands = {raised, column_term(t, NULL)}});
+  return new_term(t, (sum_term){TERM_GATED, .operands = {raised, column_term(t, NULL)}});
 }
 
-static term *expand_anew(term_table *t, const ir_value *x, int degree, const column *weight) {
+static sum_term *expand_anew(term_table *t, const ir_value *x, int degree, const column *weight) {
   int least = form(t, x).degree;
   if (!least) return degree ? raise_degree(t, x, degree, weight) : expand_constant(t, x);
   if (t->is_data[x->id]) {
@@ -319,19 +322,19 @@ static term *expand_anew(term_table *t, const ir_value *x, int degree, const col
   }
   if (least < degree) return raise_degree(t, x, degree, weight);
   if (code == OP_DOT_GENERAL) {
-    term node = {TERM_MATRIX, .block.column = weight};
+    sum_term node = {TERM_MATRIX, .block.column = weight};
     is_matrix_times_vector(t->is_data, x->op, &node.block.matrix, &node.block.row_axis,
                            &node.value);
     node.block.row_axis = !node.block.row_axis;
     return new_term(t, node);
   }
   if (code != OP_SELECT) {
-    term *first = expand(t, operands[0], degree, weight);
+    sum_term *first = expand(t, operands[0], degree, weight);
     return arithmetic(t, code, first, expand(t, operands[1], degree, weight));
   }
   bool guards = is_guarded(t, x->op);
-  term *condition = guards ? expand_guard(t, operands[0]) : expand(t, operands[0], 0, NULL);
-  term *first = expand(t, operands[1], degree, weight);
+  sum_term *condition = guards ? expand_guard(t, operands[0]) : expand(t, operands[0], 0, NULL);
+  sum_term *first = expand(t, operands[1], degree, weight);
   return choice(t, condition, first,
                 expand(t, operands[2], guards ? 0 : degree, guards ? NULL : weight));
 }
@@ -339,9 +342,9 @@ static term *expand_anew(term_table *t, const ir_value *x, int degree, const col
 // x * weight as a term of exactly this degree, which is at least that of x, and at least 1 if there
 // is a weight. On R, degree 0 gives each group's value, degree 1 a combination of columns, and
 // degree 2 values that add up to the sum over the group's rows.
-static term *expand(term_table *t, const ir_value *x, int degree, const column *weight) {
+static sum_term *expand(term_table *t, const ir_value *x, int degree, const column *weight) {
   const uintptr_t key[] = {(uintptr_t)x, (uintptr_t)degree, (uintptr_t)weight};
-  term *known = table_find(&t->terms, key, sizeof key);
+  sum_term *known = table_find(&t->terms, key, sizeof key);
   if (known) return known;
   if (--t->steps_left < 0) return number(t, NAN);  // a stand-in, which is never emitted
   known = expand_anew(t, x, degree, weight);
@@ -349,21 +352,21 @@ static term *expand(term_table *t, const ir_value *x, int degree, const column *
   return known;
 }
 
-term *term_of_degree(term_table *t, const ir_value *x, int degree) {
+sum_term *term_of_degree(term_table *t, const ir_value *x, int degree) {
   if (form(t, x).degree > degree) return NULL;
   t->steps_left = MOST_STEPS;
-  term *expanded = expand(t, x, degree, NULL);
+  sum_term *expanded = expand(t, x, degree, NULL);
   return t->steps_left < 0 ? NULL : expanded;
 }
 
-term *term_of_product(term_table *t, const ir_value *x, const ir_value *y) {
+sum_term *term_of_product(term_table *t, const ir_value *x, const ir_value *y) {
   if (form_of_product(form(t, x), form(t, y)).degree > 2) return NULL;
   t->steps_left = MOST_STEPS;
-  term *expanded = expand_product(t, OP_MULTIPLY, x, y, 2, NULL);
+  sum_term *expanded = expand_product(t, OP_MULTIPLY, x, y, 2, NULL);
   return t->steps_left < 0 ? NULL : expanded;
 }
 
-term *term_where_in_range(term_table *t, const ir_value *indices, term *x) {
+sum_term *term_where_in_range(term_table *t, const ir_value *indices, sum_term *x) {
   if (!x) return NULL;
-  return choice(t, new_term(t, (term){TERM_IN_RANGE, .value = indices}), x, number(t, 0));
+  return choice(t, new_term(t, (sum_term){TERM_IN_RANGE, .value = indices}), x, number(t, 0));
 }

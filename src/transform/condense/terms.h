@@ -47,7 +47,7 @@ typedef enum term_kind {
 } term_kind;
 
 // A node of an expression whose leaves can all be read from a factor R.
-typedef struct term {
+typedef struct sum_term {
   term_kind kind;
   bool is_rowwise;  // whether a column or a matrix is below it
   const ir_value *value;
@@ -55,13 +55,13 @@ typedef struct term {
   column_block block;
   ir_opcode code;
   int operand_count;
-  struct term *operands[3];
+  struct sum_term *operands[3];
 
   // Notes of the walks over terms.
   int last_walk;
   struct factor *first_factor, *emitted_for;
   ir_value *emitted;
-} term;
+} sum_term;
 
 typedef struct term_table term_table;
 
@@ -71,13 +71,13 @@ term_table *term_table_new(arena *a, const ir_function *function, const bool *is
 // These give NULL for what is no polynomial of such a degree, or is too long.
 
 // `x`, raised to degree 1 or 2 by products with the column of ones.
-term *term_of_degree(term_table *t, const ir_value *x, int degree);
+sum_term *term_of_degree(term_table *t, const ir_value *x, int degree);
 
 // x * y, at degree 2.
-term *term_of_product(term_table *t, const ir_value *x, const ir_value *y);
+sum_term *term_of_product(term_table *t, const ir_value *x, const ir_value *y);
 
 // `x` in the rows whose `indices` are in range, and 0 in the others.
-term *term_where_in_range(term_table *t, const ir_value *indices, term *x);
+sum_term *term_where_in_range(term_table *t, const ir_value *indices, sum_term *x);
 
 // Whether `op` multiplies a matrix of data and a vector. If so, also gives those two, and the axis
 // of the matrix that is summed over.
