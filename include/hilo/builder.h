@@ -136,9 +136,10 @@ HILO_API hilo_value hilo_rejected(hilo_builder *b);
 
 // Callbacks
 
-// Builds a part of the program: it computes `results` from `arguments`. Whoever takes a callback
-// says how many there are of each, and calls it before returning. It may use the values around it,
-// but those that it makes end with it, except as results. It must return: no longjmp or exception.
+// Builds a part of the program, which computes `results` from `arguments`. The function that takes
+// a callback says how many there are of each, and calls it before returning. It may use values that
+// were made before it. Values that it makes can leave it only as results, or through a variable. It
+// must return normally: no longjmp or exception.
 typedef void hilo_callback(hilo_builder *b, void *state, const hilo_value *arguments,
                            hilo_value *results);
 

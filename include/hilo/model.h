@@ -35,8 +35,8 @@ typedef struct hilo_constraint {
   hilo_value lower, upper;
 } hilo_constraint;
 
-// Bounds are finite, broadcast to the parameter's shape, and may depend on other parameters. A side
-// that is left open keeps the bound of the prior's support, if it has one.
+// Bounds are finite, broadcast to the parameter's shape, and may depend on other parameters. The
+// prior's support still holds: a gamma prior with an upper bound keeps its lower bound of 0.
 HILO_API hilo_constraint hilo_lower_bound(hilo_value lower);
 HILO_API hilo_constraint hilo_upper_bound(hilo_value upper);
 HILO_API hilo_constraint hilo_interval(hilo_value lower, hilo_value upper);

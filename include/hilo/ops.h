@@ -9,8 +9,9 @@
 
 // Constants
 
-// Weak scalars. They must fit an integer type exactly, and on their own are f64 and i64. What an
-// elementwise op makes of weak values alone is weak too, and as an integer wraps to fit.
+// Weak scalars. With nothing to take a type from, they are f64 and i64. To become an integer type,
+// the number must fit it exactly. An elementwise op on weak values alone gives a weak value too; if
+// that is an integer, it wraps around to fit.
 HILO_API hilo_value hilo_scalar(hilo_builder *b, double number);
 HILO_API hilo_value hilo_integer(hilo_builder *b, int64_t number);
 
@@ -126,7 +127,8 @@ HILO_API hilo_value hilo_flip(hilo_builder *b, hilo_value x, hilo_dims axes);
 HILO_API hilo_value hilo_slice(hilo_builder *b, hilo_value x, int64_t start, int64_t stop,
                                int64_t step, int axis);
 
-// Adds so many of the scalar `fill` before and after each axis. Negative amounts cut.
+// Adds `before.at[i]` and `after.at[i]` copies of the scalar `fill` at the two ends of each axis i.
+// A negative amount removes elements.
 HILO_API hilo_value hilo_pad(hilo_builder *b, hilo_value x, hilo_value fill, hilo_dims before,
                              hilo_dims after);
 
@@ -143,15 +145,16 @@ HILO_API void hilo_split(hilo_builder *b, hilo_value x, int axis, hilo_value *ou
 // is a hilo_integer(); otherwise a read takes the nearest element, and a write is dropped. In
 // a model, that is an error when it is sampled, unless it is masked.
 
-// `axis` gives way to the axes of `indices`, so a scalar index removes it.
+// The axes of `indices` replace `axis`: (4, 5) with indices shaped (2, 3) along axis 1 gives
+// (4, 2, 3). A scalar index removes the axis.
 HILO_API hilo_value hilo_take(hilo_builder *b, hilo_value x, hilo_value indices, int axis);
 
 // `indices` has the rank of `x`, and picks along `axis` for each position along the others.
 HILO_API hilo_value hilo_take_along_axis(hilo_builder *b, hilo_value x, hilo_value indices,
                                          int axis);
 
-// `x` with `updates` in place of, or added to, what hilo_take() would read. Of updates to one
-// element, hilo_put() keeps any one.
+// A copy of `x`, with `updates` in place of, or added to, what hilo_take() would read. If an index
+// repeats, hilo_put() keeps one of its updates, and which is not specified.
 HILO_API hilo_value hilo_put(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,
                              int axis);
 HILO_API hilo_value hilo_put_add(hilo_builder *b, hilo_value x, hilo_value indices,

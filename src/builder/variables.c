@@ -32,7 +32,7 @@ bool is_sealed_off(const hilo_builder *b) {
   return s != b->outermost;
 }
 
-static binding *bind(hilo_builder *b, scope *s, variable *v, ir_value *value) {
+static binding *add_binding(hilo_builder *b, scope *s, variable *v, ir_value *value) {
   binding *made = NEW(&b->arena, binding);
   *made = (binding){.variable = v, .scope = s, .outer = v->innermost, .value = value};
   PUSH(&b->arena, s->bindings, made);
@@ -43,7 +43,7 @@ variable *declare_variable(hilo_builder *b, scope *home, const char *label, ir_v
   variable *v = NEW(&b->arena, variable);
   *v = (variable){.label = label, .type = initial->type, .index = b->variables.count};
   PUSH(&b->arena, b->variables, v);
-  bind(b, home, v, initial);
+  add_binding(b, home, v, initial);
   return v;
 }
 
@@ -63,7 +63,7 @@ ir_value *new_placeholder(hilo_builder *b, const scope *s, const ir_type *type) 
 
 static binding *binding_in(hilo_builder *b, scope *s, variable *v) {
   if (v->innermost->scope == s) return v->innermost;
-  binding *made = bind(b, s, v, binding_in(b, s->outer, v)->value);
+  binding *made = add_binding(b, s, v, binding_in(b, s->outer, v)->value);
   if (s->kind == SCOPE_LOOP || s->kind == SCOPE_CONDITION) {
     made->value = made->placeholder = new_placeholder(b, s, v->type);
   }

@@ -275,8 +275,8 @@ DEVICE_TEST(a_sampler_recovers_constrained_priors, 0) {
   hilo_module_release(model);
 }
 
-// Makes mistake number `*state`.
-static void mistaken(hilo_builder *b, hilo_model *m, void *state) {
+// Makes error number `*state`.
+static void invalid_model(hilo_builder *b, hilo_model *m, void *state) {
   static int calls;
   calls++;
   hilo_value one = VALUE(1), column = hilo_full(b, HILO_F64, HILO_DIMS(3, 1), 1);
@@ -304,7 +304,7 @@ static void mistaken(hilo_builder *b, hilo_model *m, void *state) {
   hilo_model_parameter(m, "last", three, hilo_flat());
 }
 
-TEST(mistakes_are_named) {
+TEST(errors_are_named) {
   static const char *const kWords[] = {
       "no parameter to sample",
       "observation \"y\": the shape (3, 1) of the normal's mean does not suit outcomes shaped (3)",
@@ -327,7 +327,7 @@ TEST(mistakes_are_named) {
   hilo_module *module;
   for (int i = 0; i < COUNT_OF(kWords); i++) {
     hilo_model_program program = i < 15 ? HILO_DENSITY : HILO_PRIOR_PREDICTIVE;
-    REQUIRE_ERROR(hilo_model_build(mistaken, &i, HILO_F64, program, &module), kWords[i]);
+    REQUIRE_ERROR(hilo_model_build(invalid_model, &i, HILO_F64, program, &module), kWords[i]);
     assert_null(module);
   }
   REQUIRE_ERROR(hilo_model_build(counts, NULL, HILO_F16, HILO_DENSITY, &module), "f32 or f64");
@@ -341,7 +341,7 @@ int main(void) {
       ON_DEVICE(an_f32_density_has_prior_jacobian_and_likelihood),
       ON_DEVICE(predictive_draws_follow_the_prior_or_the_given_draws),
       ON_DEVICE(prior_draws_are_truncated_to_their_constraints),
-      cmocka_unit_test(mistakes_are_named),
+      cmocka_unit_test(errors_are_named),
   };
   return run_on_devices(tests, COUNT_OF(tests));
 }
