@@ -16,7 +16,7 @@ install(TARGETS hilo)
 install(TARGETS hilo_shared hilo_static EXPORT hilo INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS hilo_pjrt DESTINATION ${plugin_folder})
 install(DIRECTORY include/hilo TYPE INCLUDE)
-install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)
 
 install(EXPORT hilo NAMESPACE hilo:: FILE hilo-config.cmake DESTINATION ${cmake_folder})
