@@ -1,6 +1,7 @@
 """Models whose sums are condensed have the densities that NumPy gives them, for any data."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -15,7 +16,7 @@ from jax.scipy.stats import norm
 from numpyro.infer.util import log_density
 
 jax.config.update("jax_enable_x64", True)
-ROWS, SIZE = 120, 8
+ROWS, SIZE, SEEDS = 120, 8, range(12)
 random = np.random.default_rng(0)
 DATA = dict(
     x=random.normal(size=(ROWS, 3)) + [0, 1e6, 0],  # far too collinear for normal equations
@@ -64,13 +65,49 @@ def model(q, x, y, group, other):
     return density, dict(values, q=q)
 
 
+def random_sum(seed, q, x, y, group, other):
+    """A sum of products, with its factors bracketed at random."""
+    choices = np.random.default_rng(seed)
+    u, v, w = x[:, 0], x[:, 2], 1 + y**2
+
+    def pick(*makers):
+        return makers[choices.integers(len(makers))]()
+
+    def monomial(depth):
+        leaves = [u, v, q[0], jnp.exp(q[1]), q[2:5][group], 1.5]
+        if not depth:
+            return leaves[choices.integers(len(leaves))]
+        return pick(
+            lambda: monomial(depth - 1) * monomial(depth - 1),
+            lambda: monomial(depth - 1) / (w * jnp.exp(q[5])),
+            lambda: -monomial(depth - 1),
+        )
+
+    def linear(depth):
+        if not depth:
+            return pick(lambda: y - monomial(1), lambda: x[:, ::2] @ q[6:])
+        return pick(
+            lambda: linear(depth - 1) - linear(depth - 1),
+            lambda: monomial(1) * linear(depth - 1),
+            lambda: linear(depth - 1) / w,
+            lambda: jnp.where(other == 1, linear(depth - 1), monomial(2)),
+        )
+
+    return pick(
+        lambda: linear(1) @ linear(2),
+        lambda: (linear(2) ** 2.0 * monomial(1) + linear(1)).sum(),
+        lambda: jnp.where(y > 0, linear(1) * linear(1), monomial(2)).sum(),
+    )
+
+
 class CondenseTest(unittest.TestCase):
-    def sample(self, program, *words):
+    def sample(self, program, *words, data=DATA):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "m.mlir").write_text(program.as_text(debug_info=True))
-            np.savez(Path(folder, "data.npz"), **DATA)
+            np.savez(Path(folder, "data.npz"), **data)
             command = [os.environ["HILO"], "sample", "m.mlir", "-o", "d.npz", "--chains", "1"]
-            subprocess.run([*command, *words], cwd=folder, check=True, capture_output=True)
+            run = subprocess.run([*command, *words], cwd=folder, check=True, capture_output=True)
+            self.messages = run.stderr.decode()
             with np.load(Path(folder, "d.npz")) as archive:
                 return {name: value[0] for name, value in archive.items()}
 
@@ -80,6 +117,22 @@ class CondenseTest(unittest.TestCase):
         for name, expected in dict(values, lp__=density).items():
             np.testing.assert_allclose(draws[name], expected, 1e-8, 1e-8, err_msg=name)
         self.assertGreater(draws["stepsize__"][0], 0.05)  # so the gradient fits the density
+
+    def test_random_sums_and_their_gradients(self):
+        rows = 4799  # a prime, so that no array but those of the data has a multiple of it
+        data = {name: np.resize(x, (rows, *x.shape[1:])) for name, x in DATA.items()}
+
+        def recorded(q, **data):
+            pairs = [jax.value_and_grad(random_sum, 1)(seed, q, **data) for seed in SEEDS]
+            sums = jnp.stack([jnp.append(*pair) for pair in pairs])
+            return -q @ q + jnp.sin(1e-9 * sums).sum(), dict(q=q, sums=sums)
+
+        program = jax.jit(recorded).lower(np.zeros(SIZE), **data)
+        draws = self.sample(program, "data.npz", "--warmup=9", "--draws=3", "--explain", data=data)
+        for q, got in zip(draws["q"], draws["sums"], strict=True):
+            np.testing.assert_allclose(got, recorded(q, **data)[1]["sums"], 1e-9, 1e-8)
+        largest = int(re.search(r"largest array .* has (\d+)", self.messages)[1])
+        self.assertTrue(largest % rows, self.messages)
 
     def test_single_precision_and_data_that_are_computed(self):
         def mean_of_many(q):

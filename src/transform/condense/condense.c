@@ -8,6 +8,7 @@
 #include "ir/signature.h"
 #include "rewrite/flatten.h"
 #include "rewrite/functions.h"
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 #include "transform/condense/gradient.h"
@@ -53,7 +54,7 @@ static void explain(condenser *c, const ir_op *op, const char *line) {
   text_printf(&c->explanation, "%s%s\n", location_prefix(c->scratch, op->location), line);
 }
 
-// Step 1: one function without calls.
+// Step 1: inline and simplify the model, into one function.
 
 // A function that returns the results of `entry`, and then those of @gradient. So the two share
 // their factors and their precomputed values.
@@ -71,6 +72,20 @@ static const ir_function *join_with_gradient(condenser *c, hilo_module *module,
   }
   ir_end_block(&b, results.at, results.count);
   return b.function;
+}
+
+// JAX writes the gradient of an inner product as a dot_general of a scalar and a vector.
+static void scale_elementwise(ir_builder *b, const ir_op *dot, ir_value **out_results) {
+  int side = dot->operands[0]->type->rank > 0;
+  ir_value *x = dot->operands[!side];
+  *out_results = emit_binary(b, OP_MULTIPLY, x,
+                             emit_broadcast(b, dot->operands[side], value_dims(x), NO_DIMS));
+}
+
+static replacement *choose_scaling(const ir_op *op) {
+  bool scales =
+      op->code == OP_DOT_GENERAL && !(op->operands[0]->type->rank && op->operands[1]->type->rank);
+  return scales ? scale_elementwise : NULL;
 }
 
 // A model that Hilo is to differentiate keeps its custom rules, as ops that no pass looks into.
@@ -93,10 +108,10 @@ static void flatten_model(condenser *c) {
   module = resolve(a, c->callees);
   if (!c->gradient) module = seal_composites(a, module);
   module = inline_calls(a, module, module_find_function(module, name));
-  c->flat = simplify(a, normalize_for_derivatives(a, module));
+  c->flat = simplify(a, replace_ops(a, normalize_for_derivatives(a, module), choose_scaling));
 }
 
-// Step 2: sums and divisions.
+// Step 2: rewrite its sums and divisions.
 
 // x / broadcast(y) -> x * broadcast(1 / y). A quotient of data stays, since it may be meant to be a
 // whole number.
@@ -135,7 +150,7 @@ static bool rewrite_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   return *out_results != NULL;
 }
 
-// The flat function with more arguments, the factors; and more results, what those are made from.
+// Copies the flat function. The copy also takes the factors, and returns what they are made from.
 static void rewrite_sums(condenser *c) {
   const ir_function *flat = only_function(c->flat);
   const ir_block *body = flat->body;
@@ -179,7 +194,7 @@ static void explain_factors(condenser *c) {
   }
 }
 
-// Step 3: the model and its preparation are slices of the rewritten function.
+// Step 3: split it into the model and the preparation, by program slicing.
 
 static const hilo_module *finish_module(const condenser *c, const hilo_module *slices) {
   slices = unseal_composites(c->scratch, slices);
@@ -214,10 +229,10 @@ static void split_model(condenser *c) {
   hilo_module *model = module_new(a, c->rewritten);
   int split = flat->result_count - (c->gradient ? 2 : 0);
   program_slice slice =
-      slice_back(a, whole, values_between(a, results.at, 0, split), true, is_stored);
+      slice_back(a, whole, values_between(a, body->results, 0, split), true, is_stored);
   outline_slice(model, name, arguments, &slice);
-  results = c->gradient ? values_between(a, results.at, split, results.count)
-                        : values_between(a, results.at, 0, 1);
+  results = c->gradient ? values_between(a, body->results, split, flat->result_count)
+                        : values_between(a, body->results, 0, 1);
   slice = slice_back(a, whole, results, false, is_stored);
   if (c->gradient) outline_slice(model, c->gradient->name, arguments, &slice);
   text_printf(&c->explanation, "the largest array in the %s has %" PRId64 " elements\n",
@@ -244,7 +259,7 @@ static void condense_model(arena *scratch, void *state) {
   flatten_model(c);
   const ir_function *flat = only_function(c->flat);
   FOR_EACH_OP (op, flat->body) {
-    if (c->gradient && op_has_effects(op)) return;  // nothing says which function it belongs to
+    if (c->gradient && op_has_effects(op)) return;  // it could belong to either function
   }
   c->is_data = find_data(scratch, flat, flat->body->argument_count - 1);
   c->found = find_sums(scratch, flat, c->is_data);

@@ -10,6 +10,10 @@ typedef struct sum_emitter {
   ir_value *r;  // the same, with an axis of columns in front
 } sum_emitter;
 
+static ir_value *as_vector(ir_builder *b, ir_value *x) {
+  return emit_reshape(b, x, DIMS(x->type->count));
+}
+
 static ir_value *widened(ir_builder *b, ir_value *x) {
   return x->type->dtype == HILO_BOOL ? x : emit_convert(b, x, HILO_F64);
 }
@@ -32,41 +36,57 @@ static ir_value *gated(ir_builder *b, ir_value *x, ir_value *gate) {
   return emit_select(b, emit_compare(b, COMPARE_EQ, gate, zeros), zeros, x);
 }
 
-static ir_value *emit_node(const sum_emitter *e, const sum_term *x, ir_value **operands) {
+static ir_value *emit_term(const sum_emitter *e, sum_term *x);
+
+// A uniform or a grouped value.
+static ir_value *emit_by_group(const sum_emitter *e, const ir_value *x) {
   ir_builder *b = e->b;
-  const ir_type *type =
-      type_tensor(b->arena, x->value ? x->value->type->dtype : HILO_F64, e->shape);
   scalar element;
+  if (value_is_splat(x, &element)) {
+    return emit_splat(b, type_with_shape(b->arena, x->type, e->shape), element);
+  }
+  ir_value *source = e->copies[x->op->operands[0]->id];
+  return emit_broadcast(b, as_vector(b, source), e->shape, DIMS(2));
+}
+
+static ir_value *emit_operation(const sum_emitter *e, const sum_term *x) {
+  ir_builder *b = e->b;
+  ir_value *operands[COUNT_OF(x->operands)];
+  for (int i = 0; i < x->operand_count; i++) {
+    operands[i] = emit_term(e, x->operands[i]);
+    if (x->kind == TERM_ARITHMETIC) operands[i] = widened(b, operands[i]);
+  }
+  if (x->kind == TERM_ARITHMETIC)
+    return emit_op(b, x->code, operands, x->operand_count, (ir_attrs){0}, NULL);
+  const ir_op *op = x->value->op;
+  return emit_op(b, op->code, operands, x->operand_count, op->attrs,
+                 type_with_shape(b->arena, x->value->type, e->shape));
+}
+
+static ir_value *emit_anew(const sum_emitter *e, const sum_term *x) {
+  ir_builder *b = e->b;
   switch (x->kind) {
-    case TERM_NUMBER: return emit_full(b, type, x->number);
+    case TERM_NUMBER: return emit_full(b, type_tensor(b->arena, HILO_F64, e->shape), x->number);
     case TERM_UNIFORM:
-    case TERM_GROUPED: {
-      if (value_is_splat(x->value, &element)) return emit_splat(b, type, element);
-      ir_value *source = e->copies[x->value->op->operands[0]->id];
-      return emit_broadcast(b, emit_reshape(b, source, DIMS(source->type->count)), e->shape,
-                            DIMS(2));
-    }
+    case TERM_GROUPED: return emit_by_group(e, x->value);
     case TERM_FLAG:
     case TERM_IN_RANGE: return emit_flag(e, x);
     case TERM_COLUMN: return emit_reshape(b, columns_of(e, x->block), e->shape);
     case TERM_MATRIX:
       return emit_dot(b, widened(b, e->copies[x->value->id]), columns_of(e, x->block),
                       &(dot_axes){.contracting = {DIMS(0), DIMS(0)}});
-    case TERM_SAME_OP:
-      return emit_op(b, x->value->op->code, operands, x->operand_count, x->value->op->attrs, type);
-    case TERM_GATED: return gated(b, operands[0], operands[1]);
-    case TERM_ARITHMETIC: break;
+    case TERM_GATED: {
+      ir_value *raised = emit_term(e, x->operands[0]);
+      return gated(b, raised, emit_term(e, x->operands[1]));
+    }
+    default: return emit_operation(e, x);
   }
-  for (int i = 0; i < x->operand_count; i++) operands[i] = widened(b, operands[i]);
-  return emit_op(b, x->code, operands, x->operand_count, (ir_attrs){0}, type);
 }
 
 static ir_value *emit_term(const sum_emitter *e, sum_term *x) {
-  if (x->emitted_for == e->factor) return x->emitted;
-  ir_value *operands[COUNT_OF(x->operands)] = {0};
-  for (int i = 0; i < x->operand_count; i++) operands[i] = emit_term(e, x->operands[i]);
+  if (x->emitted_for != e->factor) x->emitted = emit_anew(e, x);
   x->emitted_for = e->factor;
-  return x->emitted = emit_node(e, x, operands);
+  return x->emitted;
 }
 
 // A group without rows adds nothing, whatever its coefficients are. The first element of R is the
@@ -98,10 +118,6 @@ ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_su
 }
 
 // The matrix.
-
-static ir_value *as_vector(ir_builder *b, ir_value *x) {
-  return emit_reshape(b, x, DIMS(x->type->count));
-}
 
 // A row that a scatter drops is put in the nearest group, as by a gather. It has a flag of its own.
 static ir_value *emit_row_groups(ir_builder *b, ir_value *const *copies, const grouping *g) {
