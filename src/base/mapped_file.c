@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/ring.h"
 #include "base/thread.h"
 
 enum { POLL_NANOSECONDS = 100000000 };
@@ -15,7 +16,7 @@ struct file_part {
   mapped_file *file;
   char *page;
   size_t size;
-  file_part *next, **link;  // `link` is what points to this one
+  ring link;  // in the file's `parts`
 };
 
 struct mapped_file {
@@ -28,7 +29,7 @@ struct mapped_file {
   pthread_cond_t changed;
   enum { UNASKED, ASKING, HELD, REFUSED, BROKEN, ENDING } lease;
   bool has_watcher;
-  file_part *parts;
+  ring parts;
 };
 
 mapped_file *mapped_file_new(int descriptor) {
@@ -36,6 +37,7 @@ mapped_file *mapped_file_new(int descriptor) {
   if (!f) return NULL;
   *f = (mapped_file){1, descriptor, getpid(), .lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER};
+  ring_initialize(&f->parts);
   return f;
 }
 
@@ -64,7 +66,8 @@ static void *watch(void *file) {
     condition_wait(&f->changed, &f->lock, clock_now() + POLL_NANOSECONDS);
     if (f->lease == HELD && fcntl(own, F_GETLEASE) != F_RDLCK) f->lease = BROKEN;
   }
-  for (const file_part *p = f->parts; f->lease == BROKEN && p; p = p->next) detach_from_file(p);
+  for (ring *link = f->parts.next; f->lease == BROKEN && link != &f->parts; link = link->next)
+    detach_from_file(RING_ITEM(link, file_part, link));
   if (is_leased) fcntl(own, F_SETLEASE, F_UNLCK);
   if (own >= 0) close(own);
   pthread_mutex_unlock(&f->lock);
@@ -88,9 +91,8 @@ file_part *mapped_file_map(mapped_file *f, uint64_t offset, size_t size, void **
   if (f->lease == HELD)
     page = mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, f->descriptor, (off_t)(offset - lead));
   if (page != MAP_FAILED) {
-    *p = (file_part){f, page, lead + size, f->parts, &f->parts};
-    if (p->next) p->next->link = &p->next;
-    f->parts = p;
+    *p = (file_part){f, page, .size = lead + size};
+    ring_append(&f->parts, &p->link);
     f->references++;
     *out_bytes = page + lead;
   }
@@ -111,8 +113,7 @@ void file_part_unmap(file_part *p) {
   mapped_file *f = p->file;
   if (f->process == getpid()) {
     pthread_mutex_lock(&f->lock);
-    *p->link = p->next;
-    if (p->next) p->next->link = p->link;
+    ring_remove(&p->link);
     pthread_mutex_unlock(&f->lock);
   }
   munmap(p->page, p->size);

@@ -163,18 +163,8 @@ void pool_run(pool *p, parallel_function *function, void *frame, int64_t count, 
   atomic_store_explicit(&p->owned, false, memory_order_release);
 }
 
-pool *pool_create(int threads) {
-  size_t size = sizeof(pool) + (size_t)threads * sizeof(share);
-  pool *p = aligned_alloc(LINE, size);
-  if (!p) return NULL;
-  memset(p, 0, size);
-  p->threads = threads;
-  p->started = 1;
-  return p;
-}
-
-void pool_destroy(pool *p) {
-  if (!p) return;
+static void destroy(void *own_pool) {
+  pool *p = own_pool;
   atomic_store(&p->stopping, true);
   atomic_fetch_add(&p->round, 2);
   wake_workers(p);
@@ -182,18 +172,20 @@ void pool_destroy(pool *p) {
   free(p);
 }
 
+pool *arena_pool(arena *owner, int threads) {
+  size_t size = sizeof(pool) + (size_t)threads * sizeof(share);
+  pool *p = aligned_alloc(LINE, size);
+  if (!p) fail_with(status_out_of_memory());
+  memset(p, 0, size);
+  p->threads = threads;
+  p->started = 1;
+  arena_defer(owner, destroy, p);
+  return p;
+}
+
 void pool_after_fork(pool *p) {
   atomic_store(&p->round, 0);
   atomic_store(&p->inside, 0);
   atomic_store(&p->owned, false);
   p->started = 1;
-}
-
-static void destroy(void *p) { pool_destroy(p); }
-
-pool *arena_pool(arena *owner, int threads) {
-  pool *p = pool_create(threads);
-  if (!p) fail_with(status_out_of_memory());
-  arena_defer(owner, destroy, p);
-  return p;
 }

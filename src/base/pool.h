@@ -12,15 +12,9 @@ typedef struct pool pool;
 // Does the tasks from `begin` up to `end`.
 typedef void parallel_function(void *frame, int64_t begin, int64_t end, void *scratch);
 
-// `threads` counts the caller of pool_run(); the others start at the first call. NULL if there is
-// no memory.
-pool *pool_create(int threads);
-
-// The same, for a pool that `owner` holds. It may fail().
+// `threads` counts the caller of pool_run(); the others start at the first call. No call may be
+// running when `owner` is cleared.
 pool *arena_pool(arena *owner, int threads);
-
-// No call may be running. Destroying NULL does nothing.
-void pool_destroy(pool *p);
 
 // Does tasks 0 to count - 1, each once. Thread number i is given `scratch + i * scratch_size`; the
 // caller is number 0. Any threads may call at once: one has the workers, and the others work alone

@@ -1,8 +1,7 @@
 // Every kind of device. A new one is a folder beside this file, and a row here.
-#include "devices/cpu/cpu.h"
-#include "devices/cuda/gpu.h"
-#include "devices/pjrt/pjrt.h"
-#include "devices/reference/reference.h"
+#include "runtime/device.h"
+
+extern const device_driver kCpuDriver, kReferenceDriver, kCudaDriver, kPjrtDriver;
 
 static const device_driver *const kDrivers[] = {
     &kCpuDriver, &kReferenceDriver, &kCudaDriver, &kPjrtDriver, NULL,

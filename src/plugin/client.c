@@ -16,41 +16,25 @@ void client_release(PJRT_Client *client) {
 }
 
 // NULL if it is absent. Frameworks add options of their own, so unknown ones are passed over.
-static const PJRT_NamedValue *find_option(const PJRT_Client_Create_Args *args, const char *name) {
+static const PJRT_NamedValue *find_option(const PJRT_Client_Create_Args *args, const char *name,
+                                          int type, const char *wanted) {
   for (size_t i = 0; i < args->num_options; i++) {
     const PJRT_NamedValue *option = &args->create_options[i];
-    if (option->name_size == strlen(name) && !memcmp(option->name, name, strlen(name)))
-      return option;
+    if (option->name_size != strlen(name) || memcmp(option->name, name, strlen(name)) != 0)
+      continue;
+    if (option->type != type) fail(HILO_INVALID, "the option %s must be %s", name, wanted);
+    return option;
   }
   return NULL;
 }
 
 // 0 if it is absent.
 static int count_option(const PJRT_Client_Create_Args *args, const char *name) {
-  const PJRT_NamedValue *option = find_option(args, name);
-  if (!option) return 0;
-  if (option->type != PJRT_NamedValue_kInt64 || option->int64_value < 0 ||
-      option->int64_value > INT32_MAX) {
-    fail(HILO_INVALID, "the option %s must be a count, as an int64", name);
-  }
-  return (int)option->int64_value;
-}
-
-// NULL if it is absent.
-static const uint64_t *seed_option(arena *a, const PJRT_Client_Create_Args *args) {
-  const PJRT_NamedValue *option = find_option(args, "seed");
-  if (!option) return NULL;
-  if (option->type != PJRT_NamedValue_kInt64)
-    fail(HILO_INVALID, "the option seed must be an int64");
-  return COPY_ARRAY(a, uint64_t, &(uint64_t){(uint64_t)option->int64_value}, 1);
-}
-
-static const char *platform_option(arena *a, const PJRT_Client_Create_Args *args) {
-  const PJRT_NamedValue *option = find_option(args, "platform_name");
-  if (!option) return "hilo";
-  if (option->type != PJRT_NamedValue_kString)
-    fail(HILO_INVALID, "the option platform_name must be a string");
-  return arena_string(a, option->string_value, option->value_size);
+  const char *wanted = "a count, as an int64";
+  const PJRT_NamedValue *option = find_option(args, name, PJRT_NamedValue_kInt64, wanted);
+  int64_t count = option ? option->int64_value : 0;
+  if (count < 0 || count > INT32_MAX) fail(HILO_INVALID, "the option %s must be %s", name, wanted);
+  return (int)count;
 }
 
 static void add_device(PJRT_Client *client, hilo_client *own, const char *name) {
@@ -79,9 +63,10 @@ static hilo_status *refuse_run(void *state, const hilo_custom_call *call) {
 static void open_devices(arena *scratch, void *state) {
   PJRT_Client_Create_Args *args = state;
   PJRT_Client *client = args->client;
+  const PJRT_NamedValue *seed = find_option(args, "seed", PJRT_NamedValue_kInt64, "an int64");
   hilo_client_options options = {sizeof options, .threads = count_option(args, "threads"),
                                  .cpu_devices = count_option(args, "cpu_device_count"),
-                                 .seed = seed_option(scratch, args)};
+                                 .seed = seed ? (const uint64_t *)&seed->int64_value : NULL};
   hilo_client *own = NULL;
   fail_if(hilo_client_create(&options, &own));
   arena_defer(scratch, release_client, own);
@@ -92,7 +77,11 @@ static void open_devices(arena *scratch, void *state) {
     if (!strncmp(name, "cpu:", strlen("cpu:"))) add_device(client, own, name);
   }
   client->threads = options.threads ? options.threads : processor_count();
-  client->platform = platform_option(&client->arena, args);
+  const PJRT_NamedValue *platform =
+      find_option(args, "platform_name", PJRT_NamedValue_kString, "a string");
+  client->platform =
+      platform ? arena_string(&client->arena, platform->string_value, platform->value_size)
+               : "hilo";
   client->version = arena_printf(&client->arena, "Hilo " HILO_VERSION " on %s",
                                  hilo_device_kind(client->devices.at[0]->own));
 }
@@ -115,12 +104,6 @@ SERVE(Client_Destroy) {
   if (!client) return NULL;
   for (int i = 0; i < client->devices.count; i++) device_stop(client->devices.at[i]);
   client_release(client);
-  return NULL;
-}
-
-hilo_status *stream_for(const PJRT_Device *device, hilo_stream **out_stream) {
-  if (is_holding_device_streams()) return hilo_stream_create(device->own, out_stream);
-  *out_stream = hilo_stream_retain(hilo_device_stream(device->own));
   return NULL;
 }
 

@@ -27,7 +27,8 @@ typedef struct handler_value {
 typedef struct handler_site {
   arena arena;
   PJRT_Client *client;
-  XLA_FFI_Handler *execute;
+  const hilo_custom_call *call;  // without its arrays
+  XLA_FFI_Handler_Bundle handlers;
   handler_state state;
   XLA_FFI_Attrs attrs;
   LIST(handler_value) values;  // the operands, and then the results
@@ -109,7 +110,7 @@ static hilo_status *run_handler(void *state, const hilo_custom_call *call) {
                                    device_of(site->client, call->device)};
   holding_depth += run->holds_device_streams;
   hilo_status *status =
-      invoke(site, site->execute, XLA_FFI_ExecutionStage_EXECUTE, &context, buffers);
+      invoke(site, site->handlers.execute, XLA_FFI_ExecutionStage_EXECUTE, &context, buffers);
   holding_depth -= run->holds_device_streams;
 
   for (int i = site->operand_count; i < site->values.count && !status; i++) {
@@ -141,15 +142,16 @@ static void add_array(handler_site *site, hilo_shape shape, const ir_attr *trans
   if (!p.buffer.dtype) {
     fail(HILO_UNSUPPORTED, "XLA's FFI has no elements of type %s", hilo_dtype_name(shape.dtype));
   }
-  if (shape.dtype != HILO_BOOL && dtype_of(shape.dtype)->bits < 8 && site->execute != call_python) {
+  if (shape.dtype != HILO_BOOL && dtype_of(shape.dtype)->bits < 8 &&
+      site->handlers.execute != call_python) {
     p.packed_at = site->packed_size;
     site->packed_size += round_up(p.count, ALIGNMENT);  // handlers may assume a byte for each
   }
   PUSH(&site->arena, site->values, p);
 }
 
-static void add_ports(handler_site *site, ir_attrs attrs, int side, const hilo_shape *shapes,
-                      size_t count) {
+static void add_values(handler_site *site, ir_attrs attrs, int side, const hilo_shape *shapes,
+                       size_t count) {
   static const handler_value kToken = {{sizeof(XLA_FFI_Buffer), .dtype = XLA_FFI_DataType_TOKEN},
                                        .array = NONE,
                                        .packed_at = NONE,
@@ -201,39 +203,32 @@ static ir_attrs read_dictionary(arena *scratch, hilo_module *holder, const char 
   return draft.attrs;
 }
 
-static void instantiate(arena *scratch, handler_site *site, XLA_FFI_Handler *handler) {
+static void instantiate(arena *scratch, handler_site *site) {
   XLA_FFI_Buffer **buffers = NEW_ARRAY(scratch, XLA_FFI_Buffer *, site->values.count);
   for (int i = 0; i < site->values.count; i++) buffers[i] = &site->values.at[i].buffer;
   XLA_FFI_InvokeContext context = {site->client, &site->state, NULL, NULL};
-  hilo_status *status =
-      invoke(site, handler, XLA_FFI_ExecutionStage_INSTANTIATE, &context, buffers);
+  hilo_status *status = invoke(site, site->handlers.instantiate, XLA_FFI_ExecutionStage_INSTANTIATE,
+                               &context, buffers);
   void (*deleter)(void *) = find_deleter(site->state.type_id);
   if (deleter) arena_defer(&site->arena, deleter, site->state.data);
   fail_if(status);
 }
 
-typedef struct bind_arguments {
-  handler_site *site;
-  const hilo_custom_call *call;
-  XLA_FFI_Handler *instantiate;
-} bind_arguments;
-
 static void describe_site(arena *scratch, void *state) {
-  const bind_arguments *given = state;
-  handler_site *site = given->site;
-  const hilo_custom_call *call = given->call;
+  handler_site *site = state;
+  const hilo_custom_call *call = site->call;
   hilo_module *holder = module_new(&site->arena, NULL);
   site->attrs = ffi_attributes(&site->arena, read_dictionary(scratch, holder, call->config));
   ir_attrs attrs = read_dictionary(scratch, holder, call->attributes);
-  add_ports(site, attrs, OPERANDS, call->operand_shapes, call->operand_count);
+  add_values(site, attrs, OPERANDS, call->operand_shapes, call->operand_count);
   site->operand_count = site->values.count;
-  add_ports(site, attrs, RESULTS, call->result_shapes, call->result_count);
+  add_values(site, attrs, RESULTS, call->result_shapes, call->result_count);
   add_aliases(site, attrs);
   site->kinds = NEW_ARRAY(&site->arena, int, site->values.count);
   for (int i = 0; i < site->values.count; i++) {
     site->kinds[i] = i < site->operand_count ? XLA_FFI_ArgType_BUFFER : XLA_FFI_RetType_BUFFER;
   }
-  if (given->instantiate) instantiate(scratch, site, given->instantiate);
+  if (site->handlers.instantiate) instantiate(scratch, site);
 }
 
 static void release_site(void *own_site) {
@@ -252,8 +247,8 @@ hilo_status *bind_handler(void *client, const hilo_custom_call *call,
   if (!bundle.execute) return NULL;
   handler_site *site = malloc(sizeof *site);
   if (!site) return status_out_of_memory();
-  *site = (handler_site){.client = client, .execute = bundle.execute};
-  hilo_status *status = attempt(describe_site, &(bind_arguments){site, call, bundle.instantiate});
+  *site = (handler_site){.client = client, .call = call, .handlers = bundle};
+  hilo_status *status = attempt(describe_site, site);
   if (status) {
     release_site(site);
   } else {

@@ -102,10 +102,6 @@ void client_release(PJRT_Client *client);
 // Cancels a device's runs, and waits for them.
 void device_stop(PJRT_Device *device);
 
-// The stream for a new run: the device's own, unless the caller is a handler that is running on it.
-// Work queued there would wait for that handler, so it gets a new stream. The caller releases it.
-hilo_status *stream_for(const PJRT_Device *device, hilo_stream **out_stream);
-
 // Events. Each of these returns NULL if memory runs out.
 
 // Takes over a reference to `work`.

@@ -166,8 +166,10 @@ SERVE(Client_CreateViewOfDeviceBuffer) { return as_error(create_view(args)); }
 static hilo_status *copy_to(PJRT_Buffer *buffer, PJRT_Memory *memory, PJRT_Buffer **out_copy) {
   hilo_buffer *own = NULL, *copy = NULL;
   RETURN_IF_ERROR(buffer_unwrap(buffer, &own));
+  // On the device's own stream, a handler's copy would wait for that handler.
   hilo_stream *stream = NULL;
-  hilo_status *status = stream_for(memory->device, &stream);
+  hilo_status *status =
+      is_holding_device_streams() ? hilo_stream_create(memory->device->own, &stream) : NULL;
   if (!status) status = hilo_buffer_copy(own, memory->device->own, stream, &copy);
   hilo_stream_release(stream);
   hilo_buffer_release(own);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "runtime/device.h"
+#include "runtime/stream.h"
 
 hilo_buffer *buffer_new(hilo_device *device, hilo_shape shape, size_t size) {
   size_t bytes = sizeof(hilo_buffer) + (size_t)shape.rank * sizeof(int64_t);
@@ -35,14 +36,19 @@ void hilo_buffer_release(hilo_buffer *buffer) {
   hilo_device_release(device);
 }
 
-void event_set_inputs(hilo_event *event, hilo_buffer *const *buffers, size_t count) {
-  for (size_t i = 0; i < count; i++) event->buffers[i] = hilo_buffer_retain(buffers[i]);
-  event->job.input_count = count;
+hilo_status *event_add_inputs(hilo_event *event, hilo_buffer *const *buffers, size_t count) {
+  RETURN_IF_ERROR(memory_claim(buffers, count));
+  for (size_t i = 0; i < count; i++)
+    event->buffers[event->job.input_count++] = hilo_buffer_retain(buffers[i]);
+  return NULL;
 }
 
-void event_add_output(hilo_event *event, hilo_buffer *buffer) {
+hilo_status *event_add_output(hilo_event *event, hilo_shape shape, size_t size) {
+  hilo_buffer *buffer = buffer_new(event->stream->device, shape, size);
+  if (!buffer) return status_out_of_memory();
   buffer->filled = hilo_event_retain(event);
-  event->buffers[event->job.input_count + event->job.output_count++] = hilo_buffer_retain(buffer);
+  event->buffers[event->job.input_count + event->job.output_count++] = buffer;
+  return NULL;
 }
 
 hilo_shape hilo_buffer_shape(const hilo_buffer *buffer) { return buffer->shape; }

@@ -22,11 +22,10 @@ struct hilo_buffer {
 // no memory for the handle.
 hilo_buffer *buffer_new(hilo_device *device, hilo_shape shape, size_t size);
 
-// Makes an empty buffer the next output of an event that is not yet queued, and has its inputs.
-void event_add_output(hilo_event *event, hilo_buffer *buffer);
-
-// Makes claimed buffers the inputs of such an event.
-void event_set_inputs(hilo_event *event, hilo_buffer *const *buffers, size_t count);
+// These build the job of an event that is not yet queued. Its inputs come first, and are claimed.
+// An output is a new, empty buffer on the device of the event's stream.
+hilo_status *event_add_inputs(hilo_event *event, hilo_buffer *const *buffers, size_t count);
+hilo_status *event_add_output(hilo_event *event, hilo_shape shape, size_t size);
 
 hilo_status *status_donated(void);
 

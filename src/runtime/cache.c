@@ -21,6 +21,7 @@ struct cache_entry {
   hilo_device *device;
   const char *folder, *path;
   uint8_t key[SHA256_DIGEST_SIZE];
+  hilo_executable *executable;  // that was loaded, or is to be stored
 };
 
 const char *cache_folder(arena *a, const char *setting) {
@@ -31,14 +32,6 @@ const char *cache_folder(arena *a, const char *setting) {
 }
 
 // The key.
-
-static void write_circumstances(writer *out, build_id build, const hilo_device *device,
-                                const hilo_signature *signature) {
-  write_blob(out, build.data, build.size);
-  write_string(out, device->vtable->name);
-  device->vtable->fingerprint(device, out);
-  write_signature(out, signature);
-}
 
 static size_t constant_bytes(const ir_block *body) {
   size_t bytes = 0;
@@ -58,26 +51,26 @@ static bool is_worth_caching(const hilo_module *module) {
   return bytes <= CACHE_MOST_CONSTANT_BYTES;
 }
 
-const cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module *module,
-                                const hilo_signature *signature) {
-  if (!device->client->cache_folder || !device->vtable->fingerprint || !is_worth_caching(module))
-    return NULL;
+cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module *module,
+                          const hilo_signature *signature) {
   build_id build = own_build_id();
-  if (!build.size) return NULL;
-
-  writer out = {0};
-  write_circumstances(&out, build, device, signature);
-  out = (writer){NEW_ARRAY(a, uint8_t, out.size), 0};
-  write_circumstances(&out, build, device, signature);
-  arena *printed = arena_child(a);
-  const char *program = module_text(printed, module);
+  if (!device->client->cache_folder || !device->fingerprint || !build.size ||
+      !is_worth_caching(module))
+    return NULL;
+  arena *hashed = arena_child(a);
+  writer *out = writer_new(hashed);
+  write_blob(out, build.data, build.size);
+  write_string(out, device->vtable->name);
+  write_blob(out, device->fingerprint, device->fingerprint_size);
+  write_signature(out, signature);
+  const char *program = module_text(hashed, module);
   cache_entry *entry = NEW(a, cache_entry);
   struct sha256_ctx hash;
   sha256_init(&hash);
-  sha256_update(&hash, out.size, out.data);
+  sha256_update(&hash, out->size, out->data);
   sha256_update(&hash, strlen(program), (const uint8_t *)program);
   sha256_digest(&hash, sizeof entry->key, entry->key);
-  arena_clear(printed);
+  arena_clear(hashed);
 
   entry->device = device;
   entry->folder = device->client->cache_folder;
@@ -91,32 +84,26 @@ const cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module
 
 // Reading.
 
-typedef struct cache_access {
-  const cache_entry *entry;
-  hilo_executable *executable;
-} cache_access;
-
 // An entry is machine code, so one that another user put there is not trusted.
 static void load(arena *scratch, void *state) {
-  cache_access *t = state;
-  const size_t key_size = sizeof t->entry->key;
-  input_stream *in = input_open(scratch, t->entry->path);
+  cache_entry *entry = state;
+  const size_t key_size = sizeof entry->key;
+  input_stream *in = input_open(scratch, entry->path);
   struct stat facts;
   if (fstat(fileno(in->file), &facts) || facts.st_uid != geteuid()) return;
   size_t size = in->left;
   if (size < key_size || size > CACHE_MOST_BYTES) return;
   uint8_t *data = NEW_ARRAY(scratch, uint8_t, size);
   input_read(in, data, size);
-  if (memcmp(data, t->entry->key, key_size) != 0) return;
+  if (memcmp(data, entry->key, key_size) != 0) return;
   futimens(fileno(in->file), NULL);  // it is now the most recently used
-  fail_if(hilo_executable_deserialize(t->entry->device, data + key_size, size - key_size,
-                                      &t->executable));
+  fail_if(hilo_executable_deserialize(entry->device, data + key_size, size - key_size,
+                                      &entry->executable));
 }
 
-hilo_executable *cache_load(const cache_entry *entry) {
-  cache_access t = {entry, NULL};
-  hilo_status_free(attempt(load, &t));
-  return t.executable;
+hilo_executable *cache_load(cache_entry *entry) {
+  hilo_status_free(attempt(load, entry));
+  return entry->executable;
 }
 
 // Writing, and making room.
@@ -174,21 +161,22 @@ static void evict(arena *scratch, const char *path) {
 }
 
 static void store(arena *scratch, void *state) {
-  const cache_access *t = state;
-  make_folders(scratch, t->entry->folder);
-  unlink(t->entry->path);  // it is no entry, and may be read-only or a link to another file
-  output_file *out = output_prepare(scratch, t->entry->path);
+  const cache_entry *entry = state;
+  make_folders(scratch, entry->folder);
+  unlink(entry->path);  // it is no entry, and may be read-only or a link to another file
+  output_file *out = output_prepare(scratch, entry->path);
   void *data = NULL;
   size_t size = 0;
-  fail_if(hilo_executable_serialize(t->executable, &data, &size));
+  fail_if(hilo_executable_serialize(entry->executable, &data, &size));
   arena_defer(scratch, free, data);
   if (size > CACHE_MOST_BYTES / 4) return;  // it would push most others out
-  output_write(out, t->entry->key, sizeof t->entry->key);
+  output_write(out, entry->key, sizeof entry->key);
   output_write(out, data, size);
   output_commit(out);
-  evict(scratch, t->entry->folder);
+  evict(scratch, entry->folder);
 }
 
-void cache_store(const cache_entry *entry, const hilo_executable *executable) {
-  hilo_status_free(attempt(store, &(cache_access){entry, (hilo_executable *)executable}));
+void cache_store(cache_entry *entry, hilo_executable *executable) {
+  entry->executable = executable;
+  hilo_status_free(attempt(store, entry));
 }

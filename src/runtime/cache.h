@@ -17,12 +17,12 @@ const char *cache_folder(arena *a, const char *setting);
 typedef struct cache_entry cache_entry;
 
 // Where the function with this signature belongs; NULL if it is not to be cached.
-const cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module *module,
-                                const hilo_signature *signature);
+cache_entry *cache_locate(arena *a, hilo_device *device, const hilo_module *module,
+                          const hilo_signature *signature);
 
 // NULL on a miss. The caller releases the executable.
-hilo_executable *cache_load(const cache_entry *entry);
+hilo_executable *cache_load(cache_entry *entry);
 
-void cache_store(const cache_entry *entry, const hilo_executable *executable);
+void cache_store(cache_entry *entry, hilo_executable *executable);
 
 #endif

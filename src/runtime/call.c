@@ -4,8 +4,6 @@
 
 #include "compile/target/abi.h"
 #include "runtime/buffer.h"
-#include "runtime/dynamic.h"
-#include "runtime/launch.h"
 #include "runtime/replica_group.h"
 
 // A call within both of these limits takes no lock and allocates nothing.
@@ -16,8 +14,7 @@ static const atomic_int kNeverCancelled;
 static hilo_status *status_of_array(const hilo_executable *e, size_t index, hilo_status *problem) {
   bool is_argument = index < e->argument_count;
   return status_prefix(problem, "%s %zu of @%s", is_argument ? "argument" : "result",
-                       is_argument ? index : index - e->argument_count,
-                       hilo_signature_name(e->signature));
+                       is_argument ? index : index - e->argument_count, e->name);
 }
 
 static hilo_status *check_array(const hilo_executable *e, size_t index, const void *data,
@@ -30,63 +27,28 @@ static hilo_status *check_array(const hilo_executable *e, size_t index, const vo
   return status_of_array(e, index, problem);
 }
 
-// Lists the arrays' addresses, arguments first, and checks them.
+// Checks the arrays, and lists their addresses: the arguments, a place for the key if the
+// executable takes one, and the results.
 static hilo_status *gather(const hilo_executable *e, const hilo_input *arguments,
                            const hilo_output *results, void **out_arrays) {
-  for (size_t i = 0; i < e->argument_count; i++) {
+  size_t count = e->argument_count;
+  for (size_t i = 0; i < count; i++) {
     RETURN_IF_ERROR(check_array(e, i, arguments[i].data, arguments[i].size));
     out_arrays[i] = (void *)arguments[i].data;
   }
-  for (size_t i = e->argument_count; i < e->argument_count + e->result_count; i++) {
-    hilo_output result = results[i - e->argument_count];
-    RETURN_IF_ERROR(check_array(e, i, result.data, result.size));
-    for (size_t j = 0; j < i; j++) {
-      if (!overlaps(result.data, result.size, out_arrays[j], e->ports[j].size)) continue;
-      return status_of_array(e, i, status_new(HILO_INVALID, "it overlaps another array"));
+  for (size_t i = 0; i < e->result_count; i++) {
+    RETURN_IF_ERROR(check_array(e, count + i, results[i].data, results[i].size));
+    for (size_t j = 0; j < count + i; j++) {
+      const void *other = j < count ? arguments[j].data : results[j - count].data;
+      if (!overlaps(results[i].data, results[i].size, other, e->ports[j].size)) continue;
+      return status_of_array(e, count + i, status_new(HILO_INVALID, "it overlaps another array"));
     }
-    out_arrays[i] = result.data;
+    out_arrays[input_count(e) + i] = results[i].data;
   }
   return NULL;
 }
 
-static hilo_status *run_device(const hilo_executable *e, void **arguments, void **results,
-                               void *workspace) {
-  return e->device->vtable->run(&(device_run){.device = e->device,
-                                              .executable = e,
-                                              .arguments = arguments,
-                                              .results = results,
-                                              .workspace = workspace,
-                                              .cancelled = &kNeverCancelled});
-}
-
-static hilo_status *run_with_key(const hilo_executable *e, void **arrays, void *workspace) {
-  hilo_client *client = e->device->client;
-  size_t count = e->argument_count;
-  void *few[FEW_ARRAYS + 1], **arguments = few;
-  if (count > FEW_ARRAYS) arguments = client_allocate(client, (count + 1) * sizeof *few);
-  if (!arguments) return status_out_of_memory();
-  for (size_t i = 0; i < count; i++) arguments[i] = arrays[i];
-  uint64_t key = next_key(client);
-  arguments[count] = &key;
-  hilo_status *status = run_device(e, arguments, arrays + count, workspace);
-  if (arguments != few) free(arguments);
-  return status;
-}
-
-static hilo_status *run_in_place(const hilo_executable *e, void **arrays, void *workspace) {
-  if (e->takes_key) return run_with_key(e, arrays, workspace);
-  return run_device(e, arrays, arrays + e->argument_count, workspace);
-}
-
-typedef struct call {
-  const hilo_executable *executable;
-  void **arrays;
-} call;
-
-static hilo_status *run_with_leased_workspace(const lease *l, void *state) {
-  const call *c = state;
-  return run_in_place(c->executable, c->arrays, l->memory[0]);
-}
+static hilo_status *run_leased(const lease *l, void *run) { return l->device->vtable->run(run); }
 
 // On a stream of its own, so as not to wait behind unrelated work.
 static hilo_status *run_through_buffers(hilo_executable *e, void **arrays) {
@@ -107,7 +69,7 @@ static hilo_status *run_through_buffers(hilo_executable *e, void **arrays) {
   if (!status) status = hilo_event_await(done, HILO_FOREVER);
   for (size_t i = 0; i < count; i++) {
     if (!status && i >= e->argument_count) {
-      status = hilo_buffer_download(buffers[i], arrays[i], e->ports[i].size);
+      status = hilo_buffer_download(buffers[i], arrays[i + e->takes_key], e->ports[i].size);
     }
     hilo_buffer_release(buffers[i]);
   }
@@ -121,19 +83,20 @@ static hilo_status *run_on_arrays(hilo_executable *e, void **arrays) {
   if (e->replica_count > 1) return check_replica_count(e, 1, false);
   if (!e->device->vtable->host_memory) return run_through_buffers(e, arrays);
   int64_t start = trace_start(&e->device->client->trace);
+  uint64_t key = e->takes_key ? next_key(e->device->client) : 0;
+  if (e->takes_key) arrays[e->argument_count] = &key;
+  device_run run = {e->device, e, arrays, .results = arrays + input_count(e),
+                    .cancelled = &kNeverCancelled};
   hilo_status *status = NULL;
   if (e->workspace_size <= SMALL_WORKSPACE) {
     alignas(NATIVE_ALIGNMENT) char workspace[SMALL_WORKSPACE];
-    status = run_in_place(e, arrays, workspace);
+    run.workspace = workspace;
+    status = e->device->vtable->run(&run);
   } else {
-    void *workspace = NULL;
-    lease l = {e->device, .workspace_size = e->workspace_size, .memory = &workspace};
-    status = memory_lease(&l, run_with_leased_workspace, &(call){e, arrays});
+    lease l = {e->device, .workspace_size = e->workspace_size, .memory = &run.workspace};
+    status = memory_lease(&l, run_leased, &run);
   }
-  if (start) {
-    trace_span(&e->device->client->trace, THIS_THREAD, "call", hilo_signature_name(e->signature),
-               start);
-  }
+  if (start) trace_span(&e->device->client->trace, THIS_THREAD, "call", e->name, start);
   return status;
 }
 
@@ -145,9 +108,10 @@ hilo_status *hilo_executable_call(hilo_executable *executable, const hilo_input 
   if (argument_count) REQUIRE_ARGUMENT(arguments);
   if (result_count) REQUIRE_ARGUMENT(results);
   RETURN_IF_ERROR(check_counts(executable, argument_count, result_count));
-  void *few[FEW_ARRAYS], **arrays = few;
+  void *few[FEW_ARRAYS + 1], **arrays = few;
   size_t count = argument_count + result_count;
-  if (count > FEW_ARRAYS) arrays = client_allocate(executable->device->client, count * sizeof *few);
+  if (count > FEW_ARRAYS)
+    arrays = client_allocate(executable->device->client, (count + 1) * sizeof *few);
   if (!arrays) return status_out_of_memory();
   hilo_status *status = gather(executable, arguments, results, arrays);
   if (!status) status = run_on_arrays(executable, arrays);
@@ -165,7 +129,7 @@ static hilo_status *run_on_tensors(hilo_executable *executable, hilo_tensor *con
   for (size_t i = 0; i < argument_count; i++) arrays[i] = arguments[i]->data;
   for (size_t i = 0; i < result_count && !status; i++) {
     status = hilo_tensor_create(executable->ports[argument_count + i].shape, NULL, &out_results[i]);
-    if (!status) arrays[argument_count + i] = out_results[i]->data;
+    if (!status) arrays[input_count(executable) + i] = out_results[i]->data;
   }
   if (!status) status = run_on_arrays(executable, arrays);
   for (size_t i = 0; i < result_count && status; i++) {
@@ -186,7 +150,7 @@ hilo_status *hilo_executable_run(hilo_executable *executable, hilo_tensor *const
     REQUIRE_ARGUMENT(arguments[i]);
     RETURN_IF_ERROR(check_argument_shape(executable, i, arguments[i]->shape));
   }
-  RETURN_IF_ERROR(executable_for_tensors(executable, arguments, &executable));
+  RETURN_IF_ERROR(executable_for(executable, (call_arguments){.tensors = arguments}, &executable));
   hilo_status *status = run_on_tensors(executable, arguments, out_results);
   hilo_executable_release(executable);
   return status;

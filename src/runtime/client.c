@@ -4,14 +4,24 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/integers.h"
+#include "base/splitmix.h"
 #include "base/thread.h"
+#include "mpi/mpi.h"
 #include "runtime/cache.h"
 #include "runtime/device.h"
 #include "runtime/stream.h"
 
 enum { MOST_THREADS = 1024 };
+
+// Each MPI rank and each forked child needs keys of its own. Rank r takes number 2r of the seed's
+// SplitMix sequence as its seed, and the nth child number 2n - 1.
+uint64_t next_key(hilo_client *client) {
+  uint64_t of_rank = splitmix(client->seed, 2 * (uint64_t)mpi_rank(client->job));
+  return splitmix(of_rank, atomic_fetch_add_explicit(&client->keys_taken, 1, memory_order_relaxed));
+}
 
 // Fork handlers take no argument, so the live clients are listed here for them.
 static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -23,7 +33,7 @@ static void before_fork(void) {
     pthread_mutex_lock(&client->registry_lock);
     pthread_mutex_lock(&client->memory_lock);
     pthread_mutex_lock(&client->queue_lock);
-    keys_before_fork(&client->keys);
+    client->forks++;
   }
 }
 
@@ -39,7 +49,8 @@ static void after_fork(void) {
 static void after_fork_in_child(void) {
   for (hilo_client *client = clients; client; client = client->next) {
     pool_after_fork(client->pool);
-    keys_after_fork(&client->keys);
+    client->seed = splitmix(client->seed, 2 * client->forks - 1);
+    client->keys_taken = client->forks = 0;
     memory_after_fork(client);
     streams_after_fork(client);
   }
@@ -65,18 +76,19 @@ static void delist(hilo_client *client) {
   pthread_mutex_unlock(&clients_lock);
 }
 
-// An option, or else the environment's value; NULL if there is neither.
-static const uint64_t *choose_seed(arena *a, const uint64_t *option) {
+// HILO_SEED, or else one from the system.
+static uint64_t default_seed(void) {
   const char *value = option_or_variable(NULL, "HILO_SEED");
-  if (option || !value) return option;
-  uint64_t *seed = NEW(a, uint64_t);
+  uint64_t seed = 0;
+  if (!value) {
+    if (!getentropy(&seed, sizeof seed)) return seed;
+    fail(HILO_FAILED, "the system gives no random seed (%s); set HILO_SEED", strerror(errno));
+  }
   char *end = NULL;
   errno = 0;
-  *seed = strtoull(value, &end, 10);
-  if (!isdigit((unsigned char)*value) || *end || errno) {
-    fail(HILO_INVALID, "HILO_SEED must be a whole number below 2^64, not '%s'", value);
-  }
-  return seed;
+  seed = strtoull(value, &end, 10);
+  if (isdigit((unsigned char)*value) && !*end && !errno) return seed;
+  fail(HILO_INVALID, "HILO_SEED must be a whole number below 2^64, not '%s'", value);
 }
 
 typedef struct setup {
@@ -85,6 +97,7 @@ typedef struct setup {
 } setup;
 
 static void set_up(arena *scratch, void *state) {
+  (void)scratch;
   hilo_client *client = ((setup *)state)->client;
   const hilo_client_options *options = &((setup *)state)->options;
   if (options->threads < 0 || options->threads > MOST_THREADS) {
@@ -92,12 +105,11 @@ static void set_up(arena *scratch, void *state) {
   }
   client->threads =
       options->threads ? options->threads : (int)min_i64(processor_count(), MOST_THREADS);
-  client->pool = pool_create(client->threads);
-  if (!client->pool) fail_with(status_out_of_memory());
+  client->pool = arena_pool(&client->arena, client->threads);
   client->cache_folder =
       cache_folder(&client->arena, option_or_variable(options->cache, "HILO_CACHE"));
   client->cuda_context = options->cuda_context;
-  keys_start(&client->keys, choose_seed(scratch, options->seed));
+  client->seed = options->seed ? *options->seed : default_seed();
   const char *trace_path = option_or_variable(options->trace, "HILO_TRACE");
   if (trace_path) fail_if(trace_open(&client->trace, trace_path));
   for (const device_driver *const *driver = client->drivers; *driver; driver++) {
@@ -134,7 +146,6 @@ hilo_status *client_create(const device_driver *const *drivers, const hilo_clien
 void client_destroy(hilo_client *client) {
   delist(client);
   streams_destroy(client);
-  pool_destroy(client->pool);
   memory_purge_all(client);
   trace_close(&client->trace);
   arena_clear(&client->arena);

@@ -16,7 +16,6 @@
 #include "base/pool.h"
 #include "base/table.h"
 #include "hilo/hilo.h"
-#include "runtime/keys.h"
 #include "runtime/trace.h"
 
 struct hilo_client {
@@ -27,7 +26,9 @@ struct hilo_client {
   const char *cache_folder;  // or NULL
   void *cuda_context;        // the user's, or NULL
   trace trace;
-  key_source keys;
+  uint64_t seed;  // of the keys
+  _Atomic uint64_t keys_taken;
+  uint64_t forks;     // of this process; changed only by the fork handlers
   hilo_client *next;  // in the process
 
   pthread_mutex_t registry_lock;
@@ -55,6 +56,10 @@ hilo_status *client_create(const struct device_driver *const *drivers,
 
 // For the thread that took away the last reference.
 void client_destroy(hilo_client *client);
+
+// The key of the client's next run: a program with stablehlo.rng takes one as a last, hidden
+// argument. Any thread may ask.
+uint64_t next_key(hilo_client *client);
 
 // attempt(), under `registry_lock`: `work` may use the client's arena.
 hilo_status *client_attempt(hilo_client *client, void (*work)(arena *scratch, void *state),

@@ -104,6 +104,19 @@ static const char *explain_unknown(const char *name) {
   return kUnknownCalls[row].explanation;
 }
 
+static hilo_status *call_lapack(void *found, const hilo_custom_call *call) {
+  fortran_call fortran;
+  memcpy(&fortran, call->config, sizeof fortran);
+  return lapack_run(found, &fortran, call->operands, call->results);
+}
+
+// The site of a hilo.lapack has the op's name, and a fortran_call as its configuration.
+static call_site bind_routine(hilo_custom_call call) {
+  call_site site = {call_lapack, .call = call};
+  fail_if(lapack_find(call.config + offsetof(fortran_call, symbol), &site.state));
+  return site;
+}
+
 static call_site bind(arena *owner, const hilo_device *device, hilo_custom_call call,
                       const ir_location *location) {
   if (!strcmp(call.name, EXCHANGE_TARGET)) return (call_site){exchange_rows, .call = call};
@@ -130,19 +143,6 @@ static call_site bind(arena *owner, const hilo_device *device, hilo_custom_call 
             explain_unknown(call.name));
   }
   return (call_site){binding.function, binding.state, .call = call};
-}
-
-static hilo_status *call_lapack(void *found, const hilo_custom_call *call) {
-  fortran_call fortran;
-  memcpy(&fortran, call->config, sizeof fortran);
-  return lapack_run(found, &fortran, call->operands, call->results);
-}
-
-// The site of a hilo.lapack has the op's name, and a fortran_call as its configuration.
-static call_site bind_routine(hilo_custom_call call) {
-  call_site site = {call_lapack, .call = call};
-  fail_if(lapack_find(call.config + offsetof(fortran_call, symbol), &site.state));
-  return site;
 }
 
 static const hilo_shape *copy_shapes(arena *a, const ir_op *op, ir_value *const *values,
@@ -205,13 +205,16 @@ static void write_shapes(writer *out, const hilo_shape *shapes, size_t count) {
   for (size_t i = 0; i < count; i++) write_shape(out, shapes[i]);
 }
 
-void write_call_site(writer *out, const call_site *site) {
-  const hilo_custom_call *call = &site->call;
-  write_string(out, call->name);
-  write_blob(out, call->config, call->config_size);
-  write_shapes(out, call->operand_shapes, call->operand_count);
-  write_shapes(out, call->result_shapes, call->result_count);
-  write_string(out, call->attributes);
+void write_call_sites(writer *out, call_sites sites) {
+  write_number(out, (uint64_t)sites.count);
+  for (int i = 0; i < sites.count; i++) {
+    const hilo_custom_call *call = &sites.at[i].call;
+    write_string(out, call->name);
+    write_blob(out, call->config, call->config_size);
+    write_shapes(out, call->operand_shapes, call->operand_count);
+    write_shapes(out, call->result_shapes, call->result_count);
+    write_string(out, call->attributes);
+  }
 }
 
 static const hilo_shape *read_shapes(arena *a, reader *in, size_t *out_count) {
@@ -221,16 +224,20 @@ static const hilo_shape *read_shapes(arena *a, reader *in, size_t *out_count) {
   return shapes;
 }
 
-call_site read_call_site(arena *owner, const hilo_device *device, reader *in) {
-  hilo_custom_call call = {.name = read_string(owner, in)};
-  const char *config = read_blob(in, &call.config_size);
-  call.config = arena_string(owner, config, call.config_size);
-  call.operand_shapes = read_shapes(owner, in, &call.operand_count);
-  call.result_shapes = read_shapes(owner, in, &call.result_count);
-  call.attributes = in->version > 2 ? read_string(owner, in) : "{}";
-  bool is_lapack =
-      !strcmp(call.name, opcode_name(OP_LAPACK)) && call.config_size == sizeof(fortran_call);
-  return is_lapack ? bind_routine(call) : bind(owner, device, call, NULL);
+call_sites read_call_sites(arena *owner, const hilo_device *device, reader *in) {
+  call_sites sites = {0};
+  for (size_t left = read_count(in); left; left--) {
+    hilo_custom_call call = {.name = read_string(owner, in)};
+    const char *config = read_blob(in, &call.config_size);
+    call.config = arena_string(owner, config, call.config_size);
+    call.operand_shapes = read_shapes(owner, in, &call.operand_count);
+    call.result_shapes = read_shapes(owner, in, &call.result_count);
+    call.attributes = in->version > 2 ? read_string(owner, in) : "{}";
+    bool is_lapack =
+        !strcmp(call.name, opcode_name(OP_LAPACK)) && call.config_size == sizeof(fortran_call);
+    PUSH(owner, sites, is_lapack ? bind_routine(call) : bind(owner, device, call, NULL));
+  }
+  return sites;
 }
 
 static bool is_misaligned(const hilo_custom_call *call, size_t operand) {

@@ -50,27 +50,22 @@ static _Noreturn void fail_to_find(arena *scratch, const hilo_client *client, co
 typedef struct opening {
   hilo_client *client;
   const char *name;
-  hilo_device *device;
+  hilo_device **out_device;
 } opening;
 
 static void open_device(arena *scratch, void *state) {
-  opening *o = state;
-  o->device = find_device(o->client, o->name);
+  const opening *o = state;
   const device_driver *driver = find_driver(o->client, o->name);
-  if (!o->device && driver && driver->open) {
+  if (!find_device(o->client, o->name) && driver && driver->open)
     driver->open(scratch, o->client, o->name);
-    o->device = find_device(o->client, o->name);
-  }
-  if (!o->device) fail_to_find(scratch, o->client, o->name);
+  *o->out_device = hilo_device_retain(find_device(o->client, o->name));
+  if (!*o->out_device) fail_to_find(scratch, o->client, o->name);
 }
 
 hilo_status *hilo_device_open(hilo_client *client, const char *name, hilo_device **out_device) {
   *out_device = NULL;
   REQUIRE_ARGUMENT(client);
-  opening o = {client, name ? name : "cpu", NULL};
-  RETURN_IF_ERROR(client_attempt(client, open_device, &o));
-  *out_device = hilo_device_retain(o.device);
-  return NULL;
+  return client_attempt(client, open_device, &(opening){client, name ? name : "cpu", out_device});
 }
 
 const char *hilo_client_device_name(hilo_client *client, size_t index) {
@@ -103,6 +98,8 @@ hilo_status *hilo_device_warm_up(hilo_device *device) {
   REQUIRE_ARGUMENT(device);
   return device->vtable->warm_up ? device->vtable->warm_up(device) : NULL;
 }
+
+hilo_status *status_cancelled(void) { return status_new(HILO_CANCELLED, "the run was cancelled"); }
 
 hilo_status *status_wrong_device(const char *what, const hilo_device *actual,
                                  const hilo_device *wanted) {

@@ -54,7 +54,7 @@ typedef struct device_vtable {
   hilo_status *(*explain_refusal)(hilo_device *device);
 
   // `size` is the array's, in bytes. `*memory` is already allocated; or, if the device has no
-  // `allocate`, NULL and to be set.
+  // `allocate`, NULL and to be set. A device with `host_memory` needs neither function.
   hilo_status *(*upload)(hilo_device *device, hilo_shape shape, const void *data, size_t size,
                          void **memory);
   hilo_status *(*download)(hilo_device *device, hilo_shape shape, void *memory, void *data,
@@ -72,14 +72,9 @@ typedef struct device_vtable {
   // print_pipeline() on that table.
   const char *(*print)(hilo_device *device, pipeline *p, const char *last);
 
-  // Optional, as a pair: `load` does what `compile` does, from what `save` wrote. `save` is called
-  // twice, first to measure.
-  void (*save)(arena *scratch, const hilo_executable *executable, writer *out);
+  // Optional, as a pair: `load` does what `compile` does, from what `save` wrote.
+  void (*save)(const hilo_executable *executable, writer *out);
   void (*load)(arena *scratch, hilo_executable *executable, reader *in);
-
-  // Optional, with `save`: writes all that shapes the code besides the program and this build of
-  // Hilo. Without it, nothing is cached.
-  void (*fingerprint)(const hilo_device *device, writer *out);
 } device_vtable;
 
 struct hilo_device {
@@ -88,6 +83,10 @@ struct hilo_device {
   void *family;  // the driver's state; devices that share it, and a vtable, are siblings
   int ordinal;   // among its siblings
   uint64_t capacity;
+  // All that shapes the code besides the program and this build of Hilo; NULL if the code is not to
+  // be cached.
+  const void *fingerprint;
+  size_t fingerprint_size;
 
   // The runtime's own.
   hilo_client *client;
@@ -114,6 +113,8 @@ typedef struct device_driver {
 // client_attempt(). The strings and the family last as long as the client's arena, whose cleanups
 // run after all memory and every executable has been freed.
 hilo_device *device_add(hilo_client *client, const hilo_device *description);
+
+hilo_status *status_cancelled(void);
 
 // "WHAT is on ACTUAL, not on WANTED".
 hilo_status *status_wrong_device(const char *what, const hilo_device *actual,

@@ -1,19 +1,17 @@
-#include "runtime/dynamic.h"
-
-#include <pthread.h>
-#include <stdlib.h>
+// Executables of dynamic programs. One holds its module, and the static executables that its latest
+// calls needed. It never runs itself.
 #include <string.h>
 
+#include "base/release.h"
 #include "runtime/buffer.h"
-#include "runtime/launch.h"
+#include "runtime/executable.h"
 #include "transform/specialize/specialize.h"
 
 enum { MOST_VARIANTS = 32 };
 
 // A static executable, and the sizes and values that it was made for.
 typedef struct variant {
-  char *key;  // from malloc()
-  size_t key_size;
+  text key;  // in the executable's arena
   hilo_executable *executable;
 } variant;
 
@@ -22,20 +20,15 @@ struct dynamic_program {
   const ir_function *entry;
   hilo_compile_options options;
   atomic_bool *gives_size;  // for each argument; once set, it stays so
-  pthread_mutex_t
-      *lock;  // of what follows: the client's `registry_lock`, which no fork leaves held
+
+  // Under the client's `registry_lock`, which no fork leaves held.
   variant variants[MOST_VARIANTS];  // the latest used first
   int variant_count;
 };
 
-static void release_variant(variant v) {
-  free(v.key);
-  hilo_executable_release(v.executable);
-}
-
 static void release_program(void *state) {
   dynamic_program *p = state;
-  for (int i = 0; i < p->variant_count; i++) release_variant(p->variants[i]);
+  for (int i = 0; i < p->variant_count; i++) hilo_executable_release(p->variants[i].executable);
   hilo_module_release(p->module);
 }
 
@@ -48,7 +41,6 @@ void make_dynamic(hilo_executable *executable, const hilo_module *module, const 
   p->options = options;
   p->options.size = sizeof options;
   p->options.entry = entry->name;
-  p->lock = &executable->device->client->registry_lock;
   arena_defer(&executable->arena, release_program, p);
   executable->dynamic = p;
 }
@@ -58,7 +50,7 @@ hilo_status *require_static(const hilo_executable *executable, const char *actio
   return status_new(HILO_UNSUPPORTED,
                     "@%s has dynamic shapes; to %s it, first give it sizes with "
                     "hilo_executable_specialize()",
-                    hilo_signature_name(executable->signature), action);
+                    executable->name, action);
 }
 
 // The cache
@@ -72,53 +64,50 @@ static void put_first(dynamic_program *p, int vacated, variant v) {
 static hilo_executable *find_variant(dynamic_program *p, const text *key) {
   for (int i = 0; i < p->variant_count; i++) {
     variant v = p->variants[i];
-    if (v.key_size != key->length || memcmp(v.key, text_string(key), key->length) != 0) continue;
+    if (v.key.length != key->length || memcmp(v.key.data, text_string(key), key->length) != 0)
+      continue;
     put_first(p, i, v);
     return hilo_executable_retain(v.executable);
   }
   return NULL;
 }
 
-// Consumes `made` and returns it; or, if another thread has meanwhile made the same variant, that
-// one.
+// Keeps `made`, unless another thread has meanwhile made the same variant. The caller releases the
+// one that is returned.
 static hilo_executable *keep_variant(dynamic_program *p, const text *key, hilo_executable *made) {
-  variant fresh = {malloc(key->length + 1), key->length, made}, dropped = fresh;
-  if (!fresh.key) return made;
-  memcpy(fresh.key, text_string(key), key->length);
-  pthread_mutex_lock(p->lock);
-  hilo_executable *kept = find_variant(p, key);
+  variant fresh = {{.arena = &made->arena}, made};
+  text_append(&fresh.key, key->data, key->length);
+  pthread_mutex_lock(&made->device->client->registry_lock);
+  hilo_executable *kept = find_variant(p, key), *dropped = NULL;
   if (!kept) {
-    dropped = p->variant_count == MOST_VARIANTS ? p->variants[--p->variant_count] : (variant){0};
+    if (p->variant_count == MOST_VARIANTS) dropped = p->variants[--p->variant_count].executable;
     put_first(p, p->variant_count++, fresh);
+    hilo_executable_retain(made);  // for the list
     kept = hilo_executable_retain(made);
   }
-  pthread_mutex_unlock(p->lock);
-  release_variant(dropped);
+  pthread_mutex_unlock(&made->device->client->registry_lock);
+  hilo_executable_release(dropped);
   return kept;
 }
 
 // A call
 
-// Its arguments are tensors, or buffers, or else shapes and values.
 typedef struct variant_lookup {
   hilo_executable *executable;
-  hilo_tensor *const *tensors;
-  hilo_buffer *const *buffers;
-  const hilo_shape *shapes;
-  const void *const *values;
-  hilo_executable *found;
+  call_arguments given;
+  hilo_executable **out_static;
 } variant_lookup;
 
-static hilo_shape shape_of(const variant_lookup *l, size_t i) {
-  if (l->tensors) return l->tensors[i]->shape;
-  return l->buffers ? l->buffers[i]->shape : l->shapes[i];
+static hilo_shape shape_of(const call_arguments *given, size_t i) {
+  if (given->tensors) return given->tensors[i]->shape;
+  return given->buffers ? given->buffers[i]->shape : given->shapes[i];
 }
 
-static const void *value_of(arena *scratch, const variant_lookup *l, size_t i) {
-  if (l->tensors) return l->tensors[i]->data;
-  if (!l->buffers) return l->values ? l->values[i] : NULL;
-  void *data = arena_allocate(scratch, 1, l->buffers[i]->size);
-  fail_if(status_prefix(hilo_buffer_download(l->buffers[i], data, l->buffers[i]->size),
+static const void *value_of(arena *scratch, const call_arguments *given, size_t i) {
+  if (given->tensors) return given->tensors[i]->data;
+  if (!given->buffers) return given->values ? given->values[i] : NULL;
+  void *data = arena_allocate(scratch, 1, given->buffers[i]->size);
+  fail_if(status_prefix(hilo_buffer_download(given->buffers[i], data, given->buffers[i]->size),
                         "argument %zu, which gives a size", i));
   return data;
 }
@@ -130,7 +119,7 @@ static text make_key(arena *scratch, const variant_lookup *l, const specializati
   for (size_t i = 0; i < l->executable->argument_count; i++) {
     hilo_shape shape = call->shapes[i];
     if (shape.rank) text_append(&key, (const char *)shape.dims, shape.rank * sizeof *shape.dims);
-    if (call->gives_size[i] && !values[i]) values[i] = value_of(scratch, l, i);
+    if (call->gives_size[i] && !values[i]) values[i] = value_of(scratch, &l->given, i);
     text_put(&key, values[i] ? "=" : ",");
     if (values[i]) text_append(&key, values[i], shape_size(shape));
   }
@@ -145,14 +134,14 @@ static void look_up(arena *scratch, void *state) {
   const void **values = NEW_ARRAY(scratch, const void *, count);
   specialization call = {shapes, values, .gives_size = NEW_ARRAY(scratch, bool, count)};
   for (size_t i = 0; i < count; i++) {
-    shapes[i] = shape_of(l, i);
+    shapes[i] = shape_of(&l->given, i);
     call.gives_size[i] = p->gives_size[i];
   }
   text key = make_key(scratch, l, &call, values);
-  pthread_mutex_lock(p->lock);
-  l->found = find_variant(p, &key);
-  pthread_mutex_unlock(p->lock);
-  if (l->found) return;
+  pthread_mutex_lock(&l->executable->device->client->registry_lock);
+  *l->out_static = find_variant(p, &key);
+  pthread_mutex_unlock(&l->executable->device->client->registry_lock);
+  if (*l->out_static) return;
 
   hilo_module *module = NULL;
   for (hilo_status *status; (status = specialize(p->module, p->entry, &call, &module));) {
@@ -169,23 +158,16 @@ static void look_up(arena *scratch, void *state) {
   }
   hilo_executable *made = NULL;
   fail_if(hilo_executable_compile(l->executable->device, module, &p->options, &made));
-  l->found = keep_variant(p, &key, made);
+  arena_defer(scratch, release_executable, made);
+  *l->out_static = keep_variant(p, &key, made);
 }
 
-static hilo_status *choose(variant_lookup l, hilo_executable **out_static) {
-  hilo_status *status = l.executable->dynamic ? attempt(look_up, &l) : NULL;
-  *out_static = l.executable->dynamic ? l.found : hilo_executable_retain(l.executable);
-  return status;
-}
-
-hilo_status *executable_for_tensors(hilo_executable *executable, hilo_tensor *const *arguments,
-                                    hilo_executable **out_static) {
-  return choose((variant_lookup){executable, .tensors = arguments}, out_static);
-}
-
-hilo_status *executable_for_buffers(hilo_executable *executable, hilo_buffer *const *arguments,
-                                    hilo_executable **out_static) {
-  return choose((variant_lookup){executable, .buffers = arguments}, out_static);
+hilo_status *executable_for(hilo_executable *executable, call_arguments given,
+                            hilo_executable **out_static) {
+  if (executable->dynamic)
+    return attempt(look_up, &(variant_lookup){executable, given, out_static});
+  *out_static = hilo_executable_retain(executable);
+  return NULL;
 }
 
 hilo_status *hilo_executable_specialize(hilo_executable *executable, const hilo_shape *shapes,
@@ -200,5 +182,6 @@ hilo_status *hilo_executable_specialize(hilo_executable *executable, const hilo_
     RETURN_IF_ERROR(status_prefix(shape_count(shapes[i], &count), "argument %zu", i));
     RETURN_IF_ERROR(check_argument_shape(executable, i, shapes[i]));
   }
-  return choose((variant_lookup){executable, .shapes = shapes, .values = values}, out_executable);
+  return executable_for(executable, (call_arguments){.shapes = shapes, .values = values},
+                        out_executable);
 }

@@ -9,7 +9,6 @@
 #include "ir/signature.h"
 #include "runtime/buffer.h"
 #include "runtime/cache.h"
-#include "runtime/dynamic.h"
 
 hilo_executable *hilo_executable_retain(hilo_executable *executable) {
   if (executable) atomic_fetch_add(&executable->references, 1);
@@ -37,6 +36,7 @@ hilo_executable *executable_new(arena *owner, hilo_device *device, hilo_signatur
   *e = (hilo_executable){.references = 1,
                          .device = hilo_device_retain(device),
                          .signature = hilo_signature_retain(signature),
+                         .name = hilo_signature_name(signature),
                          .argument_count = hilo_signature_argument_count(signature),
                          .result_count = hilo_signature_result_count(signature)};
   arena_defer(owner, release_executable, e);
@@ -66,8 +66,8 @@ typedef struct compilation {
   const hilo_module *module;
   hilo_compile_options options;
   const char *pass;  // to print after
-  hilo_executable *executable;
-  char *listing;
+  hilo_executable **out_executable;
+  char **out_text;
 } compilation;
 
 // Runs the first pass, after which the entry must take and give only tensors.
@@ -93,15 +93,15 @@ static void compile(arena *scratch, void *state) {
   if (!p.module) {
     hilo_executable *dynamic = executable_new(scratch, device, signature_of(scratch, entry));
     make_dynamic(dynamic, flat, entry, c->options);
-    c->executable = hilo_executable_retain(dynamic);
+    *c->out_executable = hilo_executable_retain(dynamic);
     return;
   }
   run_pipeline(&p, kSignaturePasses, "grid");
   hilo_signature *signature = signature_of(scratch, pipeline_entry(&p));
   // A profile's labels hold source lines, which the cache's key does not cover.
   bool cached = !c->options.skip_cache && !c->options.profile;
-  const cache_entry *place = cached ? cache_locate(scratch, device, p.module, signature) : NULL;
-  if (place && (c->executable = cache_load(place))) {
+  cache_entry *place = cached ? cache_locate(scratch, device, p.module, signature) : NULL;
+  if (place && (*c->out_executable = cache_load(place))) {
     trace_span(t, THIS_THREAD, "load", entry->name, start);
     return;
   }
@@ -112,7 +112,7 @@ static void compile(arena *scratch, void *state) {
   device->vtable->compile(executable, &p);
   if (place) cache_store(place, executable);
   trace_span(t, THIS_THREAD, "compile", entry->name, start);
-  c->executable = hilo_executable_retain(executable);
+  *c->out_executable = hilo_executable_retain(executable);
 }
 
 hilo_status *hilo_executable_compile(hilo_device *device, const hilo_module *module,
@@ -121,11 +121,9 @@ hilo_status *hilo_executable_compile(hilo_device *device, const hilo_module *mod
   *out_executable = NULL;
   REQUIRE_ARGUMENT(device);
   REQUIRE_ARGUMENT(module);
-  compilation c = {.device = device, .module = module};
+  compilation c = {.device = device, .module = module, .out_executable = out_executable};
   RETURN_IF_ERROR(read_options(options, &c.options, sizeof c.options));
-  RETURN_IF_ERROR(attempt(compile, &c));
-  *out_executable = c.executable;
-  return NULL;
+  return attempt(compile, &c);
 }
 
 hilo_status *hilo_executable_compile_text(hilo_device *device, const char *source,
@@ -143,20 +141,18 @@ hilo_status *hilo_executable_compile_text(hilo_device *device, const char *sourc
 static void print(arena *scratch, void *state) {
   compilation *c = state;
   pipeline p = begin_pipeline(scratch, c);
-  c->listing =
+  *c->out_text =
       strdup(c->device ? c->device->vtable->print(c->device, &p, c->pass) : print_gpu(&p, c->pass));
-  if (!c->listing) fail_with(status_out_of_memory());
+  if (!*c->out_text) fail_with(status_out_of_memory());
 }
 
 static hilo_status *print_after(hilo_device *device, const hilo_module *module,
                                 const hilo_compile_options *options, const char *last,
                                 char **out_text) {
   REQUIRE_ARGUMENT(module);
-  compilation c = {.device = device, .module = module, .pass = last};
+  compilation c = {.device = device, .module = module, .pass = last, .out_text = out_text};
   RETURN_IF_ERROR(read_options(options, &c.options, sizeof c.options));
-  RETURN_IF_ERROR(attempt(print, &c));
-  *out_text = c.listing;
-  return NULL;
+  return attempt(print, &c);
 }
 
 hilo_status *hilo_device_print_code(hilo_device *device, const hilo_module *module,
@@ -220,8 +216,8 @@ size_t hilo_executable_replica_count(const hilo_executable *executable) {
 }
 
 bool hilo_executable_step(const hilo_executable *executable, size_t index, hilo_step *out_step) {
-  if (index >= executable->step_count) return false;
-  const profile_step *s = &executable->steps[index];
+  if (index >= (size_t)executable->steps.count) return false;
+  const profile_step *s = &executable->steps.at[index];
   hilo_step step = {.label = s->label, .seconds = (double)s->nanoseconds / 1e9, .count = s->count};
   write_sized(out_step, &step, sizeof step);
   return true;

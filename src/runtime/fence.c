@@ -6,7 +6,7 @@
 
 static bool may_begin_early(const hilo_event *work) {
   const hilo_executable *executable = work->job.executable;
-  return executable && executable->device->vtable->has_queues && !executable->has_custom_calls;
+  return executable && executable->device->vtable->has_queues && !executable->sites.count;
 }
 
 static bool is_in(const hilo_event *event, hilo_state state) {

@@ -1,10 +1,8 @@
-#include "runtime/launch.h"
-
+// Queued runs, on one device or as replicas on several.
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/buffer.h"
-#include "runtime/dynamic.h"
 #include "runtime/fence.h"
 #include "runtime/replica_group.h"
 #include "runtime/stream.h"
@@ -26,8 +24,7 @@ hilo_status *check_counts(const hilo_executable *executable, size_t argument_cou
                           size_t result_count) {
   bool arguments_differ = argument_count != executable->argument_count;
   if (!arguments_differ && result_count == executable->result_count) return NULL;
-  return status_new(HILO_INVALID, "@%s has %zu %s, not %zu",
-                    hilo_signature_name(executable->signature),
+  return status_new(HILO_INVALID, "@%s has %zu %s, not %zu", executable->name,
                     arguments_differ ? executable->argument_count : executable->result_count,
                     arguments_differ ? "argument(s)" : "result(s)",
                     arguments_differ ? argument_count : result_count);
@@ -42,8 +39,7 @@ hilo_status *check_argument_shape(const hilo_executable *executable, size_t inde
   }
   if (same) return NULL;
   return status_new(HILO_INVALID, "argument %zu of @%s must be a %s, not a %s", index,
-                    hilo_signature_name(executable->signature), name_shape(wanted).text,
-                    name_shape(given).text);
+                    executable->name, name_shape(wanted).text, name_shape(given).text);
 }
 
 static hilo_status *check_arguments(const hilo_executable *executable, const hilo_device *device,
@@ -92,7 +88,7 @@ static hilo_status *perform_run(hilo_event *event) {
              j->executable->workspace_size,
              event->memory,
              event->consumable,
-             j->executable->has_custom_calls,
+             j->executable->sites.count > 0,
              &event->is_on_device,
              j->executable->aliases,
              j->executable->alias_count};
@@ -101,82 +97,49 @@ static hilo_status *perform_run(hilo_event *event) {
   return status;
 }
 
-static void release_all(hilo_buffer **buffers, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    hilo_buffer_release(buffers[i]);
-    buffers[i] = NULL;
-  }
-}
-
-// The key is taken at the launch, so that it does not depend on the order in which streams run. It
-// waits on the host, claimed, until the run begins.
-static hilo_status *key_buffer_new(hilo_device *device, hilo_buffer **out_buffer) {
-  uint64_t key = next_key(device->client);
-  *out_buffer = buffer_new(device, KEY_SHAPE, sizeof key);
-  if (!*out_buffer) return status_out_of_memory();
-  RETURN_IF_ERROR(memory_write_later(*out_buffer, &key));
-  return memory_claim(out_buffer, 1);
-}
-
-// A launch that is ready to be queued. It holds a reference to each.
-typedef struct prepared {
-  hilo_event *event;
-  hilo_executable *executable;  // a static one
-  hilo_buffer *key;             // or NULL
-} prepared;
-
-static void release_prepared(prepared *launch) {
-  hilo_event_release(launch->event);
-  hilo_executable_release(launch->executable);
-  hilo_buffer_release(launch->key);
-  launch->event = NULL;
-}
-
-static hilo_status *reserve(prepared *launch, hilo_stream *stream, hilo_buffer *const *arguments,
-                            hilo_buffer **out_results) {
-  const hilo_executable *executable = launch->executable;
-  size_t argument_count = executable->argument_count, result_count = executable->result_count;
-  RETURN_IF_ERROR(stream_prepare(stream, input_count(executable) + result_count, &launch->event));
-  if (executable->takes_key) RETURN_IF_ERROR(key_buffer_new(stream->device, &launch->key));
-  hilo_status *status = NULL;
-  for (size_t i = 0; i < result_count && !status; i++) {
-    const port *result = &executable->ports[argument_count + i];
-    out_results[i] = buffer_new(stream->device, result->shape, result->size);
-    if (!out_results[i]) status = status_out_of_memory();
-  }
-  if (!status) status = memory_claim(arguments, argument_count);
-  if (status) release_all(out_results, result_count);
+// The key waits on the host until the run begins.
+static hilo_status *add_key(hilo_event *event, uint64_t key) {
+  hilo_buffer *buffer = buffer_new(event->stream->device, KEY_SHAPE, sizeof key);
+  hilo_status *status = buffer ? memory_write_later(buffer, &key) : status_out_of_memory();
+  if (!status) status = event_add_inputs(event, &buffer, 1);
+  hilo_buffer_release(buffer);
   return status;
 }
 
-// Does all of a launch that can fail. `replicas` counts its devices, or is 0 for a plain launch.
+// Does all of a launch that can fail, after which the caller submits or discards the event.
+// `replicas` counts its devices, or is 0 for a plain launch.
 static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream, size_t replicas,
-                            hilo_buffer *const *arguments, hilo_buffer **out_results,
-                            prepared *out_launch) {
+                            hilo_buffer *const *arguments, hilo_event **out_event) {
   RETURN_IF_ERROR(check_arguments(executable, stream->device, arguments));
-  RETURN_IF_ERROR(executable_for_buffers(executable, arguments, &out_launch->executable));
-  hilo_status *status =
-      check_replica_count(out_launch->executable, replicas ? replicas : 1, replicas > 0);
-  if (!status) status = reserve(out_launch, stream, arguments, out_results);
-  if (status) release_prepared(out_launch);
-  return status;
+  hilo_executable *e = NULL;
+  RETURN_IF_ERROR(executable_for(executable, (call_arguments){.buffers = arguments}, &e));
+  hilo_status *status = check_replica_count(e, replicas ? replicas : 1, replicas > 0);
+  if (!status) status = stream_prepare(stream, input_count(e) + e->result_count, out_event);
+  if (status) {
+    hilo_executable_release(e);
+    return status;
+  }
+  hilo_event *event = *out_event;
+  event->job = (job){"run", perform_run, .executable = e};
+  // The key is taken now, so that it does not depend on the order in which streams run.
+  uint64_t key = e->takes_key ? next_key(event->client) : 0;
+  RETURN_IF_ERROR(event_add_inputs(event, arguments, e->argument_count));
+  if (e->takes_key) RETURN_IF_ERROR(add_key(event, key));
+  const port *results = e->ports + e->argument_count;
+  for (size_t i = 0; i < e->result_count; i++)
+    RETURN_IF_ERROR(event_add_output(event, results[i].shape, results[i].size));
+  return NULL;
 }
 
-static void submit(prepared launch, hilo_buffer *const *arguments, hilo_buffer *const *results,
-                   bool urgent, const hilo_launch_options *options, replica_member *member) {
-  hilo_event *event = launch.event;
-  hilo_executable *executable = launch.executable;
-  event->job = (job){"run",
-                     perform_run,
-                     .executable = executable,
-                     .one_thread = options->one_thread,
-                     .call_context = options->call_context,
-                     .release = member ? member_leave : NULL,
-                     .release_state = member};
-  memory_donate(arguments, executable->argument_count, options->donate);
-  event_set_inputs(event, arguments, executable->argument_count);
-  if (launch.key) event->buffers[event->job.input_count++] = launch.key;
-  for (size_t i = 0; i < executable->result_count; i++) event_add_output(event, results[i]);
+static void submit(hilo_event *event, const hilo_launch_options *options, bool urgent,
+                   hilo_buffer **out_results, hilo_event **out_done) {
+  job *j = &event->job;
+  j->one_thread = options->one_thread;
+  j->call_context = options->call_context;
+  memory_donate(event->buffers, j->executable->argument_count, options->donate);
+  for (size_t i = 0; i < j->output_count; i++)
+    out_results[i] = hilo_buffer_retain(event->buffers[j->input_count + i]);
+  if (out_done) *out_done = hilo_event_retain(event);
   options->blocking ? stream_submit_and_wait(event) : stream_submit(event, urgent);
 }
 
@@ -191,11 +154,10 @@ hilo_status *hilo_executable_launch(hilo_executable *executable, const hilo_laun
   hilo_launch_options chosen = {0};
   RETURN_IF_ERROR(read_options(options, &chosen, sizeof chosen));
   if (!chosen.stream) chosen.stream = executable->device->stream;
-  prepared launch = {0};
-  RETURN_IF_ERROR(prepare(executable, chosen.stream, 0, arguments, out_results, &launch));
-  if (out_done) *out_done = hilo_event_retain(launch.event);
-  submit(launch, arguments, out_results, false, &chosen, NULL);
-  return NULL;
+  hilo_event *event = NULL;
+  hilo_status *status = prepare(executable, chosen.stream, 0, arguments, &event);
+  status ? stream_discard(event) : submit(event, &chosen, false, out_results, out_done);
+  return status;
 }
 
 static hilo_status *check_replica_devices(hilo_device *const *devices, size_t count) {
@@ -238,35 +200,24 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
     return status_new(HILO_INVALID,
                       "replicas run on their devices' own streams, and take no other");
   if (chosen.blocking) return status_new(HILO_INVALID, "a launch of replicas cannot be blocking");
-  prepared *launches = client_allocate(executable->device->client, device_count * sizeof *launches);
-  if (!launches) return status_out_of_memory();
+  hilo_event **events = client_allocate(executable->device->client, device_count * sizeof *events);
+  if (!events) return status_out_of_memory();
   hilo_status *status = NULL;
   for (size_t r = 0; r < device_count && !status; r++) {
     status = prepare(executable, devices[r]->stream, device_count, arguments + r * argument_count,
-                     out_results + r * result_count, &launches[r]);
+                     &events[r]);
     status = status_prefix(status, "replica %zu", r);
   }
-  replica_group *group = NULL;
-  if (!status && launches[0].executable->replica_count > 1) {
-    status = replica_group_new(launches[0].executable, device_count, &group);
-  }
+  bool is_group = !status && events[0]->job.executable->replica_count > 1;
+  if (is_group) status = replica_group_form(events, device_count);
+  for (size_t r = 0; r < device_count && status; r++) stream_discard(events[r]);
   // Two groups that were queued in different orders on two devices would wait for each other.
   pthread_mutex_t *order = &executable->device->client->registry_lock;
-  if (group) pthread_mutex_lock(order);
-  for (size_t r = 0; r < device_count && launches[r].event; r++) {
-    hilo_buffer *const *own_arguments = arguments + r * argument_count;
-    hilo_buffer **own_results = out_results + r * result_count;
-    if (status) {
-      memory_unclaim(own_arguments, argument_count);
-      release_all(own_results, result_count);
-      release_prepared(&launches[r]);
-    } else {
-      if (out_done) out_done[r] = hilo_event_retain(launches[r].event);
-      submit(launches[r], own_arguments, own_results, true, &chosen,
-             group ? replica_group_at(group, r) : NULL);
-    }
-  }
-  if (group) pthread_mutex_unlock(order);
-  free(launches);
+  if (is_group) pthread_mutex_lock(order);
+  for (size_t r = 0; r < device_count && !status; r++)
+    submit(events[r], &chosen, true, out_results + r * result_count,
+           out_done ? &out_done[r] : NULL);
+  if (is_group) pthread_mutex_unlock(order);
+  free(events);
   return status;
 }

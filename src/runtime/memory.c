@@ -20,8 +20,19 @@ static void *new_host_copy(const hilo_buffer *buffer) {
 
 static hilo_status *download(const hilo_buffer *buffer, void *data) {
   hilo_device *device = buffer->device;
-  return device->vtable->download(device, buffer->shape, buffer->residence.block->memory, data,
-                                  buffer->size);
+  void *memory = buffer->residence.block->memory;
+  if (!device->vtable->host_memory)
+    return device->vtable->download(device, buffer->shape, memory, data, buffer->size);
+  if (buffer->size) memcpy(data, memory, buffer->size);
+  return NULL;
+}
+
+static hilo_status *upload(const hilo_buffer *buffer, const void *data, void **memory) {
+  hilo_device *device = buffer->device;
+  if (!device->vtable->host_memory)
+    return device->vtable->upload(device, buffer->shape, data, buffer->size, memory);
+  if (buffer->size) memcpy(*memory, data, buffer->size);
+  return NULL;
 }
 
 static void drop_block(hilo_buffer *buffer) {
@@ -128,7 +139,7 @@ static hilo_status *restore(room_search *s, hilo_buffer *buffer) {
   do {
     hilo_status_free(status);
     int64_t start = trace_start(&device->client->trace);
-    status = device->vtable->upload(device, buffer->shape, r->host_copy, buffer->size, &b->memory);
+    status = upload(buffer, r->host_copy, &b->memory);
     trace_span(&device->client->trace, THIS_THREAD, "restore", device->name, start);
   } while (hilo_status_code(status) == HILO_OUT_OF_MEMORY && should_spill(s) && spill_one(device));
   if (status) {
@@ -290,15 +301,19 @@ hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
 
 // Copies to and from the host.
 
-static hilo_status *upload(const lease *l, void *data) {
-  const hilo_buffer *buffer = l->buffers[0];
-  return l->device->vtable->upload(l->device, buffer->shape, data, buffer->size, l->memory);
+// Leases the memory of an empty buffer, for `work` to fill.
+static hilo_status *fill(hilo_buffer *buffer, lease_work *work, void *source) {
+  void *memory[2];
+  return memory_lease(&(lease){buffer->device, &buffer, .output_count = 1, .memory = memory}, work,
+                      source);
+}
+
+static hilo_status *upload_array(const lease *l, void *data) {
+  return upload(l->buffers[0], data, l->memory);
 }
 
 hilo_status *memory_write(hilo_buffer *buffer, const void *data) {
-  void *memory[2];
-  lease l = {buffer->device, &buffer, .output_count = 1, .memory = memory};
-  return memory_lease(&l, upload, (void *)data);
+  return fill(buffer, upload_array, (void *)data);
 }
 
 hilo_status *memory_write_later(hilo_buffer *buffer, const void *data) {
@@ -358,16 +373,14 @@ static hilo_status *upload_buffer(const lease *l, void *source) {
   void *staged = NULL;
   const void *elements = begin_reading(source);
   hilo_status *status = elements ? NULL : stage(source, &staged);
-  if (!status) status = upload(l, elements ? (void *)elements : staged);
+  if (!status) status = upload(l->buffers[0], elements ? elements : staged, l->memory);
   end_reading(source);
   free(staged);
   return status;
 }
 
 hilo_status *memory_copy(hilo_buffer *source, hilo_buffer *target) {
-  void *memory[2];
-  lease l = {target->device, &target, .output_count = 1, .memory = memory};
-  return memory_lease(&l, upload_buffer, source);
+  return fill(target, upload_buffer, source);
 }
 
 hilo_status *memory_map(hilo_buffer *buffer, const void **out_data) {

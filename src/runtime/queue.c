@@ -3,7 +3,7 @@
 
 #include "base/integers.h"
 #include "runtime/buffer.h"
-#include "runtime/device.h"
+#include "runtime/executable.h"
 #include "runtime/fence.h"
 #include "runtime/stream.h"
 
@@ -36,9 +36,7 @@ static hilo_status *perform(hilo_event *event) {
   }
   if (status) status = fence_outcome(event, status);
   if (start) {
-    const char *subject = j->executable
-                              ? hilo_signature_name(hilo_executable_signature(j->executable))
-                              : stream->device->name;
+    const char *subject = j->executable ? j->executable->name : stream->device->name;
     trace_span(t, stream->number, j->verb, subject, start);
   }
   return status;
@@ -53,6 +51,11 @@ static void release_job(hilo_event *event) {
   hilo_executable_release(j->executable);
   hilo_event_release(j->after);
   if (j->release) j->release(j->release_state);
+}
+
+void stream_discard(hilo_event *event) {
+  if (event) release_job(event);
+  hilo_event_release(event);
 }
 
 // Returns the event's status, and notes a failure for the stream's later work. An event from

@@ -15,6 +15,8 @@
 
 enum { CANCEL_POLL_NANOSECONDS = 10000000 };
 
+typedef struct replica_group replica_group;
+typedef struct exchange exchange;
 typedef enum offer { NO_OFFER, OFFERED, COPYING } offer;
 
 struct replica_member {
@@ -23,11 +25,9 @@ struct replica_member {
 
   // Under the group's lock.
   bool has_succeeded, has_left;
-  uint64_t stuck_at;  // the group's count of changes when it last had to wait
-  const char *rows;
-  size_t size, row_size;
-  uint64_t kind;
-  uint8_t *offers;  // to each member
+  uint64_t stuck_at;        // the group's count of changes when it last had to wait
+  const exchange *offered;  // valid while any offer stands
+  uint8_t *offers;          // to each member
 };
 
 struct replica_group {
@@ -52,33 +52,11 @@ hilo_status *check_replica_count(const hilo_executable *executable, size_t devic
   return status_new(
       HILO_INVALID,
       "the collectives of @%s are for %zu replica(s), and it was given %zu device(s)%s",
-      hilo_signature_name(executable->signature), wanted, device_count,
+      executable->name, wanted, device_count,
       ranks > 1  ? " on each rank"
       : may_span ? ""
                  : "; hilo_executable_launch_replicas() runs it");
 }
-
-hilo_status *replica_group_new(const hilo_executable *executable, size_t device_count,
-                               replica_group **out_group) {
-  hilo_client *client = executable->device->client;
-  replica_group *g =
-      client_allocate(client, sizeof *g + device_count * (sizeof *g->members + device_count));
-  if (!g) return status_out_of_memory();
-  g->job = executable->replica_count > device_count ? client->job : NULL;
-  g->count = (int)device_count;
-  g->first = mpi_rank(g->job) * g->count;
-  if (g->job) mpi_work_begin(g->job, &g->work, g->count, device_count * device_count);
-  pthread_mutex_init(&g->lock, NULL);
-  pthread_cond_init(&g->changed, NULL);
-  uint8_t *offers = (uint8_t *)(g->members + device_count);
-  for (int i = 0; i < g->count; i++) {
-    g->members[i] = (replica_member){g, i, .offers = offers + (size_t)i * device_count};
-  }
-  *out_group = g;
-  return NULL;
-}
-
-replica_member *replica_group_at(replica_group *g, size_t index) { return &g->members[index]; }
 
 // These two need the lock.
 static void announce_change(replica_group *g) {
@@ -104,7 +82,7 @@ void member_note_outcome(replica_member *member, const hilo_status *status) {
   pthread_mutex_unlock(&member->group->lock);
 }
 
-void member_leave(void *member) {
+static void member_leave(void *member) {
   replica_member *m = member;
   replica_group *g = m->group;
   pthread_mutex_lock(&g->lock);
@@ -121,8 +99,29 @@ void member_leave(void *member) {
   free(g);
 }
 
+hilo_status *replica_group_form(hilo_event *const *runs, size_t device_count) {
+  const hilo_executable *executable = runs[0]->job.executable;
+  hilo_client *client = executable->device->client;
+  replica_group *g =
+      client_allocate(client, sizeof *g + device_count * (sizeof *g->members + device_count));
+  if (!g) return status_out_of_memory();
+  g->job = executable->replica_count > device_count ? client->job : NULL;
+  g->count = (int)device_count;
+  g->first = mpi_rank(g->job) * g->count;
+  if (g->job) mpi_work_begin(g->job, &g->work, g->count, device_count * device_count);
+  pthread_mutex_init(&g->lock, NULL);
+  pthread_cond_init(&g->changed, NULL);
+  uint8_t *offers = (uint8_t *)(g->members + device_count);
+  for (int i = 0; i < g->count; i++) {
+    g->members[i] = (replica_member){g, i, .offers = offers + (size_t)i * device_count};
+    runs[i]->job.release = member_leave;
+    runs[i]->job.release_state = &g->members[i];
+  }
+  return NULL;
+}
+
 // One member's part in one exchange.
-typedef struct exchange {
+struct exchange {
   replica_member *member;
   const atomic_int *cancelled;
   int self;  // among all
@@ -132,7 +131,7 @@ typedef struct exchange {
   char *results;
   size_t size, row_size;  // of `rows`, and of each
   uint64_t kind;          // the same only for replicas that are in the same collective
-} exchange;
+};
 
 static const int32_t *route_of(const exchange *x, int process) {
   return x->routes + (size_t)process * (size_t)(1 + x->source_count);
@@ -156,7 +155,7 @@ static bool is_local(const replica_group *g, int process) {
 // Waits, with the lock held, for a change that `other` should make.
 static hilo_status *wait_for(const exchange *x, const replica_member *other) {
   replica_group *g = other->group;
-  if (*x->cancelled) return status_new(HILO_CANCELLED, "the run was cancelled");
+  if (*x->cancelled) return status_cancelled();
   if (g->failure) return status_copy(g->failure);
   if (other->has_left) {
     return status_new(HILO_FAILED, "replica %d ended without reaching this collective",
@@ -177,13 +176,14 @@ static hilo_status *take_row(const exchange *x, replica_member *source, char *ou
   replica_group *g = source->group;
   uint8_t *mine = &source->offers[x->member->index];
   while (*mine != OFFERED) RETURN_IF_ERROR(wait_for(x, source));
-  if (source->size != x->size || source->row_size != x->row_size || source->kind != x->kind) {
+  const exchange *theirs = source->offered;
+  if (theirs->size != x->size || theirs->row_size != x->row_size || theirs->kind != x->kind) {
     return status_new(HILO_FAILED, "replicas %d and %d have reached different collectives", x->self,
                       g->first + source->index);
   }
   *mine = COPYING;
   pthread_mutex_unlock(&g->lock);
-  memcpy(out_row, source->rows + offset_for(x, x->self), x->row_size);
+  memcpy(out_row, theirs->rows + offset_for(x, x->self), x->row_size);
   pthread_mutex_lock(&g->lock);
   *mine = NO_OFFER;
   announce_change(g);
@@ -222,10 +222,7 @@ static hilo_status *run_exchange(const exchange *x) {
   replica_member *m = x->member;
   replica_group *g = m->group;
   pthread_mutex_lock(&g->lock);
-  m->rows = x->rows;
-  m->size = x->size;
-  m->row_size = x->row_size;
-  m->kind = x->kind;
+  m->offered = x;
   for (int i = 0; i < g->count; i++) m->offers[i] = is_reader(x, g->first + i) ? OFFERED : NO_OFFER;
   announce_change(g);
   pthread_mutex_unlock(&g->lock);

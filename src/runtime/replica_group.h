@@ -3,24 +3,21 @@
 #ifndef HILO_RUNTIME_REPLICA_GROUP_H
 #define HILO_RUNTIME_REPLICA_GROUP_H
 
+#include "runtime/event.h"
 #include "runtime/executable.h"
-
-typedef struct replica_group replica_group;
 
 // Refuses to run a program on `device_count` devices if its collectives are for another number.
 // With `may_span`, the devices of the client's other ranks count too.
 hilo_status *check_replica_count(const hilo_executable *executable, size_t device_count,
                                  bool may_span);
 
-// For a count that passed the check. The group lasts until each member has left.
-hilo_status *replica_group_new(const hilo_executable *executable, size_t device_count,
-                               replica_group **out_group);
-replica_member *replica_group_at(replica_group *g, size_t index);
+// Makes a member of each prepared run, for a count that passed the check. A member is its job's
+// `release_state`, and leaves when the job is released. The group lasts until each has left.
+hilo_status *replica_group_form(hilo_event *const *runs, size_t device_count);
 
 // If a member fails, or leaves before its success is noted, the others fail rather than wait for
 // it.
 void member_note_outcome(replica_member *member, const hilo_status *status);
-void member_leave(void *member);
 
 // The custom call EXCHANGE_TARGET. Its state is the device_run, or NULL on a device that runs no
 // replica groups.

@@ -1,12 +1,10 @@
 // Executables as bytes: a header, the signature, and then whatever the device writes.
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "ir/signature.h"
 #include "runtime/buffer.h"
-#include "runtime/dynamic.h"
 #include "runtime/executable.h"
 
 #define MAGIC UINT64_C(0x004558454F4C4948)  // "HILOEXE" and a zero
@@ -132,33 +130,31 @@ static void require_serialization(const hilo_device *device) {
   }
 }
 
-static void write_body(arena *scratch, const hilo_executable *executable, writer *out) {
-  const device_vtable *vtable = executable->device->vtable;
-  write_string(out, vtable->name);
+typedef struct serialization {
+  const hilo_executable *executable;
+  void **out_data;
+  size_t *out_size;
+} serialization;
+
+static void serialize(arena *scratch, void *state) {
+  const serialization *s = state;
+  const hilo_executable *executable = s->executable;
+  require_serialization(executable->device);
+  writer *out = writer_new(scratch);
+  out->size = HEADER_SIZE;  // which is written last, since it holds the checksum
+  write_string(out, executable->device->vtable->name);
   write_signature(out, executable->signature);
   write_number(out, executable->replica_count);
   write_aliases(out, executable);
   write_number(out, executable->takes_key);
-  vtable->save(scratch, executable, out);
-}
-
-typedef struct serialization {
-  const hilo_executable *executable;
-  writer out;  // its data is from malloc()
-} serialization;
-
-static void serialize(arena *scratch, void *state) {
-  serialization *s = state;
-  require_serialization(s->executable->device);
-  writer measure = {NULL, HEADER_SIZE};
-  write_body(scratch, s->executable, &measure);
-  s->out = (writer){malloc(measure.size), HEADER_SIZE};
-  if (!s->out.data) fail_with(status_out_of_memory());
-  write_body(scratch, s->executable, &s->out);
-  writer header = {s->out.data, 0};
+  executable->device->vtable->save(executable, out);
+  writer header = {.data = out->data, .capacity = HEADER_SIZE};
   write_number(&header, MAGIC);
   write_number(&header, FORMAT_VERSION);
-  write_number(&header, crc32_z(0, s->out.data + HEADER_SIZE, s->out.size - HEADER_SIZE));
+  write_number(&header, crc32_z(0, out->data + HEADER_SIZE, out->size - HEADER_SIZE));
+  *s->out_data = out->data;
+  *s->out_size = out->size;
+  out->data = NULL;
 }
 
 hilo_status *hilo_executable_serialize(const hilo_executable *executable, void **out_data,
@@ -167,21 +163,13 @@ hilo_status *hilo_executable_serialize(const hilo_executable *executable, void *
   *out_size = 0;
   REQUIRE_ARGUMENT(executable);
   RETURN_IF_ERROR(require_static(executable, "serialize"));
-  serialization s = {.executable = executable};
-  hilo_status *status = attempt(serialize, &s);
-  if (status) {
-    free(s.out.data);
-    return status;
-  }
-  *out_data = s.out.data;
-  *out_size = s.out.size;
-  return NULL;
+  return attempt(serialize, &(serialization){executable, out_data, out_size});
 }
 
 typedef struct deserialization {
   hilo_device *device;
   reader in;
-  hilo_executable *executable;
+  hilo_executable **out_executable;
 } deserialization;
 
 static void read_header(reader *in) {
@@ -216,7 +204,7 @@ static void deserialize(arena *scratch, void *state) {
   }
   vtable->load(scratch, executable, &d->in);
   if (d->in.left) fail_damaged();
-  d->executable = hilo_executable_retain(executable);
+  *d->out_executable = hilo_executable_retain(executable);
 }
 
 hilo_status *hilo_executable_deserialize(hilo_device *device, const void *data, size_t size,
@@ -224,8 +212,6 @@ hilo_status *hilo_executable_deserialize(hilo_device *device, const void *data, 
   *out_executable = NULL;
   REQUIRE_ARGUMENT(device);
   REQUIRE_ARGUMENT(data);
-  deserialization d = {device, {.data = data, .left = size}, NULL};
-  RETURN_IF_ERROR(attempt(deserialize, &d));
-  *out_executable = d.executable;
-  return NULL;
+  return attempt(deserialize,
+                 &(deserialization){device, {.data = data, .left = size}, out_executable});
 }

@@ -3,35 +3,43 @@
 #include "runtime/device.h"
 #include "runtime/stream.h"
 
-// An empty buffer for a user's array.
-static hilo_status *buffer_for(hilo_device *device, hilo_shape shape, const void *data, size_t size,
-                               hilo_buffer **out_buffer) {
+static hilo_status *check_user_array(hilo_shape shape, const void *data, size_t size) {
   int64_t count = 0;
   RETURN_IF_ERROR(shape_count(shape, &count));
-  RETURN_IF_ERROR(
-      check_host_array(shape, (size_t)count * hilo_dtype_size(shape.dtype), data, size));
-  *out_buffer = buffer_new(device, shape, size);
-  return *out_buffer ? NULL : status_out_of_memory();
-}
-
-// Releases the buffer if there is a failure, and passes that on.
-static hilo_status *keep_unless(hilo_status *status, hilo_buffer **buffer) {
-  if (status) {
-    hilo_buffer_release(*buffer);
-    *buffer = NULL;
-  }
-  return status;
+  return check_host_array(shape, (size_t)count * hilo_dtype_size(shape.dtype), data, size);
 }
 
 hilo_status *hilo_buffer_upload(hilo_device *device, hilo_shape shape, const void *data,
                                 size_t size, hilo_buffer **out_buffer) {
   *out_buffer = NULL;
   REQUIRE_ARGUMENT(device);
-  RETURN_IF_ERROR(buffer_for(device, shape, data, size, out_buffer));
+  RETURN_IF_ERROR(check_user_array(shape, data, size));
+  hilo_buffer *buffer = buffer_new(device, shape, size);
+  if (!buffer) return status_out_of_memory();
   int64_t start = trace_start(&device->client->trace);
-  hilo_status *status = memory_write(*out_buffer, data);
+  hilo_status *status = memory_write(buffer, data);
   trace_span(&device->client->trace, THIS_THREAD, "upload", device->name, start);
-  return keep_unless(status, out_buffer);
+  if (status) hilo_buffer_release(buffer);
+  if (!status) *out_buffer = buffer;
+  return status;
+}
+
+// Queues a job that reads `source` (or NULL), and fills a new buffer.
+static hilo_status *queue_fill(hilo_stream *stream, job j, hilo_buffer *source, hilo_shape shape,
+                               size_t size, hilo_buffer **out_buffer) {
+  hilo_event *event = NULL;
+  RETURN_IF_ERROR(stream_prepare(stream, 2, &event));
+  event->job = j;
+  hilo_status *status = event_add_inputs(event, &source, source != NULL);
+  if (!status) status = event_add_output(event, shape, size);
+  if (status) {
+    event->job.release = NULL;  // the array is still the caller's
+    stream_discard(event);
+    return status;
+  }
+  *out_buffer = hilo_buffer_retain(event->buffers[event->job.input_count]);
+  stream_submit(event, true);
+  return NULL;
 }
 
 static hilo_status *perform_upload(hilo_event *event) {
@@ -44,36 +52,17 @@ hilo_status *hilo_buffer_borrow(hilo_device *device, hilo_stream *stream, hilo_s
   *out_buffer = NULL;
   REQUIRE_ARGUMENT(device);
   RETURN_IF_ERROR(stream_choose(device, &stream));
-  RETURN_IF_ERROR(buffer_for(device, shape, data, size, out_buffer));
-  hilo_buffer *buffer = *out_buffer;
-  if (device->vtable->host_memory && data) {
-    buffer->residence.borrowed = data;
-    buffer->release = release;
-    buffer->release_state = state;
-    return NULL;
+  RETURN_IF_ERROR(check_user_array(shape, data, size));
+  if (!device->vtable->host_memory || !data) {
+    job j = {"upload", perform_upload, .host_data = (void *)data, .release = release,
+             .release_state = state};
+    return queue_fill(stream, j, NULL, shape, size, out_buffer);
   }
-  hilo_event *event = NULL;
-  RETURN_IF_ERROR(keep_unless(stream_prepare(stream, 1, &event), out_buffer));
-  event->job = (job){"upload", perform_upload, .host_data = (void *)data, .release = release,
-                     .release_state = state};
-  event_add_output(event, buffer);
-  stream_submit(event, true);
-  return NULL;
-}
-
-// An event whose input is `buffer`, with room for one output.
-static hilo_status *prepare_reading(hilo_stream *stream, hilo_buffer *buffer, job j,
-                                    hilo_event **out_event) {
-  hilo_event *event = NULL;
-  RETURN_IF_ERROR(stream_prepare(stream, 2, &event));
-  hilo_status *status = memory_claim(&buffer, 1);
-  if (status) {
-    hilo_event_release(event);
-    return status;
-  }
-  event->job = j;
-  event_set_inputs(event, &buffer, 1);
-  *out_event = event;
+  hilo_buffer *buffer = *out_buffer = buffer_new(device, shape, size);
+  if (!buffer) return status_out_of_memory();
+  buffer->residence.borrowed = data;
+  buffer->release = release;
+  buffer->release_state = state;
   return NULL;
 }
 
@@ -90,14 +79,8 @@ hilo_status *hilo_buffer_copy(hilo_buffer *buffer, hilo_device *device, hilo_str
     return status_wrong_device("the buffer", buffer->device, device);
   }
   RETURN_IF_ERROR(stream_choose(device, &stream));
-  *out_buffer = buffer_new(device, buffer->shape, buffer->size);
-  if (!*out_buffer) return status_out_of_memory();
-  hilo_event *event = NULL;
   job j = {.verb = "copy", .perform = perform_copy};
-  RETURN_IF_ERROR(keep_unless(prepare_reading(stream, buffer, j, &event), out_buffer));
-  event_add_output(event, *out_buffer);
-  stream_submit(event, true);
-  return NULL;
+  return queue_fill(stream, j, buffer, buffer->shape, buffer->size, out_buffer);
 }
 
 static hilo_status *perform_download(hilo_event *event) {
@@ -110,9 +93,16 @@ hilo_status *hilo_buffer_queue_download(hilo_buffer *buffer, hilo_stream *stream
   REQUIRE_ARGUMENT(buffer);
   RETURN_IF_ERROR(check_host_array(buffer->shape, buffer->size, data, size));
   RETURN_IF_ERROR(stream_choose(buffer->device, &stream));
-  job j = {"download", perform_download, .host_data = data};
-  RETURN_IF_ERROR(prepare_reading(stream, buffer, j, out_done));
-  stream_submit(hilo_event_retain(*out_done), true);
+  hilo_event *event = NULL;
+  RETURN_IF_ERROR(stream_prepare(stream, 1, &event));
+  event->job = (job){"download", perform_download, .host_data = data};
+  hilo_status *status = event_add_inputs(event, &buffer, 1);
+  if (status) {
+    stream_discard(event);
+    return status;
+  }
+  *out_done = hilo_event_retain(event);
+  stream_submit(event, true);
   return NULL;
 }
 
@@ -154,11 +144,6 @@ static size_t size_of(hilo_dtype dtype, size_t count) {
   return count > (size_t)MAX_ELEMENTS ? SIZE_MAX : count * hilo_dtype_size(dtype);
 }
 
-static hilo_status *upload_typed(hilo_device *device, hilo_shape shape, const void *data,
-                                 size_t count, hilo_buffer **out_buffer) {
-  return hilo_buffer_upload(device, shape, data, size_of(shape.dtype, count), out_buffer);
-}
-
 static hilo_status *download_typed(hilo_buffer *buffer, hilo_dtype dtype, void *data,
                                    size_t count) {
   REQUIRE_ARGUMENT(buffer);
@@ -171,17 +156,20 @@ static hilo_status *download_typed(hilo_buffer *buffer, hilo_dtype dtype, void *
 
 hilo_status *hilo_buffer_upload_f32(hilo_device *device, int rank, const int64_t *sizes,
                                     const float *data, size_t count, hilo_buffer **out_buffer) {
-  return upload_typed(device, (hilo_shape){HILO_F32, rank, sizes}, data, count, out_buffer);
+  return hilo_buffer_upload(device, (hilo_shape){HILO_F32, rank, sizes}, data,
+                            size_of(HILO_F32, count), out_buffer);
 }
 
 hilo_status *hilo_buffer_upload_f64(hilo_device *device, int rank, const int64_t *sizes,
                                     const double *data, size_t count, hilo_buffer **out_buffer) {
-  return upload_typed(device, (hilo_shape){HILO_F64, rank, sizes}, data, count, out_buffer);
+  return hilo_buffer_upload(device, (hilo_shape){HILO_F64, rank, sizes}, data,
+                            size_of(HILO_F64, count), out_buffer);
 }
 
 hilo_status *hilo_buffer_upload_u64(hilo_device *device, int rank, const int64_t *sizes,
                                     const uint64_t *data, size_t count, hilo_buffer **out_buffer) {
-  return upload_typed(device, (hilo_shape){HILO_U64, rank, sizes}, data, count, out_buffer);
+  return hilo_buffer_upload(device, (hilo_shape){HILO_U64, rank, sizes}, data,
+                            size_of(HILO_U64, count), out_buffer);
 }
 
 hilo_status *hilo_buffer_download_f32(hilo_buffer *buffer, float *data, size_t count) {

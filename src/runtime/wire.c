@@ -1,6 +1,7 @@
 #include "runtime/wire.h"
 
 #include <endian.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/attempt.h"
@@ -8,8 +9,27 @@
 #include "ir/tensor.h"
 #include "runtime/buffer.h"
 
+enum { SPARE_BYTES = 4096 };
+
+static void free_data(void *out) { free(((writer *)out)->data); }
+
+// Not a `text`: as that grows it keeps its old copies, and constants may fill most of the memory.
+writer *writer_new(arena *owner) {
+  writer *out = NEW(owner, writer);
+  *out = (writer){owner, malloc(SPARE_BYTES), 0, SPARE_BYTES};
+  if (!out->data) fail_with(status_out_of_memory());
+  arena_defer(owner, free_data, out);
+  return out;
+}
+
 static void write_bytes(writer *out, const void *data, size_t size) {
-  if (out->data && size) memcpy(out->data + out->size, data, size);
+  if (size > out->capacity - out->size) {
+    out->capacity = out->size + out->size / 8 + size + SPARE_BYTES;
+    uint8_t *grown = realloc(out->data, out->capacity);
+    if (!grown) fail_with(status_out_of_memory());
+    out->data = grown;
+  }
+  if (size) memcpy(out->data + out->size, data, size);
   out->size += size;
 }
 

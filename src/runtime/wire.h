@@ -10,9 +10,12 @@
 #include "hilo/tensor.h"
 
 typedef struct writer {
-  uint8_t *data;  // with room for all that will be written; or NULL, only to measure
-  size_t size;
+  arena *owner;
+  uint8_t *data;  // from malloc(); `owner` frees it, unless it has been taken and set to NULL
+  size_t size, capacity;
 } writer;
+
+writer *writer_new(arena *owner);
 
 void write_number(writer *out, uint64_t number);
 void write_blob(writer *out, const void *data, size_t size);

@@ -36,14 +36,16 @@ static void *run_rounds(void *p) {
 
 TEST(each_task_is_done_once) {
   for (int threads = 1; threads <= THREADS; threads++) {
-    pool *p = pool_create(threads);
+    arena owner = {0};
+    pool *p = arena_pool(&owner, threads);
     for (int i = 0; i < 20; i++) assert_null(run_rounds(p));
-    pool_destroy(p);
+    arena_clear(&owner);
   }
 }
 
 TEST(callers_share_the_pool) {
-  pool *p = pool_create(THREADS);
+  arena owner = {0};
+  pool *p = arena_pool(&owner, THREADS);
   pthread_t callers[8];
   for (int i = 0; i < COUNT_OF(callers); i++) {
     assert_int_equal(pthread_create(&callers[i], NULL, run_rounds, p), 0);
@@ -53,7 +55,7 @@ TEST(callers_share_the_pool) {
     pthread_join(callers[i], &fault);
     assert_null(fault);
   }
-  pool_destroy(p);
+  arena_clear(&owner);
 }
 
 // No task ends until all have begun, so each needs a thread of its own.
@@ -65,7 +67,8 @@ static void meet(void *arrived, int64_t begin, int64_t end, void *scratch) {
 }
 
 TEST(sleeping_workers_wake_and_start_on_their_own_shares) {
-  pool *p = pool_create(THREADS);
+  arena owner = {0};
+  pool *p = arena_pool(&owner, THREADS);
   for (int round = 0; round < 10; round++) {
     atomic_int arrived = 0;
     int64_t firsts[THREADS] = {0};
@@ -73,7 +76,7 @@ TEST(sleeping_workers_wake_and_start_on_their_own_shares) {
     for (int i = 0; i < THREADS; i++) assert_int_equal(firsts[i], i);
     usleep((unsigned)round * 200);
   }
-  pool_destroy(p);
+  arena_clear(&owner);
 }
 
 int main(void) {

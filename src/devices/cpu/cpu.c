@@ -28,7 +28,8 @@ static bool is_large(const hilo_executable *executable) {
   double bytes = (double)executable->workspace_size;
   for (size_t i = 0; i < executable->argument_count; i++)
     bytes += (double)executable->ports[i].size;
-  for (size_t i = 0; i < p->constant_count; i++) bytes += (double)hilo_tensor_size(p->constants[i]);
+  for (int i = 0; i < p->constants.count; i++)
+    bytes += (double)hilo_tensor_size(p->constants.at[i]);
   return bytes > 256 << 20;
 }
 
@@ -46,8 +47,7 @@ static void compile(hilo_executable *executable, pipeline *passes) {
   if (is_large(executable)) llvm_release_pages();
 }
 
-static void save(arena *scratch, const hilo_executable *executable, writer *out) {
-  (void)scratch;
+static void save(const hilo_executable *executable, writer *out) {
   const cpu_program *p = executable->program;
   write_string(out, p->target.cpu);
   write_number(out, p->planned_size);
@@ -66,10 +66,6 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   read_host_program(executable, in, &p->host);
 }
 
-static void fingerprint(const hilo_device *device, writer *out) {
-  write_blob(out, device->family, sizeof(target));
-}
-
 static const char *print(hilo_device *device, pipeline *p, const char *last) {
   return print_native(p, device->family, last);
 }
@@ -86,13 +82,10 @@ static const device_vtable kCpu = {
     .warm_up = warm_up,
     .allocate = host_allocate,
     .free = host_free,
-    .upload = host_upload,
-    .download = host_download,
     .run = cpu_run,
     .compile = compile,
     .save = save,
     .load = load,
-    .fingerprint = fingerprint,
     .print = print,
 };
 
@@ -118,7 +111,7 @@ static void add_devices(hilo_client *client, const hilo_client_options *options)
                                   client->threads == 1 ? "" : "s");
   for (int i = 0; i < count; i++) {
     device_add(client, &(hilo_device){&kCpu, arena_printf(a, "cpu:%d", i), kind, t, i,
-                                      .capacity = host_capacity()});
+                                      host_capacity(), .fingerprint = t, sizeof *t});
   }
 }
 

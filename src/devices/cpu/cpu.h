@@ -14,6 +14,4 @@ typedef struct cpu_program {
 
 hilo_status *cpu_run(const device_run *run);
 
-extern const device_driver kCpuDriver;
-
 #endif

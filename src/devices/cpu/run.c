@@ -3,7 +3,6 @@
 
 typedef struct cpu_context {
   native_context native;  // first, so that the two convert
-  const hilo_executable *executable;
   const device_run *run;
   hilo_status *failure;  // of a custom call
   profile_step *step;    // that is being timed, or NULL
@@ -12,7 +11,7 @@ typedef struct cpu_context {
 
 static void parallel_for(native_context *native, parallel_function *function, void *frame,
                          int64_t count) {
-  const hilo_executable *executable = ((cpu_context *)native)->executable;
+  const hilo_executable *executable = ((cpu_context *)native)->run->executable;
   const cpu_program *p = executable->program;
   pool_run(executable->device->client->pool, function, frame, count, native->scratch,
            p->scratch_size);
@@ -26,8 +25,7 @@ static void serial_for(native_context *native, parallel_function *function, void
 static int32_t custom_call(native_context *native, int64_t site, void *const *operands,
                            void *const *results) {
   cpu_context *c = (cpu_context *)native;
-  const cpu_program *p = c->executable->program;
-  c->failure = call_site_run(c->run, &p->host.sites[site], operands, results);
+  c->failure = call_site_run(c->run, &c->run->executable->sites.at[site], operands, results);
   return c->failure != NULL;
 }
 
@@ -43,7 +41,7 @@ static void change_step(cpu_context *c, profile_step *next) {
 
 static void mark(native_context *native, int64_t step) {
   cpu_context *c = (cpu_context *)native;
-  change_step(c, &c->executable->steps[step]);
+  change_step(c, &c->run->executable->steps.at[step]);
 }
 
 hilo_status *cpu_run(const device_run *run) {
@@ -51,10 +49,8 @@ hilo_status *cpu_run(const device_run *run) {
   char *scratch = p->scratch_size ? (char *)run->workspace + p->planned_size : run->workspace;
   cpu_context c = {{run->cancelled, p->host.constant_data, scratch,
                     run->one_thread ? serial_for : parallel_for, custom_call, mark},
-                   .executable = run->executable,
                    .run = run};
   int32_t outcome = p->host.code.entry(run->arguments, run->results, run->workspace, &c.native);
   if (c.step) change_step(&c, NULL);
-  return outcome == NATIVE_CANCELLED ? status_new(HILO_CANCELLED, "the run was cancelled")
-                                     : c.failure;
+  return outcome == NATIVE_CANCELLED ? status_cancelled() : c.failure;
 }

@@ -55,35 +55,28 @@ static hilo_status *download(hilo_device *device, hilo_shape shape, void *memory
 
 // ---- Programs.
 
-// Other GPUs get the program when they first run it.
-static void place_on_own_device(hilo_executable *executable) {
-  prepare_placements(&executable->arena, executable->program, executable->device->family);
-  fail_if(place_program(executable->program, executable->device));
-}
-
 static void compile(hilo_executable *executable, pipeline *passes) {
   arena *a = &executable->arena;
   gpu_code code = compile_gpu(passes, 0);
   cuda_program *p = executable->program = NEW(a, cuda_program);
   executable->workspace_size = checked_workspace((size_t)code.host.workspace_bytes);
   p->calls_gemm = code.calls_gemm;
-  p->kernel_count = (size_t)code.kernels.count;
-  p->kernels = COPY_ARRAY(a, gpu_kernel, code.kernels.at, p->kernel_count);
-  for (size_t i = 0; i < p->kernel_count; i++) {
-    p->kernels[i].name = arena_printf(a, "%s", p->kernels[i].name);
+  for (int i = 0; i < code.kernels.count; i++) {
+    PUSH(a, p->kernels, code.kernels.at[i]);
+    p->kernels.at[i].name = arena_printf(a, "%s", code.kernels.at[i].name);
   }
   p->ptx = arena_string(a, code.ptx, strlen(code.ptx));
   adopt_host_program(executable, &code.host, &p->host);
-  place_on_own_device(executable);
+  place_new_program(executable);
 }
 
-static void save(arena *scratch, const hilo_executable *executable, writer *out) {
-  (void)scratch;
+static void save(const hilo_executable *executable, writer *out) {
   const cuda_program *p = executable->program;
   write_number(out, executable->workspace_size);
   write_number(out, p->calls_gemm);
-  write_number(out, p->kernel_count);
-  for (const gpu_kernel *k = p->kernels; k < p->kernels + p->kernel_count; k++) {
+  write_number(out, (uint64_t)p->kernels.count);
+  for (int i = 0; i < p->kernels.count; i++) {
+    const gpu_kernel *k = &p->kernels.at[i];
     write_string(out, k->name);
     write_number(out, (uint64_t)k->threads);
     write_number(out, (uint64_t)k->shared_bytes);
@@ -98,21 +91,15 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   cuda_program *p = executable->program = NEW(a, cuda_program);
   executable->workspace_size = checked_workspace(read_number(in));
   p->calls_gemm = read_number(in);
-  p->kernel_count = read_count(in);
-  p->kernels = NEW_ARRAY(a, gpu_kernel, p->kernel_count);
-  for (gpu_kernel *k = p->kernels; k < p->kernels + p->kernel_count; k++) {
-    k->name = read_string(a, in);
-    k->threads = (int32_t)read_number(in);
-    k->shared_bytes = (int32_t)read_number(in);
+  for (size_t left = read_count(in); left; left--) {
+    gpu_kernel k = {.name = read_string(a, in)};
+    k.threads = (int32_t)read_number(in);
+    k.shared_bytes = (int32_t)read_number(in);
+    PUSH(a, p->kernels, k);
   }
   p->ptx = read_string(a, in);
   read_host_program(executable, in, &p->host);
-  place_on_own_device(executable);
-}
-
-// One PTX serves every GPU.
-static void fingerprint(const hilo_device *device, writer *out) {
-  write_string(out, device->vtable->name);
+  place_new_program(executable);
 }
 
 static const char *print(hilo_device *device, pipeline *p, const char *last) {
@@ -140,7 +127,6 @@ static const device_vtable kCuda = {
     .compile = compile,
     .save = save,
     .load = load,
-    .fingerprint = fingerprint,
     .print = print,
 };
 
@@ -208,8 +194,9 @@ static void add_gpu(hilo_client *client, gpus *all, int ordinal, const char *wan
   const char *kind =
       arena_printf(&client->arena, "%s, of compute capability %d.%d", model, major, minor);
   if (10 * major + minor >= GPU_OLDEST_CAPABILITY) {
-    g->device =
-        device_add(client, &(hilo_device){&kCuda, name, kind, all, ordinal, .capacity = capacity});
+    // The fingerprint is empty, since one PTX serves every GPU.
+    g->device = device_add(
+        client, &(hilo_device){&kCuda, name, kind, all, ordinal, capacity, .fingerprint = ""});
   } else if (!strcmp(name, wanted)) {
     fail(HILO_UNSUPPORTED, "%s is a %s; Hilo needs %d.%d or later", name, kind,
          GPU_OLDEST_CAPABILITY / 10, GPU_OLDEST_CAPABILITY % 10);

@@ -78,6 +78,4 @@ bool queue_was_stopped(const queue *q);
 CUresult queue_upload(queue *q, void *memory, const void *data, size_t size);
 CUresult queue_download(queue *q, void *data, const void *memory, size_t size);
 
-extern const device_driver kCudaDriver;
-
 #endif

@@ -41,8 +41,8 @@ static CUresult share_module(gpu *g, const char *ptx, char *log, shared_module *
 
 static CUresult find_kernels(const gpu *g, const cuda_program *p, const loaded_program *here) {
   const cuda_driver *d = g->driver;
-  for (size_t i = 0; i < p->kernel_count; i++) {
-    const gpu_kernel *k = &p->kernels[i];
+  for (int i = 0; i < p->kernels.count; i++) {
+    const gpu_kernel *k = &p->kernels.at[i];
     loaded_kernel *loaded = &here->kernels[i];
     int blocks = 0;
     RETURN_IF_FAILED(d->cuModuleGetFunction(&loaded->function, here->module->handle, k->name));
@@ -59,12 +59,12 @@ static size_t room_for(const hilo_tensor *constant) {
 
 static CUresult upload_constants(queue *q, const host_program *host, loaded_program *here) {
   size_t total = 0;
-  for (size_t i = 0; i < host->constant_count; i++) total += room_for(host->constants[i]);
+  for (int i = 0; i < host->constants.count; i++) total += room_for(host->constants.at[i]);
   CUdeviceptr next = here->all_constants;
   if (total && !next) RETURN_IF_FAILED(q->gpu->driver->cuMemAlloc(&next, total));
   here->all_constants = next;
-  for (size_t i = 0; i < host->constant_count; i++) {
-    const hilo_tensor *constant = host->constants[i];
+  for (int i = 0; i < host->constants.count; i++) {
+    const hilo_tensor *constant = host->constants.at[i];
     here->constants[i] = memory_at(next);
     RETURN_IF_FAILED(
         queue_upload(q, here->constants[i], constant->data, hilo_tensor_size(constant)));
@@ -78,7 +78,7 @@ static CUresult fill(gpu *g, const cuda_program *p, loaded_program *here, char *
   queue *q = NULL;
   RETURN_IF_FAILED(queue_take(g, &q));
   CUresult result = CUDA_SUCCESS;
-  if (p->kernel_count && !here->module) result = share_module(g, p->ptx, log, &here->module);
+  if (p->kernels.count && !here->module) result = share_module(g, p->ptx, log, &here->module);
   if (!result) result = find_kernels(g, p, here);
   if (!result) result = upload_constants(q, &p->host, here);
   queue_return(q, result);
@@ -125,12 +125,15 @@ static void empty_all(void *program) {
   }
 }
 
-void prepare_placements(arena *owner, cuda_program *p, gpus *all) {
-  p->gpus = all;
-  p->placements = NEW_ARRAY(owner, loaded_program, all->count);
-  for (int i = 0; i < all->count; i++) {
-    p->placements[i].constants = NEW_ARRAY(owner, void *, p->host.constant_count);
-    p->placements[i].kernels = NEW_ARRAY(owner, loaded_kernel, p->kernel_count);
+void place_new_program(hilo_executable *executable) {
+  arena *a = &executable->arena;
+  cuda_program *p = executable->program;
+  p->gpus = executable->device->family;
+  p->placements = NEW_ARRAY(a, loaded_program, p->gpus->count);
+  for (int i = 0; i < p->gpus->count; i++) {
+    p->placements[i].constants = NEW_ARRAY(a, void *, p->host.constants.count);
+    p->placements[i].kernels = NEW_ARRAY(a, loaded_kernel, p->kernels.count);
   }
-  arena_defer(owner, empty_all, p);
+  arena_defer(a, empty_all, p);
+  fail_if(place_program(p, executable->device));
 }

@@ -23,15 +23,14 @@ typedef struct loaded_program {
 typedef struct cuda_program {
   host_program host;
   const char *ptx;
-  size_t kernel_count;
-  gpu_kernel *kernels;
+  LIST(gpu_kernel) kernels;
   bool calls_gemm;
   gpus *gpus;
   loaded_program *placements;  // for each GPU
 } cuda_program;
 
-// Makes the placements, which `owner` empties when it is cleared.
-void prepare_placements(arena *owner, cuda_program *p, gpus *all);
+// Places a new executable's program on its own GPU. Others get it when they first run it.
+void place_new_program(hilo_executable *executable);
 
 // Loads a program's kernels and constants on a device, unless that has been done.
 hilo_status *place_program(const cuda_program *p, hilo_device *device);

@@ -46,7 +46,7 @@ static int32_t queued(runner *r, CUresult result, const char *what) {
 static int32_t launch(gpu_context *context, int64_t kernel, const void *parameters,
                       int64_t most_blocks) {
   runner *r = (runner *)context;
-  const gpu_kernel *k = &r->program->kernels[kernel];
+  const gpu_kernel *k = &r->program->kernels.at[kernel];
   const loaded_kernel *loaded = &r->loaded_program->kernels[kernel];
   unsigned blocks = (unsigned)min_i64(most_blocks, WAVES * loaded->resident_blocks);
   CUresult result;
@@ -68,9 +68,8 @@ static int32_t copy(gpu_context *context, void *to, const void *from, int64_t by
 // Kernels that were told to stop leave garbage, which must reach neither a branch nor a custom
 // call.
 static bool failed_or_stopped(runner *r, CUresult result) {
-  if (!failed(r, result, "run a program") && queue_was_stopped(r->queue)) {
-    r->failure = status_new(HILO_CANCELLED, "the run was cancelled");
-  }
+  if (!failed(r, result, "run a program") && queue_was_stopped(r->queue))
+    r->failure = status_cancelled();
   return r->failure;
 }
 
@@ -158,7 +157,7 @@ static int32_t custom_call(native_context *native, int64_t number, void *const *
                            void *const *results) {
   runner *r = (runner *)native;
   if (failed_or_stopped(r, CUDA_SUCCESS)) return 1;
-  call_site site = r->program->host.sites[number];
+  call_site site = r->run->executable->sites.at[number];
   if (site.on_device) site.call.cuda_stream = r->queue->stream;
   hilo_status *status = site.on_device
                             ? call_site_run(r->run, &site, operands, results)
@@ -200,7 +199,7 @@ static CUresult begin_step(runner *r, profile_step *step) {
 
 static void mark(native_context *native, int64_t step) {
   runner *r = (runner *)native;
-  if (!r->failure) failed(r, begin_step(r, &r->run->executable->steps[step]), "time a step");
+  if (!r->failure) failed(r, begin_step(r, &r->run->executable->steps.at[step]), "time a step");
 }
 
 // ---- Runs.
@@ -217,9 +216,7 @@ static void perform(runner *r) {
     return;
   int32_t outcome =
       r->program->host.code.entry(run->arguments, run->results, run->workspace, &r->context.native);
-  if (outcome == NATIVE_CANCELLED && !r->failure) {
-    r->failure = status_new(HILO_CANCELLED, "the run was cancelled");
-  }
+  if (outcome == NATIVE_CANCELLED && !r->failure) r->failure = status_cancelled();
   if (r->failure || (r->timer_count && failed(r, begin_step(r, NULL), "time a step"))) return;
   if (failed_or_stopped(r, r->driver->cuEventRecord(q->end, q->stream))) return;
   fence_publish(run->event, q->end);

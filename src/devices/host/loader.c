@@ -285,26 +285,23 @@ static void relocate(linker *k, const Elf64_Shdr *list) {
   }
 }
 
-static void close_file(void *descriptor) { close(*(int *)descriptor); }
+static void tell_perf(const char *name, const char *address, uint64_t size) {
+  char path[40];
+  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+  int map = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+  if (map < 0) return;
+  dprintf(map, "%" PRIxPTR " %" PRIx64 " %s\n", (uintptr_t)address, size, name);
+  close(map);
+}
 
-// Exports the functions, and tells `perf` of them if that is wanted and possible.
-static void list_functions(linker *k) {
-  int *map = NEW(k->arena, int);
-  *map = -1;
-  if (getenv("HILO_PERF_MAP")) {
-    char path[40];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-    *map = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (*map >= 0) arena_defer(k->arena, close_file, map);
-  }
+static void export_functions(linker *k) {
   for (const Elf64_Sym *s = k->symbols; s < k->symbols + k->symbol_count; s++) {
     if (ELF64_ST_TYPE(s->st_info) != STT_FUNC) continue;
     char *address = definition(k, s);
     if (!address || address >= (char *)k->image->code.memory + k->stubs) continue;
     const char *name = name_of(k, s);
     *table_slot(k->arena, &k->image->exports, name, strlen(name)) = address;
-    if (*map < 0) continue;
-    dprintf(*map, "%" PRIxPTR " %" PRIx64 " %s\n", (uintptr_t)address, s->st_size, name);
+    if (getenv("HILO_PERF_MAP")) tell_perf(name, address, s->st_size);
   }
 }
 
@@ -322,7 +319,7 @@ static void link_objects(arena *scratch, void *state) {
     offset += k.object_size;
   } while (offset < whole->size);
   size_t code_bytes = map_sections(whole, all);
-  for (int i = 0; i < all.count; i++) list_functions(&all.at[i]);
+  for (int i = 0; i < all.count; i++) export_functions(&all.at[i]);
   whole->code.entry = (native_entry *)exported(whole, NATIVE_ENTRY_SYMBOL);
   require(whole->code.entry, "it has no entry");
   for (linker *k = all.at; k < all.at + all.count; k++) {

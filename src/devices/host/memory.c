@@ -1,7 +1,6 @@
 #include "devices/host/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -32,18 +31,4 @@ void *host_allocate(hilo_device *device, size_t size) {
 void host_free(hilo_device *device, void *memory, size_t size) {
   (void)device;
   free((char *)memory - (size < LARGE ? 0 : (uintptr_t)memory % PAGE));
-}
-
-hilo_status *host_upload(hilo_device *device, hilo_shape shape, const void *data, size_t size,
-                         void **memory) {
-  (void)device, (void)shape;
-  if (size) memcpy(*memory, data, size);
-  return NULL;
-}
-
-hilo_status *host_download(hilo_device *device, hilo_shape shape, void *memory, void *data,
-                           size_t size) {
-  (void)device, (void)shape;
-  if (size) memcpy(data, memory, size);
-  return NULL;
 }

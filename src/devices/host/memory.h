@@ -11,9 +11,4 @@ uint64_t host_capacity(void);
 void *host_allocate(hilo_device *device, size_t size);
 void host_free(hilo_device *device, void *memory, size_t size);
 
-hilo_status *host_upload(hilo_device *device, hilo_shape shape, const void *data, size_t size,
-                         void **memory);
-hilo_status *host_download(hilo_device *device, hilo_shape shape, void *memory, void *data,
-                           size_t size);
-
 #endif

@@ -5,20 +5,17 @@
 
 #include "compile/target/code.h"
 #include "devices/host/loader.h"
-#include "runtime/custom_call.h"
 #include "runtime/executable.h"
 
 typedef struct host_program {
   const void *object;
   size_t object_size;
   loaded_code code;
-  size_t constant_count, site_count;
-  hilo_tensor **constants;
+  LIST(hilo_tensor *) constants;
   void **constant_data;
-  call_site *sites;
 } host_program;
 
-// Both fill `p`, which lives in the executable's arena, and the executable's steps.
+// Both fill `p`, which lives in the executable's arena, and the executable's sites and steps.
 void adopt_host_program(hilo_executable *executable, const compiled_code *code, host_program *p);
 void read_host_program(hilo_executable *executable, reader *in, host_program *p);
 

@@ -1,28 +1,25 @@
-#include "devices/pjrt/custom_call.h"
-
+// Custom calls inside a plugin. Each becomes a call of one handler of Hilo's, with the number of
+// its site as the only attribute. So the plugin's code holds no address, and can be serialized.
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "devices/pjrt/pjrt.h"
 
 // Names `run_calls` among the types that a context may hold. XLA counts its own from 1.
 static const int64_t kRunCallsType = 0x48494C4F;  // "HILO"
 
-typedef struct pending_call {
-  const device_run *run;
-  const call_site *site;
-  const XLA_FFI_CallFrame *frame;
-} pending_call;
-
-static void **addresses(arena *a, XLA_FFI_Buffer *const *buffers, int64_t count) {
-  void **data = NEW_ARRAY(a, void *, count);
-  for (int64_t i = 0; i < count; i++) data[i] = buffers[i]->data;
-  return data;
-}
-
-static void make_call(arena *scratch, void *state) {
-  const pending_call *c = state;
-  fail_if(call_site_run(c->run, c->site,
-                        addresses(scratch, c->frame->args.args, c->frame->args.size),
-                        addresses(scratch, c->frame->rets.rets, c->frame->rets.size)));
+static hilo_status *make_call(const device_run *run, const XLA_FFI_CallFrame *frame) {
+  int64_t site = *(int64_t *)((XLA_FFI_Scalar *)frame->attrs.attrs[0])->value;
+  assert(site >= 0 && site < run->executable->sites.count);
+  void **arrays = calloc((size_t)(frame->args.size + frame->rets.size + 1), sizeof *arrays);
+  if (!arrays) return status_out_of_memory();
+  void **results = arrays + frame->args.size;
+  for (int64_t i = 0; i < frame->args.size; i++) arrays[i] = frame->args.args[i]->data;
+  for (int64_t i = 0; i < frame->rets.size; i++) results[i] = frame->rets.rets[i]->data;
+  hilo_status *status = call_site_run(run, &run->executable->sites.at[site], arrays, results);
+  free(arrays);
+  return status;
 }
 
 static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
@@ -38,9 +35,7 @@ static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame) {
   XLA_FFI_Error *error = frame->api->XLA_FFI_InvokeContext_Get(&context);
   if (error) return error;
   run_calls *calls = context.data;
-  int64_t site = *(int64_t *)((XLA_FFI_Scalar *)frame->attrs.attrs[0])->value;
-  assert((size_t)site < calls->site_count);
-  hilo_status *status = attempt(make_call, &(pending_call){calls->run, &calls->sites[site], frame});
+  hilo_status *status = make_call(calls->run, frame);
   if (!status) return NULL;
   if (!atomic_compare_exchange_strong(&calls->failure, &(hilo_status *){NULL}, status)) {
     hilo_status_free(status);

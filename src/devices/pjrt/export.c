@@ -5,7 +5,6 @@
 // here.
 #include <string.h>
 
-#include "devices/pjrt/mend.h"
 #include "devices/pjrt/pjrt.h"
 #include "ir/custom_call.h"
 #include "ir/signature.h"
@@ -105,9 +104,8 @@ static bool export_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     draft.attrs = with_full_accuracy(b->arena, op->code, own_attrs(b->arena, op->attrs));
   }
   e->is_appending = true;
-  ir_value **results = ir_append(b, &draft);
+  replace_by(b, &draft, out_results);
   e->is_appending = false;
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
   return true;
 }
 
@@ -174,15 +172,9 @@ static const pass kPjrtPasses[] = {
     {0},
 };
 
-const char *export_program(hilo_executable *executable, pipeline *p) {
-  pjrt_program *program = executable->program;
-  exporter e = {executable->device, &executable->arena, .sites = &program->sites};
-  p->state = COPY_ARRAY(p->arena, exporter, &e, 1);
-  return print_pipeline(p, kPjrtPasses, NULL);
-}
-
-const char *pjrt_print(hilo_device *device, pipeline *p, const char *last) {
-  exporter e = {device, p->arena, .sites = NEW(p->arena, call_sites)};
+const char *export_program(arena *owner, call_sites *sites, const hilo_device *device, pipeline *p,
+                           const char *last) {
+  exporter e = {device, owner, .sites = sites};
   p->state = COPY_ARRAY(p->arena, exporter, &e, 1);
   return print_pipeline(p, kPjrtPasses, last);
 }

@@ -3,7 +3,7 @@
 // - it compares an index with its bounds in the index's own type, as if that were signed;
 // - it drops the whole of a scatter's window if any of it is out of bounds;
 // - a scatter with one array as two of its operands can give the same result twice.
-#include "devices/pjrt/mend.h"
+#include "devices/pjrt/pjrt.h"
 #include "evaluate/elements.h"
 #include "rewrite/formula.h"
 
@@ -13,8 +13,7 @@ static void append_with(ir_builder *b, const ir_op *op, ir_value *const *operand
   draft.operands = operands;
   draft.attrs = attrs;
   if (op->code == OP_SCATTER) draft.result_types = NULL;
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_by(b, &draft, out_results);
 }
 
 // Narrow and unsigned indices

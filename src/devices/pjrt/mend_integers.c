@@ -1,6 +1,6 @@
 // XLA's integer power reads only the lowest six bits of its exponent. And when it folds constants,
 // it miscounts the leading zeros of a negative number.
-#include "devices/pjrt/mend.h"
+#include "devices/pjrt/pjrt.h"
 #include "rewrite/formula.h"
 #include "rewrite/induction.h"
 

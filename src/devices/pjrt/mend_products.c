@@ -2,7 +2,7 @@
 // for NaN comes between them, and changes nothing else.
 #include <math.h>
 
-#include "devices/pjrt/mend.h"
+#include "devices/pjrt/pjrt.h"
 #include "transform/decompose/functions.h"
 #include "transform/products.h"
 
@@ -50,8 +50,8 @@ static void multiply_and_reduce(ir_builder *b, const ir_op *dot, ir_value **out_
 
 // The region of a plain or running product stays one op, so that XLA knows it as such.
 static bool is_combiner(const ir_op *multiply) {
-  const ir_block *block = multiply->results[0]->block;
-  return block->parent && combiner_of(block) == OP_MULTIPLY;
+  const ir_block *region = multiply->results[0]->block;
+  return region->parent && combiner_of(region) == OP_MULTIPLY;
 }
 
 replacement *choose_for_products(const ir_op *op) {

@@ -4,7 +4,7 @@
 //   reduce(%x init: %five) applies add   ->   add(%five, reduce(%x init: 0) applies add)
 #include <string.h>
 
-#include "devices/pjrt/mend.h"
+#include "devices/pjrt/pjrt.h"
 #include "evaluate/evaluate.h"
 #include "ir/emit.h"
 #include "rewrite/rewrite.h"

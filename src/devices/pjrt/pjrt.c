@@ -57,9 +57,8 @@ static hilo_status *download(hilo_device *device, hilo_shape shape, void *memory
   return plugin_await(p, copy->event);
 }
 
-static void fingerprint(const hilo_device *device, writer *out) {
-  write_string(out, family_of(device)->identity);
-  write_string(out, family_of(device)->build);
+static const char *print(hilo_device *device, pipeline *p, const char *last) {
+  return export_program(p->arena, NEW(p->arena, call_sites), device, p, last);
 }
 
 static const device_vtable kPjrt = {
@@ -69,10 +68,9 @@ static const device_vtable kPjrt = {
     .download = download,
     .run = pjrt_run,
     .compile = pjrt_compile,
-    .print = pjrt_print,
+    .print = print,
     .save = pjrt_save,
     .load = pjrt_load,
-    .fingerprint = fingerprint,
 };
 
 static int count_devices(const hilo_client *client, const char *prefix) {
@@ -143,7 +141,9 @@ static const char *host_features(arena *a) {
 #endif
 }
 
-static void identify(arena *a, pjrt_family *family, const char *path) {
+// Sets the family's identity. Returns the devices' fingerprint, which also tells builds and
+// settings apart.
+static const char *identify(arena *a, pjrt_family *family, const char *path) {
   PLUGIN_ARGS(name, Client_PlatformName, .client = family->client);
   fail_if(PLUGIN_CALL(family->plugin, Client_PlatformName, name));
   PLUGIN_ARGS(version, Client_PlatformVersion, .client = family->client);
@@ -157,8 +157,8 @@ static void identify(arena *a, pjrt_family *family, const char *path) {
   struct stat file = {0};
   stat(path, &file);
   const char *flags = getenv("XLA_FLAGS");
-  family->build = arena_printf(a, "%jd %jd %s", (intmax_t)file.st_size, (intmax_t)file.st_mtime,
-                               flags ? flags : "");
+  return arena_printf(a, "%s %jd %jd %s", family->identity, (intmax_t)file.st_size,
+                      (intmax_t)file.st_mtime, flags ? flags : "");
 }
 
 // `name` is pjrt:PLUGIN or pjrt:PLUGIN:N.
@@ -180,12 +180,13 @@ static void add_devices(arena *scratch, hilo_client *client, const char *name) {
   fail_if(PLUGIN_CALL(family->plugin, Client_AddressableDevices, list));
   if (!list->num_addressable_devices) fail(HILO_NOT_FOUND, "%s has no devices", file.path);
   family->devices = list->addressable_devices;
-  identify(a, family, file.path);
+  const char *fingerprint = identify(a, family, file.path);
   for (int i = 0; (size_t)i < list->num_addressable_devices && (!wanted || i < wanted); i++) {
     PJRT_Device *device = family->devices[i];
     device_add(client, &(hilo_device){&kPjrt, arena_printf(a, "%s%d", prefix, i),
                                       device_kind(a, family->plugin, device), family, i,
-                                      .capacity = device_capacity(family, device)});
+                                      device_capacity(family, device), .fingerprint = fingerprint,
+                                      strlen(fingerprint)});
   }
 }
 

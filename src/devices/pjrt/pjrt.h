@@ -2,7 +2,8 @@
 #ifndef HILO_DEVICES_PJRT_PJRT_H
 #define HILO_DEVICES_PJRT_PJRT_H
 
-#include "devices/pjrt/custom_call.h"
+#include "devices/pjrt/plugin.h"
+#include "rewrite/replace.h"
 #include "runtime/executable.h"
 
 // A client of a plugin, and the family of its devices. Their memory is a PJRT_Buffer.
@@ -12,27 +13,39 @@ typedef struct pjrt_family {
   PJRT_Device *const *devices;  // by ordinal
   bool is_on_host;
   const char *identity;  // code made under one identity is not loaded under another
-  const char *build;     // tells builds and settings apart, for the cache
 } pjrt_family;
 
 static inline const pjrt_family *family_of(const hilo_device *device) { return device->family; }
 
-typedef LIST(call_site) call_sites;
+// The text to hand to the plugin, or the product of the pass named `last`. The custom calls are
+// added to `sites`, which `owner` holds.
+const char *export_program(arena *owner, call_sites *sites, const hilo_device *device, pipeline *p,
+                           const char *last);
 
-typedef struct pjrt_program {
-  const plugin *plugin;
-  PJRT_LoadedExecutable *loaded;
-  PJRT_Executable *code;
-  call_sites sites;
-  pthread_mutex_t saving;
-  PJRT_Executable_Serialize_Args saved;  // made at the first need, under `saving`
-} pjrt_program;
-
-// The text to hand to the plugin. Adds the custom calls to the sites of the executable's program.
-const char *export_program(hilo_executable *executable, pipeline *p);
+// These rewrite the ops to which XLA would give another answer than Hilo does. Each looks at the
+// op's types and constants, and keeps it if the two cannot differ.
+replacement_choice choose_for_reductions;  // reduce and reduce_window
+replacement_choice choose_for_indexing;    // gather, scatter and dynamic slices
+replacement_choice choose_for_integers;    // power and count_leading_zeros
+replacement_choice choose_for_products;    // sums and differences of products
 
 // Writes out the ops that came after the plugin's version of StableHLO.
 hilo_module *expand_newer_ops(arena *owner, const hilo_module *module, const plugin *p);
+
+#define HANDLER_NAME "hilo_custom_call"  // see devices/pjrt/custom_call.c
+
+// Returns the extension that it went through; NULL if the plugin has none, or will not have it.
+const PJRT_FFI_Extension *register_custom_call_handler(const plugin *p);
+
+// What the handler knows of a run.
+typedef struct run_calls {
+  const device_run *run;
+  _Atomic(hilo_status *) failure;  // the first; the run takes it
+} run_calls;
+
+// A context that brings `calls` to the handler. The caller destroys it, even after a failure.
+hilo_status *create_call_context(const plugin *p, run_calls *calls,
+                                 PJRT_ExecuteContext **out_context);
 
 bool makes_custom_calls(const hilo_device *device);
 
@@ -42,11 +55,8 @@ void require_custom_calls(const hilo_device *device, const call_site *site,
 
 // Entries of the device table.
 void pjrt_compile(hilo_executable *executable, pipeline *passes);
-const char *pjrt_print(hilo_device *device, pipeline *p, const char *last);
-void pjrt_save(arena *scratch, const hilo_executable *executable, writer *out);
+void pjrt_save(const hilo_executable *executable, writer *out);
 void pjrt_load(arena *scratch, hilo_executable *executable, reader *in);
 hilo_status *pjrt_run(const device_run *run);
-
-extern const device_driver kPjrtDriver;
 
 #endif

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "devices/pjrt/custom_call.h"
+#include "devices/pjrt/pjrt.h"
 
 enum { OLDEST_MINOR_VERSION = 54 };
 

@@ -17,6 +17,12 @@ static const char kOptions[] = COMPILE_OPTIONS;
 static const char kHostOptions[] =
     COMPILE_OPTIONS "\x3A\x21\x0A\x1Bxla_cpu_enable_fast_min_max\x12\x02\x10\x00";
 
+typedef struct pjrt_program {
+  const plugin *plugin;
+  PJRT_LoadedExecutable *loaded;
+  PJRT_Executable *code;
+} pjrt_program;
+
 bool makes_custom_calls(const hilo_device *device) {
   return family_of(device)->is_on_host && family_of(device)->plugin->ffi;
 }
@@ -33,16 +39,13 @@ void require_custom_calls(const hilo_device *device, const call_site *site,
 
 static void destroy_program(void *program) {
   pjrt_program *p = program;
-  if (p->saved.serialized_executable_deleter) {
-    p->saved.serialized_executable_deleter(p->saved.serialized_executable);
-  }
   if (p->code) PLUGIN_DESTROY(p->plugin, Executable, .executable = p->code);
   if (p->loaded) PLUGIN_DESTROY(p->plugin, LoadedExecutable, .executable = p->loaded);
 }
 
 static pjrt_program *begin_program(hilo_executable *executable) {
   pjrt_program *p = executable->program = NEW(&executable->arena, pjrt_program);
-  *p = (pjrt_program){family_of(executable->device)->plugin, .saving = PTHREAD_MUTEX_INITIALIZER};
+  p->plugin = family_of(executable->device)->plugin;
   arena_defer(&executable->arena, destroy_program, p);
   return p;
 }
@@ -50,7 +53,6 @@ static pjrt_program *begin_program(hilo_executable *executable) {
 static void finish_program(hilo_executable *executable, PJRT_LoadedExecutable *loaded) {
   pjrt_program *p = executable->program;
   p->loaded = loaded;
-  executable->has_custom_calls = p->sites.count > 0;
   PLUGIN_ARGS(get, LoadedExecutable_GetExecutable, .loaded_executable = loaded);
   fail_if(PLUGIN_CALL(p->plugin, LoadedExecutable_GetExecutable, get));
   p->code = get->executable;
@@ -72,7 +74,8 @@ static void finish_program(hilo_executable *executable, PJRT_LoadedExecutable *l
 void pjrt_compile(hilo_executable *executable, pipeline *passes) {
   const char *name = passes->entry;
   pjrt_program *p = begin_program(executable);
-  const char *source = export_program(executable, passes);
+  const char *source =
+      export_program(&executable->arena, &executable->sites, executable->device, passes, NULL);
   PJRT_Program *program =
       PLUGIN_STRUCT(Program, .code = (char *)source, .code_size = strlen(source), .format = "mlir",
                     .format_size = strlen("mlir"));
@@ -86,29 +89,18 @@ void pjrt_compile(hilo_executable *executable, pipeline *passes) {
   finish_program(executable, compile->executable);
 }
 
-// The bytes are kept, since a plugin need not give the same ones twice.
-static hilo_status *serialize_once(pjrt_program *p) {
-  PLUGIN_ARGS(serialize, Executable_Serialize, .executable = p->code);
-  hilo_status *status = NULL;
-  pthread_mutex_lock(&p->saving);
-  if (!p->saved.executable) {
-    status = PLUGIN_CALL(p->plugin, Executable_Serialize, serialize);
-    if (!status) p->saved = *serialize;
-  }
-  pthread_mutex_unlock(&p->saving);
-  return status_prefix(status, "cannot serialize the executable");
-}
-
-void pjrt_save(arena *scratch, const hilo_executable *executable, writer *out) {
-  (void)scratch;
-  pjrt_program *p = executable->program;
-  fail_if(serialize_once(p));
+void pjrt_save(const hilo_executable *executable, writer *out) {
+  const pjrt_program *p = executable->program;
+  PLUGIN_ARGS(saved, Executable_Serialize, .executable = p->code);
+  fail_if(status_prefix(PLUGIN_CALL(p->plugin, Executable_Serialize, saved),
+                        "cannot serialize the executable"));
+  if (saved->serialized_executable_deleter)
+    arena_defer(out->owner, saved->serialized_executable_deleter, saved->serialized_executable);
   write_string(out, family_of(executable->device)->identity);
-  write_number(out, (uint64_t)p->sites.count);
-  for (int i = 0; i < p->sites.count; i++) write_call_site(out, &p->sites.at[i]);
-  const void *code = p->saved.serialized_bytes;
-  write_blob(out, code, p->saved.serialized_bytes_size);
-  write_number(out, crc32_z(0, code, p->saved.serialized_bytes_size));
+  write_call_sites(out, executable->sites);
+  write_blob(out, saved->serialized_bytes, saved->serialized_bytes_size);
+  write_number(out,
+               crc32_z(0, (const void *)saved->serialized_bytes, saved->serialized_bytes_size));
 }
 
 void pjrt_load(arena *scratch, hilo_executable *executable, reader *in) {
@@ -120,11 +112,8 @@ void pjrt_load(arena *scratch, hilo_executable *executable, reader *in) {
     fail(HILO_UNSUPPORTED, "the executable is for %s, and %s is %s; compile it again", identity,
          device->name, family->identity);
   }
-  for (size_t left = read_count(in); left; left--) {
-    call_site site = read_call_site(&executable->arena, device, in);
-    require_custom_calls(device, &site, NULL);
-    PUSH(&executable->arena, p->sites, site);
-  }
+  executable->sites = read_call_sites(&executable->arena, device, in);
+  if (executable->sites.count) require_custom_calls(device, executable->sites.at, NULL);
   // XLA's reader, unlike Hilo's, aborts on some damage, so it gets only the bytes that it wrote.
   size_t size = 0;
   const void *code = read_blob(in, &size);
@@ -181,9 +170,10 @@ static void run_program(arena *scratch, void *state) {
   PJRT_ExecuteOptions *options =
       PLUGIN_STRUCT(ExecuteOptions, .non_donatable_input_indices = kept.at,
                     .num_non_donatable_input_indices = (size_t)kept.count);
-  run_calls calls = {.run = run, .sites = p->sites.at, .site_count = (size_t)p->sites.count};
-  hilo_status *status =
-      calls.site_count ? create_call_context(p->plugin, &calls, &options->context) : NULL;
+  run_calls calls = {.run = run};
+  hilo_status *status = run->executable->sites.count
+                            ? create_call_context(p->plugin, &calls, &options->context)
+                            : NULL;
   if (!status) status = execute(run, options);
   if (options->context) PLUGIN_DESTROY(p->plugin, ExecuteContext, .context = options->context);
   if (calls.failure) {

@@ -1,11 +1,9 @@
-#include "devices/reference/reference.h"
-
+// The `reference` device: the evaluator, behind the device table.
 #include <stdlib.h>
 #include <string.h>
 
 #include "devices/host/memory.h"
 #include "evaluate/evaluate.h"
-#include "runtime/custom_call.h"
 #include "runtime/executable.h"
 #include "transform/collectives/collectives.h"
 #include "transform/legalize/legalize.h"
@@ -25,9 +23,8 @@ static void bind_sites(arena *scratch, table *seen, hilo_executable *executable,
   FOR_EACH_OP (op, body) {
     if (op_calls_out(op)) {
       call_site site = call_site_of(a, executable->device, op);
-      call_site *kept = COPY_ARRAY(a, call_site, &site, 1);
-      *table_slot(a, &p->sites, &op, sizeof op) = kept;
-      executable->has_custom_calls = true;
+      PUSH(a, executable->sites, site);
+      *table_slot(a, &p->sites, &op, sizeof op) = COPY_ARRAY(a, call_site, &site, 1);
     }
     for (int i = 0; i < op->region_count; i++)
       bind_sites(scratch, seen, executable, op->regions[i]);
@@ -67,9 +64,9 @@ static const char *print(hilo_device *device, pipeline *p, const char *last) {
   return print_pipeline(p, kReferencePasses, last);
 }
 
-static void save(arena *scratch, const hilo_executable *executable, writer *out) {
+static void save(const hilo_executable *executable, writer *out) {
   const reference_program *p = executable->program;
-  write_string(out, module_text(scratch, p->resolved));
+  write_string(out, module_text(out->owner, p->resolved));
 }
 
 static bool fits(const ir_type *type, hilo_shape shape) {
@@ -87,7 +84,7 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   hilo_module *module = NULL;
   fail_if(hilo_module_parse(NULL, source, strlen(source), &module));
   arena_adopt_module(scratch, module);
-  const ir_function *entry = module_entry(module, hilo_signature_name(executable->signature));
+  const ir_function *entry = module_entry(module, executable->name);
   const ir_block *body = entry->body;
   bool same = (size_t)body->argument_count == input_count(executable) &&
               (size_t)body->result_count == executable->result_count;
@@ -101,30 +98,18 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   compile(executable, &(pipeline){scratch, module, entry->name, .done = "key"});
 }
 
-typedef struct evaluator_call {
-  const device_run *run;
-  const call_site *site;
-  hilo_tensor *const *operands, *const *results;
-} evaluator_call;
-
-static void **data_of(arena *a, hilo_tensor *const *tensors, size_t count) {
-  void **data = NEW_ARRAY(a, void *, count);
-  for (size_t i = 0; i < count; i++) data[i] = tensors[i]->data;
-  return data;
-}
-
-static void make_call(arena *scratch, void *state) {
-  const evaluator_call *c = state;
-  fail_if(call_site_run(c->run, c->site, data_of(scratch, c->operands, c->site->call.operand_count),
-                        data_of(scratch, c->results, c->site->call.result_count)));
-}
-
 static hilo_status *custom_call(void *own_run, const ir_op *op, hilo_tensor *const *operands,
                                 hilo_tensor *const *results) {
   const device_run *r = own_run;
-  const call_site *site =
-      table_find(&((reference_program *)r->executable->program)->sites, &op, sizeof op);
-  return attempt(make_call, &(evaluator_call){r, site, operands, results});
+  const reference_program *p = r->executable->program;
+  void **arrays = calloc((size_t)op->operand_count + op->result_count + 1, sizeof *arrays);
+  if (!arrays) return status_out_of_memory();
+  for (int i = 0; i < op->operand_count; i++) arrays[i] = operands[i]->data;
+  for (int i = 0; i < op->result_count; i++) arrays[op->operand_count + i] = results[i]->data;
+  hilo_status *status =
+      call_site_run(r, table_find(&p->sites, &op, sizeof op), arrays, arrays + op->operand_count);
+  free(arrays);
+  return status;
 }
 
 static void evaluate(arena *scratch, void *state) {
@@ -153,8 +138,6 @@ static const device_vtable kReference = {
     .host_memory = true,
     .allocate = host_allocate,
     .free = host_free,
-    .upload = host_upload,
-    .download = host_download,
     .run = run,
     .compile = compile,
     .print = print,

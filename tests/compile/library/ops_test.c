@@ -40,7 +40,8 @@ static void run_on_pool(native_context *context, parallel_function *function, vo
 static hilo_tensor **run_code(arena *a, const ir_block *body, const compiled_code *code,
                               hilo_tensor *const *arguments, int threads) {
   size_t scratch_bytes = (size_t)code->scratch_bytes;
-  threaded_context c = {*native_serial_context(a, 0), pool_create(threads), scratch_bytes};
+  arena *of_pool = arena_child(a);
+  threaded_context c = {*native_serial_context(a, 0), arena_pool(of_pool, threads), scratch_bytes};
   if (threads > 1) c.base.parallel_for = run_on_pool;
   c.base.scratch = junk_memory(a, scratch_bytes * (size_t)threads);
   void **constants = NEW_ARRAY(a, void *, code->constants.count);
@@ -56,7 +57,7 @@ static hilo_tensor **run_code(arena *a, const ir_block *body, const compiled_cod
   }
   char *workspace = junk_memory(a, (size_t)code->workspace_bytes);
   int32_t outcome = native_load(a, code->data, code->size)(inputs, outputs, workspace, &c.base);
-  pool_destroy(c.pool);
+  arena_clear(of_pool);
   assert_int_equal(outcome, NATIVE_DONE);
   require_guard(workspace, (size_t)code->workspace_bytes);
   require_guard(c.base.scratch, scratch_bytes * (size_t)threads);
