@@ -9,13 +9,6 @@
 // Never closed. Threads that race to open it get the same handle.
 static _Atomic(void *) library;
 
-// OpenBLAS's own threads would fight Hilo's, and its results depend on their number. But that
-// number is the whole process's, so it is left alone if the host or the user has a say in it.
-static void keep_to_one_thread(void *opened, bool is_the_hosts) {
-  void (*set_threads)(int) = (void (*)(int))dlsym(opened, "openblas_set_num_threads");
-  if (set_threads && !is_the_hosts && !getenv("OPENBLAS_NUM_THREADS")) set_threads(1);
-}
-
 static hilo_status *open_library(void) {
   static atomic_bool loaded_by_hilo;
   void *earlier = dlopen("libopenblas.so.0", RTLD_LAZY | RTLD_NOLOAD);
@@ -33,7 +26,10 @@ static hilo_status *open_library(void) {
                       "set HILO_LAPACK to the path of liblapack.so.3",
                       dlerror());
   }
-  keep_to_one_thread(opened, !loaded_by_hilo);
+  // OpenBLAS's own threads would fight Hilo's, and its results depend on their number. But that
+  // number is the whole process's, so it is left alone if the host or the user has a say in it.
+  void (*set_threads)(int) = (void (*)(int))dlsym(opened, "openblas_set_num_threads");
+  if (set_threads && loaded_by_hilo && !getenv("OPENBLAS_NUM_THREADS")) set_threads(1);
   library = opened;
   return NULL;
 }

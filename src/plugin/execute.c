@@ -107,7 +107,7 @@ typedef struct launch {
   bool *donate;     // the same for each replica
 } launch;
 
-static hilo_status *check_request(const launch *l) {
+static hilo_status *check_launch(const launch *l) {
   const PJRT_Executable *e = l->executable;
   size_t wanted = l->args->execute_device ? 1 : (size_t)e->placement.devices.count;
   if (e->is_deleted) return status_new(HILO_INVALID, "the executable was deleted");
@@ -338,7 +338,7 @@ SERVE(LoadedExecutable_Execute) {
   PJRT_Executable *e = executable_of(args->executable);
   launch l = {args, e,
               .devices = args->execute_device ? &args->execute_device : e->placement.devices.at};
-  hilo_status *status = check_request(&l);
+  hilo_status *status = check_launch(&l);
   if (status) return as_error(status);
   void *arrays = allocate_arrays(&l);
   if (!arrays) return as_error(status_out_of_memory());

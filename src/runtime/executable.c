@@ -196,13 +196,13 @@ hilo_status *hilo_executable_alias_size(const hilo_executable *executable, const
                                         size_t *out_size) {
   *out_size = 0;
   REQUIRE_ARGUMENT(executable);
-  if (!donate || !executable->alias_count) return NULL;
+  if (!donate || !executable->aliases.count) return NULL;
   bool *is_paired = client_allocate(executable->device->client,
                                     executable->argument_count + executable->result_count);
   if (!is_paired) return status_out_of_memory();
-  for (size_t i = 0; i < executable->alias_count; i++) {
-    size_t argument = (size_t)executable->aliases[i].argument,
-           result = executable->argument_count + (size_t)executable->aliases[i].result;
+  for (int i = 0; i < executable->aliases.count; i++) {
+    size_t argument = (size_t)executable->aliases.at[i].argument,
+           result = executable->argument_count + (size_t)executable->aliases.at[i].result;
     if (!donate[argument] || is_paired[argument] || is_paired[result]) continue;
     is_paired[argument] = is_paired[result] = true;
     *out_size += executable->ports[argument].size;

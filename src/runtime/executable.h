@@ -34,8 +34,7 @@ struct hilo_executable {
   // Set by the device.
   void *program;
   size_t workspace_size;
-  const alias *aliases;  // the best first; only a device that has `allocate` may list any
-  size_t alias_count;
+  LIST(alias) aliases;  // the best first; only a device that has `allocate` may list any
   call_sites sites;
   LIST(profile_step) steps;
 };

@@ -90,8 +90,8 @@ static hilo_status *perform_run(hilo_event *event) {
              event->consumable,
              j->executable->sites.count > 0,
              &event->is_on_device,
-             j->executable->aliases,
-             j->executable->alias_count};
+             j->executable->aliases.at,
+             (size_t)j->executable->aliases.count};
   hilo_status *status = memory_lease(&l, run_leased, event);
   if (j->release_state) member_note_outcome(j->release_state, status);
   return status;

@@ -68,9 +68,8 @@ void write_signature(writer *out, const hilo_signature *signature) {
   size_t result_count = hilo_signature_result_count(signature);
   write_string(out, hilo_signature_name(signature));
   write_number(out, argument_count);
-  for (size_t i = 0; i < argument_count; i++) {
+  for (size_t i = 0; i < argument_count; i++)
     write_parameter(out, hilo_signature_argument(signature, i));
-  }
   write_number(out, result_count);
   for (size_t i = 0; i < result_count; i++)
     write_parameter(out, hilo_signature_result(signature, i));
@@ -103,25 +102,21 @@ static hilo_signature *read_signature(arena *owner, reader *in) {
 }
 
 static void write_aliases(writer *out, const hilo_executable *executable) {
-  write_number(out, executable->alias_count);
-  for (size_t i = 0; i < executable->alias_count; i++) {
-    write_number(out, (uint64_t)executable->aliases[i].argument);
-    write_number(out, (uint64_t)executable->aliases[i].result);
+  write_number(out, (uint64_t)executable->aliases.count);
+  for (int i = 0; i < executable->aliases.count; i++) {
+    write_number(out, (uint64_t)executable->aliases.at[i].argument);
+    write_number(out, (uint64_t)executable->aliases.at[i].result);
   }
 }
 
 static void read_aliases(reader *in, hilo_executable *e) {
-  size_t count = read_count(in);
-  alias *aliases = NEW_ARRAY(&e->arena, alias, count);
-  for (size_t i = 0; i < count; i++) {
+  for (size_t left = read_count(in); left; left--) {
     uint64_t argument = read_number(in), result = read_number(in);
     if (argument >= e->argument_count || result >= e->result_count ||
         e->ports[argument].size != e->ports[e->argument_count + result].size)
       fail_damaged();
-    aliases[i] = (alias){(int)argument, (int)result};
+    PUSH(&e->arena, e->aliases, (alias){(int)argument, (int)result});
   }
-  e->aliases = aliases;
-  e->alias_count = count;
 }
 
 static void require_serialization(const hilo_device *device) {

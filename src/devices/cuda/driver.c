@@ -1,60 +1,46 @@
 #include "devices/cuda/driver.h"
 
 #include <dlfcn.h>
-#include <string.h>
 
 #include "compile/target/gpu_abi.h"
 
 enum { VERSION_13 = 13000 };
 
-typedef struct symbol {
-  const char *name;
-  size_t offset;
-} symbol;
+// Sets a member of `out` from `library`, and notes in `missing` a function that is not there.
+#define BIND(name, suffix, ...)                                     \
+  out->name = (__typeof__(out->name))dlsym(library, #name #suffix); \
+  if (!out->name) missing = #name #suffix;
 
-#define DRIVER_SYMBOL(name, suffix, ...) {#name #suffix, offsetof(cuda_driver, name)},
-#define BLAS_SYMBOL(name, suffix, ...) {#name #suffix, offsetof(cuda_blas, name)},
-static const symbol kDriverSymbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
-static const symbol kBlasSymbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
-
-// Fills in what the library has. Returns the name of something that it lacks, or NULL.
-static const char *bind_symbols(void *library, const symbol *symbols, int count, void *functions) {
-  const char *missing = NULL;
-  for (int i = 0; i < count; i++) {
-    void *function = dlsym(library, symbols[i].name);
-    memcpy((char *)functions + symbols[i].offset, (const void *)&function, sizeof function);
-    if (!function) missing = symbols[i].name;
-  }
-  return missing;
-}
-
-void load_driver(cuda_driver *out_driver) {
-  cuda_driver *d = out_driver;
+void load_driver(cuda_driver *out) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) fail(HILO_NOT_FOUND, "cuda needs NVIDIA's driver, which is absent (%s)", dlerror());
-  const char *missing = bind_symbols(library, kDriverSymbols, COUNT_OF(kDriverSymbols), d);
-  if (d->cuDriverGetVersion && !d->cuDriverGetVersion(&d->version) &&
-      d->version < GPU_OLDEST_DRIVER) {
+  const char *missing = NULL;
+  DRIVER_FUNCTIONS(BIND)
+  if (out->cuDriverGetVersion && !out->cuDriverGetVersion(&out->version) &&
+      out->version < GPU_OLDEST_DRIVER) {
     fail(HILO_UNSUPPORTED, "NVIDIA's driver is for CUDA %d.%d; update it to one for %d.%d or later",
-         d->version / 1000, d->version % 1000 / 10, GPU_OLDEST_DRIVER / 1000,
+         out->version / 1000, out->version % 1000 / 10, GPU_OLDEST_DRIVER / 1000,
          GPU_OLDEST_DRIVER % 1000 / 10);
   }
   if (missing) fail(HILO_UNSUPPORTED, "NVIDIA's driver lacks %s; update it", missing);
-  CUresult result = d->cuInit(0);
+  CUresult result = out->cuInit(0);
   if (result == CUDA_ERROR_STUB_LIBRARY) {
     fail(HILO_NOT_FOUND, "cuda needs NVIDIA's driver, but libcuda.so.1 is the toolkit's stub");
   }
   if (result == CUDA_ERROR_NO_DEVICE) {
     fail(HILO_NOT_FOUND, "NVIDIA's driver finds no GPU; see nvidia-smi and CUDA_VISIBLE_DEVICES");
   }
-  fail_if(driver_status(d, result, "NVIDIA's driver", "start"));
+  fail_if(driver_status(out, result, "NVIDIA's driver", "start"));
 }
 
-bool load_blas(const cuda_driver *driver, cuda_blas *out_blas) {
+bool load_blas(const cuda_driver *driver, cuda_blas *out) {
   void *library =
       driver->version >= VERSION_13 ? dlopen("libcublas.so.13", RTLD_NOW | RTLD_LOCAL) : NULL;
   if (!library) library = dlopen("libcublas.so.12", RTLD_NOW | RTLD_LOCAL);
-  return library && !bind_symbols(library, kBlasSymbols, COUNT_OF(kBlasSymbols), out_blas);
+  if (!library) return false;
+  const char *missing = NULL;
+  BLAS_FUNCTIONS(BIND)
+  return !missing;
 }
 
 // Any later call in the context gives the same error.

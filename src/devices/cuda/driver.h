@@ -22,10 +22,10 @@ typedef struct cuda_blas {
 } cuda_blas;
 
 // Loads and initializes the driver. Fails with HILO_NOT_FOUND if there is none, or no GPU.
-void load_driver(cuda_driver *out_driver);
+void load_driver(cuda_driver *out);
 
 // False if no cuBLAS that suits the driver is installed.
-bool load_blas(const cuda_driver *driver, cuda_blas *out_blas);
+bool load_blas(const cuda_driver *driver, cuda_blas *out);
 
 // NULL for success; else that `who` failed to do `what`, and the driver's reason.
 hilo_status *driver_status(const cuda_driver *driver, CUresult result, const char *who,

@@ -71,15 +71,11 @@ static CUresult create_stream_and_events(queue *q) {
 }
 
 static CUresult new_queue(gpu *g, queue **out_queue) {
-  queue *q = calloc(1, sizeof *q);
+  queue *q = *out_queue = calloc(1, sizeof *q);
   if (!q) return CUDA_ERROR_OUT_OF_MEMORY;
   q->gpu = g;
   CUresult result = create_stream_and_events(q);
-  if (result) {
-    destroy_queue(q);
-  } else {
-    *out_queue = q;
-  }
+  if (result) destroy_queue(q);
   return result;
 }
 

@@ -26,8 +26,7 @@ void adopt_host_program(hilo_executable *executable, const compiled_code *code, 
     PUSH(a, p->constants, arena_adopt_tensor(a, hilo_tensor_retain(code->constants.at[i])));
   for (int i = 0; i < code->custom_calls.count; i++)
     PUSH(a, executable->sites, call_site_of(a, executable->device, code->custom_calls.at[i]));
-  executable->alias_count = (size_t)code->aliases.count;
-  executable->aliases = COPY_ARRAY(a, alias, code->aliases.at, executable->alias_count);
+  for (int i = 0; i < code->aliases.count; i++) PUSH(a, executable->aliases, code->aliases.at[i]);
   for (int i = 0; i < code->steps.count; i++)
     PUSH(a, executable->steps, (profile_step){.label = arena_printf(a, "%s", code->steps.at[i])});
   finish(executable, p, code->data, code->size);
