@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,10 +21,11 @@ static void *new_host_copy(const hilo_buffer *buffer) {
 
 static hilo_status *download(const hilo_buffer *buffer, void *data) {
   hilo_device *device = buffer->device;
-  void *memory = buffer->residence.block->memory;
+  const block *b = buffer->residence.block;
+  assert(b && (b->memory || !device->vtable->host_memory));
   if (!device->vtable->host_memory)
-    return device->vtable->download(device, buffer->shape, memory, data, buffer->size);
-  if (buffer->size) memcpy(data, memory, buffer->size);
+    return device->vtable->download(device, buffer->shape, b->memory, data, buffer->size);
+  if (buffer->size) memcpy(data, b->memory, buffer->size);
   return NULL;
 }
 
