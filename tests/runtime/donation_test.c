@@ -113,11 +113,6 @@ static hilo_module *program_of(arena *a, const form *f, const char *dtype) {
       dtype);
 }
 
-static bool has_aliases(const fixture *f) {
-  const char *name = hilo_device_name(f->device);
-  return !strncmp(name, "cpu", strlen("cpu")) || !strncmp(name, "cuda", strlen("cuda"));
-}
-
 // NULL where a map would be a copy.
 static const void *address_of(const fixture *f, hilo_buffer *buffer) {
   const void *data = NULL;
@@ -406,7 +401,7 @@ DEVICE_TEST(replicas_donate_together_or_not_at_all, 0) {
     REQUIRE_OK(hilo_event_await(done[r], HILO_FOREVER));
     hilo_event_release(done[r]);
     assert_true(holds_ramp(y[r], r ? 8 : 1, 1));
-    assert_ptr_equal(address_of(f, y[r]), before[r]);
+    if (has_aliases(f)) assert_ptr_equal(address_of(f, y[r]), before[r]);
     REQUIRE_ERROR(hilo_buffer_await(x[r], HILO_FOREVER), "donated");
   }
   RELEASE_ALL(hilo_buffer, x[0], x[1], y[0], y[1]);

@@ -127,7 +127,7 @@ static size_t find_aliases(bytes b) {
 
 DEVICE_TEST(version_2_has_no_aliases_and_still_runs, SERIALIZATION | HOST_MEMORY) {
   enum { LENGTH = 100, LIST_SIZE = 6 * sizeof(uint64_t) };  // with all else that format 2 lacks
-  if (!strcmp(hilo_device_name(f->device), "reference")) skip();
+  if (!has_aliases(f)) skip();
   bytes b = serialize(compile_text(f->device, increment_program(LENGTH)));
   size_t list = find_aliases(b), reused = 1;
   hilo_executable *e = NULL;

@@ -12,7 +12,7 @@
 
 enum { EVERYTHING = 2 * OVERLAPPING_RUNS - 1 };
 
-// The devices that cannot do everything. Any other runs every test.
+// The devices that cannot do everything, with what they can do. Any other runs every test.
 static const struct {
   const char *name;
   unsigned abilities;
@@ -127,6 +127,11 @@ hilo_status *open_test_device(hilo_client *client, hilo_device **out_device) {
   hilo_status *status = hilo_device_open(client, current, out_device);
   if (is_own_plugin) unsetenv("HILO_CPU_DEVICES");
   return status;
+}
+
+bool has_aliases(const fixture *f) {
+  const char *name = hilo_device_name(f->device);
+  return !strncmp(name, "cpu", strlen("cpu")) || !strncmp(name, "cuda", strlen("cuda"));
 }
 
 int open_fixture(void **state) {

@@ -44,6 +44,9 @@ typedef struct fixture {
 
 #define ON_DEVICE(name) cmocka_unit_test_setup_teardown(name, open_fixture, close_fixture)
 
+// Whether the device's compiler lets results take the memory of donated arguments.
+bool has_aliases(const fixture *f);
+
 int open_fixture(void **state);
 int close_fixture(void **state);
 

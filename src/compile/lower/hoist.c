@@ -10,6 +10,9 @@
 //       %x = dynamic_slice %xs, %i              %e = dynamic_slice %all, %i
 //       %e = exponential %x                     %next = multiply %h, %e
 //       %next = multiply %h, %e
+//
+// The number of trips must be known at compile time. Work that costs less than storing and loading
+// its result, such as a negation, stays in the loop.
 #include "base/integers.h"
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"

@@ -8,6 +8,9 @@
 //     %w = reduce(convert(%x) init: convert(%0)) applies add : ... -> tensor<f32>
 //     %s = convert %w : tensor<bf16>
 //
+// The same holds for reduce_window, as in a cumsum, and for scatters that add or multiply. Matrix
+// products are widened by `normalize`.
+//
 // A reduction whose results have nothing to do with each other, such as a sum and a maximum, first
 // becomes one reduction for each; so do the two parts of a complex sum. The compiler knows such
 // plain reductions best, and fusion joins their loops again.
