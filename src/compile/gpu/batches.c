@@ -1,4 +1,14 @@
-#include "compile/gpu/batches.h"
+// Batched calls as one GPU kernel, with a thread or a block for each element, and the element's
+// loops and branches inside. Otherwise the elements would run in lockstep, with a launch for each
+// op on each trip of a loop.
+//
+//   before   stablehlo.composite "hilo.vmap" %x {function = @f, size = 4096, decomposition = ...}
+//   after    "hilo.vmap"(%x) {function = @f, size = 4096, level = "thread"}
+//
+// Later passes leave that op alone, where they would inline the composite. The element function is
+// compiled apart from the rest. Every result of the op is batched, since each element writes its
+// own.
+#include "compile/gpu/compiler.h"
 
 #include <string.h>
 
@@ -7,13 +17,6 @@
 #include "rewrite/rewrite.h"
 
 // ---- Finding them.
-
-typedef struct keeper {
-  arena *arena;
-  const hilo_module *module;
-  int64_t block_work;
-  element_plans *elements;
-} keeper;
 
 // Whether each value is like the element's own, or is a batch of those.
 static bool are_alike(ir_value *const *values, ir_value *const *own, int count, int64_t size) {
@@ -36,9 +39,9 @@ group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work) 
   return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * block_work ? ONE_BLOCK : WHOLE_GRID;
 }
 
-const plan *find_element(const element_plans *elements, const char *name) {
-  for (int i = 0; i < elements->count; i++) {
-    if (!strcmp(elements->at[i]->function->name, name)) return elements->at[i];
+const plan *find_element(const gpu_compiler *c, const char *name) {
+  for (int i = 0; i < c->elements.count; i++) {
+    if (!strcmp(c->elements.at[i]->function->name, name)) return c->elements.at[i];
   }
   return NULL;
 }
@@ -61,18 +64,19 @@ ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_
 
 static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!is_composite_named(op, BATCHED_CALL)) return false;
-  const keeper *k = b->state;
-  batched_call call = batched_call_of(k->module, op);
+  const pipeline *p = b->state;
+  gpu_compiler *c = p->state;
+  batched_call call = batched_call_of(p->module, op);
   if (!call.size ||
       !are_alike(op->operands, call.element->body->arguments, op->operand_count, call.size) ||
       !are_alike(op->results, call.element->body->results, op->result_count, call.size)) {
     return false;
   }
-  const plan *known = find_element(k->elements, call.element->name);
-  const plan *element = known ? known : plan_element(k->arena, k->module, call.element->name);
-  group_level level = choose_level(call.size, block_parallelism(element->body), k->block_work);
+  const plan *known = find_element(c, call.element->name);
+  const plan *element = known ? known : plan_element(p->arena, p->module, call.element->name);
+  group_level level = choose_level(call.size, block_parallelism(element->body), c->block_work);
   if (level == WHOLE_GRID) return false;
-  if (!known) PUSH(k->arena, *k->elements, element);
+  if (!known) PUSH(p->arena, c->elements, element);
 
   ir_value **results = append_batch(b, element, call.size, level, op->operands);
   for (int i = 0; i < op->result_count; i++) {
@@ -84,11 +88,7 @@ static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
   return true;
 }
 
-const hilo_module *keep_batches(arena *owner, const hilo_module *module, int64_t block_work,
-                                element_plans *out_elements) {
-  return rewrite_module(owner, module, keep_batch,
-                        &(keeper){owner, module, block_work, out_elements});
-}
+void keep_batches(pipeline *p) { p->module = rewrite_module(p->arena, p->module, keep_batch, p); }
 
 // ---- Running them.
 
@@ -107,11 +107,11 @@ static lir_node **first_addresses(emitter *host, const plan *p, const ir_op *cal
   return addresses;
 }
 
-void emit_batch(thread_group *host, const element_plans *elements, const ir_op *call) {
+void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call) {
   // The hardware interleaves the threads' local memory, but reserves it for all that it could run.
   enum { MOST_LOCAL_BYTES = 4096, MOST_THREADS = 1 << 16, MOST_BLOCKS = 1 << 10 };
   lir *l = host->e.lir;
-  const plan *p = find_element(elements, attrs_string(call->attrs, "function", ""));
+  const plan *p = find_element(c, attrs_string(call->attrs, "function", ""));
   int64_t size = attrs_int(call->attrs, "size", 0);
   group_level level =
       strcmp(attrs_string(call->attrs, "level", ""), "thread") ? ONE_BLOCK : ONE_THREAD;

@@ -1,45 +1,17 @@
 // The table of passes for a GPU.
 #include "compile/gpu/gpu.h"
 
-#include "compile/gpu/host.h"
-#include "compile/llvm/llvm.h"
+#include "compile/gpu/compiler.h"
 #include "compile/lower/lower.h"
 #include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
 
-typedef struct gpu_compiler {
-  int64_t block_work;
-  target gpu, host;
-  element_plans elements;
-  plan *plan;
-  lir loops;
-  text host_module;  // of LLVM
-  llvm_kernels kernels;
-  gpu_code code;
-} gpu_compiler;
-
 static gpu_compiler *compiler_of(const pipeline *p) { return p->state; }
-
-static void keep_batched_calls(pipeline *p) {
-  p->module =
-      keep_batches(p->arena, p->module, compiler_of(p)->block_work, &compiler_of(p)->elements);
-}
-
-static void unbatch(pipeline *p) {
-  gpu_compiler *c = compiler_of(p);
-  p->module = unbatch_loops(p->arena, p->module, c->block_work, &c->elements);
-}
 
 static void plan_entry(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
   c->plan = make_plan(p->arena, pipeline_entry(p), c->block_work);
   find_aliases(c->plan);
-}
-
-static void emit_loop_ir(pipeline *p) {
-  gpu_compiler *c = compiler_of(p);
-  c->loops = (lir){.arena = p->arena, .target = &c->gpu};
-  emit_host(&c->loops, c->plan, &c->elements, c->block_work, p->options.profile, &c->code);
 }
 
 static void write_llvm(pipeline *p) {
@@ -72,22 +44,22 @@ static const char *ptx_text(pipeline *p) { return compiler_of(p)->code.ptx; }
 
 static const pass kGpuPasses[] = {
     {.rows = kSignaturePasses},
-    {"batches", .run = keep_batched_calls},  // a batched call as one kernel
-    {"check", .run = check_entry},           // refuses what no target can run
-    {"resolve", .rewrite = resolve},         // shorthand and known custom calls as ordinary ops
-    {"inline", .run = inline_entry},         // one function
+    {"batches", .run = keep_batches},  // a batched call as one kernel
+    {"check", .run = check_entry},     // refuses what no target can run
+    {"resolve", .rewrite = resolve},   // shorthand and known custom calls as ordinary ops
+    {"inline", .run = inline_entry},   // one function
     {"interleave", .rewrite = interleave_updated},  // complex updates, on pairs of reals
     {"factorizations", .rewrite = avoid_lapack},    // LU and QR as loops, at any size
     {.rows = kCorePasses},
     {"lapack", .rewrite = refuse_lapack},         // a GPU has none
     {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack
-    {"unbatch", .run = unbatch},                  // a loop over many problems as one kernel
+    {"unbatch", .run = unbatch_loops},            // a loop over many problems as one kernel
     {"hoist", .rewrite = hoist_from_loops},       // loop-invariant work, batched over the trips
     {"columns", .rewrite = split_columns},        // a carry for each column of a narrow matrix
     {"resplit", .rewrite = split_complex},        // what passes since `complex` made complex
     {"lower", .rewrite = lower},                  // the few ops that the planner knows
     {"plan", .run = plan_entry, plan_text},
-    {"loops", .run = emit_loop_ir, loop_ir_text},
+    {"loops", .run = emit_host, loop_ir_text},
     {"llvm", .run = write_llvm, kernels_text},
     {"ptx", .run = run_llvm, ptx_text},
     {0},

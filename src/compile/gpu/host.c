@@ -11,10 +11,9 @@
 //
 // The host itself knows only its loops' counters and what follows from them. Kernels get those as
 // parameters, so a counted loop reads nothing back.
-#include "compile/gpu/host.h"
-
 #include <stddef.h>
 
+#include "compile/gpu/compiler.h"
 #include "compile/math/arithmetic.h"
 #include "rewrite/induction.h"
 
@@ -22,8 +21,7 @@ enum { MOST_INPUTS = 1000 };  // a serial kernel ends once it has so many
 
 typedef struct host {
   thread_group threads;  // first, so that the two convert
-  const element_plans *elements;
-  int64_t block_work;
+  const gpu_compiler *compiler;
   bool profile;
   bool *known;           // by value id: whether the host has it
   int64_t *spill_slots;  // by value id: an offset in the workspace
@@ -37,14 +35,16 @@ typedef struct host {
 
 static const backend kHostBackend;
 
-static bool needs_grid(const host *h, const step *s) { return step_parallelism(s) > h->block_work; }
+static bool needs_grid(const host *h, const step *s) {
+  return step_parallelism(s) > h->compiler->block_work;
+}
 
 // ---- Spill slots.
 
 static void add_spill_slots(host *h, const block_plan *block, int64_t *end) {
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
-    for (int r = 0; s->regions && r < s->op->region_count && needs_grid(h, s); r++)
+    for (int r = 0; r < s->region_count && needs_grid(h, s); r++)
       add_spill_slots(h, s->regions[r], end);
     for (int r = 0; (s->regions || s->kind == STEP_REGISTERS) && r < s->op->result_count; r++) {
       if (!is_tiny(s->op->results[r])) continue;
@@ -116,10 +116,6 @@ static void leave_serial_kernel(host *h) {
   e->profile = h->profile;
 }
 
-static void note_results(host *h, const ir_op *op) {
-  for (int r = 0; r < op->result_count; r++) PUSH(h->threads.e.lir->arena, h->made, op->results[r]);
-}
-
 static void add_to_serial_kernel(host *h, const step *s) {
   emitter *e = &h->threads.e;
   if (h->inputs >= MOST_INPUTS) leave_serial_kernel(h);
@@ -127,8 +123,7 @@ static void add_to_serial_kernel(host *h, const step *s) {
   e->backend = &kKernelBackend;
   emit_step(e, s);
   e->backend = &kHostBackend;
-  if (!s->sinks.count) note_results(h, s->op);
-  for (int i = 0; i < s->sinks.count; i++) note_results(h, s->sinks.at[i].op);
+  for (int i = 0; i < s->outputs.count; i++) PUSH(e->lir->arena, h->made, s->outputs.at[i]);
 }
 
 // ---- Control flow. A tiny carry or result passes through the spill slot of the op's result. On
@@ -156,11 +151,11 @@ static lir_node *read_back(host *h, const ir_value *value) {
 }
 
 // Gives the host a loop's condition or a branch's index.
-static nodes decide(host *h, const ir_value *value) {
+static node_list decide(host *h, const ir_value *value) {
   lir_node *x =
       h->known[value->id] ? state_of(&h->threads.e, value)->chunks[0] : read_back(h, value);
   leave_serial_kernel(h);
-  return (nodes){COPY_ARRAY(h->threads.e.lir->arena, lir_node *, &x, 1), 1, 1};
+  return (node_list){COPY_ARRAY(h->threads.e.lir->arena, lir_node *, &x, 1), 1, 1};
 }
 
 // Spills the tiny values that enter or leave a region. All are read before any is written, since
@@ -168,7 +163,7 @@ static nodes decide(host *h, const ir_value *value) {
 static void spill_crossing(host *h, const step *control, ir_value *const *values) {
   emitter *e = &h->threads.e;
   int count = control->op->result_count;
-  nodes *chunks = NEW_ARRAY(e->lir->arena, nodes, count);
+  node_list *chunks = NEW_ARRAY(e->lir->arena, node_list, count);
   for (int i = 0; i < count; i++) {
     if (!is_tiny(values[i]) || is_counter(e->plan, control, i, &(int64_t){0}, &(int64_t){0}))
       continue;
@@ -183,9 +178,9 @@ static void spill_crossing(host *h, const step *control, ir_value *const *values
 }
 
 // What the host itself carries into the first trip, or out of a region.
-static nodes host_chunks(emitter *e, const step *control, bool entering) {
+static node_list host_chunks(emitter *e, const step *control, bool entering) {
   lir *l = e->lir;
-  nodes chunks = {0};
+  node_list chunks = {0};
   for (int i = 0; i < control->op->result_count; i++) {
     const ir_value *result = control->op->results[i];
     int64_t start = 0, stride = 0;
@@ -201,7 +196,7 @@ static nodes host_chunks(emitter *e, const step *control, bool entering) {
 }
 
 // Sends the operands of a loop or a branch. What its regions return is sent by finish_block().
-static nodes send_from_host(emitter *e, ir_value *const *values, int count) {
+static node_list send_from_host(emitter *e, ir_value *const *values, int count) {
   (void)count;
   host *h = (host *)e;
   if (e->step->kind == STEP_CASE) return decide(h, values[0]);
@@ -239,16 +234,13 @@ static void receive_on_host(emitter *e, const step *control, ir_value *const *va
 
 static void emit_grid_work(emitter *e, const step *s) {
   host *h = (host *)e;
-  if (!op_calls_out(s->op)) {
-    emit_gpu_work(e, s);
-    return;
-  }
   if (s->op->code == OP_VMAP) {
-    emit_batch(&h->threads, h->elements, s->op);
-  } else {
+    emit_batch(&h->threads, h->compiler, s->op);
+  } else if (op_calls_out(s->op)) {
     emit_custom_call(e, s->op);
+  } else {
+    emit_gpu_work(e, s);
   }
-  for (int i = 0; i < s->op->result_count; i++) publish(e, s->op->results[i]);
 }
 
 static bool follows_from_counters(const host *h, const step *s) {
@@ -262,7 +254,7 @@ static bool follows_from_counters(const host *h, const step *s) {
          !plan_of(h->threads.e.plan, result)->stored;
 }
 
-static nodes finish_block(host *h, const step *end) {
+static node_list finish_block(host *h, const step *end) {
   emitter *e = &h->threads.e;
   const step *owner = end->block->owner;
   begin_step(e, end);
@@ -280,10 +272,10 @@ static nodes finish_block(host *h, const step *end) {
   emit_copies(e, end);
   e->backend = &kHostBackend;
   leave_serial_kernel(h);
-  return owner ? host_chunks(e, owner, false) : (nodes){0};
+  return owner ? host_chunks(e, owner, false) : (node_list){0};
 }
 
-static nodes emit_host_block(emitter *e, const block_plan *block) {
+static node_list emit_host_block(emitter *e, const block_plan *block) {
   host *h = (host *)e;
   int last = block->steps.count - 1;
   for (int i = 0; i < last; i++) {
@@ -313,19 +305,21 @@ static nodes emit_host_block(emitter *e, const block_plan *block) {
 static const backend kHostBackend = {emit_host_block, send_from_host, receive_on_host,
                                      emit_grid_work,  copy_from_host, .poll = poll_context};
 
-void emit_host(lir *l, const plan *p, const element_plans *elements, int64_t block_work,
-               bool profile, gpu_code *code) {
+void emit_host(pipeline *passes) {
+  gpu_compiler *c = passes->state;
+  c->loops = (lir){.arena = passes->arena, .target = &c->gpu};
+  lir *l = &c->loops;
+  const plan *p = c->plan;
   temporaries spare = {0};
   host h = {{.level = WHOLE_GRID, .temporaries = &spare},
-            elements,
-            block_work,
-            profile,
+            c,
+            passes->options.profile,
             .known = NEW_ARRAY(l->arena, bool, p->function->value_count),
             .spill_slots = NEW_ARRAY(l->arena, int64_t, p->function->value_count),
             .decision = p->workspace_bytes};
   emitter *e = &h.threads.e;
-  begin_entry(e, l, p, &kHostBackend, &code->host);
-  e->profile = profile;
+  begin_entry(e, l, p, &kHostBackend, &c->code.host);
+  e->profile = h.profile;
   h.threads.stop = context_field(e, offsetof(gpu_context, stop));
   // The arrays of addresses are in the host's memory, so kernels must get each address as a
   // parameter.
@@ -339,6 +333,6 @@ void emit_host(lir *l, const plan *p, const element_plans *elements, int64_t blo
   spare.start = in_workspace(e, end);
   emit_host_block(e, p->body);
   lir_end_function(l);
-  code->host.workspace_bytes = end + spare.most;
-  code->calls_gemm = h.threads.calls_gemm;
+  c->code.host.workspace_bytes = end + spare.most;
+  c->code.calls_gemm = h.threads.calls_gemm;
 }

@@ -25,11 +25,9 @@ typedef struct gpu_matmul {
 
 static lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
   affine position[HILO_MAX_RANK];
-  for (int role = 0; role < GROUPS; role++) {
-    dims axes = m->axes[side][role], sizes = dims_take(value_dims(m->op->operands[side]), axes);
-    const affine *parts = position_reshape(m->lir, &at[role], DIMS(m->sizes[side][role]), sizes);
-    for (int i = 0; i < axes.count; i++) position[axes.at[i]] = parts[i];
-  }
+  dims shape = value_dims(m->op->operands[side]);
+  for (int role = 0; role < GROUPS; role++)
+    position_set(m->lir, position, shape, m->axes[side][role], at[role]);
   return element(&m->threads->e, m->op->operands[side], position);
 }
 
@@ -45,9 +43,8 @@ static void run_epilogue(const gpu_matmul *m, const affine *at, lir_node *sum) {
 static void emit_by_elements(const gpu_matmul *m, lir_node *sums, int64_t parts) {
   lir *l = m->lir;
   int64_t count = dims_product(m->shape);
-  begin_round(m->threads, count);
-  strided_loop items = begin_items(m->threads, count, 1);
-  const affine *at = position_reshape(l, &items.at, DIMS(count), m->shape);
+  strided_loop items = begin_item_round(m->threads, count, 1);
+  const affine *at = position_at(l, items.at, m->shape);
   lir_node *sum = lir_float(l, register_type(m->dtype), 0);
   strided_loop terms =
       begin_share(m->threads, 1, index_of(l, sums ? parts : m->sizes[0][DEPTH]), &sum, 1);
@@ -60,8 +57,7 @@ static void emit_by_elements(const gpu_matmul *m, lir_node *sums, int64_t parts)
   }
   end_strided_loop(l, &terms);
   run_epilogue(m, at, sum);
-  end_strided_loop(l, &items);
-  end_round(m->threads);
+  end_item_round(m->threads, &items);
 }
 
 // ---- Tiles.
@@ -157,7 +153,7 @@ static void emit_by_tiles(gpu_matmul *m) {
   affine corner[2];
   corner[0] = affine_divide(l, thread_index(m), SIDE, &corner[1]);
   strided_loop tiles = begin_items(m->threads, dims_product(grid), BLOCK_THREADS);
-  const affine *which = position_reshape(l, &tiles.at, DIMS(dims_product(grid)), grid);
+  const affine *which = position_at(l, tiles.at, grid);
   for (int i = 0; i < EACH * EACH; i++) sums[i] = lir_float(l, register_type(m->dtype), 0);
   strided_loop depth =
       begin_strided_loop(l, lir_bound(l, affine_value(l, which[3], LIR_I64), 0, parts - 1),
@@ -168,8 +164,7 @@ static void emit_by_tiles(gpu_matmul *m) {
   synchronize(m->threads);
   end_strided_loop(l, &depth);
   finish_tile(m, which, shared, corner, sums);
-  end_strided_loop(l, &tiles);
-  end_round(m->threads);
+  end_item_round(m->threads, &tiles);
   if (m->partials) emit_by_elements(m, m->partials, parts);
 }
 
@@ -204,13 +199,10 @@ static lir_node *pack(const gpu_matmul *m, int side, struct gpu_matrix *out_layo
   lir *l = m->lir;
   const ir_type *type = m->op->operands[side]->type;
   lir_node *packed = take_temporary(m->threads, type_bytes(type));
-  begin_round(m->threads, type->count);
-  strided_loop items = begin_items(m->threads, type->count, 1);
-  const affine *at =
-      position_reshape(l, &items.at, DIMS(type->count), dims_from(m->sizes[side], GROUPS));
+  strided_loop items = begin_item_round(m->threads, type->count, 1);
+  const affine *at = position_at(l, items.at, dims_from(m->sizes[side], GROUPS));
   store_elements(l, m->dtype, operand_element(m, side, at), packed, items.at, NULL);
-  end_strided_loop(l, &items);
-  end_round(m->threads);
+  end_item_round(m->threads, &items);
   *out_layout = (struct gpu_matrix){type->count / m->shape.at[0], m->sizes[side][DEPTH], side};
   return packed;
 }
@@ -260,8 +252,7 @@ void emit_gpu_matmul(thread_group *g, const step *s) {
     const dims groups[] = {axes.batch[side], axes.free[side], axes.contracting[side]};
     for (int role = 0; role < GROUPS; role++) {
       m.axes[side][role] = groups[role];
-      m.sizes[side][role] =
-          dims_product(dims_take(value_dims(s->op->operands[side]), groups[role]));
+      m.sizes[side][role] = length_along(s->op->operands[side], groups[role]);
     }
   }
   m.shape = DIMS(m.sizes[0][BATCH], m.sizes[0][FREE], m.sizes[1][FREE]);

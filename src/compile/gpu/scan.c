@@ -6,34 +6,25 @@
 #include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
-#include "ir/builder.h"
 
 typedef struct scan {
   thread_group *threads;
   const ir_op *op;
   row_layout rows;
   bool reverse;
-  const ir_type *const *from_types, *const *to_types;
+  ir_value **from_like, **to_like;  // values with the element types of those arrays
   lir_node **from, **to;
   int width;
   int64_t parts, stretch;
   lir_node **totals;  // as outer x parts x inner
 } scan;
 
-static lir_node **combine(const scan *s, lir_node *const *earlier, lir_node *const *later) {
-  emitter *e = &s->threads->e;
-  int count = s->op->result_count;
-  lir_node **arguments = NEW_ARRAY(e->lir->arena, lir_node *, 2 * count);
-  for (int i = 0; i < 2 * count; i++) arguments[i] = i < count ? earlier[i] : later[i - count];
-  return apply_region(e->lir, s->op->regions[0], arguments, &e->captures);
+// Takes `later` into `sums`.
+static void combine(const scan *s, lir_node **sums, lir_node *const *later) {
+  apply_combiner(s->threads->e.lir, s->op->regions[0], sums, later, &s->threads->e.captures);
 }
 
 static hilo_dtype dtype_at(const scan *s, int i) { return total_dtype(s->op, i); }
-
-// Of the totals, as scalars.
-static const ir_type *const *total_types(const scan *s) {
-  return ir_types_of(s->threads->e.lir->arena, s->op->regions[0]->results, s->op->result_count);
-}
 
 static bool compensates(const scan *s) {
   return is_float_sum(s->op) && rows_of(s->op).length > SHORT_REDUCTION;
@@ -53,11 +44,11 @@ static affine offset_in(lir *l, row_layout r, const affine *item, lir_node *inde
 }
 
 static void store_where(const scan *s, lir_node *condition, lir_node *const *values,
-                        lir_node *const *to, const ir_type *const *types, affine offset) {
+                        lir_node *const *to, ir_value *const *like, affine offset) {
   lir *l = s->threads->e.lir;
   lir_begin_if(l, condition);
   for (int i = 0; i < s->op->result_count; i++) {
-    hilo_dtype dtype = types[i]->dtype;
+    hilo_dtype dtype = like[i]->type->dtype;
     store_elements(l, dtype, element_convert(l, dtype_at(s, i), dtype, values[i]), to[i], offset,
                    NULL);
   }
@@ -81,7 +72,7 @@ static void advance(const scan *s, const affine *item, lir_node *first, bool sto
   affine offset = offset_in(l, s->rows, item,
                             s->reverse ? minus(l, index_of(l, s->rows.length - 1), index) : index);
   for (int i = 0; i < count; i++) {
-    hilo_dtype dtype = s->from_types[i]->dtype;
+    hilo_dtype dtype = s->from_like[i]->type->dtype;
     x[i] = element_convert(l, dtype, dtype_at(s, i),
                            load_elements(l, dtype, s->from[i], offset, NULL));
     x[i] = lir_select(l, inside, x[i], init_at(s, i));
@@ -89,7 +80,8 @@ static void advance(const scan *s, const affine *item, lir_node *first, bool sto
   for (int distance = 1; distance < s->width; distance *= 2) {  // there is just one sum
     lir_node *earlier =
         shuffle(l, x[0], lir_with(l, LIR_AND, shifted(l, lane, -distance), WARP - 1));
-    x[0] = lir_select(l, lir_with(l, LIR_LT, lane, distance), x[0], combine(s, &earlier, x)[0]);
+    combine(s, &earlier, x);
+    x[0] = lir_select(l, lir_with(l, LIR_LT, lane, distance), x[0], earlier);
   }
   if (compensates(s)) {
     compensated before = {sums[0], sums[1]},
@@ -98,10 +90,13 @@ static void advance(const scan *s, const affine *item, lir_node *first, bool sto
     sums[0] = after.high;
     sums[1] = after.low;
   } else {
-    x = combine(s, sums, x);
-    for (int i = 0; i < count; i++) sums[i] = of_last_lane(s, x[i]);
+    combine(s, sums, x);
+    for (int i = 0; i < count; i++) {
+      x[i] = sums[i];
+      sums[i] = of_last_lane(s, x[i]);
+    }
   }
-  if (stores) store_where(s, inside, x, s->to, s->to_types, offset);
+  if (stores) store_where(s, inside, x, s->to, s->to_like, offset);
 }
 
 // Stores either the running results, or the totals.
@@ -110,9 +105,8 @@ static void walk_parts(const scan *s, bool stores) {
   int count = s->op->result_count;
   row_layout parts = {s->rows.outer, s->parts, s->rows.inner};
   dims shape = DIMS(parts.outer, parts.length, parts.inner);
-  begin_round(s->threads, dims_product(shape) * s->width);
-  strided_loop items = begin_items(s->threads, dims_product(shape), s->width);
-  const affine *item = position_reshape(l, &items.at, DIMS(dims_product(shape)), shape);
+  strided_loop items = begin_item_round(s->threads, dims_product(shape), s->width);
+  const affine *item = position_at(l, items.at, shape);
   lir_node *part = affine_value(l, item[1], LIR_I64),
            **sums = NEW_ARRAY(l->arena, lir_node *, count + 1);
   for (int i = 0; i < count; i++) {
@@ -130,9 +124,8 @@ static void walk_parts(const scan *s, bool stores) {
   end_strided_loop(l, &steps);
   if (!stores)
     store_where(s, lir_with(l, LIR_EQ, lane_of(s->threads, s->width), 0), sums, s->totals,
-                total_types(s), items.at);
-  end_strided_loop(l, &items);
-  end_round(s->threads);
+                s->op->regions[0]->results, items.at);
+  end_item_round(s->threads, &items);
 }
 
 static void emit_scan(scan s) {
@@ -151,22 +144,17 @@ static void emit_scan(scan s) {
         take_temporary(s.threads, r.outer * s.parts * r.inner * dtype_of(dtype_at(&s, 0))->size);
     s.totals = COPY_ARRAY(a, lir_node *, &totals, 1);
     walk_parts(&s, false);
-    emit_scan((scan){s.threads,
-                     s.op,
-                     {r.outer, s.parts, r.inner},
-                     .from_types = total_types(&s),
-                     .to_types = total_types(&s),
-                     .from = s.totals,
-                     .to = s.totals});
+    scan of_totals = {s.threads, s.op, .rows = {r.outer, s.parts, r.inner}};
+    of_totals.from_like = of_totals.to_like = s.op->regions[0]->results;
+    of_totals.from = of_totals.to = s.totals;
+    emit_scan(of_totals);
   }
   walk_parts(&s, true);
 }
 
 void emit_gpu_scan(thread_group *g, const ir_op *op) {
   int count = op->result_count;
-  emit_scan((scan){g, op, rows_of(op), attrs_int(op->attrs, "reverse", false),
-                   ir_types_of(g->e.lir->arena, op->operands, count),
-                   ir_types_of(g->e.lir->arena, op->results, count),
-                   .from = addresses_of(&g->e, op->operands, count),
+  emit_scan((scan){g, op, rows_of(op), attrs_int(op->attrs, "reverse", false), op->operands,
+                   op->results, .from = addresses_of(&g->e, op->operands, count),
                    .to = addresses_of(&g->e, op->results, count)});
 }

@@ -42,9 +42,8 @@ typedef struct landing {
 static landing begin_landings(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
   const ir_value *updates = updates_of(op, 0);
-  begin_round(g, updates->type->count);
-  landing u = {.items = begin_items(g, updates->type->count, 1)};
-  u.from = position_reshape(l, &u.items.at, DIMS(updates->type->count), value_dims(updates));
+  landing u = {.items = begin_item_round(g, updates->type->count, 1)};
+  u.from = position_at(l, u.items.at, value_dims(updates));
   const affine *to = indexed_position(&g->e, op, u.from);
   lir_begin_if(l, position_is_inside(l, to, value_dims(op->results[0])));
   u.offset = position_offset(l, to, value_dims(op->results[0]));
@@ -53,8 +52,7 @@ static landing begin_landings(thread_group *g, const ir_op *op) {
 
 static void end_landings(thread_group *g, const landing *u) {
   lir_end_if(g->e.lir, NULL, 0);
-  end_strided_loop(g->e.lir, &u->items);
-  end_round(g);
+  end_item_round(g, &u->items);
 }
 
 static void combine_atomically(thread_group *g, const ir_op *op) {
@@ -115,17 +113,15 @@ static void keep_last(thread_group *g, const ir_op *op) {
 void emit_gpu_scatter(thread_group *g, const step *s) {
   enum { SHORT_RUN = 32 };
   const ir_op *op = s->op;
-  int64_t length = 0, count = dims_product(s->domain);
+  int64_t length = 0;
   uint32_t serial = meeting_axes(op, &length);
   bool crowded = g->level != ONE_THREAD && length > SHORT_RUN;
   if (crowded && combiner_of(op->regions[0]) != OP_UNKNOWN &&
       dtype_of(op->results[0]->type->dtype)->bits >= 32) {
     combine_atomically(g, op);
-  } else if (crowded && overwrites(op->regions[0]) && count <= INT32_MAX) {
+  } else if (crowded && overwrites(op->regions[0]) && dims_product(s->domain) <= INT32_MAX) {
     keep_last(g, op);
   } else {
-    begin_round(g, count / length);
     traverse_domain(g, serial);
-    end_round(g);
   }
 }

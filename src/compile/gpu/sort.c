@@ -35,18 +35,12 @@ static lir_node *place_in_row(const gpu_sort *s, lir_node *item) {
 }
 
 static lir_node **elements_of(const gpu_sort *s, lir_node *item, lir_node *index) {
-  lir_node **elements = NEW_ARRAY(s->lir->arena, lir_node *, s->op->operand_count);
-  affine offset = offset_of(s, item, index, s->rows.length);
-  for (int i = 0; i < s->op->operand_count; i++)
-    elements[i] =
-        load_elements(s->lir, s->op->operands[i]->type->dtype, s->operands[i], offset, NULL);
-  return elements;
+  return load_each(s->lir, s->op->operands, s->operands, s->op->operand_count,
+                   offset_of(s, item, index, s->rows.length));
 }
 
 static lir_node *compare(const gpu_sort *s, lir_node *const *x, lir_node *const *y) {
-  lir_node **arguments = NEW_ARRAY(s->lir->arena, lir_node *, 2 * s->op->operand_count);
-  for (int i = 0; i < 2 * s->op->operand_count; i++) arguments[i] = (i % 2 ? y : x)[i / 2];
-  return apply_region(s->lir, s->op->regions[0], arguments, &s->threads->e.captures)[0];
+  return apply_comparator(s->lir, s->op->regions[0], x, y, &s->threads->e.captures);
 }
 
 // In the merging of sorted runs of 2^`level`, the exchange of `pair` across 2^`bit` places. The
@@ -85,8 +79,7 @@ static void merge_in_tiles(const gpu_sort *s, lir_node *first, lir_node *end) {
   int width = s->threads->level == ONE_THREAD ? 1 : BLOCK_THREADS;
   int64_t pairs = min_i64(1LL << s->tile_bits, s->items) / 2,
           count = divide_up(s->items, 2 * pairs);
-  begin_round(s->threads, count * width);
-  strided_loop tiles = begin_items(s->threads, count, width);
+  strided_loop tiles = begin_item_round(s->threads, count, width);
   lir_node *level = lir_begin_for(l, first, end, 1, NULL, 0),
            *top = at_most(l, level, s->tile_bits - 1);
   lir_node *bit = minus(l, top, begin_count(l, shifted(l, top, 1)));
@@ -96,8 +89,7 @@ static void merge_in_tiles(const gpu_sort *s, lir_node *first, lir_node *end) {
   synchronize(s->threads);
   lir_end_for(l, NULL);
   lir_end_for(l, NULL);
-  end_strided_loop(l, &tiles);
-  end_round(s->threads);
+  end_item_round(s->threads, &tiles);
 }
 
 static void merge_across_tiles(const gpu_sort *s) {
@@ -105,11 +97,9 @@ static void merge_across_tiles(const gpu_sort *s) {
   lir_node *level =
       lir_begin_for(l, index_of(l, s->tile_bits), index_of(l, s->row_bits), 1, NULL, 0);
   lir_node *bit = minus(l, level, begin_count(l, shifted(l, level, 1 - s->tile_bits)));
-  begin_round(s->threads, s->items / 2);
-  strided_loop pairs = begin_items(s->threads, s->items / 2, 1);
+  strided_loop pairs = begin_item_round(s->threads, s->items / 2, 1);
   exchange(s, affine_value(l, pairs.at, LIR_I64), level, bit);
-  end_strided_loop(l, &pairs);
-  end_round(s->threads);
+  end_item_round(s->threads, &pairs);
   lir_end_for(l, NULL);
   merge_in_tiles(s, level, shifted(l, level, 1));
   lir_end_for(l, NULL);
@@ -118,8 +108,7 @@ static void merge_across_tiles(const gpu_sort *s) {
 // A round with a thread for each of the first `length` items of each row. Returns the item.
 static lir_node *begin_elements(const gpu_sort *s, int64_t length, strided_loop *out_loop) {
   int64_t count = s->rows.outer * s->rows.inner * length;
-  begin_round(s->threads, count);
-  *out_loop = begin_items(s->threads, count, 1);
+  *out_loop = begin_item_round(s->threads, count, 1);
   affine index, row = affine_divide(s->lir, out_loop->at, length, &index);
   return affine_value(s->lir, affine_add(s->lir, index, row, 1LL << s->row_bits), LIR_I64);
 }
@@ -133,8 +122,7 @@ static void number_items(const gpu_sort *s) {
     lir_store(
         l, compute_keys(l, s->op->regions[0], elements_of(s, item, index), &s->threads->e.captures),
         s->keys, item, NULL);
-  end_strided_loop(l, &all);
-  end_round(s->threads);
+  end_item_round(s->threads, &all);
 }
 
 static void gather_results(const gpu_sort *s) {
@@ -148,8 +136,7 @@ static void gather_results(const gpu_sort *s) {
     store_elements(l, result->type->dtype, elements[i], value_address(&s->threads->e, result),
                    offset_of(s, item, place_in_row(s, item), length), NULL);
   }
-  end_strided_loop(l, &all);
-  end_round(s->threads);
+  end_item_round(s->threads, &all);
 }
 
 void emit_gpu_sort(thread_group *g, const ir_op *op) {

@@ -4,9 +4,8 @@
 // cut into parts, whose results a second round reduces. All that follows from the shapes alone, so
 // no result depends on the size of a launch.
 #include "compile/gpu/thread_group.h"
-#include "compile/math/arithmetic.h"
+#include "compile/library/library.h"
 #include "compile/math/summation.h"
-#include "ir/emit.h"
 
 typedef enum freedom {
   IN_ORDER,
@@ -16,8 +15,8 @@ typedef enum freedom {
 
 typedef struct traversal {
   thread_group *threads;
-  uint32_t serial;              // the axes of the domain that make a run
-  LIST(const ir_value *) sums;  // the results of the reductions
+  value_list sums;  // of the stage
+  uint32_t serial;  // the axes of the domain that make a run
   freedom freedom;
   bool cascades;  // see trips_in_run()
   affine first;   // of the outputs, if the thread group has only some
@@ -25,8 +24,6 @@ typedef struct traversal {
   int width;
   lir_node **from, **to;  // for each sum, partial results as outputs x parts; or NULL
 } traversal;
-
-static ir_opcode combiner(const ir_value *sum) { return combiner_of(sum->op->regions[0]); }
 
 // Whether a region only compares and chooses, as that of an argmax does.
 static bool only_chooses(const ir_block *region) {
@@ -39,7 +36,7 @@ static bool only_chooses(const ir_block *region) {
 static freedom freedom_of(const traversal *p) {
   enum { LONG_RUN = 1024 };
   if (!p->sums.count || p->threads->level == ONE_THREAD) return IN_ORDER;
-  if (combiner(p->sums.at[0]) != OP_UNKNOWN) return REORDERED;
+  if (combiner_of_sum(p->sums.at[0]) != OP_UNKNOWN) return REORDERED;
   return p->length > LONG_RUN && only_chooses(p->sums.at[0]->op->regions[0]) ? REGROUPED : IN_ORDER;
 }
 
@@ -69,23 +66,12 @@ static dims sizes_along(dims domain, uint32_t axes) {
   return domain;
 }
 
-static affine *position_along(lir *l, affine index, dims sizes) {
-  return position_reshape(l, &index, DIMS(dims_product(sizes)), sizes);
-}
-
 static void take_partials(const traversal *p, affine offset, lir_node **sums) {
   emitter *e = &p->threads->e;
-  for (int first = 0, count; first < p->sums.count; first += count) {
-    const ir_op *op = p->sums.at[first]->op;
-    count = op->result_count;
-    lir_node **arguments = NEW_ARRAY(e->lir->arena, lir_node *, 2 * count);
-    for (int i = 0; i < count; i++) {
-      arguments[i] = sums[first + i];
-      arguments[count + i] =
-          load_elements(e->lir, op->results[i]->type->dtype, p->from[first + i], offset, NULL);
-    }
-    lir_node **results = apply_region(e->lir, op->regions[0], arguments, &e->captures);
-    for (int i = 0; i < count; i++) sums[first + i] = results[i];
+  for (int i = 0; i < p->sums.count; i += p->sums.at[i]->op->result_count) {
+    const ir_op *op = p->sums.at[i]->op;
+    lir_node **terms = load_each(e->lir, op->results, p->from + i, op->result_count, offset);
+    apply_combiner(e->lir, op->regions[0], sums + i, terms, &e->captures);
   }
 }
 
@@ -96,17 +82,13 @@ static void take_element(const traversal *p, affine output, affine along, lir_no
     return;
   }
   dims domain = e->step->domain;
-  affine *at = position_along(e->lir, affine_add(e->lir, p->first, output, 1),
-                              sizes_along(domain, ~p->serial));
-  const affine *within = position_along(e->lir, along, sizes_along(domain, p->serial));
+  affine *at =
+      position_at(e->lir, affine_add(e->lir, p->first, output, 1), sizes_along(domain, ~p->serial));
+  const affine *within = position_at(e->lir, along, sizes_along(domain, p->serial));
   for (int d = 0; d < domain.count; d++) {
     if (p->serial >> d & 1) at[d] = within[d];
   }
-  run_sinks(e, at, sums);
-}
-
-static lir_node *identity_for(lir *l, const ir_value *sum) {
-  return element_constant(l, sum->type->dtype, identity_of(combiner(sum), sum->type->dtype));
+  run_sinks(e, at, domain, sums);
 }
 
 // Takes every `stride`th element from `first` up to `end`, which are at most `most`.
@@ -118,14 +100,12 @@ static void take_elements(const traversal *p, affine output, lir_node *first, in
       begin_strided_loop(l, first, index_of(l, stride * max_i64(run, 1)), end, sums, p->sums.count);
   if (run) {
     lir_node **part = NEW_ARRAY(l->arena, lir_node *, p->sums.count);
-    for (int i = 0; i < p->sums.count; i++) part[i] = identity_for(l, p->sums.at[i]);
+    for (int i = 0; i < p->sums.count; i++) part[i] = identity_of_sum(l, p->sums.at[i]);
     first = affine_value(l, s.at, LIR_I64);
     take_elements(p, output, first, stride, least(l, end, shifted(l, first, stride * run)), run,
                   part);
-    for (int i = 0; i < p->sums.count; i++) {
-      const ir_value *sum = p->sums.at[i];
-      sums[i] = element_binary(l, combiner(sum), sum->type->dtype, sums[i], part[i]);
-    }
+    for (int i = 0; i < p->sums.count; i++)
+      sums[i] = combine_sums(l, p->sums.at[i], sums[i], part[i]);
   } else {
     take_element(p, output, s.at, sums);
   }
@@ -154,19 +134,16 @@ static void take_part(const traversal *p, affine output, affine part, lir_node *
   take_elements(p, output, first, stride, end, share, sums);
 }
 
-static lir_node *init_of(emitter *e, const ir_value *sum) {
-  return scalar_element(e, sum->op->operands[sum->op->result_count + sum->index]);
-}
-
 // A reordered sum starts from its identity, and takes its init at the very end.
 static void store_sums(const traversal *p, affine output, affine part, lir_node **sums) {
   emitter *e = &p->threads->e;
   lir *l = e->lir;
   for (int i = 0; i < p->sums.count; i++) {
     const ir_value *sum = p->sums.at[i];
-    sums[i] = combine_subgroup(p->threads, p->width, combiner(sum), sum->type->dtype, sums[i]);
+    sums[i] =
+        combine_subgroup(p->threads, p->width, combiner_of_sum(sum), sum->type->dtype, sums[i]);
     if (p->freedom == REORDERED && !p->to)
-      sums[i] = element_binary(l, combiner(sum), sum->type->dtype, init_of(e, sum), sums[i]);
+      sums[i] = combine_sums(l, sum, init_of_sum(e, sum), sums[i]);
   }
   if (p->width > 1) lir_begin_if(l, lir_with(l, LIR_EQ, lane_of(p->threads, p->width), 0));
   for (int i = 0; i < p->sums.count; i++) {
@@ -180,16 +157,16 @@ static void store_sums(const traversal *p, affine output, affine part, lir_node 
 static void sweep_outputs(const traversal *p) {
   emitter *e = &p->threads->e;
   lir *l = e->lir;
-  strided_loop items = begin_items(p->threads, p->outputs * p->parts, p->width);
+  strided_loop items = begin_item_round(p->threads, p->outputs * p->parts, p->width);
   affine output, part = affine_divide(l, items.at, p->outputs, &output);
   lir_node **sums = NEW_ARRAY(l->arena, lir_node *, p->sums.count);
   for (int i = 0; i < p->sums.count; i++) {
     const ir_value *sum = p->sums.at[i];
-    sums[i] = p->freedom == REORDERED ? identity_for(l, sum) : init_of(e, sum);
+    sums[i] = p->freedom == REORDERED ? identity_of_sum(l, sum) : init_of_sum(e, sum);
   }
   take_part(p, output, part, sums);
   store_sums(p, output, part, sums);
-  end_strided_loop(l, &items);
+  end_item_round(p->threads, &items);
 }
 
 // A thread's loads cannot pass its stores, so for a light map to keep the memory busy, each thread
@@ -199,10 +176,7 @@ enum { IN_FLIGHT = 4 };
 static bool is_light_map(const traversal *p) {
   enum { LIGHT = 48 };
   const step *s = p->threads->e.step;
-  for (int i = 0; i < s->sinks.count; i++) {
-    if (s->sinks.at[i].kind != SINK_MAP) return false;
-  }
-  return s->weight <= LIGHT && p->threads->level != ONE_THREAD &&
+  return is_pure_map(s) && s->weight <= LIGHT && p->threads->level != ONE_THREAD &&
          p->outputs >= IN_FLIGHT * saturating_threads(p->threads);
 }
 
@@ -210,14 +184,13 @@ static void emit_light_map(const traversal *p) {
   emitter *e = &p->threads->e;
   lir *l = e->lir;
   int64_t share = round_up(divide_up(p->outputs, IN_FLIGHT), WARP), last = p->outputs - 1;
-  begin_round(p->threads, share);
-  strided_loop items = begin_items(p->threads, share, 1);
+  strided_loop items = begin_item_round(p->threads, share, 1);
   const affine *at[IN_FLIGHT];
   for (int i = 0; i < IN_FLIGHT; i++) {
     affine index = affine_scale(l, items.at, 1, i * share);
     if (index.high > last)
       index = affine_node(l, at_most(l, affine_value(l, index, LIR_I64), last), 0, last);
-    at[i] = position_along(l, affine_add(l, p->first, index, 1), e->step->domain);
+    at[i] = position_at(l, affine_add(l, p->first, index, 1), e->step->domain);
     compute_maps(e, at[i], e->step->domain);
   }
   for (int i = 0; i < IN_FLIGHT; i++) {
@@ -226,13 +199,13 @@ static void emit_light_map(const traversal *p) {
     store_maps(e, at[i], e->step->domain);
     if (!inside->low) lir_end_if(l, NULL, 0);
   }
-  end_strided_loop(l, &items);
-  end_round(p->threads);
+  end_item_round(p->threads, &items);
 }
 
 static traversal traversal_of_domain(thread_group *g, uint32_t serial) {
   dims domain = g->e.step->domain;
   return (traversal){g,
+                     g->e.step->sums,
                      serial,
                      .outputs = dims_product(sizes_along(domain, ~serial)),
                      .length = dims_product(sizes_along(domain, serial)),
@@ -254,21 +227,14 @@ static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks
     emit_light_map(&p);
     return;
   }
-  for (int i = 0; i < s->sinks.count; i++) {
-    const sink *k = &s->sinks.at[i];
-    p.cascades |= k->kind == SINK_REDUCE && needs_cascade(k->op);
-    for (int r = 0; k->kind == SINK_REDUCE && r < k->op->result_count; r++)
-      PUSH(a, p.sums, k->op->results[r]);
-  }
+  for (int i = 0; i < p.sums.count; i++) p.cascades |= needs_cascade(p.sums.at[i]->op);
   p.freedom = freedom_of(&p);
   do {
     choose_groups(&p, p.from || (s->reduced && s->reduced >> (s->domain.count - 1)));
     p.to = p.parts > 1 ? NEW_ARRAY(a, lir_node *, p.sums.count) : NULL;
     for (int i = 0; p.to && i < p.sums.count; i++)
       p.to[i] = take_temporary(g, p.parts * type_bytes(p.sums.at[i]->type));
-    begin_round(g, p.outputs * p.parts * p.width);
     sweep_outputs(&p);
-    end_round(g);
     p.from = p.to;
     p.length = p.parts;
   } while (p.from);
@@ -277,27 +243,23 @@ static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks
 void emit_gpu_stage(thread_group *g, const step *s) { emit_task(g, s, affine_constant(0), 1); }
 
 // Each block is a thread group, with the plan's scratch in its shared memory.
-void emit_gpu_fusion_group(thread_group *g, const fusion_group *fused) {
+void emit_gpu_fusion_group(thread_group *g, const fusion_group *group) {
   enum { MOST_BLOCKS = 4096 };
   emitter *e = &g->e;
   lir *l = e->lir;
-  for (int i = 0; i < fused->stages.count; i++) {
-    begin_step(e, fused->stages.at[i]);
-    locate_sinks(e, fused->stages.at[i]);
-  }
-  int64_t count = fused->rows / fused->block;
+  locate_group(e, group);
+  int64_t count = group->rows / group->block;
   lir_node *running = begin_thread_groups(g, ONE_BLOCK, min_i64(count, MOST_BLOCKS));
-  lir_node *scratch = lir_offset(l, lir_shared(l, COMBINING_BYTES + fused->scratch_bytes),
+  lir_node *scratch = lir_offset(l, lir_shared(l, COMBINING_BYTES + group->scratch_bytes),
                                  index_of(l, COMBINING_BYTES), 1);
   strided_loop tasks = begin_strided_loop(l, g->number, running, index_of(l, count), NULL, 0);
-  for (int i = 0; i < fused->stages.count; i++) {
-    const step *s = e->step = fused->stages.at[i];
-    e->elements = (table){0};
-    locate_in_scratch(e, s, scratch, affine_value(l, tasks.at, LIR_I64));
+  for (int i = 0; i < group->stages.count; i++) {
+    const step *s = group->stages.at[i];
+    begin_stage_of_task(e, s, scratch, affine_value(l, tasks.at, LIR_I64));
     emit_task(g, s, tasks.at, count);
-    publish_sinks(e, s);
+    publish_outputs(e, s);
   }
   end_strided_loop(l, &tasks);
   end_thread_groups(g);
-  for (int i = 0; i < fused->stages.count; i++) publish_sinks(e, fused->stages.at[i]);
+  for (int i = 0; i < group->stages.count; i++) publish_outputs(e, group->stages.at[i]);
 }

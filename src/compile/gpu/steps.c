@@ -11,7 +11,6 @@ static void emit_call(thread_group *g, const ir_op *op) {
     case OP_TRIANGULAR_SOLVE: emit_gpu_solve(g, op); break;
     default: fail_at(op->location, HILO_UNSUPPORTED, "cannot compile %s for a GPU", op->name);
   }
-  for (int i = 0; i < op->result_count; i++) publish(&g->e, op->results[i]);
 }
 
 void emit_gpu_work(emitter *e, const step *s) {
@@ -24,10 +23,10 @@ void emit_gpu_work(emitter *e, const step *s) {
     emit_gpu_fusion_group(g, s->group);
     return;
   }
-  locate_sinks(e, s);
+  locate_outputs(e, s);
   bool scatters = s->kind == STEP_STAGE && s->sinks.at[0].kind == SINK_SCATTER;
   (s->kind == STEP_MATMUL ? emit_gpu_matmul : scatters ? emit_gpu_scatter : emit_gpu_stage)(g, s);
-  publish_sinks(e, s);
+  publish_outputs(e, s);
 }
 
 // An array is known only to be aligned for its elements, and the buffer does not say what they are.
@@ -79,8 +78,8 @@ static int64_t own_parallelism(const step *s) {
   for (int i = 0; i < s->op->operand_count; i++)
     count = max_i64(count, s->op->operands[i]->type->count);
   if (s->kind == STEP_CALL) return count;
-  dims depths = dims_take(value_dims(s->op->operands[0]), dot_axes_of(s->op).contracting[0]);
-  double products = (double)s->op->results[0]->type->count * (double)dims_product(depths);
+  int64_t depth = length_along(s->op->operands[0], dot_axes_of(s->op).contracting[0]);
+  double products = (double)s->op->results[0]->type->count * (double)depth;
   return products / PRODUCTS_PER_ELEMENT > MAX_ELEMENTS
              ? MAX_ELEMENTS
              : max_i64(count, (int64_t)products / PRODUCTS_PER_ELEMENT);
@@ -89,7 +88,7 @@ static int64_t own_parallelism(const step *s) {
 int64_t step_parallelism(const step *s) {
   enum { WORD = 8 };
   int64_t parallelism = own_parallelism(s);
-  for (int r = 0; s->regions && r < s->op->region_count; r++)
+  for (int r = 0; r < s->region_count; r++)
     parallelism = max_i64(parallelism, block_parallelism(s->regions[r]));
   // The copies before a loop count for little: they happen once, and must not make the loop launch
   // kernels on every trip.

@@ -128,6 +128,16 @@ strided_loop begin_items(thread_group *g, int64_t count, int width) {
   return begin_strided_loop(l, first, scaled(l, g->blocks, subgroups), index_of(l, count), NULL, 0);
 }
 
+strided_loop begin_item_round(thread_group *g, int64_t count, int width) {
+  begin_round(g, count * width);
+  return begin_items(g, count, width);
+}
+
+void end_item_round(thread_group *g, const strided_loop *items) {
+  end_strided_loop(g->e.lir, items);
+  end_round(g);
+}
+
 lir_node *lane_of(const thread_group *g, int width) {
   return lir_with(g->e.lir, LIR_AND, g->thread, width - 1);
 }

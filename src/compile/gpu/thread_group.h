@@ -39,7 +39,7 @@ typedef struct thread_group {
   lir_node *barrier;  // the latest
 } thread_group;
 
-// ---- thread group.c
+// ---- thread_group.c
 
 // Begins a kernel that at most `count` threads or blocks run, as thread groups of that level.
 // Returns how many there are.
@@ -77,6 +77,10 @@ void end_strided_loop(lir *l, const strided_loop *s);
 // Gives each of `count` items to one subgroup.
 strided_loop begin_items(thread_group *g, int64_t count, int width);
 
+// The same as a whole round.
+strided_loop begin_item_round(thread_group *g, int64_t count, int width);
+void end_item_round(thread_group *g, const strided_loop *items);
+
 // The thread's number in its subgroup; and a loop in which the subgroup shares the indices below
 // `count`.
 lir_node *lane_of(const thread_group *g, int width);
@@ -99,8 +103,7 @@ extern const backend kKernelBackend;
 void emit_gpu_work(emitter *e, const step *s);
 
 void emit_gpu_stage(thread_group *g, const step *s);
-void emit_gpu_fusion_group(thread_group *g,
-                           const fusion_group *group);  // of several stages, for the whole grid
+void emit_gpu_fusion_group(thread_group *g, const fusion_group *group);  // for the whole grid
 void emit_gpu_scatter(thread_group *g, const step *s);
 void emit_gpu_matmul(thread_group *g, const step *s);
 void emit_gpu_sort(thread_group *g, const ir_op *op);
@@ -108,7 +111,7 @@ void emit_gpu_scan(thread_group *g, const ir_op *op);
 void emit_gpu_cholesky(thread_group *g, const ir_op *op);
 void emit_gpu_solve(thread_group *g, const ir_op *op);
 
-// The sinks of the current stage, inside a round. One thread takes the axes in `serial` in order.
+// The sinks of the current stage, as one round. One thread takes the axes in `serial` in order.
 void traverse_domain(thread_group *g, uint32_t serial);
 
 // About how many elements a step works on at once: for control flow, the most of any step in it.

@@ -3,44 +3,37 @@
 #include <math.h>
 
 #include "compile/gpu/thread_group.h"
+#include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 #include "ir/geometry.h"
 
 // One matrix of a batch.
-typedef struct gpu_matrix {
+typedef struct batch_matrix {
   lir *lir;
   hilo_dtype dtype;
   lir_node *data;
   affine start;
   matrix_view view;
-} gpu_matrix;
+} batch_matrix;
 
-static gpu_matrix matrix_in(thread_group *g, const ir_value *value, affine number, bool transposed,
-                            bool reversed) {
+static batch_matrix matrix_in(thread_group *g, const ir_value *value, affine number,
+                              bool transposed, bool reversed) {
   matrix_view view = matrix_view_of(value_dims(value), transposed, reversed);
   affine start = affine_scale(g->e.lir, number, view.rows * view.columns, view.start);
-  return (gpu_matrix){g->e.lir, value->type->dtype, value_address(&g->e, value), start, view};
+  return (batch_matrix){g->e.lir, value->type->dtype, value_address(&g->e, value), start, view};
 }
 
-static affine offset_in(const gpu_matrix *m, affine i, affine j) {
+static affine offset_in(const batch_matrix *m, affine i, affine j) {
   affine row = affine_add(m->lir, m->start, i, m->view.row_stride);
   return affine_add(m->lir, row, j, m->view.column_stride);
 }
 
-static lir_node *entry(const gpu_matrix *m, affine i, affine j) {
+static lir_node *entry(const batch_matrix *m, affine i, affine j) {
   return load_elements(m->lir, m->dtype, m->data, offset_in(m, i, j), NULL);
 }
 
-static void set_entry(const gpu_matrix *m, affine i, affine j, lir_node *x) {
+static void set_entry(const batch_matrix *m, affine i, affine j, lir_node *x) {
   store_elements(m->lir, m->dtype, x, m->data, offset_in(m, i, j), NULL);
-}
-
-static int64_t order_of(const ir_op *op) {
-  return op->operands[0]->type->dims[op->operands[0]->type->rank - 1];
-}
-
-static int64_t matrix_count(const ir_op *op) {
-  return op->operands[0]->type->count / order_of(op) / order_of(op);
 }
 
 static strided_loop begin_in_order(lir *l, lir_node *end, lir_node **carries, int count) {
@@ -48,8 +41,8 @@ static strided_loop begin_in_order(lir *l, lir_node *end, lir_node **carries, in
 }
 
 // Each thread works out the pivot for itself, which saves a barrier.
-static void factor_column(thread_group *g, int width, const gpu_matrix *a, const gpu_matrix *factor,
-                          affine j) {
+static void factor_column(thread_group *g, int width, const batch_matrix *a,
+                          const batch_matrix *factor, affine j) {
   lir *l = g->e.lir;
   lir_node *column = affine_value(l, j, LIR_I64);
   strided_loop rows = begin_share(g, width, minus(l, index_of(l, a->view.rows), column), NULL, 0);
@@ -72,7 +65,7 @@ static void factor_column(thread_group *g, int width, const gpu_matrix *a, const
 
 // A pivot that is not positive makes the last pivot NaN too. If so, the whole triangle is set to
 // NaN.
-static void finish_factor(thread_group *g, int width, const gpu_matrix *factor) {
+static void finish_factor(thread_group *g, int width, const batch_matrix *factor) {
   lir *l = g->e.lir;
   int64_t n = factor->view.rows;
   lir_node *last = entry(factor, affine_constant(n - 1), affine_constant(n - 1));
@@ -91,16 +84,14 @@ void emit_gpu_cholesky(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
   int width = g->level == ONE_THREAD ? 1 : BLOCK_THREADS;
   bool upper = !attrs_int(op->attrs, "lower", false);
-  begin_round(g, matrix_count(op) * width);
-  strided_loop matrices = begin_items(g, matrix_count(op), width);
-  gpu_matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);
-  gpu_matrix factor = matrix_in(g, op->results[0], matrices.at, upper, false);
+  strided_loop matrices = begin_item_round(g, matrix_count(op), width);
+  batch_matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);
+  batch_matrix factor = matrix_in(g, op->results[0], matrices.at, upper, false);
   strided_loop columns = begin_in_order(l, index_of(l, a.view.rows), NULL, 0);
   factor_column(g, width, &a, &factor, columns.at);
   end_strided_loop(l, &columns);
   finish_factor(g, width, &factor);
-  end_strided_loop(l, &matrices);
-  end_round(g);
+  end_item_round(g, &matrices);
 }
 
 // Every lane of a warp stores each unknown, and so sees it without a barrier.
@@ -108,14 +99,13 @@ void emit_gpu_solve(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
   solve_flags flags = solve_of(op);
   solve_views views = as_forward_substitution(flags);
-  int64_t n = order_of(op), count = op->results[0]->type->count / n;
+  int64_t n = matrix_order(op), count = op->results[0]->type->count / n;
   int width = count * WARP <= saturating_threads(g) ? WARP : 1;
-  begin_round(g, count * width);
-  strided_loop columns = begin_items(g, count, width);
+  strided_loop columns = begin_item_round(g, count, width);
   affine j, number = affine_divide(l, columns.at, count / matrix_count(op), &j);
-  gpu_matrix a = matrix_in(g, op->operands[0], number, views.transposes_a, views.reverses);
-  gpu_matrix b = matrix_in(g, op->operands[1], number, views.transposes_b, views.reverses);
-  gpu_matrix x = matrix_in(g, op->results[0], number, views.transposes_b, views.reverses);
+  batch_matrix a = matrix_in(g, op->operands[0], number, views.transposes_a, views.reverses);
+  batch_matrix b = matrix_in(g, op->operands[1], number, views.transposes_b, views.reverses);
+  batch_matrix x = matrix_in(g, op->results[0], number, views.transposes_b, views.reverses);
   strided_loop rows = begin_in_order(l, index_of(l, n), NULL, 0);
   lir_node *sum = lir_float(l, register_type(a.dtype), 0);
   strided_loop known = begin_share(g, width, affine_value(l, rows.at, LIR_I64), &sum, 1);
@@ -126,6 +116,5 @@ void emit_gpu_solve(thread_group *g, const ir_op *op) {
   if (!flags.unit) rest = lir_binary(l, LIR_DIV, rest, entry(&a, rows.at, rows.at));
   set_entry(&x, rows.at, j, rest);
   end_strided_loop(l, &rows);
-  end_strided_loop(l, &columns);
-  end_round(g);
+  end_item_round(g, &columns);
 }

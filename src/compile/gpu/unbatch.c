@@ -7,7 +7,7 @@
 //   before   %r = while(%h: f32[4096,8]) { ... tanh(dot_general(%h, %w)) ... }
 //   after    %r = "hilo.vmap"(%w, %h) {function = @loop_0, size = 4096}, where @loop_0 is
 //              while(%h: f32[1,8]) { ... tanh(dot_general(%h, %w)) ... }
-#include "compile/gpu/batches.h"
+#include "compile/gpu/compiler.h"
 #include "compile/lower/batch_axis.h"
 #include "ir/axes.h"
 #include "ir/emit.h"
@@ -124,8 +124,7 @@ static const hilo_module *outline_element(arena *a, const hilo_module *source, c
 typedef struct unbatcher {
   arena *arena;
   const hilo_module *module;
-  int64_t block_work;
-  element_plans *elements;
+  gpu_compiler *compiler;
   table chosen;  // from a loop's address to its `batched_loop`
 } unbatcher;
 
@@ -140,7 +139,7 @@ static int64_t parallelism_in_loops(const block_plan *body) {
   int64_t parallelism = 0;
   for (int i = 0; i < body->steps.count; i++) {
     const step *s = body->steps.at[i];
-    for (int r = 0; s->regions && r < s->op->region_count; r++)
+    for (int r = 0; r < s->region_count; r++)
       parallelism = max_i64(parallelism, block_parallelism(s->regions[r]));
   }
   return parallelism;
@@ -153,18 +152,19 @@ static bool calls_out(const ir_op *op, const void *state) {
 
 // The loop stays in lockstep if one block can run all of it, or each element has work for several.
 static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
+  gpu_compiler *c = u->compiler;
   const char *name = NULL;
-  for (int n = u->elements->count; !name || find_element(u->elements, name); n++)
+  for (int n = c->elements.count; !name || find_element(c, name); n++)
     name = arena_printf(u->arena, "loop_%d", n);
   const hilo_module *outlined = outline_element(u->arena, u->module, loop, classes, name);
   if (module_has_op(outlined, calls_out, NULL)) return false;
   const plan *element = plan_element(u->arena, outlined, name);
   int64_t parallelism = parallelism_in_loops(element->body);
-  if (parallelism > u->block_work ||
-      (size < ENOUGH_FOR_THREADS && size * parallelism <= u->block_work))
+  if (parallelism > c->block_work ||
+      (size < ENOUGH_FOR_THREADS && size * parallelism <= c->block_work))
     return false;
-  PUSH(u->arena, *u->elements, element);
-  batched_loop found = {element, size, choose_level(size, parallelism, u->block_work), classes};
+  PUSH(u->arena, c->elements, element);
+  batched_loop found = {element, size, choose_level(size, parallelism, c->block_work), classes};
   *table_slot(u->arena, &u->chosen, (const void *)&loop, sizeof(void *)) =
       COPY_ARRAY(u->arena, batched_loop, &found, 1);
   return true;
@@ -225,9 +225,8 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
   return true;
 }
 
-const hilo_module *unbatch_loops(arena *owner, const hilo_module *module, int64_t block_work,
-                                 element_plans *out_elements) {
-  unbatcher u = {owner, module, block_work, .elements = out_elements};
-  choose_loops(&u, module->functions.at[0]->body);
-  return u.chosen.count ? rewrite_module(owner, module, replace_loop, &u) : module;
+void unbatch_loops(pipeline *p) {
+  unbatcher u = {p->arena, p->module, .compiler = p->state};
+  choose_loops(&u, p->module->functions.at[0]->body);
+  if (u.chosen.count) p->module = rewrite_module(p->arena, p->module, replace_loop, &u);
 }

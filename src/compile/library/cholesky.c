@@ -12,21 +12,16 @@
 
 enum { SHARED_ROWS = 160, UNSHARED_ROWS = 400, ENOUGH_MATRICES = 8 };
 
-static int64_t order_of(const ir_type *type) { return type->dims[type->rank - 1]; }
-static int64_t batch_of(const ir_type *type) {
-  return type->count / order_of(type) / order_of(type);
+static bool shares_phases(const ir_op *op) {
+  return matrix_order(op) > (matrix_count(op) < ENOUGH_MATRICES ? SHARED_ROWS : UNSHARED_ROWS);
 }
 
-static bool shares_phases(const ir_type *type) {
-  return order_of(type) > (batch_of(type) < ENOUGH_MATRICES ? SHARED_ROWS : UNSHARED_ROWS);
-}
-
-static int64_t memory_bytes(const ir_type *type) {
-  return panels_bytes(type->dtype, order_of(type), order_of(type));
+static int64_t memory_bytes(const ir_op *op) {
+  return panels_bytes(op->results[0]->type->dtype, matrix_order(op), matrix_order(op));
 }
 
 int64_t cholesky_temporary_bytes(const ir_op *op) {
-  return shares_phases(op->results[0]->type) ? memory_bytes(op->results[0]->type) : 0;
+  return shares_phases(op) ? memory_bytes(op) : 0;
 }
 
 static lir_node *panels_up_to(const panels *p, lir_node *column) {
@@ -162,11 +157,11 @@ static void clear_beside_panel(const panels *p, lir_node *result, lir_node *pane
 int64_t emit_cholesky(const library_call *call) {
   lir *l = call->lir;
   const ir_type *type = call->op->results[0]->type;
-  int64_t n = order_of(type);
+  int64_t n = matrix_order(call->op);
   bool lower = attrs_int(call->op->attrs, "lower", false);
   panels p = panels_for(l, type->dtype, n, n);
-  work_split t = {.call = call, .shares_phases = shares_phases(type)};
-  lir_node *number = begin_problems(&t, batch_of(type), 4.0 * (double)(n * n));
+  work_split t = {.call = call, .shares_phases = shares_phases(call->op)};
+  lir_node *number = begin_problems(&t, matrix_count(call->op), 4.0 * (double)(n * n));
   p.memory = t.memory;
   matrix a = matrix_of(l, type, call->operands[0], number, lower);
   matrix result = matrix_of(l, type, call->results[0], number, lower);
@@ -191,5 +186,5 @@ int64_t emit_cholesky(const library_call *call) {
   clear_beside_panel(&p, result.origin, panel, lower);
   end_phase(&t);
   end_problems(&t);
-  return t.shares_phases ? 0 : memory_bytes(type);
+  return t.shares_phases ? 0 : memory_bytes(call->op);
 }

@@ -5,7 +5,6 @@
 #include "compile/lir/indices.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
-#include "compile/vector/access.h"
 #include "compile/vector/nest.h"
 #include "ir/geometry.h"
 #include "transform/cost.h"
@@ -45,17 +44,10 @@ static void take_element(const nest *n, const affine *at, lir_node **sums) {
   const library_call *call = n->state;
   lir *l = call->lir;
   affine offset = offset_of(call, at, at[ALONG]);
-  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, 2 * n->sum_count);
-  for (int i = 0; i < n->sum_count; i++) {
-    arguments[i] = sums[i];
-    arguments[n->sum_count + i] = read_operand(call, i, offset);
-  }
-  lir_node **totals = apply_region(l, call->op->regions[0], arguments, call->captures);
-  for (int i = 0; i < n->sum_count; i++) write_result(call, i, sums[i] = totals[i], offset);
-}
-
-static void finish_row(const nest *n, const affine *at, lir_node **sums) {
-  (void)n, (void)at, (void)sums;  // every sum is stored already
+  lir_node **terms = NEW_ARRAY(l->arena, lir_node *, n->sum_count);
+  for (int i = 0; i < n->sum_count; i++) terms[i] = read_operand(call, i, offset);
+  apply_combiner(l, call->op->regions[0], sums, terms, call->captures);
+  for (int i = 0; i < n->sum_count; i++) write_result(call, i, sums[i], offset);
 }
 
 // ---- A long sum of floats goes in runs, and the nest's axis counts those. Each run is added up
@@ -88,9 +80,7 @@ static lir_node *scan_lanes(lir *l, lir_node *x) {
 static lir_node *sum_in_lanes(const library_call *call, const affine *at, affine first, int count,
                               compensated total) {
   lir *l = call->lir;
-  int64_t steps[RUN];
-  for (int i = 0; i < count; i++) steps[i] = i;
-  affine offset = offset_of(call, at, affine_add(l, first, affine_lanes(l, steps, count), 1));
+  affine offset = offset_of(call, at, affine_add(l, first, affine_ramp(l, 0, count), 1));
   lir_node *sums = scan_lanes(l, read_operand(call, 0, offset));
   write_result(call, 0, compensated_plus(l, total, sums), offset);
   return lir_lanes(l, sums, count - 1, 1);
@@ -150,7 +140,7 @@ int64_t emit_cumulate(const library_call *call) {
             .sum_count = in_runs ? 2 : call->op->result_count,
             .idle_sums = in_runs,
             .start = in_runs ? start_runs : start_row,
-            .finish = in_runs ? finish_runs : finish_row};
+            .finish = in_runs ? finish_runs : NULL};
   FOR_EACH_OP (op, call->op->regions[0])
     n.weight += opcode_is(op->code, ELEMENTWISE) ? element_cost(op) : 1;
   // Rows that lie apart are worth gathering only to hide the latency of floats.

@@ -58,14 +58,13 @@ static lir_node *ordered_bits(lir *l, const ir_op *compare, lir_node *x) {
 }
 
 lir_node *compute_keys(lir *l, const ir_block *comparator, lir_node *const *elements,
-                       const captures *outside) {
+                       const capture_reader *outside) {
   const ir_op *compare = comparator->results[0]->op;
   int side = first_side(comparator);
-  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, comparator->argument_count);
-  for (int i = 0; i < comparator->argument_count; i++) arguments[i] = elements[i / 2];
-  ir_block up_to_key = *comparator;
+  ir_block up_to_key = *comparator;  // gives the key instead of the comparison
   up_to_key.results = &compare->operands[side];
-  lir_node *key = ordered_bits(l, compare, apply_region(l, &up_to_key, arguments, outside)[0]);
+  lir_node *key =
+      ordered_bits(l, compare, apply_comparator(l, &up_to_key, elements, elements, outside));
   return (comparison_of(compare) == COMPARE_LT) == (side == 0) ? key : lir_not(l, key);
 }
 

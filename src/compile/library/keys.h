@@ -10,7 +10,7 @@ hilo_dtype key_dtype(const ir_block *comparator);
 
 // Keys that ascend in the comparator's order, from an element or a vector of each operand.
 lir_node *compute_keys(lir *l, const ir_block *comparator, lir_node *const *elements,
-                       const captures *outside);
+                       const capture_reader *outside);
 
 // Stores, as i32s, where a stable sort puts each key. It has no branch to mispredict, but takes
 // quadratic time. Both arrays have room for twice `count`.

@@ -8,6 +8,22 @@ row_layout rows_of(const ir_op *op) {
                       dims_strides(shape).at[axis]};
 }
 
+int64_t matrix_order(const ir_op *op) {
+  return op->operands[0]->type->dims[op->operands[0]->type->rank - 1];
+}
+
+int64_t matrix_count(const ir_op *op) {
+  return op->operands[0]->type->count / matrix_order(op) / matrix_order(op);
+}
+
+lir_node **load_each(lir *l, ir_value *const *values, lir_node *const *arrays, int count,
+                     affine offset) {
+  lir_node **elements = NEW_ARRAY(l->arena, lir_node *, count);
+  for (int i = 0; i < count; i++)
+    elements[i] = load_elements(l, values[i]->type->dtype, arrays[i], offset, NULL);
+  return elements;
+}
+
 int64_t library_temporary_bytes(const ir_op *op) {
   switch (op->code) {
     case OP_SORT: return sort_temporary_bytes(op);

@@ -4,6 +4,7 @@
 #ifndef HILO_COMPILE_LIBRARY_LIBRARY_H
 #define HILO_COMPILE_LIBRARY_LIBRARY_H
 
+#include "compile/vector/access.h"
 #include "compile/vector/region.h"
 
 typedef struct library_call {
@@ -12,7 +13,7 @@ typedef struct library_call {
   const ir_op *op;
   lir_node *const *operands, *const *results;  // addresses; none overlaps a result
   lir_node *temporary;                         // library_temporary_bytes(), aligned to 64
-  const captures *captures;                    // for apply_region()
+  const capture_reader *captures;              // for the op's region
 } library_call;
 
 // The memory that the op needs while it runs; 0 for any other op.
@@ -39,6 +40,15 @@ typedef struct row_layout {
 } row_layout;
 
 row_layout rows_of(const ir_op *op);
+
+// For an op whose first operand is a batch of square matrices: the rows of each, and how many there
+// are.
+int64_t matrix_order(const ir_op *op);
+int64_t matrix_count(const ir_op *op);
+
+// The element at one offset in each of several arrays, which have the element types of `values`.
+lir_node **load_each(lir *l, ir_value *const *values, lir_node *const *arrays, int count,
+                     affine offset);
 
 // The type in which a running reduction keeps the total of result `i`.
 static inline hilo_dtype total_dtype(const ir_op *cumulate, int i) {

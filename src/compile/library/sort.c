@@ -11,7 +11,6 @@
 #include "compile/lir/indices.h"
 #include "compile/math/arithmetic.h"
 #include "compile/target/abi.h"
-#include "compile/vector/access.h"
 #include "compile/vector/nest.h"
 
 enum {
@@ -106,15 +105,12 @@ static void fill_items(const nest *n, const affine *at, lir_node **sums) {
   const library_call *call = s->split.call;
   lir *l = s->lir;
   affine start = affine_node(l, s->start, 0, s->op->operands[0]->type->count - 1);
-  lir_node **values = NEW_ARRAY(l->arena, lir_node *, s->op->operand_count + 1);
-  for (int i = 0; i < s->op->operand_count; i++) {
-    values[i] = load_elements(l, s->op->operands[i]->type->dtype, call->operands[i],
-                              affine_add(l, start, at[0], s->rows.inner), NULL);
-  }
+  lir_node *keyed[2], **values = load_each(l, s->op->operands, call->operands, s->op->operand_count,
+                                           affine_add(l, start, at[0], s->rows.inner));
   if (s->key) {
-    lir_node *key = compute_keys(l, s->op->regions[0], values, call->captures);
-    values[PAYLOAD] = has_positions(s) ? affine_value(l, at[0], LIR_I32) : values[0];
-    values[KEY] = key;
+    keyed[KEY] = compute_keys(l, s->op->regions[0], values, call->captures);
+    keyed[PAYLOAD] = has_positions(s) ? affine_value(l, at[0], LIR_I32) : values[0];
+    values = keyed;
   }
   for (int f = 0; f < (is_ranked(s) ? 1 : s->field_count); f++)
     store_elements(l, field_dtype(s, f), values[f], s->fields[f], at[0], NULL);
@@ -157,10 +153,12 @@ static lir_node *item_count(lir *l, lir_node *const *runs) {
 static lir_node *precedes(const sort *s, lir_node *a, lir_node *b) {
   lir *l = s->lir;
   if (s->key) return is_less(l, load_field(s, KEY, a), load_field(s, KEY, b));
-  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, 2 * s->field_count);
-  for (int i = 0; i < 2 * s->field_count; i++)
-    arguments[i] = from_memory_form(l, field_dtype(s, i / 2), load_field(s, i / 2, i % 2 ? b : a));
-  return apply_region(l, s->op->regions[0], arguments, s->split.call->captures)[0];
+  lir_node **x = NEW_ARRAY(l->arena, lir_node *, 2 * s->field_count), **y = x + s->field_count;
+  for (int f = 0; f < s->field_count; f++) {
+    x[f] = from_memory_form(l, field_dtype(s, f), load_field(s, f, a));
+    y[f] = from_memory_form(l, field_dtype(s, f), load_field(s, f, b));
+  }
+  return apply_comparator(l, s->op->regions[0], x, y, s->split.call->captures);
 }
 
 // Where the left run stands once the merge has given `count` items, by binary search. See Odeh and

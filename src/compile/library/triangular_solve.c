@@ -188,13 +188,13 @@ int64_t emit_triangular_solve(const library_call *call) {
              .dtype = a->dtype,
              .type = memory_type(a->dtype),
              .size = dtype_of(a->dtype)->size,
-             .rows = a->dims[a->rank - 1],
+             .batch = matrix_count(call->op),
+             .rows = matrix_order(call->op),
              .on_right = !flags.left,
              .unit_diagonal = flags.unit,
              .lower = flags.lower,
              .transposed = as_forward_substitution(flags).transposes_a,
              .split = {.call = call}};
-  s.batch = a->count / s.rows / s.rows;
   s.columns = call->op->results[0]->type->count / s.batch / s.rows;
   return s.columns <= FEW_COLUMNS ? solve_by_columns(&s) : solve_by_panels(&s);
 }

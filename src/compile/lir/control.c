@@ -68,10 +68,8 @@ void lir_while(lir *l, lir_node *condition, lir_node *const *carries) {
   lir_node **operands = NEW_ARRAY(l->arena, lir_node *, count);
   operands[0] = condition;
   match_parameters(l, operands + 1, carries);
-  node_append(
-      l,
-      node_new(l, &(lir_node){
-                      .op = LIR_WHILE, .lanes = 1, .operands = operands, .operand_count = count}));
+  lir_node draft = {.op = LIR_WHILE, .lanes = 1, .operands = operands, .operand_count = count};
+  node_append(l, node_new(l, &draft));
 }
 
 void lir_end_loop(lir *l, lir_node **carries) {

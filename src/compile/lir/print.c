@@ -11,7 +11,7 @@
 //     next %11, %10
 //   }
 //   %13: f32x8 = result %7 #1
-#include <ctype.h>
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -24,43 +24,22 @@ typedef struct lir_printer {
   int next_number;
 } lir_printer;
 
-#define NAME(op) [LIR_##op] = #op
+// In the order of lir_op.
 static const char *const kOpNames[] = {
-    NAME(LOCAL),    NAME(SHARED),
-    NAME(ADD),      NAME(SUB),
-    NAME(MUL),      NAME(DIV),
-    NAME(REM),      NAME(MIN),
-    NAME(MAX),      NAME(UDIV),
-    NAME(UREM),     NAME(UMIN),
-    NAME(UMAX),     NAME(AND),
-    NAME(OR),       NAME(XOR),
-    NAME(SHL),      NAME(LSHR),
-    NAME(ASHR),     NAME(EQ),
-    NAME(NE),       NAME(LT),
-    NAME(LE),       NAME(ULT),
-    NAME(ULE),      NAME(NEG),
-    NAME(ABS),      NAME(SQRT),
-    NAME(FLOOR),    NAME(CEIL),
-    NAME(TRUNCATE), NAME(ROUND_EVEN),
-    NAME(POPCOUNT), NAME(LEADING_ZEROS),
-    NAME(CAST),     NAME(UNSIGNED_CAST),
-    NAME(BITCAST),  NAME(FMA),
-    NAME(SELECT),   NAME(PICK),
-    NAME(ANY),      NAME(OFFSET),
-    NAME(MATH),     NAME(LOAD),
-    NAME(GATHER),   NAME(STORE),
-    NAME(SCATTER),  NAME(PREFETCH),
-    NAME(POLL),     NAME(ATOMIC),
-    NAME(FREEZE),   NAME(BOUND),
-    NAME(CALL),     NAME(LOOP),
-    NAME(WHILE),    NAME(BRANCH),
-    NAME(PARALLEL), NAME(FAIL),
-    NAME(RESULT),
-};
-
-static void print_op_name(text *out, lir_op op) {
-  for (const char *c = kOpNames[op]; *c; c++) text_printf(out, "%c", tolower(*c));
-}
+    "constant",   "parameter", "result",        "local",  "data",
+    "shared",     "add",       "sub",           "mul",    "div",
+    "rem",        "min",       "max",           "udiv",   "urem",
+    "umin",       "umax",      "and",           "or",     "xor",
+    "shl",        "lshr",      "ashr",          "eq",     "ne",
+    "lt",         "le",        "ult",           "ule",    "neg",
+    "abs",        "sqrt",      "floor",         "ceil",   "truncate",
+    "round_even", "popcount",  "leading_zeros", "cast",   "unsigned_cast",
+    "bitcast",    "fma",       "select",        "pick",   "any",
+    "offset",     "math",      "load",          "gather", "store",
+    "scatter",    "prefetch",  "poll",          "atomic", "freeze",
+    "bound",      "call",      "loop",          "while",  "branch",
+    "parallel",   "fail"};
+static_assert(COUNT_OF(kOpNames) == LIR_FAIL + 1, "each op needs a name");
 
 static void print_lane(text *out, lir_type type, int64_t bits) {
   float narrow = 0;
@@ -136,10 +115,7 @@ static void print_details(text *out, const lir_node *node) {
     case LIR_OFFSET: text_printf(out, " x %" PRId64 " bytes", n); break;
     case LIR_BOUND: text_printf(out, " from %" PRId64 " to %" PRId64, node->low, node->high); break;
     case LIR_FAIL: text_printf(out, " with %" PRId64, n); break;
-    case LIR_ATOMIC:
-      text_put(out, " by ");
-      print_op_name(out, (lir_op)n);
-      break;
+    case LIR_ATOMIC: text_printf(out, " by %s", kOpNames[n]); break;
     case LIR_PARALLEL:
       text_printf(
           out,
@@ -158,7 +134,7 @@ static void print_node(lir_printer *p, const lir_node *node) {
     print_definition(p, node);
     text_put(&p->out, " = ");
   }
-  print_op_name(&p->out, node->op);
+  text_put(&p->out, kOpNames[node->op]);
   if (node->symbol) text_printf(&p->out, " @%s", node->symbol);
   if (node->op == LIR_WHILE) {
     print_operands(p, " ", node->operands, 1);

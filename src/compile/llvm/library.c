@@ -77,8 +77,7 @@ static const int kVersions[] = {19, 20, 21, 22, OLDEST_VERSION};
 
 #define ADVICE                                                                                    \
   "install libllvm19 (Debian, Ubuntu) or llvm-libs (Fedora, Arch), or set HILO_LLVM to the path " \
-  "of "                                                                                           \
-  "libLLVM.so"
+  "of libLLVM.so"
 
 static hilo_status *open_library(void **out_library) {
   const char *path = getenv("HILO_LLVM");
@@ -188,28 +187,34 @@ static void check(llvm_handles *c, int failed, const char *step) {
   c->message = NULL;
 }
 
+typedef struct llvm_job {
+  const target *target;
+  const char *source;
+  code_form form;
+  text result;
+} llvm_job;
+
 // No middle-end pass runs: the loop IR arrives vectorized, with nothing computed twice.
-static text compile(arena *owner, const target *t, const char *source, code_form form) {
-  arena *held = arena_child(owner);
-  llvm_handles *c = NEW(held, llvm_handles);
-  arena_defer(held, release, c);
+static void compile(arena *scratch, void *state) {
+  llvm_job *job = state;
+  llvm_handles *c = NEW(scratch, llvm_handles);
+  arena_defer(scratch, release, c);
   llvm_backend *backend = NULL;
-  check(c, llvm.GetTargetFromTriple(t->triple, &backend, &c->message), "find its back end");
-  c->machine = take_machine(backend, t);
+  check(c, llvm.GetTargetFromTriple(job->target->triple, &backend, &c->message),
+        "find its back end");
+  c->machine = take_machine(backend, job->target);
   c->context = llvm.ContextCreate();
-  llvm_buffer *input = llvm.CreateMemoryBufferWithMemoryRange(source, strlen(source), "hilo", true);
+  llvm_buffer *input =
+      llvm.CreateMemoryBufferWithMemoryRange(job->source, strlen(job->source), "hilo", true);
   llvm_module *module = NULL;
   check(c, llvm.ParseIRInContext(c->context, input, &module, &c->message), "read the code");
   check(c, llvm.VerifyModule(module, VERIFY_RETURNS_STATUS, &c->message), "verify the code");
-  int type = form == CODE_ASSEMBLY ? FILE_ASSEMBLY : FILE_OBJECT;
+  int type = job->form == CODE_ASSEMBLY ? FILE_ASSEMBLY : FILE_OBJECT;
   check(c,
         llvm.TargetMachineEmitToMemoryBuffer(c->machine->handle, module, type, &c->message,
                                              &c->output),
         "compile the code");
-  text result = {.arena = owner};
-  text_append(&result, llvm.GetBufferStart(c->output), llvm.GetBufferSize(c->output));
-  arena_clear(held);
-  return result;
+  text_append(&job->result, llvm.GetBufferStart(c->output), llvm.GetBufferSize(c->output));
 }
 
 // LLVM registers its passes, and the system reads its pages, during the first compilation.
@@ -224,7 +229,7 @@ static void warm_up(arena *scratch, void *unused) {
   lir_store(l, lir_fma(l, x, x, lir_with(l, LIR_MAX, x, 3)), array, i, NULL);
   lir_end_for(l, NULL);
   lir_end_function(l);
-  compile(scratch, &host, llvm_print(l).data, CODE_OBJECT);
+  compile(scratch, &(llvm_job){&host, llvm_print(l).data, CODE_OBJECT, {.arena = scratch}});
 }
 
 // The library is never closed: it registers destructors, and the host may be using it too.
@@ -248,27 +253,14 @@ hilo_status *llvm_load(void) {
   return status;
 }
 
-typedef struct llvm_job {
-  const target *target;
-  const char *source;
-  code_form form;
-  text result;
-} llvm_job;
-
-static void serve(arena *scratch, void *state) {
-  llvm_job *r = state;
-  text output = compile(scratch, r->target, r->source, r->form);
-  text_append(&r->result, output.data, output.length);
-}
-
 text llvm_compile(arena *owner, const target *t, const text *module, code_form form) {
   fail_if(llvm_load());
-  llvm_job r = {t, text_string(module), form, {.arena = owner}};
+  llvm_job job = {t, text_string(module), form, {.arena = owner}};
   enter_llvm();
-  hilo_status *status = attempt(serve, &r);
+  hilo_status *status = attempt(compile, &job);
   leave_llvm();
   fail_if(status);
-  return r.result;
+  return job.result;
 }
 
 text llvm_compile_kernels(arena *owner, const llvm_kernels *kernels) {

@@ -432,7 +432,7 @@ static void print_nodes(unit *u, const lir_node *first, bool outermost) {
 
 static const char kRarely[] = "!0 = !{!\"branch_weights\", i32 1, i32 100000}\n";
 
-static text print_program(lir *program, const target *t, llvm_kernels *kernels) {
+text llvm_print_with_kernels(lir *program, const target *t, llvm_kernels *kernels) {
   arena *a = arena_child(program->arena);
   llvm_printer p = {
       .module = {.arena = a, .target = t, .globals = {.arena = program->arena}},
@@ -464,9 +464,4 @@ static text print_program(lir *program, const target *t, llvm_kernels *kernels) 
   return *out;
 }
 
-text llvm_print(lir *program) { return print_program(program, program->target, NULL); }
-
-text llvm_print_with_kernels(lir *program, const target *host, llvm_kernels *out_kernels) {
-  *out_kernels = (llvm_kernels){0};
-  return print_program(program, host, out_kernels);
-}
+text llvm_print(lir *program) { return llvm_print_with_kernels(program, program->target, NULL); }

@@ -11,7 +11,7 @@ typedef struct use {
   const lir_node *value, *user;
 } use;
 
-typedef struct splitter {
+typedef struct segmenter {
   arena *arena;
   const target *target;
   const lir_scope *function;
@@ -20,9 +20,9 @@ typedef struct splitter {
   LIST(use) uses;
   int block;
   int *live;  // how many values are alive just after each position
-} splitter;
+} segmenter;
 
-static node_place *place(const splitter *s, const lir_node *node) {
+static node_place *place(const segmenter *s, const lir_node *node) {
   return &s->placements[node->id];
 }
 
@@ -30,7 +30,7 @@ int64_t slot_bytes(const lir_node *node) {
   return max_i64(8, padded_lanes(node->lanes) * divide_up(lir_bits(node->type), 8));
 }
 
-static void add_uses(splitter *s, lir_node *const *values, int count, const lir_node *user) {
+static void add_uses(segmenter *s, lir_node *const *values, int count, const lir_node *user) {
   for (int i = 0; i < count; i++) {
     const lir_node *value = values[i];
     if (!value || !value->scope || value->scope->function != s->function) continue;
@@ -41,7 +41,7 @@ static void add_uses(splitter *s, lir_node *const *values, int count, const lir_
 }
 
 // What a parallel scope uses from outside counts as used by the node that launches it.
-static void add_captures(splitter *s, const lir_scope *scope, const lir_node *launch) {
+static void add_captures(segmenter *s, const lir_scope *scope, const lir_node *launch) {
   if (!scope) return;
   for (const lir_node *node = scope->first; node; node = node->next) {
     if (!node->live) continue;
@@ -52,13 +52,13 @@ static void add_captures(splitter *s, const lir_scope *scope, const lir_node *la
   add_uses(s, scope->results, scope->result_count, launch);
 }
 
-static void add_position(splitter *s, const lir_node *node) {
+static void add_position(segmenter *s, const lir_node *node) {
   int at = s->order.count;
   *place(s, node) = (node_place){.position = at, .end = at, .last_use = at, .block = s->block};
   PUSH(s->arena, s->order, node);
 }
 
-static void survey(splitter *s, const lir_scope *scope) {
+static void survey(segmenter *s, const lir_scope *scope) {
   if (!scope) return;
   for (int i = 0; i < scope->parameter_count; i++) add_position(s, scope->parameters[i]);
   for (const lir_node *node = scope->first; node; node = node->next) {
@@ -78,7 +78,7 @@ static void survey(splitter *s, const lir_scope *scope) {
   add_uses(s, scope->results, scope->result_count, scope->owner);
 }
 
-static void find_lifetimes(splitter *s) {
+static void find_lifetimes(segmenter *s) {
   for (const use *u = s->uses.at; u < s->uses.at + s->uses.count; u++) {
     const lir_node *user = u->user;
     while (user->scope->depth > u->value->scope->depth) user = user->scope->owner;
@@ -92,7 +92,7 @@ static void find_lifetimes(splitter *s) {
   }
 }
 
-static int64_t own_weight(const splitter *s, const lir_node *node) {
+static int64_t own_weight(const segmenter *s, const lir_node *node) {
   switch (node->op) {
     case LIR_FREEZE:
     case LIR_BOUND: return 0;
@@ -109,7 +109,7 @@ static int64_t own_weight(const splitter *s, const lir_node *node) {
 // Makes a segment of the nodes from `first` on, and returns the node after it. Of the places that
 // give a good length it takes the one where fewest values are alive, which also tends to cut
 // repeated code into equal segments.
-static const lir_node *cut_segment(splitter *s, const lir_node *first, const int64_t *weights) {
+static const lir_node *cut_segment(segmenter *s, const lir_node *first, const int64_t *weights) {
   const lir_node *end = NULL;
   int64_t weight = 0, fewest = INT64_MAX;
   int previous = 0;
@@ -135,7 +135,7 @@ static const lir_node *cut_segment(splitter *s, const lir_node *first, const int
 }
 
 // Returns the weight of what stays in the scope's own function.
-static int64_t cut_scope(splitter *s, const lir_scope *scope, int64_t *weights) {
+static int64_t cut_scope(segmenter *s, const lir_scope *scope, int64_t *weights) {
   if (!scope || scope->function != s->function) return 0;
   int64_t total = 0;
   for (const lir_node *node = scope->first; node; node = node->next) {
@@ -153,7 +153,7 @@ static int64_t cut_scope(splitter *s, const lir_scope *scope, int64_t *weights) 
   return total;
 }
 
-static void find_crossings(splitter *s) {
+static void find_crossings(segmenter *s) {
   for (int i = 0; i < s->order.count; i++) {
     const lir_node *node = s->order.at[i];
     if (place(s, node)->segment || node->scope == s->function) continue;
@@ -172,7 +172,7 @@ static int64_t take_room(int64_t *frame_bytes, int64_t bytes, int64_t alignment)
 }
 
 // A slot is used again once its value is dead, so the frame does not grow with the program.
-static int64_t assign_slots(splitter *s) {
+static int64_t assign_slots(segmenter *s) {
   typedef struct slot {
     int64_t offset;
     struct slot *next, **home;
@@ -209,7 +209,7 @@ static int64_t assign_slots(splitter *s) {
 
 int64_t split_function(arena *a, const target *t, const lir_scope *function,
                        node_place *placements) {
-  splitter s = {
+  segmenter s = {
       .arena = arena_child(a), .target = t, .function = function, .placements = placements};
   survey(&s, function);
   find_lifetimes(&s);

@@ -17,6 +17,12 @@ lir_node *scalar_element(emitter *e, const ir_value *value) {
   return element(e, value, new_position(e, value));
 }
 
+lir_node **elements_at(emitter *e, ir_value *const *values, int count, const affine *at) {
+  lir_node **elements = NEW_ARRAY(e->lir->arena, lir_node *, count);
+  for (int i = 0; i < count; i++) elements[i] = element(e, values[i], at);
+  return elements;
+}
+
 static affine clamped(lir *l, hilo_dtype dtype, lir_node *x, int64_t low, int64_t high) {
   bool narrow = x->lanes > 1 && low >= INT32_MIN && high <= INT32_MAX && lir_bits(x->type) <= 32;
   bool is_signed = dtype_is(dtype, KIND_SIGNED);
@@ -178,25 +184,17 @@ static lir_node *elementwise(emitter *e, const ir_op *op, const affine *at) {
     if (subtracts && k == 0) other = lir_unary(e->lir, LIR_NEG, other);
     return add_product(e, product, at, subtracts && k == 1, other);
   }
-  lir_node *operands[3];
-  for (int k = 0; k < op->operand_count; k++) operands[k] = element(e, op->operands[k], at);
-  return element_apply(e->lir, op, operands);
+  return element_apply(e->lir, op, elements_at(e, op->operands, op->operand_count, at));
 }
 
 void accumulate(emitter *e, const ir_op *reduce, const affine *at, lir_node **sums) {
-  int count = reduce->result_count;
   const ir_op *product = fusible_product(e->plan, reduce->operands[0]);
   if (product && is_sum_of_floats(reduce) && may_fuse_product(reduce, 0)) {
     sums[0] = add_product(e, product, at, false, sums[0]);
     return;
   }
-  lir_node **arguments = NEW_ARRAY(e->lir->arena, lir_node *, 2 * count);
-  for (int i = 0; i < count; i++) {
-    arguments[i] = sums[i];
-    arguments[count + i] = element(e, reduce->operands[i], at);
-  }
-  lir_node **results = apply_region(e->lir, reduce->regions[0], arguments, &e->captures);
-  for (int i = 0; i < count; i++) sums[i] = results[i];
+  lir_node **terms = elements_at(e, reduce->operands, reduce->result_count, at);
+  apply_combiner(e->lir, reduce->regions[0], sums, terms, &e->captures);
 }
 
 static lir_node *reduced_element(emitter *e, const ir_value *value, const affine *at) {
@@ -205,10 +203,8 @@ static lir_node *reduced_element(emitter *e, const ir_value *value, const affine
   dims kept = dims_others(attrs_dims(op->attrs, "dimensions"), input->type->rank);
   dims reduced = dims_others(kept, input->type->rank),
        sizes = dims_take(value_dims(input), reduced);
-  lir_node **sums = NEW_ARRAY(e->lir->arena, lir_node *, op->result_count);
-  for (int i = 0; i < op->result_count; i++)
-    sums[i] = scalar_element(e, op->operands[op->result_count + i]);
   affine *position = new_position(e, input);
+  lir_node **sums = elements_at(e, op->operands + op->result_count, op->result_count, position);
   for (int i = 0; i < kept.count; i++) position[kept.at[i]] = at[i];
   for (int64_t n = 0; n < dims_product(sizes); n++) {
     int64_t rest = n;

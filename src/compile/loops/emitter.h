@@ -26,15 +26,15 @@ typedef struct value_state {
   lir_node *forwarded;  // a matmul's result, at the element that its epilogue is working on
 } value_state;
 
-typedef LIST(lir_node *) nodes;
+typedef LIST(lir_node *) node_list;
 typedef struct emitter emitter;
 
 // The parts of a step that depend on where it runs: on a CPU, in a GPU kernel, or on its host.
 typedef struct backend {
-  nodes (*block)(emitter *e, const block_plan *block);
+  node_list (*block)(emitter *e, const block_plan *block);
   // How values enter and leave a loop or a branch. Tiny ones travel as chunks, and large ones are
   // in their buffers already. The sender is the current step.
-  nodes (*send)(emitter *e, ir_value *const *values, int count);
+  node_list (*send)(emitter *e, ir_value *const *values, int count);
   void (*receive)(emitter *e, const step *control, ir_value *const *values,
                   lir_node *const *chunks);
   void (*work)(emitter *e, const step *s);  // a stage, a matmul or a call
@@ -52,7 +52,7 @@ struct emitter {
   value_state *values;   // by value id
   lir_node **addresses;  // by buffer id, where it is not the planned one
   lir_node *arguments, *results, *workspace, *context;
-  captures captures;
+  capture_reader captures;
   table repeats;     // what find_repeats() found, by step
   const step *step;  // being emitted
   int loop_depth;    // of the program's own loops
@@ -74,11 +74,11 @@ void begin_entry(emitter *e, lir *l, const plan *p, const backend *b, compiled_c
 void begin_plan(emitter *e, lir *l, const plan *p, const backend *b);
 
 // Both return the chunks of the block's tiny results, unless it is the function's body.
-nodes emit_block(emitter *e, const block_plan *block);
-nodes emit_step(emitter *e, const step *s);
+node_list emit_block(emitter *e, const block_plan *block);
+node_list emit_step(emitter *e, const step *s);
 
 // The CPU's `send` and `receive`. The chunks of all the tiny values follow each other in one list.
-nodes send_chunks(emitter *e, ir_value *const *values, int count);
+node_list send_chunks(emitter *e, ir_value *const *values, int count);
 void receive_chunks(emitter *e, const step *control, ir_value *const *values,
                     lir_node *const *chunks);
 
@@ -108,6 +108,18 @@ void begin_step(emitter *e, const step *s);
 // Says that the value's buffer now holds it, so that loads from it may be shared and hoisted.
 void publish(emitter *e, const ir_value *value);
 
+// Finds the addresses of a step's outputs, outside its fusion group; and publishes those outputs.
+void locate_outputs(emitter *e, const step *s);
+void publish_outputs(emitter *e, const step *s);
+
+// Calls begin_step() and locate_outputs() for each stage.
+void locate_group(emitter *e, const fusion_group *group);
+
+// Makes `s` the current step inside a task of its fusion group. An output that only that group
+// reads is kept in `scratch`, for one task's rows. Its address is set back by the offset of the
+// task's first row, so it is indexed as if it were whole.
+void begin_stage_of_task(emitter *e, const step *s, lir_node *scratch, lir_node *task);
+
 int chunk_count(const emitter *e, const ir_value *value);
 
 // The position of the elements in one chunk of a tiny value, and how many there are.
@@ -126,6 +138,9 @@ lir_node *read_stored(emitter *e, const ir_value *value, affine offset);
 
 // The value at a position, computing whatever is inline. It is a scalar if the same in all lanes.
 lir_node *element(emitter *e, const ir_value *value, const affine *at);
+
+// The same for each of several values of one shape.
+lir_node **elements_at(emitter *e, ir_value *const *values, int count, const affine *at);
 
 // The one element of a value that has one.
 lir_node *scalar_element(emitter *e, const ir_value *value);
@@ -160,20 +175,21 @@ void emit_loops(emitter *e, const step *s);
 void emit_fusion_group(emitter *e, const fusion_group *group);
 void emit_matmul(emitter *e, const step *s);
 
-// Does what each sink of the current stage does at a position in its domain. `sums` has a value to
-// update for each result of each reduction.
-void run_sinks(emitter *e, const affine *at, lir_node **sums);
+// Does what each sink of the current stage does, at a position in `shape`, which has as many
+// elements as its domain. `sums` has a value to update for each of the stage's sums.
+void run_sinks(emitter *e, const affine *at, dims shape, lir_node **sums);
 
-// Computes and stores the SINK_MAPs of the current step, at a position in `shape`.
+// The same for only the SINK_MAPs of the current step.
 void store_maps(emitter *e, const affine *at, dims shape);
-lir_node **compute_maps(emitter *e, const affine *at, dims shape);  // only the first half
+lir_node **compute_maps(emitter *e, const affine *at, dims shape);  // without storing them
 
-// Finds the addresses of a step's sinks, outside its fusion group; and publishes their results.
-void locate_sinks(emitter *e, const step *s);
-void publish_sinks(emitter *e, const step *s);
-
-// A result that only its own fusion group reads is kept in scratch, for one task's rows. Its
-// address is set back by the offset of the task's first row, so it is indexed as if it were whole.
-void locate_in_scratch(emitter *e, const step *s, lir_node *scratch, lir_node *task);
+// A *sum* is a result of a reduce, whatever its region does. Only one with a known combiner has an
+// identity, and can be combined.
+static inline ir_opcode combiner_of_sum(const ir_value *sum) {
+  return combiner_of(sum->op->regions[0]);
+}
+lir_node *init_of_sum(emitter *e, const ir_value *sum);
+lir_node *identity_of_sum(lir *l, const ir_value *sum);
+lir_node *combine_sums(lir *l, const ir_value *sum, lir_node *x, lir_node *y);
 
 #endif

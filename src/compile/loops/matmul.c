@@ -14,26 +14,19 @@ typedef struct matmul {
   emitter *emitter;
   tiling t;
   affine batch, outer;  // of this task and slab
-  axis slab;
+  nest_axis slab;
   lir_node *packed[2], *sums;
 } matmul;
 
 // ---- Packing. The nest's axes are the free index, and the contracted axes from `split` on.
 
-static void set_axes(lir *l, const ir_value *x, affine *position, dims axes, affine index) {
-  dims sizes = dims_take(value_dims(x), axes);
-  affine *parts = position_reshape(l, &index, DIMS(dims_product(sizes)), sizes);
-  for (int i = 0; i < axes.count; i++) position[axes.at[i]] = parts[i];
-}
-
 static affine *operand_position(const matmul *m, int side, affine free, const affine *contracted) {
   lir *l = m->emitter->lir;
-  const ir_value *x = m->t.operands[side];
-  dims axes = m->t.axes.contracting[side];
-  affine *position = NEW_ARRAY(l->arena, affine, x->type->rank);
-  set_axes(l, x, position, m->t.axes.batch[side], m->batch);
-  set_axes(l, x, position, m->t.axes.free[side], free);
-  set_axes(l, x, position, dims_from(axes.at, m->t.split), m->outer);
+  dims shape = value_dims(m->t.operands[side]), axes = m->t.axes.contracting[side];
+  affine *position = NEW_ARRAY(l->arena, affine, shape.count);
+  position_set(l, position, shape, m->t.axes.batch[side], m->batch);
+  position_set(l, position, shape, m->t.axes.free[side], free);
+  position_set(l, position, shape, dims_from(axes.at, m->t.split), m->outer);
   for (int i = m->t.split; i < axes.count; i++) position[axes.at[i]] = contracted[i - m->t.split];
   return position;
 }
@@ -86,7 +79,7 @@ static void add_slab_axes(const matmul *m, nest *n) {
 }
 
 // Rows are packed one after another or interleaved, whichever reads the operand faster.
-static void emit_left_packing(matmul *m, axis rows) {
+static void emit_left_packing(matmul *m, nest_axis rows) {
   tile *t = &m->t.tile;
   nest n = new_nest(m, pack_left);
   n.axes[n.rank++] = rows;
@@ -101,7 +94,7 @@ static void emit_left_packing(matmul *m, axis rows) {
   emit_nest(m->emitter->lir, &n);
 }
 
-static void emit_right_packing(matmul *m, axis columns) {
+static void emit_right_packing(matmul *m, nest_axis columns) {
   nest n = new_nest(m, pack_right);
   n.most_lanes = m->t.tile.columns;
   add_slab_axes(m, &n);
@@ -112,7 +105,7 @@ static void emit_right_packing(matmul *m, axis columns) {
 // ---- A task.
 
 // Where the slab of an operand that is not packed begins, for a run of its free index.
-static lir_node *address_in_place(const matmul *m, int side, const axis *run) {
+static lir_node *address_in_place(const matmul *m, int side, const nest_axis *run) {
   lir *l = m->emitter->lir;
   affine *contracted = NEW_ARRAY(l->arena, affine, m->t.depths.count), offset;
   contracted[0] = axis_start(l, &m->slab);
@@ -123,17 +116,17 @@ static lir_node *address_in_place(const matmul *m, int side, const axis *run) {
 }
 
 // Loops over the tiles of a block, along one side. Returns the counter.
-static lir_node *begin_tiles(lir *l, const axis *block, int64_t unit, axis *out_tile) {
+static lir_node *begin_tiles(lir *l, const nest_axis *block, int64_t unit, nest_axis *out_tile) {
   lir_node *count = lir_with(l, LIR_UDIV, shifted(l, axis_length(l, block), unit - 1), unit);
   lir_node *number = begin_count(l, count);
   lir_node *first = lir_with(l, LIR_UDIV, affine_value(l, axis_start(l, block), LIR_I64), unit);
-  *out_tile = (axis){.total = block->total, .size = block->total};
+  *out_tile = (nest_axis){.total = block->total, .size = block->total};
   axis_narrow(out_tile, plus(l, first, number), unit);
   return number;
 }
 
 typedef struct tile_call {
-  axis runs[2];
+  nest_axis runs[2];
   lir_node *a, *b, *c, *accumulate;
 } tile_call;
 
@@ -158,7 +151,7 @@ static void call_tile(const matmul *m, tile t, const tile_call *call, int side) 
   if (both) lir_end_if(l, NULL, 0);
 }
 
-static void emit_slab(matmul *m, const axis *block, lir_node *accumulate) {
+static void emit_slab(matmul *m, const nest_axis *block, lir_node *accumulate) {
   lir *l = m->emitter->lir;
   const tiling *t = &m->t;
   tile_call call = {.accumulate = accumulate};
@@ -216,12 +209,12 @@ static int64_t lay_out_scratch(matmul *m, lir_node *scratch) {
 static void emit_task(matmul *m, lir_node *task) {
   lir *l = m->emitter->lir;
   const tiling *t = &m->t;
-  axis block[2];
+  nest_axis block[2];
   m->batch = affine_node(l, task, 0, task_count(t) - 1);
   for (int side = 1; side >= 0; side--) {
     affine number;
     m->batch = affine_divide(l, m->batch, block_count(t, side), &number);
-    block[side] = (axis){.total = t->extents[side], .size = t->extents[side]};
+    block[side] = (nest_axis){.total = t->extents[side], .size = t->extents[side]};
     axis_narrow(&block[side],
                 lir_bound(l, affine_value(l, number, LIR_I64), number.low, number.high),
                 t->blocks[side]);
@@ -231,7 +224,7 @@ static void emit_task(matmul *m, lir_node *task) {
   lir_node *slab = begin_count(l, index_of(l, slabs));
   affine run;
   m->outer = affine_divide(l, affine_node(l, slab, 0, slabs - 1), runs, &run);
-  m->slab = (axis){.total = length, .size = length};
+  m->slab = (nest_axis){.total = length, .size = length};
   axis_narrow(&m->slab, affine_value(l, run, LIR_I64), t->run);
   emit_slab(m, block, lir_with(l, LIR_NE, slab, 0));
   lir_end_for(l, NULL);
@@ -247,7 +240,7 @@ static void emit_task(matmul *m, lir_node *task) {
 void emit_matmul(emitter *e, const step *s) {
   lir *l = e->lir;
   matmul m = {.emitter = e, .t = choose_tiling(e, s->op)};
-  locate_sinks(e, s);
+  locate_outputs(e, s);
   int64_t tasks = task_count(&m.t);
   lir_node *scratch = NULL,
            *task = lir_begin_parallel(l, e->context, m.t.parallel ? tasks : 1, &scratch);
@@ -256,5 +249,5 @@ void emit_matmul(emitter *e, const step *s) {
   emit_task(&m, task);
   if (!m.t.parallel) lir_end_for(l, NULL);
   lir_end_parallel(l);
-  publish_sinks(e, s);
+  publish_outputs(e, s);
 }

@@ -37,7 +37,7 @@ void emit_copies(emitter *e, const step *s) {
   }
 }
 
-static void push_chunks(emitter *e, nodes *list, const ir_value *value, bool compute) {
+static void push_chunks(emitter *e, node_list *list, const ir_value *value, bool compute) {
   for (int c = 0; c < chunk_count(e, value); c++) {
     int lanes = 0;
     const affine *at = chunk_position(e, value, c, &lanes);
@@ -48,14 +48,14 @@ static void push_chunks(emitter *e, nodes *list, const ir_value *value, bool com
 
 static void emit_registers(emitter *e, const ir_op *op) {
   for (int r = 0; r < op->result_count; r++) {
-    nodes chunks = {0};
+    node_list chunks = {0};
     push_chunks(e, &chunks, op->results[r], true);
     set_chunks(e, op->results[r], chunks.at);
   }
 }
 
-nodes send_chunks(emitter *e, ir_value *const *values, int count) {
-  nodes chunks = {0};
+node_list send_chunks(emitter *e, ir_value *const *values, int count) {
+  node_list chunks = {0};
   for (int i = 0; i < count; i++) {
     if (is_tiny(values[i])) push_chunks(e, &chunks, values[i], false);
   }
@@ -117,7 +117,7 @@ static void set_swapped(emitter *e, const buffer_pairs *swaps, lir_node *const *
   }
 }
 
-static void push_swapped(emitter *e, const buffer_pairs *swaps, bool traded, nodes *list) {
+static void push_swapped(emitter *e, const buffer_pairs *swaps, bool traded, node_list *list) {
   for (int i = 0; i < swaps->count; i++) {
     PUSH(e->lir->arena, *list, buffer_address(e, traded ? swaps->at[i].from : swaps->at[i].to));
     PUSH(e->lir->arena, *list, buffer_address(e, traded ? swaps->at[i].to : swaps->at[i].from));
@@ -129,11 +129,11 @@ static void emit_while(emitter *e, const step *s) {
   const ir_op *op = s->op;
   const buffer_pairs *swaps = &s->regions[1]->swaps;
   int64_t trips = loop_trip_count(op);
-  nodes carries = e->backend->send(e, op->operands, op->operand_count);
+  node_list carries = e->backend->send(e, op->operands, op->operand_count);
   int chunks = carries.count;
   push_swapped(e, swaps, false, &carries);
   lir_node **initial = COPY_ARRAY(l->arena, lir_node *, carries.at, carries.count);
-  nodes outer = {0};
+  node_list outer = {0};
   for (int i = 0; i < swaps->count; i++) {
     PUSH(l->arena, outer, e->addresses[buffer_root(swaps->at[i].to)->id]);
     PUSH(l->arena, outer, NULL);
@@ -144,7 +144,7 @@ static void emit_while(emitter *e, const step *s) {
   e->loop_depth++;
   if (swaps->count) set_swapped(e, swaps, carries.at + chunks);
   e->backend->receive(e, s, op->regions[0]->arguments, carries.at);
-  nodes condition = e->backend->block(e, s->regions[0]);
+  node_list condition = e->backend->block(e, s->regions[0]);
   assert(condition.at);
   lir_while(l, condition.at[0], carries.at);
   if (needs_polling(s, trips)) e->backend->poll(e);
@@ -163,11 +163,11 @@ static void emit_while(emitter *e, const step *s) {
 
 // ---- Branches, as a binary search. An index out of range means the last.
 
-static nodes emit_branches(emitter *e, const step *s, lir_node *index, int first, int end) {
+static node_list emit_branches(emitter *e, const step *s, lir_node *index, int first, int end) {
   if (end - first == 1) return e->backend->block(e, s->regions[first]);
   int middle = (first + end) / 2;
   lir_begin_if(e->lir, lir_with(e->lir, LIR_ULT, index, middle));
-  nodes results = emit_branches(e, s, index, first, middle);
+  node_list results = emit_branches(e, s, index, first, middle);
   lir_else(e->lir, results.at, results.count);
   results = emit_branches(e, s, index, middle, end);
   lir_end_if(e->lir, results.at, results.count);
@@ -175,9 +175,9 @@ static nodes emit_branches(emitter *e, const step *s, lir_node *index, int first
 }
 
 static void emit_case(emitter *e, const step *s) {
-  nodes index = e->backend->send(e, s->op->operands, 1);
+  node_list index = e->backend->send(e, s->op->operands, 1);
   assert(index.at);
-  nodes results = emit_branches(e, s, index.at[0], 0, s->op->region_count);
+  node_list results = emit_branches(e, s, index.at[0], 0, s->op->region_count);
   e->backend->receive(e, s, s->op->results, results.at);
 }
 
@@ -191,7 +191,7 @@ static lir_node *array_of(lir *l, lir_node *const *pointers, int count) {
 
 void call_context(emitter *e, size_t offset, lir_node *const *arguments, int count) {
   lir *l = e->lir;
-  nodes call = {0};
+  node_list call = {0};
   PUSH(l->arena, call, context_field(e, offset));
   PUSH(l->arena, call, e->context);
   for (int i = 0; i < count; i++) PUSH(l->arena, call, arguments[i]);
@@ -223,7 +223,6 @@ static void emit_call(emitter *e, const step *s) {
     e->code->scratch_bytes =
         max_i64(e->code->scratch_bytes, round_up(emit_library_op(&call), NATIVE_ALIGNMENT));
   }
-  for (int i = 0; i < op->result_count; i++) publish(e, op->results[i]);
 }
 
 // ---- Steps.
@@ -244,8 +243,8 @@ void mark_step(emitter *e, const step *s) {
   lir_call(e->lir, LIR_VOID, NULL, call, COUNT_OF(call));
 }
 
-nodes emit_step(emitter *e, const step *s) {
-  nodes results = {0};
+node_list emit_step(emitter *e, const step *s) {
+  node_list results = {0};
   begin_step(e, s);
   if (s->kind == STEP_RETURN && s->block->owner)
     results = e->backend->send(e, s->block->block->results, s->block->block->result_count);
@@ -257,11 +256,12 @@ nodes emit_step(emitter *e, const step *s) {
     case STEP_RETURN: break;
     default: e->backend->work(e, s);
   }
+  if (s->kind == STEP_CALL) publish_outputs(e, s);
   return results;
 }
 
-nodes emit_block(emitter *e, const block_plan *block) {
-  nodes results = {0};
+node_list emit_block(emitter *e, const block_plan *block) {
+  node_list results = {0};
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
     if (s->group && s->group->stages.at[0] != s) continue;

@@ -3,7 +3,7 @@
 // then costs a search for its loop nest, and LLVM's time.
 #include "compile/loops/emitter.h"
 
-typedef LIST(int64_t) words;
+typedef LIST(int64_t) word_list;
 
 // All that shapes the code of a fusion group or a matmul, except where its buffers are.
 typedef struct description {
@@ -11,7 +11,7 @@ typedef struct description {
   const plan *plan;
   const step *const *stages;
   int stage_count;
-  words words;
+  word_list words;
   LIST(ir_attrs) attrs;  // the words hold only their hashes
   LIST(const ir_value *) values;
   LIST(buffer *) buffers;  // but for those in scratch
@@ -101,7 +101,7 @@ static void put_stage(description *d, const step *s) {
   for (const sink *k = s->sinks.at; k < s->sinks.at + s->sinks.count; k++) {
     put(d, k->kind);
     put_op(d, k->op);
-    put_buffer(d, k->partials);
+    put_buffer(d, plan_of(d->plan, k->op->results[0])->partials);
     if (k->kind != SINK_BOX) continue;
     put_value(d, k->box->source);
     put_dims(d, k->box->size);
@@ -145,7 +145,7 @@ static void find_in_block(emitter *e, table *families, const block_plan *block, 
   arena *a = e->lir->arena;
   for (step *const *at = block->steps.at; at < block->steps.at + block->steps.count; at++) {
     const step *s = *at;
-    for (int r = 0; (s->kind == STEP_WHILE || s->kind == STEP_CASE) && r < s->op->region_count; r++)
+    for (int r = 0; r < s->region_count; r++)
       find_in_block(e, families, s->regions[r], in_loop || s->kind == STEP_WHILE);
     if (!may_be_called(s, in_loop)) continue;
     description *d = describe(a, e->plan, at, in_loop);
@@ -218,8 +218,8 @@ static void emit_routine(emitter *e, const description *d, const char *name,
 
 static void emit_call(emitter *e, const description *d) {
   arena *a = e->lir->arena;
-  LIST(lir_node *) arguments = {0};
-  words known = {0};
+  node_list arguments = {0};
+  word_list known = {0};
   PUSH(a, arguments, e->context);
   for (int i = 0; i < d->buffers.count; i++)
     PUSH(a, arguments, buffer_address(e, d->buffers.at[i]));
@@ -241,8 +241,8 @@ static void emit_call(emitter *e, const description *d) {
   }
   lir_call(e->lir, LIR_VOID, *name, arguments.at, arguments.count);
   for (int i = 0; i < d->stage_count; i++) {
-    locate_sinks(e, d->stages[i]);
-    publish_sinks(e, d->stages[i]);
+    locate_outputs(e, d->stages[i]);
+    publish_outputs(e, d->stages[i]);
   }
 }
 

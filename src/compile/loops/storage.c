@@ -56,6 +56,40 @@ void publish(emitter *e, const ir_value *value) {
   state_of(e, value)->pointer = lir_freeze(e->lir, value_address(e, value));
 }
 
+void locate_outputs(emitter *e, const step *s) {
+  for (int i = 0; i < s->outputs.count; i++) {
+    const value_plan *v = plan_of(e->plan, s->outputs.at[i]);
+    if (v->partials) e->addresses[v->partials->id] = buffer_address(e, v->partials);
+    state_of(e, s->outputs.at[i])->address = buffer_address(e, v->buffer);
+  }
+}
+
+void publish_outputs(emitter *e, const step *s) {
+  for (int i = 0; i < s->outputs.count; i++) {
+    if (lir_is_visible(e->lir, value_address(e, s->outputs.at[i]))) publish(e, s->outputs.at[i]);
+  }
+}
+
+void locate_group(emitter *e, const fusion_group *group) {
+  for (int i = 0; i < group->stages.count; i++) {
+    begin_step(e, group->stages.at[i]);
+    locate_outputs(e, group->stages.at[i]);
+  }
+}
+
+void begin_stage_of_task(emitter *e, const step *s, lir_node *scratch, lir_node *task) {
+  lir *l = e->lir;
+  e->step = s;
+  e->elements = (table){0};
+  for (int i = 0; i < s->outputs.count; i++) {
+    const buffer *b = plan_of(e->plan, s->outputs.at[i])->buffer;
+    if (b->kind != BUFFER_SCRATCH) continue;
+    lir_node *start = lir_offset(l, scratch, lir_int(l, LIR_I64, b->position), 1);
+    state_of(e, s->outputs.at[i])->address =
+        lir_offset(l, start, lir_unary(l, LIR_NEG, task), b->bytes);
+  }
+}
+
 // ---- Registers.
 
 // The lanes of each *chunk*, which is one vector of a tiny value. A chunk holds whole rows where
@@ -82,7 +116,7 @@ static affine chunk_offset(emitter *e, const ir_value *value, int chunk) {
 affine *chunk_position(emitter *e, const ir_value *value, int chunk, int *out_lanes) {
   affine offset = chunk_offset(e, value, chunk);
   *out_lanes = affine_width(offset);
-  return position_reshape(e->lir, &offset, DIMS(value->type->count), value_dims(value));
+  return position_at(e->lir, offset, value_dims(value));
 }
 
 void set_chunks(emitter *e, const ir_value *value, lir_node *const *chunks) {

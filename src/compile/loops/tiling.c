@@ -105,9 +105,9 @@ static tiling oriented(const ir_op *dot, bool swapped) {
     t.axes.batch[side] = axes.batch[k];
     t.axes.contracting[side] = axes.contracting[k];
     t.axes.free[side] = axes.free[k];
-    t.extents[side] = dims_product(dims_take(value_dims(t.operands[side]), axes.free[k]));
+    t.extents[side] = length_along(t.operands[side], axes.free[k]);
   }
-  t.batches = dims_product(dims_take(value_dims(dot->operands[0]), axes.batch[0]));
+  t.batches = length_along(dot->operands[0], axes.batch[0]);
   t.depths = dims_take(value_dims(dot->operands[0]), axes.contracting[0]);
   t.parallel =
       (double)dot->results[0]->type->count * (double)dims_product(t.depths) >= PARALLEL_PRODUCTS;

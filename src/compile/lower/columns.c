@@ -93,16 +93,16 @@ static ir_value **columns_of(splitter *s, ir_builder *b, ir_value *x, int axis) 
 }
 
 // One column of an op's result.
-typedef struct column {
+typedef struct result_column {
   const ir_op *op;
   int axis;       // of the rows
   dims position;  // along the other axes
-} column;
+} result_column;
 
 // The column of operand `k` that lies at the same position, and at element number `n` of the axes
 // that the op sums over. An operand without rows gives one element, which is repeated.
-static ir_value *operand_column(splitter *s, ir_builder *b, const column *c, int k, dims summed,
-                                int64_t n) {
+static ir_value *operand_column(splitter *s, ir_builder *b, const result_column *c, int k,
+                                dims summed, int64_t n) {
   ir_value *x = c->op->operands[k];
   dims shape = value_dims(x), sources = source_axes(c->op, k), ones = dims_repeat(1, shape.count);
   dims at = unravel(n, shape, summed, dims_repeat(0, shape.count)), end = at;
@@ -119,15 +119,11 @@ static ir_value *operand_column(splitter *s, ir_builder *b, const column *c, int
   return emit_broadcast(b, element, DIMS(s->rows), NO_DIMS);
 }
 
-static int64_t length_of(const ir_value *x, dims axes) {
-  return dims_product(dims_take(value_dims(x), axes));
-}
-
 static ir_value *column_of_op(splitter *s, ir_builder *b, const ir_op *op, int axis,
                               int64_t number) {
   const ir_type *type = type_with_shape(b->arena, op->results[0]->type, DIMS(s->rows));
   dims shape = value_dims(op->results[0]);
-  column c = {
+  result_column c = {
       op, axis,
       unravel(number, shape, dims_others(DIMS(axis), shape.count), dims_repeat(0, shape.count))};
   int64_t *at = c.position.at;
@@ -137,9 +133,9 @@ static ir_value *column_of_op(splitter *s, ir_builder *b, const ir_op *op, int a
     case OP_BROADCAST_IN_DIM:
     case OP_TRANSPOSE: return operand_column(s, b, &c, 0, NO_DIMS, 0);
     case OP_SLICE: {
-      dims starts = attrs_dims(op->attrs, "start_indices"),
-           steps = attrs_dims(op->attrs, "strides");
-      for (int d = 0; d < shape.count; d++) at[d] = starts.at[d] + at[d] * steps.at[d];
+      slicing slice = slice_of(op);
+      for (int d = 0; d < shape.count; d++)
+        at[d] = slice.starts.at[d] + at[d] * slice.strides.at[d];
       return operand_column(s, b, &c, 0, NO_DIMS, 0);
     }
     case OP_CONCATENATE: {
@@ -150,7 +146,7 @@ static ir_value *column_of_op(splitter *s, ir_builder *b, const ir_op *op, int a
     case OP_REDUCE: {
       dims summed = attrs_dims(op->attrs, "dimensions");
       ir_value *total = operand_column(s, b, &c, 1, NO_DIMS, 0);
-      for (int64_t n = 0; n < length_of(op->operands[0], summed); n++)
+      for (int64_t n = 0; n < length_along(op->operands[0], summed); n++)
         total = emit_binary(b, combiner_of(op->regions[0]), total,
                             operand_column(s, b, &c, 0, summed, n));
       return total;
@@ -158,7 +154,7 @@ static ir_value *column_of_op(splitter *s, ir_builder *b, const ir_op *op, int a
     case OP_DOT_GENERAL: {
       dot_axes axes = dot_axes_of(op);
       ir_value *total = emit_full(b, type, 0);
-      for (int64_t n = 0; n < length_of(op->operands[0], axes.contracting[0]); n++) {
+      for (int64_t n = 0; n < length_along(op->operands[0], axes.contracting[0]); n++) {
         ir_value *left = operand_column(s, b, &c, 0, axes.contracting[0], n);
         ir_value *right = operand_column(s, b, &c, 1, axes.contracting[1], n);
         total = emit_binary(b, OP_ADD, total, emit_binary(b, OP_MULTIPLY, left, right));
@@ -216,7 +212,7 @@ static bool is_worth_splitting(const ir_block *body, int64_t rows) {
     if (op_is_control(op) || !op->result_count) return false;
     int64_t work = op->results[0]->type->count;
     if (op->code == OP_DOT_GENERAL)
-      work *= length_of(op->operands[0], dot_axes_of(op).contracting[0]);
+      work *= length_along(op->operands[0], dot_axes_of(op).contracting[0]);
     if (op->code == OP_DYNAMIC_UPDATE_SLICE) continue;
     if (work > rows * MOST_COLUMNS) return false;
     if (!is_view(op)) ops += work / rows;

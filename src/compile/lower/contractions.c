@@ -15,12 +15,9 @@
 // In this file, a *kernel* is a convolution's filter.
 #include "base/integers.h"
 #include "compile/lower/lower.h"
+#include "compile/plan/plan.h"
 
 enum { LARGE_OPERAND = 1 << 16 };  // too many elements to stay in a cache between readings
-
-static int64_t size_of(const ir_value *x, dims axes) {
-  return dims_product(dims_take(value_dims(x), axes));
-}
 
 // Packing pays once each packed element is used several times.
 static bool is_worth_tiling(hilo_dtype dtype, int64_t rows, int64_t columns, int64_t depth) {
@@ -43,17 +40,17 @@ static ir_value *multiply_and_sum(ir_builder *b, ir_value *const *sides, const d
                                   dims order, bool summed_first) {
   int depth = axes->contracting[0].count, batch = axes->batch[0].count;
   int first_summed = summed_first ? 0 : order.count, first_kept = first_summed ? 0 : depth;
-  dims place = dims_inverse(order), shape = dims_repeat(1, order.count + depth), targets[2];
+  dims inverse = dims_inverse(order), shape = dims_repeat(1, order.count + depth), targets[2];
   for (int side = 0; side < 2; side++) {
-    dims *target = &targets[side];
-    *target = value_dims(sides[side]);
+    dims *to = &targets[side];
+    *to = value_dims(sides[side]);
     int first_free = batch + (side ? axes->free[0].count : 0);
-    for (int i = 0; i < batch; i++) target->at[axes->batch[side].at[i]] = first_kept + place.at[i];
-    for (int i = 0; i < depth; i++) target->at[axes->contracting[side].at[i]] = first_summed + i;
+    for (int i = 0; i < batch; i++) to->at[axes->batch[side].at[i]] = first_kept + inverse.at[i];
+    for (int i = 0; i < depth; i++) to->at[axes->contracting[side].at[i]] = first_summed + i;
     for (int i = 0; i < axes->free[side].count; i++) {
-      target->at[axes->free[side].at[i]] = first_kept + place.at[first_free + i];
+      to->at[axes->free[side].at[i]] = first_kept + inverse.at[first_free + i];
     }
-    for (int d = 0; d < target->count; d++) shape.at[target->at[d]] = sides[side]->type->dims[d];
+    for (int d = 0; d < to->count; d++) shape.at[to->at[d]] = sides[side]->type->dims[d];
   }
   ir_value *left = emit_broadcast(b, sides[0], shape, targets[0]);
   ir_value *product =
@@ -82,9 +79,9 @@ static ir_value *sum_in_parts(ir_builder *b, ir_value *const *x, const dot_axes 
   dims depths = dims_take(value_dims(x[0]), axes->contracting[0]);
   int cut = 0;
   while (cut < depths.count - 1 && depths.at[cut] < PARTS) cut++;
-  if (size_of(x[0], axes->batch[0]) > 1 || dims_product(depths) < LEAST_DEPTH ||
+  if (length_along(x[0], axes->batch[0]) > 1 || dims_product(depths) < LEAST_DEPTH ||
       depths.at[cut] < PARTS ||
-      size_of(x[0], axes->free[0]) * size_of(x[1], axes->free[1]) > MOST_RESULTS)
+      length_along(x[0], axes->free[0]) * length_along(x[1], axes->free[1]) > MOST_RESULTS)
     return NULL;
   int64_t length = depths.at[cut], parts = PARTS;
   while (parts < 4 * PARTS && length % parts) parts++;
@@ -127,8 +124,8 @@ ir_value *lower_dot(ir_builder *b, const ir_op *op) {
     if (direct) return direct;
   }
   dot_axes axes = dot_axes_of(op);
-  int64_t rows = size_of(x[0], axes.free[0]), columns = size_of(x[1], axes.free[1]);
-  if (is_worth_tiling(x[0]->type->dtype, rows, columns, size_of(x[0], axes.contracting[0])))
+  int64_t rows = length_along(x[0], axes.free[0]), columns = length_along(x[1], axes.free[1]);
+  if (is_worth_tiling(x[0]->type->dtype, rows, columns, length_along(x[0], axes.contracting[0])))
     return sum_in_parts(b, x, &axes);
   // A large right operand is read once, with the few rows of the left innermost.
   int rank = op->results[0]->type->rank, batch = axes.batch[0].count,
@@ -177,7 +174,7 @@ static ir_value *convolve_phases(ir_builder *b, convolution c, int spatial, int6
   int64_t dilation = c.window.base_dilations.at[spatial], count = end - first;
   dims none = dims_repeat(0, rank), high = none, shape = value_dims(c.kernel);
   high.at[along] = taps * dilation - shape.at[along];
-  ir_value *zero = emit_full(b, type_tensor(b->arena, c.kernel->type->dtype, NO_DIMS), 0);
+  ir_value *zero = emit_scalar_like(b, c.kernel, 0);
   ir_value *kernel = split_axis(b, emit_pad(b, c.kernel, zero, none, high, none), along, taps);
   shape.at[along] = c.window.sizes.at[spatial] = taps;
   shape.at[c.axes.kernel_output] *= count;
@@ -236,8 +233,7 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
     c.input_feature = rank - 1;
   }
   int grouped = c.batch_groups > 1 ? c.input_batch : c.input_feature;
-  ir_value *zero = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), 0);
-  ir_value *sides[2];
+  ir_value *zero = emit_scalar_like(b, kernel, 0), *sides[2];
   sides[0] = split_axis(b, emit_windows(b, input, zero, c.input_spatial, w), grouped, groups);
   sides[1] = split_axis(b, kernel, c.kernel_output, groups);
   dot_axes axes = {

@@ -105,11 +105,10 @@ static int64_t own_saving(const hoister *s, const ir_op *op) {
   if (op->code == OP_DOT_GENERAL) {
     dot_axes axes = dot_axes_of(op);
     int side = fact_of(s, op->operands[0]) == NULL;
-    dims shape = value_dims(op->operands[side]);
+    const ir_value *x = op->operands[side];
     bool shared = !fact_of(s, op->operands[!side]);
-    int64_t products = count * dims_product(dims_take(shape, axes.contracting[side]));
-    if (shared && products > HIDDEN_PRODUCTS &&
-        dims_product(dims_take(shape, axes.free[side])) < LANES)
+    int64_t products = count * length_along(x, axes.contracting[side]);
+    if (shared && products > HIDDEN_PRODUCTS && length_along(x, axes.free[side]) < LANES)
       return products / (2 * LANES);
   }
   if (op->code == OP_REDUCE) return op->operands[0]->type->count <= TINY ? LANES / 2 : 0;

@@ -204,10 +204,11 @@ static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
   const ir_value *sorted = op->operands[0];
   const ir_op *sort = defined_by(sorted, OP_SORT);
   if (!sort || sorted->block != b->block) return NULL;
-  dims shape = value_dims(sorted), limits = attrs_dims(op->attrs, "limit_indices");
+  dims shape = value_dims(sorted);
+  slicing slice = slice_of(op);
   int last = shape.count - 1;
   int64_t axis = attrs_int(sort->attrs, "dimension", -1),
-          key[] = {sort->results[0]->id, limits.at[last]};
+          key[] = {sort->results[0]->id, slice.limits.at[last]};
   if ((axis != last && axis != -1) || key[1] > LONGEST_PREFIX ||
       key[1] * LEAST_SHARE > shape.at[last])
     return NULL;
@@ -225,8 +226,7 @@ static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
     results = ir_append(b, &draft);
     *table_slot(b->arena, prefixes, key, sizeof key) = (void *)results;
   }
-  return emit_slice(b, results[sorted->index], attrs_dims(op->attrs, "start_indices"), limits,
-                    attrs_dims(op->attrs, "strides"));
+  return emit_slice(b, results[sorted->index], slice.starts, slice.limits, slice.strides);
 }
 
 // Data layout: a row of f32[1000,5] fills only 5 lanes of a vector, but a column fills them all. So

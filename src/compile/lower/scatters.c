@@ -21,11 +21,6 @@ static ir_value *in_runs(ir_builder *b, ir_value *x, int64_t length, int64_t cop
   return emit_move_axis(b, emit_reshape(b, emit_slice_axis(b, x, 0, 0, length), shape), 1, 2);
 }
 
-static dims shifted_axes(dims axes) {
-  for (int i = 0; i < axes.count; i++) axes.at[i]++;
-  return axes;
-}
-
 // Of single elements, at a list of positions.
 static bool is_plain(const ir_op *scatter, const indexing *x) {
   return scatter->result_count == 1 && scatter->operands[2]->type->rank == 1 &&
@@ -50,8 +45,9 @@ ir_value *lower_scatter(ir_builder *b, const ir_op *op) {
   ir_value *all =
       copies > 1 ? emit_splat(b, type_tensor(b->arena, dtype, shape), identity_of(combiner, dtype))
                  : emit_reshape(b, start, shape);
-  indexing batched = {.collapsed_axes = shifted_axes(x.collapsed_axes),
-                      .index_map = shifted_axes(x.index_map),
+  dims within = dims_range(1, shape.count);  // where the axes of a copy are
+  indexing batched = {.collapsed_axes = dims_take(within, x.collapsed_axes),
+                      .index_map = dims_take(within, x.index_map),
                       .operand_batching = DIMS(0),
                       .indices_batching = DIMS(0),
                       .index_vector_axis = x.index_vector_axis + 2};

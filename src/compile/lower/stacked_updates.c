@@ -43,8 +43,7 @@ static bool takes_row_at(const ir_op *read, const ir_value *index) {
   if (!is_row_of(read->results[0], read->operands[0])) return false;
   if (read->code == OP_DYNAMIC_SLICE) return read->operands[1] == index;
   wide_int number = 0;
-  return value_is_integer(index, &number) &&
-         attrs_dims(read->attrs, "start_indices").at[0] == number;
+  return value_is_integer(index, &number) && slice_of(read).starts.at[0] == number;
 }
 
 // If `write` stores a row that is an update of the row with the same index in some stack: the op
@@ -126,7 +125,7 @@ static void find_roles(const ir_block *block, const int *uses, role *out_roles) 
 
 // Clamped as a slice's start is, since a scatter would drop what is out of range.
 static ir_value *row_number(ir_builder *b, const ir_op *read) {
-  if (read->code == OP_SLICE) return emit_index(b, attrs_dims(read->attrs, "start_indices").at[0]);
+  if (read->code == OP_SLICE) return emit_index(b, slice_of(read).starts.at[0]);
   ir_value *number = emit_convert(b, read->operands[1], HILO_I64);
   number = emit_binary(b, OP_MAXIMUM, number, emit_index(b, 0));
   return emit_binary(b, OP_MINIMUM, number, emit_index(b, read->operands[0]->type->dims[0] - 1));

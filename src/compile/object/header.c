@@ -17,14 +17,6 @@ static const char kKeywords[] =
     "typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile "
     "while xor xor_eq ";
 
-static bool is_keyword(const char *name) {
-  size_t length = strlen(name);
-  for (const char *at = strstr(kKeywords, name); at; at = strstr(at + 1, name)) {
-    if (at[-1] == ' ' && at[length] == ' ') return true;
-  }
-  return false;
-}
-
 static bool is_in_c_library(const char *name) {
   void *libm = dlopen(LIBM_SO, RTLD_NOW);  // a search of it goes on to libc
   bool found = libm && dlsym(libm, name);
@@ -32,13 +24,13 @@ static bool is_in_c_library(const char *name) {
   return found;
 }
 
-void check_function_name(const char *name) {
+void check_function_name(arena *a, const char *name) {
   bool is_identifier = isalpha((unsigned char)*name);
   for (const char *at = name; *at; at++) is_identifier &= isalnum((unsigned char)*at) || *at == '_';
   const char *fault = NULL;
   if (!is_identifier) {
     fault = "it must start with a letter, and have only letters, digits and underscores";
-  } else if (is_keyword(name)) {
+  } else if (strstr(kKeywords, arena_printf(a, " %s ", name))) {
     fault = "that word means something else in C or C++";
   } else if (is_in_c_library(name)) {
     fault = "it would take the place of the C library's";
@@ -86,13 +78,13 @@ static const char *c_type_of(arena *a, hilo_dtype dtype) {
   }
 }
 
-typedef struct header {
+typedef struct header_parts {
   text shapes, parameters;
   const char *macro;  // the function's name in capitals
   table taken;
-} header;
+} header_parts;
 
-static void describe(header *h, hilo_shape shape, const char *name, bool is_argument) {
+static void describe(header_parts *h, hilo_shape shape, const char *name, bool is_argument) {
   arena *a = h->shapes.arena;
   const char *macro = arena_printf(a, "%s_%s", h->macro, in_capitals(a, name));
   text sizes = {.arena = a};
@@ -108,7 +100,7 @@ static void describe(header *h, hilo_shape shape, const char *name, bool is_argu
 #define LINKAGE "#ifdef __cplusplus\nextern \"C\"\n#endif\n"
 
 text write_header(arena *a, const exported_function *f) {
-  header h = {{.arena = a}, {.arena = a}, in_capitals(a, f->name), {0}};
+  header_parts h = {{.arena = a}, {.arena = a}, in_capitals(a, f->name), {0}};
   for (size_t i = 0; i < hilo_signature_argument_count(f->signature); i++) {
     const hilo_parameter *p = hilo_signature_argument(f->signature, i);
     describe(&h, p->shape, identifier_for(a, &h.taken, "in", p->name, i), true);

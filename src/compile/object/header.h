@@ -15,7 +15,7 @@ typedef struct exported_function {
 } exported_function;
 
 // Fails unless C and C++ can declare a function of this name, and the C library has none.
-void check_function_name(const char *name);
+void check_function_name(arena *a, const char *name);
 
 // Of the program's own text, only the letters and digits of its names reach the header.
 text write_header(arena *a, const exported_function *f);

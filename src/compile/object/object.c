@@ -195,7 +195,7 @@ typedef struct object_request {
 
 static void compile_object(arena *a, void *state) {
   const object_request *r = state;
-  check_function_name(r->name);
+  check_function_name(a, r->name);
   target t;
   fail_if(r->options.target ? target_named(r->options.target, &t) : target_for_host(&t));
   const ir_function *entry = module_entry(r->module, r->options.entry);

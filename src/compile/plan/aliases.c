@@ -51,8 +51,7 @@ static void find_writes(const matching *m, const block_plan *block) {
       note_results(m, k->op, (result_write){s, .sink = k});
     if (s->kind == STEP_CALL || s->kind == STEP_WHILE)
       note_results(m, s->op, (result_write){.step = s});
-    for (int r = 0; s->kind == STEP_CASE && r < s->op->region_count; r++)
-      find_writes(m, s->regions[r]);
+    for (int r = 0; s->kind == STEP_CASE && r < s->region_count; r++) find_writes(m, s->regions[r]);
   }
 }
 

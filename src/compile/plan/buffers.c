@@ -102,7 +102,7 @@ static void assign_result(plan *p, step *s, const ir_value *value) {
   hold(p, s->block, value, b);
 }
 
-static void assign_sink(plan *p, step *s, sink *out) {
+static void assign_sink(plan *p, step *s, const sink *out) {
   for (int i = 0; i < out->op->result_count; i++) {
     const ir_value *result = out->op->results[i];
     if (out->kind == SINK_UPDATE || out->kind == SINK_SCATTER) {
@@ -113,9 +113,9 @@ static void assign_sink(plan *p, step *s, sink *out) {
     keep_until(buffer_of(p, result), s->end);
   }
   if (out->kind == SINK_REDUCE && leaves_partials(s)) {
-    int64_t tasks = divide_up(s->group->rows, s->group->block);
-    out->partials = new_buffer(p, BUFFER_WORKSPACE, tasks * type_bytes(out->op->results[0]->type),
-                               NULL, s->begin);
+    const ir_value *sum = out->op->results[0];
+    int64_t bytes = divide_up(s->group->rows, s->group->block) * type_bytes(sum->type);
+    plan_of(p, sum)->partials = new_buffer(p, BUFFER_WORKSPACE, bytes, NULL, s->begin);
   }
 }
 
@@ -127,9 +127,9 @@ static void assign_sink(plan *p, step *s, sink *out) {
 static bool can_replace(const plan *p, const block_plan *block, const buffer *destination,
                         const buffer *source, const ir_value *result) {
   if (!destination->holder) return true;
-  const value_plan *old = plan_of(p, destination->holder), *new = plan_of(p, result);
+  const value_plan *old = plan_of(p, destination->holder), *next = plan_of(p, result);
   if (old->step && old->step->block == block && old->step->end >= source->first) return false;
-  const step *writer = new->step &&new->step->begin == source->first ? new->step : NULL;
+  const step *writer = next->step && next->step->begin == source->first ? next->step : NULL;
   bool elementwise = false;
   for (int i = 0; writer && i < writer->sinks.count; i++) {
     elementwise |= writer->sinks.at[i].op == result->op && writer->sinks.at[i].kind == SINK_MAP;
@@ -247,7 +247,7 @@ static const ir_value *origin_of(const plan *p, const step *s, int result) {
 static void find_origins(plan *p, const block_plan *block) {
   for (int i = 0; i < block->steps.count - 1; i++) {
     const step *s = block->steps.at[i];
-    for (int r = 0; s->regions && r < s->op->region_count; r++) find_origins(p, s->regions[r]);
+    for (int r = 0; r < s->region_count; r++) find_origins(p, s->regions[r]);
     for (int r = 0; r < s->op->result_count; r++)
       plan_of(p, s->op->results[r])->origin = origin_of(p, s, r);
   }

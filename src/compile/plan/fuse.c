@@ -38,6 +38,8 @@ static block_plan *fuse_block(plan *p, const ir_block *block, step *owner);
 static step *new_step(plan *p, block_plan *block, step_kind kind, const ir_op *op) {
   step *s = NEW(p->arena, step);
   *s = (step){.kind = kind, .block = block, .op = op, .order = block->steps.count};
+  for (int r = 0; op && kind != STEP_STAGE && r < op->result_count; r++)
+    PUSH(p->arena, s->outputs, op->results[r]);
   PUSH(p->arena, block->steps, s);
   return s;
 }
@@ -78,9 +80,8 @@ static void settle_results(plan *p, const ir_op *op, place where, step *writer) 
 }
 
 // Arguments and results of control flow cross in registers if tiny, and otherwise in memory.
-static void settle_crossing(plan *p, ir_value *const *values, int count, step *writer) {
-  for (int i = 0; i < count; i++)
-    settle(p, values[i], is_tiny(values[i]) ? PLACE_REGISTERS : PLACE_MEMORY, writer);
+static place crossing_place(const ir_value *value) {
+  return is_tiny(value) ? PLACE_REGISTERS : PLACE_MEMORY;
 }
 
 static void record_crossing(plan *p, const ir_value *value, step *s) {
@@ -93,7 +94,11 @@ static void record_crossing(plan *p, const ir_value *value, step *s) {
 
 static void add_sink(plan *p, step *s, sink k) {
   PUSH(p->arena, s->sinks, k);
-  s->weight += op_weight(k.op) + 1;
+  if (k.kind != SINK_BOX) s->weight += op_weight(k.op) + 1;
+  for (int r = 0; r < k.op->result_count; r++) {
+    PUSH(p->arena, s->outputs, k.op->results[r]);
+    if (k.kind == SINK_REDUCE) PUSH(p->arena, s->sums, k.op->results[r]);
+  }
 }
 
 // ---- Who must wait for an op.
@@ -143,7 +148,7 @@ static int first_overwriter(const plan *p, const block_plan *block, const ir_op 
   return order;
 }
 
-static bool is_pure_map(const step *s) {
+bool is_pure_map(const step *s) {
   for (int i = 0; i < s->sinks.count; i++) {
     if (s->sinks.at[i].kind != SINK_MAP) return false;
   }
@@ -258,16 +263,19 @@ static void place_in_registers(plan *p, block_plan *block, const ir_op *op) {
   record_operands(p, op, domain_reading(s));
 }
 
-static void place_boxes(plan *p, block_plan *block, const ir_op *op, boxes list) {
+// Returns false if the op's result is not made of boxes.
+static bool place_boxes(plan *p, block_plan *block, const ir_op *op) {
+  boxes list = boxes_of(p->arena, op);
   step *s = NULL;
   for (int i = list.count - 1; i >= 0; i--) {
     const box *piece = &list.at[i];
     s = new_stage(p, block, op, piece->size);
-    PUSH(p->arena, s->sinks, (sink){.kind = SINK_BOX, .op = op, .box = piece});
+    add_sink(p, s, (sink){.kind = SINK_BOX, .op = op, .box = piece});
     record_reading(p, piece->source, s, dims_equal(piece->size, value_dims(piece->source)), 1);
     s->indexed = true;
   }
-  settle_results(p, op, PLACE_MEMORY, s);
+  if (s) settle_results(p, op, PLACE_MEMORY, s);
+  return s != NULL;
 }
 
 static void place_map(plan *p, block_plan *block, const ir_op *op) {
@@ -331,14 +339,14 @@ static void place_matmul(plan *p, block_plan *block, const ir_op *op) {
     add_sink(p, s, (sink){.kind = SINK_MAP, .op = op});
     settle(p, result, PLACE_MEMORY, s);
   }
-  for (int k = 0; k < 2; k++) {
-    record_reading(p, op->operands[k], s, false, kPackingRepeats);
-  }
+  for (int k = 0; k < 2; k++) record_reading(p, op->operands[k], s, false, kPackingRepeats);
 }
 
 static void place_control(plan *p, block_plan *block, const ir_op *op) {
   step *s = new_step(p, block, op->code == OP_WHILE ? STEP_WHILE : STEP_CASE, op);
-  settle_crossing(p, op->results, op->result_count, s);
+  for (int i = 0; i < op->result_count; i++)
+    settle(p, op->results[i], crossing_place(op->results[i]), s);
+  s->region_count = op->region_count;
   s->regions = NEW_ARRAY(p->arena, block_plan *, op->region_count);
   for (int r = op->region_count - 1; r >= 0; r--) s->regions[r] = fuse_block(p, op->regions[r], s);
   for (int k = 0; k < op->operand_count; k++) {
@@ -366,13 +374,8 @@ static void place_fusible(plan *p, block_plan *block, const ir_op *op) {
     place_alias(p, op);
   } else if (is_tiny(result)) {
     place_in_registers(p, block, op);
-  } else {
-    boxes list = boxes_of(p->arena, op);
-    if (list.count) {
-      place_boxes(p, block, op, list);
-    } else {
-      place_map(p, block, op);
-    }
+  } else if (!place_boxes(p, block, op)) {
+    place_map(p, block, op);
   }
 }
 
@@ -403,12 +406,9 @@ static block_plan *fuse_block(plan *p, const ir_block *block, step *owner) {
     (owner ? record_crossing : record_whole_reading)(p, block->results[i], end);
   op_list ops = order_ops(p, block);
   for (int i = ops.count - 1; i >= 0; i--) place_op(p, b, ops.at[i]);
-  if (owner) {
-    settle_crossing(p, block->arguments, block->argument_count, NULL);
-  } else {
-    for (int i = 0; i < block->argument_count; i++)
-      settle(p, block->arguments[i], PLACE_MEMORY, NULL);
-  }
+  for (int i = 0; i < block->argument_count; i++)
+    settle(p, block->arguments[i], owner ? crossing_place(block->arguments[i]) : PLACE_MEMORY,
+           NULL);
   for (int i = 0, j = b->steps.count - 1; i < j; i++, j--) {
     step *s = b->steps.at[i];
     b->steps.at[i] = b->steps.at[j];

@@ -199,7 +199,7 @@ void group_stages(plan *p, block_plan *block) {
   fusion_group *open = NULL, waiting = {0};
   for (int i = 0; i < count; i++) {
     step *s = steps[i];
-    for (int r = 0; s->regions && r < s->op->region_count; r++) group_stages(p, s->regions[r]);
+    for (int r = 0; r < s->region_count; r++) group_stages(p, s->regions[r]);
     bool waits = reads_from(p, s, &waiting);
     if (open && !waits && try_to_join(p, open, s)) continue;
     if (open && is_small(s) && waiting.stages.count < MOST_STAGES) {

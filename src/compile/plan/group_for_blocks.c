@@ -46,13 +46,10 @@ static void finish_group(const plan *p, fusion_group *g) {
   g->outlined = true;
   int64_t bytes = 0;
   for (int i = 0; i < g->stages.count; i++) {
-    const step *s = g->stages.at[i];
-    for (int j = 0; j < s->sinks.count; j++) {
-      const ir_op *op = s->sinks.at[j].op;
-      for (int r = 0; r < op->result_count; r++) {
-        if (stays_in_group(p, op->results[r]))
-          bytes += scratch_room(type_bytes(op->results[r]->type) / g->rows * g->block);
-      }
+    const value_list *outputs = &g->stages.at[i]->outputs;
+    for (int j = 0; j < outputs->count; j++) {
+      if (stays_in_group(p, outputs->at[j]))
+        bytes += scratch_room(type_bytes(outputs->at[j]->type) / g->rows * g->block);
     }
   }
   g->outlined = bytes <= MOST_SCRATCH;
@@ -62,8 +59,7 @@ void group_for_blocks(plan *p, block_plan *block, int64_t block_work) {
   fusion_group *open = NULL;
   for (int i = 0; i < block->steps.count; i++) {
     step *s = block->steps.at[i];
-    for (int r = 0; s->regions && r < s->op->region_count; r++)
-      group_for_blocks(p, s->regions[r], block_work);
+    for (int r = 0; r < s->region_count; r++) group_for_blocks(p, s->regions[r], block_work);
     if (open && !try_to_join(p, open, s)) {
       finish_group(p, open);
       open = NULL;

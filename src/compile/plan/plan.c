@@ -7,7 +7,7 @@ static int set_times(block_plan *block, int now) {
     step *s = block->steps.at[i];
     if (s->group && s->group->stages.at[0] != s) now--;
     s->begin = now++;
-    for (int r = 0; s->regions && r < s->op->region_count; r++) now = set_times(s->regions[r], now);
+    for (int r = 0; r < s->region_count; r++) now = set_times(s->regions[r], now);
     s->end = now - 1;
   }
   block->end = now - 1;

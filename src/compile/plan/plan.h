@@ -74,6 +74,7 @@ typedef struct value_plan {
   step *step;  // the first that writes it; NULL for arguments, constants, aliases and inline values
   LIST(reading) readings;
   buffer *buffer;
+  buffer *partials;  // of a reduction whose rows are split among tasks: a result for each
   // While fusing.
   int delayed_in;   // the stretch of its block, from 1, to whose end delay_scalars() moved it
   bool is_ordered;  // its op has its place in the order that hoist_slices() makes
@@ -101,7 +102,6 @@ typedef struct sink {
   sink_kind kind;
   const ir_op *op;
   const box *box;
-  buffer *partials;  // of a reduction whose rows are split among tasks: a result for each
 } sink;
 
 typedef struct fusion_group {
@@ -128,16 +128,19 @@ struct step {
   int order;       // while fusing, which goes backwards: a larger one runs earlier
   int begin, end;  // positions in the function's running order; they span its regions
   LIST(const ir_value *) inputs;  // what it reads that is not inline
+  value_list outputs;             // the results of its sinks if it has any, and else of `op`
   buffer_pairs copies;            // done first
+  int region_count;               // of a loop or a branch; 0 for any other step
   block_plan **regions;
   buffer *temporary;  // of a STEP_CALL that needs one
 
   dims domain;       // without dimensions of size 1
   uint32_t reduced;  // a bit for each axis of the domain
   LIST(sink) sinks;
-  int weight;    // instructions for each element, roughly
-  bool indexed;  // some reading depends on the domain's shape, and not just on its size
-  bool masked;   // it holds a pad, a concatenate or an update
+  value_list sums;  // the outputs of its SINK_REDUCEs
+  int weight;       // instructions for each element, roughly
+  bool indexed;     // some reading depends on the domain's shape, and not just on its size
+  bool masked;      // it holds a pad, a concatenate or an update
   fusion_group *group;
 };
 
@@ -196,6 +199,14 @@ const char *describe_step(arena *a, const step *s);
 
 // Whether the op only changes the index at which its first operand is read, or needs no operand.
 bool is_view(const ir_op *op);
+
+// Whether the step is a stage with only SINK_MAPs.
+bool is_pure_map(const step *s);
+
+// The number of elements along these axes together.
+static inline int64_t length_along(const ir_value *value, dims axes) {
+  return dims_product(dims_take(value_dims(value), axes));
+}
 
 // Whether a reduce is short enough to be unrolled wherever its result is read.
 bool is_short_reduction(const ir_op *op);

@@ -215,12 +215,12 @@ static void print_steps(plan_printer *p, const block_plan *block) {
     p->text.indent++;
     if (s->group) {
       print_group(p, s->group);
-    } else if (s->op && s->kind == STEP_REGISTERS) {
+    } else if (s->kind == STEP_REGISTERS) {
       i += print_registers(p, &block->steps.at[i]) - 1;
     } else {
       print_work(p, s);
     }
-    for (int r = 0; s->op && s->regions && r < s->op->region_count; r++) {
+    for (int r = 0; r < s->region_count; r++) {
       const char *branch = arena_printf(p->plan->arena, "branch %d:", r);
       begin_line(p, s->kind == STEP_CASE ? branch : r ? "body:" : "condition:");
       print_steps(p, s->regions[r]);

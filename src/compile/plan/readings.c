@@ -5,33 +5,21 @@
 #include "transform/cost.h"
 
 bool is_view(const ir_op *op) {
-  switch (op->code) {
-    case OP_CONSTANT:
-    case OP_IOTA:
-    case OP_RESHAPE:
-    case OP_BROADCAST_IN_DIM:
-    case OP_TRANSPOSE:
-    case OP_REVERSE:
-    case OP_SLICE:
-    case OP_WINDOWS: return true;
-    case OP_DYNAMIC_SLICE: return !is_tiny(op->results[0]);
-    default: return false;
-  }
-}
-
-static int region_weight(const ir_op *op) {
-  int weight = 0;
-  for (int r = 0; r < op->region_count; r++) {
-    FOR_EACH_OP (inner, op->regions[r]) weight += op_weight(inner);
-  }
-  return weight;
+  if (op->code == OP_GATHER) return false;
+  if (op->code == OP_DYNAMIC_SLICE) return !is_tiny(op->results[0]);
+  return opcode_is(op->code, VIEW) || op->code == OP_WINDOWS || op->code == OP_CONSTANT ||
+         op->code == OP_IOTA;
 }
 
 int op_weight(const ir_op *op) {
   if (is_view(op)) return 0;
   if (opcode_is(op->code, ELEMENTWISE)) return element_cost(op);
   if (op->code == OP_GATHER) return 8;
-  return op->region_count ? 1 + region_weight(op) : op->operand_count + 1;
+  int weight = op->region_count ? 1 : op->operand_count + 1;
+  for (int r = 0; r < op->region_count; r++) {
+    FOR_EACH_OP (inner, op->regions[r]) weight += op_weight(inner);
+  }
+  return weight;
 }
 
 step *step_within(step *s, const block_plan *block) {

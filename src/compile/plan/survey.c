@@ -18,16 +18,9 @@ bool takes_small_part(const ir_op *op) {
 }
 
 bool is_fusible(const ir_op *op) {
-  switch (op->code) {
-    case OP_PAD:
-    case OP_CONCATENATE:
-    case OP_GATHER:
-    case OP_BITCAST_CONVERT:
-    case OP_DYNAMIC_SLICE: return true;
-    case OP_DYNAMIC_UPDATE_SLICE: return !updates_in_place(op);
-    case OP_REDUCE: return is_short_reduction(op) && op->result_count == 1;
-    default: return is_view(op) || opcode_is(op->code, ELEMENTWISE);
-  }
+  if (op->code == OP_DYNAMIC_UPDATE_SLICE) return !updates_in_place(op);
+  if (op->code == OP_REDUCE) return is_short_reduction(op) && op->result_count == 1;
+  return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT || is_view(op);
 }
 
 static void estimate(plan *p, const ir_op *op) {

@@ -11,7 +11,7 @@
 
 // Code uses only the instructions of one of these levels. A processor's own name just tunes it,
 // since that name would also imply features that a hypervisor may have hidden.
-typedef enum level { X86_64, X86_64_V2, X86_64_V3, X86_64_V4, AARCH64 } level;
+typedef enum isa_level { X86_64, X86_64_V2, X86_64_V3, X86_64_V4, AARCH64 } isa_level;
 
 static const struct {
   const char *architecture, *cpu;
@@ -27,7 +27,7 @@ static const struct {
 
 typedef struct processor {
   const char *name;
-  level level;
+  isa_level level;
   const char *tune;
   bool fast_gathers;  // Intel's from Skylake to Rocket Lake are slowed by the fix for "Downfall"
 } processor;
@@ -66,7 +66,7 @@ static registers identify(unsigned leaf) {
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 // The levels of the x86-64 psABI. Wide registers count only if the system saves them.
-static level host_level(void) {
+static isa_level host_level(void) {
   enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xE6 };
   unsigned basic = identify(1).c, further = identify(7).b, extended = identify(0x80000001).c;
   if (!has_all(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT)) return X86_64;
@@ -83,7 +83,7 @@ static level host_level(void) {
 
 // The row of kProcessors that is most like this host, among those of its level.
 static const char *host_name(void) {
-  level found = host_level();
+  isa_level found = host_level();
   if (found < X86_64_V3) return kLevels[found].cpu;
   bool wide = found == X86_64_V4;
   registers further = identify(7);
@@ -98,7 +98,7 @@ static const char *host_name(void) {
 }
 
 #elif defined(__aarch64__)
-static level host_level(void) { return AARCH64; }
+static isa_level host_level(void) { return AARCH64; }
 static const char *host_name(void) { return "aarch64"; }
 #else
 #error "Hilo generates code for x86-64 and AArch64 only"
@@ -160,8 +160,8 @@ target target_for_gpu(void) {
 }
 
 bool target_runs_here(const target *t) {
-  level host = host_level();
-  for (level i = host == AARCH64 ? AARCH64 : X86_64; i <= host; i++) {
+  isa_level host = host_level();
+  for (isa_level i = host == AARCH64 ? AARCH64 : X86_64; i <= host; i++) {
     if (!strcmp(t->cpu, kLevels[i].cpu)) return true;
   }
   return false;

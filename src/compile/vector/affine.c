@@ -238,3 +238,12 @@ affine *position_reshape(lir *l, const affine *at, dims from, dims to) {
   }
   return result;
 }
+
+affine *position_at(lir *l, affine offset, dims shape) {
+  return position_reshape(l, &offset, DIMS(dims_product(shape)), shape);
+}
+
+void position_set(lir *l, affine *position, dims shape, dims axes, affine offset) {
+  const affine *parts = position_at(l, offset, dims_take(shape, axes));
+  for (int i = 0; i < axes.count; i++) position[axes.at[i]] = parts[i];
+}

@@ -68,4 +68,10 @@ lir_node *position_is_inside(lir *l, const affine *at, dims shape);
 // The position of the same element under another shape of the same size.
 affine *position_reshape(lir *l, const affine *at, dims from, dims to);
 
+// The position of element number `offset`: the inverse of position_offset().
+affine *position_at(lir *l, affine offset, dims shape);
+
+// The same for a count along only these axes. It leaves the rest of `position` as it is.
+void position_set(lir *l, affine *position, dims shape, dims axes, affine offset);
+
 #endif

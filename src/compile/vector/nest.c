@@ -13,34 +13,34 @@ enum {
   TRIED_AXES = 4
 };
 
-axis *nest_add_axis(nest *n, int64_t total) {
-  n->axes[n->rank] = (axis){.total = total, .size = total};
+nest_axis *nest_add_axis(nest *n, int64_t total) {
+  n->axes[n->rank] = (nest_axis){.total = total, .size = total};
   return &n->axes[n->rank++];
 }
 
-void axis_narrow(axis *a, lir_node *block, int64_t size) {
+void axis_narrow(nest_axis *a, lir_node *block, int64_t size) {
   if (size >= a->total) return;
   a->block = block;
   a->size = size;
 }
 
-static int64_t last_block(const axis *a) { return (a->total - 1) / a->size; }
-static int64_t last_size(const axis *a) { return a->total - last_block(a) * a->size; }
-static lir_node *is_last(lir *l, const axis *a) {
+static int64_t last_block(const nest_axis *a) { return (a->total - 1) / a->size; }
+static int64_t last_size(const nest_axis *a) { return a->total - last_block(a) * a->size; }
+static lir_node *is_last(lir *l, const nest_axis *a) {
   return a->block ? lir_with(l, LIR_EQ, a->block, last_block(a)) : lir_int(l, LIR_I1, 1);
 }
 
-affine axis_start(lir *l, const axis *a) {
+affine axis_start(lir *l, const nest_axis *a) {
   return a->block ? affine_scale(l, affine_node(l, a->block, 0, last_block(a)), a->size, 0)
                   : affine_constant(0);
 }
 
-static lir_node *trips_of(lir *l, const axis *a, int64_t lanes) {
+static lir_node *trips_of(lir *l, const nest_axis *a, int64_t lanes) {
   return lir_select(l, is_last(l, a), lir_int(l, LIR_I64, last_size(a) / lanes),
                     lir_int(l, LIR_I64, a->size / lanes));
 }
 
-lir_node *axis_length(lir *l, const axis *a) { return trips_of(l, a, 1); }
+lir_node *axis_length(lir *l, const nest_axis *a) { return trips_of(l, a, 1); }
 
 // One way to run a nest. Its loops are the nest's axes, or runs of them merged.
 //
@@ -48,7 +48,7 @@ lir_node *axis_length(lir *l, const axis *a) { return trips_of(l, a, 1); }
 // vector, gives a sum over rows several accumulators, and turns a transpose into shuffles.
 typedef struct schedule {
   int count;
-  axis loops[MAX_AXES];
+  nest_axis loops[MAX_AXES];
   int first_axis[MAX_AXES + 1];
   int vector[2];  // the loops across the grid's rows and along them, or -1
   int lanes[2];
@@ -183,7 +183,7 @@ static void run_reduction(nest_emitter *w) {
   for (int i = 0; i < s->count; i++) {
     if (s->loops[i].reduced) w->at[i] = affine_constant(0);
   }
-  for (int copy = 0; copy < s->copies; copy++, sums += n->sum_count)
+  for (int copy = 0; n->finish && copy < s->copies; copy++, sums += n->sum_count)
     n->finish(n, position_of(w, copy), sums);
 }
 
@@ -257,7 +257,7 @@ static void run_trips(nest_emitter *w, int loop, trip_range r, lir_node **sums) 
     run_trips(w, loop, (trip_range){trip, end, run, r.first, r.last}, part);
     add_run(w, loop, sums, part);
   } else {
-    const axis *a = &w->schedule->loops[loop];
+    const nest_axis *a = &w->schedule->loops[loop];
     int lanes = lanes_along(w->schedule, loop);
     affine index = affine_add(l, axis_start(l, a), affine_node(l, trip, r.first, r.last), lanes);
     run_at(w, loop, affine_within(index, 0, a->total - a->total % lanes - lanes), lanes, sums);
@@ -267,7 +267,7 @@ static void run_trips(nest_emitter *w, int loop, trip_range r, lir_node **sums) 
 
 static void run_peeled(nest_emitter *w, int loop, lir_node **sums) {
   lir *l = w->lir;
-  const axis *a = &w->schedule->loops[loop];
+  const nest_axis *a = &w->schedule->loops[loop];
   int lanes = w->schedule->lanes[1];
   int64_t last = (a->total - 1) / lanes;
   run_at(w, loop, affine_constant(0), lanes, sums);
@@ -288,7 +288,7 @@ static void run_unrolled(nest_emitter *w, int loop, lir_node **sums) {
 
 static void run_loop(nest_emitter *w, int loop, lir_node **sums) {
   lir *l = w->lir;
-  const axis *a = &w->schedule->loops[loop];
+  const nest_axis *a = &w->schedule->loops[loop];
   int lanes = lanes_along(w->schedule, loop), tail = (int)(a->total % lanes);
   int count = carried_by(w, loop);
   lir_node *trips = trips_of(l, a, lanes),
@@ -332,8 +332,8 @@ static void run_schedule(lir *l, const nest *n, const schedule *s) {
 static schedule loops_of(const nest *n, bool merge) {
   schedule s = {.vector = {-1, -1}, .lanes = {1, 1}, .copies = 1};
   for (int i = 0; i < n->rank; i++) {
-    const axis *a = &n->axes[i];
-    axis *last = s.count ? &s.loops[s.count - 1] : NULL;
+    const nest_axis *a = &n->axes[i];
+    nest_axis *last = s.count ? &s.loops[s.count - 1] : NULL;
     if (merge && last && !a->block && a->reduced == last->reduced && !a->scalar && !last->scalar) {
       last->total *= a->total;
       last->size *= a->total;
@@ -350,7 +350,7 @@ static schedule loops_of(const nest *n, bool merge) {
 static int unroll_short_loops(const nest *n, schedule *s) {
   int64_t bodies = 1;
   for (int i = s->count - 1; i >= 0; i--) {
-    const axis *a = &s->loops[i];
+    const nest_axis *a = &s->loops[i];
     if (i == s->vector[0] || i == s->vector[1] || a->block || a->total > SHORT_AXIS ||
         (n->in_order && a->total > 1 && i < s->count - 1))
       continue;
@@ -367,7 +367,7 @@ static int unroll_short_loops(const nest *n, schedule *s) {
 
 // The most lanes, up to `most`, that a loop can take: in whole `units` and with no tail if
 // possible.
-static int fitting_lanes(const axis *a, int64_t most, int64_t unit) {
+static int fitting_lanes(const nest_axis *a, int64_t most, int64_t unit) {
   if (a->size <= most && a->total % a->size == 0) return (int)a->size;
   for (int64_t lanes = most - most % unit; lanes * 2 >= most && lanes; lanes -= unit) {
     if (a->size % lanes == 0 && a->total % lanes == 0) return (int)lanes;
@@ -425,7 +425,7 @@ static void consider_grid(best_schedule *found, schedule s, int across, int loop
   s.vector[0] = across;
   s.vector[1] = loop;
   int most = most_lanes(n, &s, unroll_short_loops(n, &s));
-  const axis *row = &s.loops[loop];
+  const nest_axis *row = &s.loops[loop];
   bool whole = !row->block && row->total * 2 <= max_i64(most, (int64_t)n->lanes * n->lanes);
   s.lanes[1] = whole ? (int)row->total : fitting_lanes(row, n->lanes, n->lanes);
   if (2 * s.lanes[1] > MOST_VECTOR_LANES) return;

@@ -9,18 +9,18 @@
 enum { MAX_AXES = HILO_MAX_RANK + 2 };
 
 // The indices below `total`; or, with a `block`, only that run of `size` of them.
-typedef struct axis {
+typedef struct nest_axis {
   int64_t total, size;
   lir_node *block;  // an i64
   bool reduced;
   bool scalar;  // never the vector axis
-} axis;
+} nest_axis;
 
 typedef struct nest nest;
 
 struct nest {
   int rank;
-  axis axes[MAX_AXES];
+  nest_axis axes[MAX_AXES];
   int lanes;       // of a machine vector
   int most_lanes;  // or 0
   int weight;      // of the body, in instructions
@@ -33,7 +33,7 @@ struct nest {
 
   // With reduced axes: their sums begin as scalars from `start`, and go to `finish`, whose position
   // is only meaningful on the other axes. `combine` joins lanes, unless all reduced axes are
-  // scalar.
+  // scalar. `finish` is optional.
   int sum_count;
   int idle_sums;  // how many of them change so seldom that they need no registers
   // If this is not 0, a long sum is cut into runs, to keep rounding errors small. Each run begins
@@ -46,16 +46,16 @@ struct nest {
 };
 
 // Adds an axis that covers all its indices, and returns it.
-axis *nest_add_axis(nest *n, int64_t total);
+nest_axis *nest_add_axis(nest *n, int64_t total);
 
 // Narrows an axis to run number `block`, of `size` indices.
-void axis_narrow(axis *a, lir_node *block, int64_t size);
+void axis_narrow(nest_axis *a, lir_node *block, int64_t size);
 
 // The first index of an axis's run.
-affine axis_start(lir *l, const axis *a);
+affine axis_start(lir *l, const nest_axis *a);
 
 // The length of an axis's run, as an i64: the last may be short.
-lir_node *axis_length(lir *l, const axis *a);
+lir_node *axis_length(lir *l, const nest_axis *a);
 
 void emit_nest(lir *l, const nest *n);
 

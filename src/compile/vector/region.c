@@ -5,7 +5,7 @@
 
 typedef struct walker {
   lir *lir;
-  const captures *outside;
+  const capture_reader *outside;
   table nodes;  // by value id
   int lanes;
   lir_node *active;  // the lanes that really reach this point; a loop might never end in others
@@ -108,10 +108,26 @@ static lir_node **run_block(walker *w, const ir_block *block, lir_node *const *a
   return nodes_of(w, block->results, block->result_count);
 }
 
-lir_node **apply_region(lir *l, const ir_block *region, lir_node *const *arguments,
-                        const captures *outside) {
+static lir_node **apply_region(lir *l, const ir_block *region, lir_node *const *arguments,
+                               const capture_reader *outside) {
   walker w = {.lir = l, .outside = outside, .lanes = 1, .active = lir_int(l, LIR_I1, 1)};
   for (int i = 0; i < region->argument_count; i++)
     w.lanes = (int)max_i64(w.lanes, arguments[i]->lanes);
   return run_block(&w, region, arguments);
+}
+
+void apply_combiner(lir *l, const ir_block *region, lir_node **x, lir_node *const *y,
+                    const capture_reader *outside) {
+  int count = region->result_count;
+  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, 2 * count);
+  for (int i = 0; i < 2 * count; i++) arguments[i] = i < count ? x[i] : y[i - count];
+  lir_node **results = apply_region(l, region, arguments, outside);
+  for (int i = 0; i < count; i++) x[i] = results[i];
+}
+
+lir_node *apply_comparator(lir *l, const ir_block *region, lir_node *const *x, lir_node *const *y,
+                           const capture_reader *outside) {
+  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, region->argument_count);
+  for (int i = 0; i < region->argument_count; i++) arguments[i] = (i % 2 ? y : x)[i / 2];
+  return apply_region(l, region, arguments, outside)[0];
 }

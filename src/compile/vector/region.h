@@ -6,14 +6,21 @@
 #include "ir/ir.h"
 
 // Gives the scalars that a region takes from outside.
-typedef struct captures {
+typedef struct capture_reader {
   lir_node *(*read)(void *state, const ir_value *value);
   void *state;
-} captures;
+} capture_reader;
 
-// Runs the region once for each lane, and returns its results. Elements are in register form (see
-// compile/math/arithmetic.h). A region that holds a tensor of several elements is refused.
-lir_node **apply_region(lir *l, const ir_block *region, lir_node *const *arguments,
-                        const captures *outside);
+// These two run a region once for each lane. `x` and `y` have an element of each of the op's
+// inputs, in register form (see compile/math/arithmetic.h). A region that holds a tensor of several
+// elements is refused.
+
+// The region of a reduction or a scatter. Its results replace `x`.
+void apply_combiner(lir *l, const ir_block *region, lir_node **x, lir_node *const *y,
+                    const capture_reader *outside);
+
+// The region of a sort: whether `x` goes before `y`.
+lir_node *apply_comparator(lir *l, const ir_block *region, lir_node *const *x, lir_node *const *y,
+                           const capture_reader *outside);
 
 #endif

@@ -1,0 +1,46 @@
+// The passes that only a GPU has, and the state that they share. For this folder only.
+#ifndef HILO_COMPILE_GPU_COMPILER_H
+#define HILO_COMPILE_GPU_COMPILER_H
+
+#include "compile/gpu/gpu.h"
+#include "compile/gpu/thread_group.h"
+#include "compile/llvm/llvm.h"
+#include "ir/builder.h"
+
+// The `state` of the pipeline.
+typedef struct gpu_compiler {
+  int64_t block_work;  // see compile_gpu()
+  target gpu, host;
+  LIST(const plan *) elements;  // of the element functions that hilo.vmap ops name
+  plan *plan;
+  lir loops;
+  text host_module;  // of LLVM
+  llvm_kernels kernels;
+  gpu_code code;
+} gpu_compiler;
+
+// Makes a hilo.vmap op of each batched call that is worth it: see batches.c.
+void keep_batches(pipeline *p);
+
+// The same for each loop that only runs many small problems in lockstep: see unbatch.c.
+void unbatch_loops(pipeline *p);
+
+// Emits the host function with its kernels, and fills in all of `code` that is not code.
+void emit_host(pipeline *p);
+
+// Compiles the function `name` as far as its plan. It is defined in gpu.c, beside its passes.
+const plan *plan_element(arena *owner, const hilo_module *module, const char *name);
+
+// NULL if no element has this name.
+const plan *find_element(const gpu_compiler *c, const char *name);
+
+// What each element gets, by how many threads it could use. WHOLE_GRID means lockstep.
+group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work);
+
+// Appends the op, and returns its results.
+ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_level level,
+                        ir_value *const *operands);
+
+void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call);
+
+#endif
