@@ -11,7 +11,7 @@
 typedef struct gpu_compiler {
   int64_t block_work;  // see compile_gpu()
   target gpu, host;
-  LIST(const plan *) elements;  // of the element functions that hilo.vmap ops name
+  LIST(const plan *) elements;  // the plans of the functions that hilo.vmap ops name
   plan *plan;
   lir loops;
   text host_module;  // of LLVM

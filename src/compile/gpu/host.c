@@ -126,8 +126,8 @@ static void add_to_serial_kernel(host *h, const step *s) {
   for (int i = 0; i < s->outputs.count; i++) PUSH(e->lir->arena, h->made, s->outputs.at[i]);
 }
 
-// ---- Control flow. A tiny carry or result passes through the spill slot of the op's result. On
-// the host, dummy chunks stand for it.
+// ---- Control flow. A tiny carry or result passes through the spill slot of the op's result. The
+// host's loop still has a carry in its place, which is a constant that nothing reads.
 
 static bool is_counter(const plan *p, const step *control, int i, int64_t *out_start,
                        int64_t *out_step) {

@@ -9,16 +9,16 @@
 #include "compile/target/gpu_abi.h"
 
 enum { SIDE = 16, EACH = 4, TILE = SIDE * EACH, SLAB = 16 };  // a block is SIDE x SIDE threads
-enum { PITCH = TILE + 1 };            // of a slab's rows, so that a column is spread over the banks
-enum { BATCH, FREE, DEPTH, GROUPS };  // of an operand's axes
+enum { PITCH = TILE + 1 };           // of a slab's rows, so that a column is spread over the banks
+enum { BATCH, FREE, DEPTH, ROLES };  // what an operand's axis is for
 
 typedef struct gpu_matmul {
   thread_group *threads;
   lir *lir;
   const ir_op *op;
   hilo_dtype dtype;
-  dims axes[2][GROUPS];
-  int64_t sizes[2][GROUPS];
+  dims axes[2][ROLES];
+  int64_t sizes[2][ROLES];
   dims shape;          // of the result: batches, rows and columns
   lir_node *partials;  // a result for each part of the depth, if it is split
 } gpu_matmul;
@@ -26,7 +26,7 @@ typedef struct gpu_matmul {
 static lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
   affine position[HILO_MAX_RANK];
   dims shape = value_dims(m->op->operands[side]);
-  for (int role = 0; role < GROUPS; role++)
+  for (int role = 0; role < ROLES; role++)
     position_set(m->lir, position, shape, m->axes[side][role], at[role]);
   return element(&m->threads->e, m->op->operands[side], position);
 }
@@ -72,13 +72,13 @@ static void copy_slab(const gpu_matmul *m, int side, const affine *which, affine
   lir *l = m->lir;
   bool by_depth = dims_find(m->axes[side][DEPTH], m->op->operands[side]->type->rank - 1) >= 0;
   for (int first = 0; first < TILE * SLAB; first += BLOCK_THREADS) {
-    affine within[GROUPS], index = affine_scale(l, thread_index(m), 1, first);
+    affine within[ROLES], index = affine_scale(l, thread_index(m), 1, first);
     within[by_depth ? FREE : DEPTH] =
         affine_divide(l, index, by_depth ? SLAB : TILE, &within[by_depth ? DEPTH : FREE]);
     affine at[] = {which[0], affine_add(l, within[FREE], which[1 + side], TILE),
                    affine_add(l, within[DEPTH], slab, SLAB)};
-    lir_node *inside = position_is_inside(l, at, dims_from(m->sizes[side], GROUPS));
-    for (int role = FREE; role < GROUPS; role++) {
+    lir_node *inside = position_is_inside(l, at, dims_from(m->sizes[side], ROLES));
+    for (int role = FREE; role < ROLES; role++) {
       int64_t last = m->sizes[side][role] - 1;
       if (at[role].high > last)
         at[role] = affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, at[role], LIR_I64), last),
@@ -182,8 +182,8 @@ static lir_node *find_matrices(const gpu_matmul *m, int side, struct gpu_matrix 
   bool strided = memory && !origin.term_count && find_strides(e, operand, &strides);
   lir_end_trial(m->lir);
   if (!strided) return NULL;
-  int64_t stride[GROUPS];
-  for (int role = 0; role < GROUPS; role++)
+  int64_t stride[ROLES];
+  for (int role = 0; role < ROLES; role++)
     stride[role] = joint_stride(value_dims(operand), strides, m->axes[side][role]);
   int along = stride[DEPTH] == 1 ? DEPTH : FREE, across = FREE + DEPTH - along;
   if (stride[along] != 1 || stride[across] < m->sizes[side][along] || stride[across] > INT32_MAX ||
@@ -200,7 +200,7 @@ static lir_node *pack(const gpu_matmul *m, int side, struct gpu_matrix *out_layo
   const ir_type *type = m->op->operands[side]->type;
   lir_node *packed = take_temporary(m->threads, type_bytes(type));
   strided_loop items = begin_item_round(m->threads, type->count, 1);
-  const affine *at = position_at(l, items.at, dims_from(m->sizes[side], GROUPS));
+  const affine *at = position_at(l, items.at, dims_from(m->sizes[side], ROLES));
   store_elements(l, m->dtype, operand_element(m, side, at), packed, items.at, NULL);
   end_item_round(m->threads, &items);
   *out_layout = (struct gpu_matrix){type->count / m->shape.at[0], m->sizes[side][DEPTH], side};
@@ -214,7 +214,7 @@ static bool suits_library(const gpu_matmul *m) {
       (double)dims_product(m->shape) * (double)m->sizes[0][DEPTH] < LEAST_PRODUCTS)
     return false;
   for (int side = 0; side < 2; side++) {
-    for (int role = 0; role < GROUPS; role++) {
+    for (int role = 0; role < ROLES; role++) {
       if (m->sizes[side][role] > INT32_MAX) return false;
     }
     bool packs =
@@ -249,10 +249,10 @@ void emit_gpu_matmul(thread_group *g, const step *s) {
   gpu_matmul m = {g, l, s->op, .dtype = s->op->results[0]->type->dtype};
   dot_axes axes = dot_axes_of(s->op);
   for (int side = 0; side < 2; side++) {
-    const dims groups[] = {axes.batch[side], axes.free[side], axes.contracting[side]};
-    for (int role = 0; role < GROUPS; role++) {
-      m.axes[side][role] = groups[role];
-      m.sizes[side][role] = length_along(s->op->operands[side], groups[role]);
+    const dims by_role[] = {axes.batch[side], axes.free[side], axes.contracting[side]};
+    for (int role = 0; role < ROLES; role++) {
+      m.axes[side][role] = by_role[role];
+      m.sizes[side][role] = length_along(s->op->operands[side], by_role[role]);
     }
   }
   m.shape = DIMS(m.sizes[0][BATCH], m.sizes[0][FREE], m.sizes[1][FREE]);

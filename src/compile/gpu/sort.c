@@ -39,10 +39,6 @@ static lir_node **elements_of(const gpu_sort *s, lir_node *item, lir_node *index
                    offset_of(s, item, index, s->rows.length));
 }
 
-static lir_node *compare(const gpu_sort *s, lir_node *const *x, lir_node *const *y) {
-  return apply_comparator(s->lir, s->op->regions[0], x, y, &s->threads->e.captures);
-}
-
 // In the merging of sorted runs of 2^`level`, the exchange of `pair` across 2^`bit` places. The
 // first exchange of a level mirrors the second run.
 static void exchange(const gpu_sort *s, lir_node *pair, lir_node *level, lir_node *bit) {
@@ -62,7 +58,9 @@ static void exchange(const gpu_sort *s, lir_node *pair, lir_node *level, lir_nod
     if (!s->keys) elements[i] = elements_of(s, item[0], index[i]);
   }
   for (int i = 0; i < 2; i++)
-    precedes[i] = s->keys ? is_less(l, key[i], key[!i]) : compare(s, elements[i], elements[!i]);
+    precedes[i] = s->keys ? is_less(l, key[i], key[!i])
+                          : apply_comparator(l, s->op->regions[0], elements[i], elements[!i],
+                                             &s->threads->e.captures);
   lir_node *tied = lir_binary(l, LIR_EQ, precedes[0], precedes[1]);
   lir_begin_if(l, lir_select(l, tied, is_less(l, index[1], index[0]), precedes[1]));
   for (int i = 0; i < 2; i++) {

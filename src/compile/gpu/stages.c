@@ -40,7 +40,7 @@ static freedom freedom_of(const traversal *p) {
   return p->length > LONG_RUN && only_chooses(p->sums.at[0]->op->regions[0]) ? REGROUPED : IN_ORDER;
 }
 
-static void choose_groups(traversal *p, bool runs_are_rows) {
+static void choose_width_and_parts(traversal *p, bool runs_are_rows) {
   enum {
     WARP_RUN = 64,
     BLOCK_RUN = 1024,
@@ -230,7 +230,7 @@ static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks
   for (int i = 0; i < p.sums.count; i++) p.cascades |= needs_cascade(p.sums.at[i]->op);
   p.freedom = freedom_of(&p);
   do {
-    choose_groups(&p, p.from || (s->reduced && s->reduced >> (s->domain.count - 1)));
+    choose_width_and_parts(&p, p.from || (s->reduced && s->reduced >> (s->domain.count - 1)));
     p.to = p.parts > 1 ? NEW_ARRAY(a, lir_node *, p.sums.count) : NULL;
     for (int i = 0; p.to && i < p.sums.count; i++)
       p.to[i] = take_temporary(g, p.parts * type_bytes(p.sums.at[i]->type));

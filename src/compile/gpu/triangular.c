@@ -5,7 +5,6 @@
 #include "compile/gpu/thread_group.h"
 #include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
-#include "ir/geometry.h"
 
 // One matrix of a batch.
 typedef struct batch_matrix {

@@ -5,7 +5,6 @@
 #include "base/integers.h"
 #include "base/text.h"
 #include "compile/lir/indices.h"
-#include "compile/math/arithmetic.h"
 #include "compile/target/abi.h"
 #include "compile/vector/access.h"
 #include "compile/vector/nest.h"

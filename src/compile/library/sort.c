@@ -282,7 +282,7 @@ static int64_t merge_runs(sort *s) {
   return passes % 2 * s->rows.length;
 }
 
-// ---- The whole.
+// ---- Writing the results, and the whole sort.
 
 static void write_results(sort *s, int64_t sorted) {
   lir *l = s->lir;

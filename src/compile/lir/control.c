@@ -38,16 +38,12 @@ static lir_scope *end_scope(lir *l, lir_node *const *results, int count) {
 }
 
 static lir_node *result_of(lir *l, lir_node *owner, int index, const lir_node *like) {
-  lir_node draft = {.op = LIR_RESULT,
-                    .type = like->type,
-                    .lanes = like->lanes,
-                    .immediate = index,
-                    OPERANDS(owner)};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, (lir_node){LIR_RESULT, like->type, .lanes = like->lanes, .immediate = index,
+                                 OPERANDS(owner)});
 }
 
 void lir_begin_loop(lir *l, lir_node **carries, int count) {
-  lir_node draft = {.op = LIR_LOOP, .lanes = 1, .operands = carries, .operand_count = count};
+  lir_node draft = {.op = LIR_LOOP, .operands = carries, .operand_count = count};
   lir_node *loop = node_new(l, &draft);
   loop->body = begin_scope(l, SCOPE_LOOP, loop, count);
   loop->body->trips = kUnknownTrips;
@@ -68,8 +64,7 @@ void lir_while(lir *l, lir_node *condition, lir_node *const *carries) {
   lir_node **operands = NEW_ARRAY(l->arena, lir_node *, count);
   operands[0] = condition;
   match_parameters(l, operands + 1, carries);
-  lir_node draft = {.op = LIR_WHILE, .lanes = 1, .operands = operands, .operand_count = count};
-  node_append(l, node_new(l, &draft));
+  node_emit(l, (lir_node){.op = LIR_WHILE, .operands = operands, .operand_count = count});
 }
 
 void lir_end_loop(lir *l, lir_node **carries) {
@@ -109,9 +104,8 @@ void lir_end_for(lir *l, lir_node **carries) {
   assert(carries || !count);
   lir_node **all = NEW_ARRAY(l->arena, lir_node *, count + 1);
   // Not shared: made here, at the end of the trip, the old counter need not outlive the new one.
-  lir_node next = {
-      .op = LIR_ADD, .type = LIR_I64, .lanes = 1, OPERANDS(body->parameters[0], body->results[1])};
-  all[0] = node_append(l, node_new(l, &next));
+  lir_node next = {.op = LIR_ADD, .type = LIR_I64, OPERANDS(body->parameters[0], body->results[1])};
+  all[0] = node_emit(l, next);
   for (int i = 0; i < count; i++) all[i + 1] = carries[i];
   lir_while(l,
             body->parameters[0]->low == body->parameters[0]->high
@@ -124,7 +118,7 @@ void lir_end_for(lir *l, lir_node **carries) {
 
 void lir_begin_if(lir *l, lir_node *condition) {
   assert(condition->type == LIR_I1 && condition->lanes == 1);
-  lir_node *branch = node_new(l, &(lir_node){.op = LIR_BRANCH, .lanes = 1, OPERANDS(condition)});
+  lir_node *branch = node_new(l, &(lir_node){.op = LIR_BRANCH, OPERANDS(condition)});
   branch->body = begin_scope(l, SCOPE_BRANCH, branch, 0);
 }
 
@@ -152,8 +146,8 @@ void lir_end_if(lir *l, lir_node **values, int count) {
 
 lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node **out_scratch) {
   assert(l->scope->function->kind == SCOPE_FUNCTION && tasks > 0);
-  lir_node *node = node_new(
-      l, &(lir_node){.op = LIR_PARALLEL, .lanes = 1, .immediate = tasks, OPERANDS(context)});
+  lir_node *node =
+      node_new(l, &(lir_node){.op = LIR_PARALLEL, .immediate = tasks, OPERANDS(context)});
   node->body = begin_scope(l, SCOPE_PARALLEL, node, 3);
   lir_node *begin = set_parameter(l, 0, LIR_I64, 1), *end = set_parameter(l, 1, LIR_I64, 1);
   *out_scratch = set_parameter(l, 2, LIR_PTR, 1);
@@ -168,7 +162,6 @@ lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node 
 void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads) {
   assert(l->scope->function->kind == SCOPE_FUNCTION && most_blocks > 0);
   lir_node *node = node_new(l, &(lir_node){.op = LIR_PARALLEL,
-                                           .lanes = 1,
                                            .immediate = most_blocks,
                                            OPERANDS(context, lir_int(l, LIR_I32, threads))});
   node->body = begin_scope(l, SCOPE_PARALLEL, node, 0);

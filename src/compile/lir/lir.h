@@ -4,8 +4,7 @@
 //
 // It has no passes, because it is optimized as it is built. A pure node goes through:
 // - constant folding and range analysis, if it is an integer (fold.c);
-// - hash-consing, which returns an equal node if there is one, and so removes common
-// subexpressions;
+// - hash-consing, which returns an equal node if there is one (common subexpression elimination);
 // - loop-invariant code motion, into the outermost loop where its operands are known (nodes.c).
 // Dead nodes are never printed. So an emitter may ask for the same thing many times, anywhere:
 //

@@ -10,13 +10,11 @@ lir_node *lir_data(lir *l, const void *data, int64_t bytes) {
 }
 
 lir_node *lir_local(lir *l, int64_t bytes) {
-  lir_node draft = {.op = LIR_LOCAL, .type = LIR_PTR, .lanes = 1, .immediate = bytes};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, (lir_node){LIR_LOCAL, LIR_PTR, .immediate = bytes});
 }
 
 lir_node *lir_shared(lir *l, int64_t bytes) {
-  lir_node draft = {.op = LIR_SHARED, .type = LIR_PTR, .lanes = 1, .immediate = bytes};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, (lir_node){LIR_SHARED, LIR_PTR, .immediate = bytes});
 }
 
 lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale) {
@@ -33,8 +31,7 @@ lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale) 
 }
 
 lir_node *lir_freeze(lir *l, lir_node *pointer) {
-  lir_node draft = {.op = LIR_FREEZE, .type = LIR_PTR, .lanes = 1, OPERANDS(pointer)};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, (lir_node){LIR_FREEZE, LIR_PTR, OPERANDS(pointer)});
 }
 
 lir_node *lir_read_only(lir *l, lir_node *pointer) {
@@ -70,7 +67,7 @@ lir_node *lir_load(lir *l, lir_type type, int lanes, lir_node *pointer, lir_node
   if (!address(l, &draft, type, pointer, offset, mask))
     return lir_spread(l, lir_int(l, type, 0), lanes);
   if (is_frozen(pointer)) return node_share(l, &draft, 0, bounds_of_type(type));
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, draft);
 }
 
 void lir_store(lir *l, lir_node *value, lir_node *pointer, lir_node *offset, lir_node *mask) {
@@ -79,31 +76,21 @@ void lir_store(lir *l, lir_node *value, lir_node *pointer, lir_node *offset, lir
   lir_node *operands[4], draft = {.op = LIR_STORE, .lanes = value->lanes, .operands = operands};
   if (!address(l, &draft, value->type, pointer, offset, mask)) return;
   operands[draft.operand_count++] = value;
-  node_append(l, node_new(l, &draft));
+  node_emit(l, draft);
 }
 
 lir_node *lir_atomic(lir *l, lir_op op, lir_node *pointer, lir_node *value, lir_node *expected) {
-  lir_node draft = {.op = LIR_ATOMIC,
-                    .type = value->type,
-                    .lanes = 1,
-                    .immediate = op,
-                    OPERANDS(pointer, value, expected)};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(
+      l, (lir_node){LIR_ATOMIC, value->type, .immediate = op, OPERANDS(pointer, value, expected)});
 }
 
 lir_node *lir_effect(lir *l, lir_op op, lir_node *operand, int64_t immediate) {
-  lir_node draft = {.op = op, .lanes = 1, .immediate = immediate, OPERANDS(operand)};
-  draft.type = op == LIR_POLL ? LIR_I32 : LIR_VOID;
-  return node_append(l, node_new(l, &draft));
+  lir_type type = op == LIR_POLL ? LIR_I32 : LIR_VOID;
+  return node_emit(l, (lir_node){op, type, .immediate = immediate, OPERANDS(operand)});
 }
 
 lir_node *lir_call(lir *l, lir_type type, const char *symbol, lir_node *const *arguments,
                    int count) {
-  lir_node draft = {.op = LIR_CALL,
-                    .type = type,
-                    .lanes = 1,
-                    .symbol = symbol,
-                    .operands = (lir_node **)arguments,
-                    .operand_count = count};
-  return node_append(l, node_new(l, &draft));
+  return node_emit(l, (lir_node){LIR_CALL, type, .symbol = symbol,
+                                 .operands = (lir_node **)arguments, .operand_count = count});
 }

@@ -25,6 +25,7 @@ lir_node *node_new(lir *l, const lir_node *draft) {
   lir_node *node = COPY_ARRAY(l->arena, lir_node, draft, 1);
   node->operands = COPY_ARRAY(l->arena, lir_node *, draft->operands, draft->operand_count);
   node->id = l->node_count++;
+  if (!node->lanes) node->lanes = 1;
   node->low = bounds_of_type(node->type).low;
   node->high = bounds_of_type(node->type).high;
   return node;
@@ -38,6 +39,8 @@ static lir_node *append_to(lir_scope *scope, lir_node *node) {
 }
 
 lir_node *node_append(lir *l, lir_node *node) { return append_to(l->scope, node); }
+
+lir_node *node_emit(lir *l, lir_node draft) { return node_append(l, node_new(l, &draft)); }
 
 static const lir_scope *outermost(const lir_scope *scope) {
   return scope->function->kind == SCOPE_PARALLEL ? scope->function->parent->function

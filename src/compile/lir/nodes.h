@@ -14,11 +14,12 @@ typedef struct bounds {
 
 bounds bounds_of_type(lir_type type);
 
-// A copy of `draft` that stands in no list yet.
+// A copy of `draft` that stands in no list yet. It is a scalar unless the draft gives its lanes.
 lir_node *node_new(lir *l, const lir_node *draft);
 
 // Puts `node` at the end of the current scope.
 lir_node *node_append(lir *l, lir_node *node);
+lir_node *node_emit(lir *l, lir_node draft);  // a new one
 
 // An equal node that is visible, or else a new one as far out as it can go. `constant_count` is the
 // length of the draft's `constants`.

@@ -3,10 +3,8 @@
 // exp(load x[j, i]). The same code serves unrolled tiny tensors, vector loops and matmul packing.
 //
 // Under a pad or a concatenate a position may be out of range. The result is then never used.
-#include "base/integers.h"
 #include "compile/loops/emitter.h"
 #include "compile/math/arithmetic.h"
-#include "ir/geometry.h"
 #include "transform/products.h"
 
 static affine *new_position(emitter *e, const ir_value *value) {

@@ -4,10 +4,7 @@
 // the left at a time, to stay in the first. Packing reads through element(), so any view is free; a
 // convolution is just one. An operand that would be used too little to repay it is not packed. The
 // block is summed in scratch, padded to whole tiles, and the epilogue takes it from there.
-#include "base/integers.h"
-#include "compile/lir/indices.h"
 #include "compile/loops/tiling.h"
-#include "compile/target/abi.h"
 #include "compile/vector/nest.h"
 
 typedef struct matmul {

@@ -5,7 +5,6 @@
 #include "base/integers.h"
 #include "compile/library/library.h"
 #include "compile/loops/emitter.h"
-#include "compile/target/abi.h"
 #include "rewrite/induction.h"
 
 static void copy_bytes(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
@@ -163,13 +162,13 @@ static void emit_while(emitter *e, const step *s) {
 
 // ---- Branches, as a binary search. An index out of range means the last.
 
-static node_list emit_branches(emitter *e, const step *s, lir_node *index, int first, int end) {
+static node_list emit_branch_range(emitter *e, const step *s, lir_node *index, int first, int end) {
   if (end - first == 1) return e->backend->block(e, s->regions[first]);
   int middle = (first + end) / 2;
   lir_begin_if(e->lir, lir_with(e->lir, LIR_ULT, index, middle));
-  node_list results = emit_branches(e, s, index, first, middle);
+  node_list results = emit_branch_range(e, s, index, first, middle);
   lir_else(e->lir, results.at, results.count);
-  results = emit_branches(e, s, index, middle, end);
+  results = emit_branch_range(e, s, index, middle, end);
   lir_end_if(e->lir, results.at, results.count);
   return results;
 }
@@ -177,7 +176,7 @@ static node_list emit_branches(emitter *e, const step *s, lir_node *index, int f
 static void emit_case(emitter *e, const step *s) {
   node_list index = e->backend->send(e, s->op->operands, 1);
   assert(index.at);
-  node_list results = emit_branches(e, s, index.at[0], 0, s->op->region_count);
+  node_list results = emit_branch_range(e, s, index.at[0], 0, s->op->region_count);
   e->backend->receive(e, s, s->op->results, results.at);
 }
 

@@ -4,7 +4,6 @@
 #include "base/integers.h"
 #include "compile/loops/emitter.h"
 #include "compile/math/arithmetic.h"
-#include "compile/target/abi.h"
 
 static lir_node *load_pointer(lir *l, lir_node *array, int64_t index) {
   return lir_load(l, LIR_PTR, 1, lir_read_only(l, array), lir_int(l, LIR_I64, index), NULL);

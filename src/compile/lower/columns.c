@@ -12,12 +12,10 @@
 //                                                       %next1 = tanh %y1
 //
 // An op that mixes rows, or that is not known here, gets its operands put together again.
-#include "base/integers.h"
 #include "compile/lower/batch_axis.h"
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
 #include "ir/axes.h"
-#include "ir/emit.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
 #include "transform/simplify/simplify.h"
@@ -220,18 +218,17 @@ static bool is_worth_splitting(const ir_block *body, int64_t rows) {
   return ops <= MOST_OPS;
 }
 
-// Takes the rows from the first carry that is tall and narrow. Returns false if there is none.
-static bool find_tall_carry(const ir_op *loop, int *out_carry, int *out_axis) {
+// The first carry that is tall and narrow, and its axis of rows; or -1.
+static int find_tall_carry(const ir_op *loop, int *out_axis) {
   for (int i = 0; i < loop->operand_count; i++) {
     const ir_type *type = loop->operands[i]->type;
     for (int d = 0; d < type->rank; d++) {
       if (type->dims[d] < LEAST_ROWS || !can_split_carry(loop, i, d)) continue;
-      *out_carry = i;
       *out_axis = d;
-      return true;
+      return i;
     }
   }
-  return false;
+  return -1;
 }
 
 // The axis of rows of a carry that is split; -1 for one that stays whole.
@@ -269,8 +266,8 @@ static ir_value **split_region(splitter *s, ir_builder *b, int region, ir_value 
 }
 
 static bool split_loop(ir_builder *outer, const ir_op *op, ir_value **out_results) {
-  int carry = 0, axis = 0;
-  if (op->code != OP_WHILE || !find_tall_carry(op, &carry, &axis)) return false;
+  int axis = 0, carry = op->code == OP_WHILE ? find_tall_carry(op, &axis) : -1;
+  if (carry < 0) return false;
   int64_t rows = op->operands[carry]->type->dims[axis];
   if (!is_worth_splitting(op->regions[1], rows)) return false;
   arena *scratch = arena_child(outer->arena);

@@ -189,8 +189,8 @@ static ir_value *convolve_phases(ir_builder *b, convolution c, int spatial, int6
   return emit_move_axis(b, split_axis(b, convolve(b, &c), features, count), features, output + 1);
 }
 
-// Polyphase decomposition of a transposed convolution. With an input dilated by d, result number q
-// * d - r + low meets only the taps r, r + d, ... of the kernel, at the inputs q, q + 1, ... So
+// Polyphase decomposition of a transposed convolution. With an input dilated by d, result number
+// q * d - r + low meets only the taps r, r + d, ... of the kernel, at the inputs q, q + 1, ... So
 // each phase r is a plain convolution, which never multiplies the inserted zeros.
 static ir_value *convolve_dilated(ir_builder *b, convolution c, int spatial) {
   int output = (int)c.axes.output_spatial.at[spatial];

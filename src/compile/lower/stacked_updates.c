@@ -10,7 +10,6 @@
 // of the second, the loop can start with the first in its place, and the rewrite then applies.
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
-#include "ir/emit.h"
 #include "rewrite/induction.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"

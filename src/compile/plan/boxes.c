@@ -2,7 +2,6 @@
 // stages, each of which writes its own part of the result, so neither needs a mask or a select.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
-#include "ir/geometry.h"
 
 static void add_box(arena *a, boxes *list, box piece) {
   if (dims_product(piece.size)) PUSH(a, *list, piece);

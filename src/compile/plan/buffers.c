@@ -17,7 +17,6 @@
 #include "base/integers.h"
 #include "compile/library/library.h"
 #include "compile/plan/phases.h"
-#include "compile/target/abi.h"
 
 // Above this, a loop trades two buffers after each trip rather than copy one to the other.
 enum { SWAPPED_BYTES = 1024 };

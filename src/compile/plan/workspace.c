@@ -5,7 +5,6 @@
 
 #include "base/integers.h"
 #include "compile/plan/phases.h"
-#include "compile/target/abi.h"
 
 // Keeps large buffers from all starting in the same cache sets.
 static int64_t padded_size(const buffer *b) {
