@@ -62,9 +62,7 @@ static span read_flagged_string(cursor *c, uint64_t since, bool *flag) {
 }
 
 static const char *read_dialect(cursor *c) {
-  const decoder *d = c->decoder;
-  int index = cursor_check(c, cursor_varint(c), d->dialects.count);
-  return d->dialects.at[index];
+  return c->decoder->dialects.at[cursor_index(c, c->decoder->dialects.count)];
 }
 
 // VHLO's op NAME_vN is StableHLO's op NAME. A version that Hilo does not know may mean something
@@ -77,14 +75,14 @@ static op_name read_op_name(cursor *c, const char *dialect) {
     const char *suffix = strrchr(name.start, '_');
     if (!suffix || suffix[1] != 'v') cursor_fail(c, "an op of VHLO has no version");
     span stem = {name.start, (size_t)(suffix - name.start)};
-    if (is_known_version(stem, strtol(suffix + 2, NULL, 10))) {
+    if (is_known_version(arena_string(d->arena, stem.start, stem.length),
+                         strtol(suffix + 2, NULL, 10))) {
       name = stem;
       dialect = span_is(name, "func") || span_is(name, "call") ? "func" : "stablehlo";
     }
   }
   text full = {.arena = d->arena};
-  put_text(d, &full, dialect);
-  put_text(d, &full, ".");
+  PUT(d, &full, dialect, ".");
   put_span(d, &full, name);
   for (size_t i = 0; i < full.length; i++) {
     char letter = full.data[i];
@@ -118,7 +116,7 @@ static void read_entries(decoder *d, cursor sizes, cursor data) {
   d->types.at = next + d->attributes.count;
   while (next < end) {
     const char *dialect = read_dialect(&sizes);
-    for (int left = cursor_check(&sizes, cursor_varint(&sizes), (int)(end - next) + 1); left--;) {
+    for (int left = cursor_index(&sizes, (int)(end - next) + 1); left--;) {
       next->dialect = dialect;
       next->bytes = cursor_bytes(&data, cursor_flagged(&sizes, &next->is_encoded));
       next++;
@@ -168,9 +166,9 @@ static void read_resource_group(cursor *sizes, cursor *data, const char *section
     } else if (value.at < value.end) {
       text_printf(out, "{-# %s: {%s: {%s: ", section, quoted_text(d, owner), resource.key);
       if (kind == BLOB) put_blob(d, out, &value);
-      if (kind == BOOLEAN) put_text(d, out, cursor_byte(&value) ? "true" : "false");
-      if (kind == STRING) put_text(d, out, quoted_text(d, cursor_string(&value)));
-      put_text(d, out, "}} #-}\n");
+      if (kind == BOOLEAN) PUT(d, out, cursor_byte(&value) ? "true" : "false");
+      if (kind == STRING) PUT(d, out, quoted_text(d, cursor_string(&value)));
+      PUT(d, out, "}} #-}\n");
     }
     if (of_dialect) PUSH(d->arena, d->blobs, resource);
   }

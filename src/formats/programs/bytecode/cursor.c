@@ -70,15 +70,15 @@ int cursor_check(const cursor *c, uint64_t index, int count) {
   return (int)index;
 }
 
+int cursor_index(cursor *c, int count) { return cursor_check(c, cursor_varint(c), count); }
+
 const char *cursor_terminated(cursor *c) {
   span rest = span_of(*c);
   return span_of(cursor_bytes(c, strnlen(rest.start, rest.length) + 1)).start;
 }
 
 span cursor_string(cursor *c) {
-  const decoder *d = c->decoder;
-  int index = cursor_check(c, cursor_varint(c), d->strings.count);
-  return d->strings.at[index];
+  return c->decoder->strings.at[cursor_index(c, c->decoder->strings.count)];
 }
 
 void cursor_padding(cursor *c, uint64_t alignment) {
@@ -107,8 +107,8 @@ void put_span(decoder *d, text *out, span piece) {
   text_append(out, piece.start, piece.length);
 }
 
-void put_text(decoder *d, text *out, const char *piece) {
-  put_span(d, out, (span){piece, strlen(piece)});
+void put_text(decoder *d, text *out, const char *const *pieces) {
+  for (; *pieces; pieces++) put_span(d, out, (span){*pieces, strlen(*pieces)});
 }
 
 void put_hex(decoder *d, text *out, span bytes) {

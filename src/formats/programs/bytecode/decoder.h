@@ -96,6 +96,7 @@ int64_t cursor_signed(cursor *c);
 uint64_t cursor_flagged(cursor *c, bool *out_flag);
 int cursor_count(cursor *c);  // of things that follow, and take at least a byte each
 int cursor_check(const cursor *c, uint64_t index, int count);
+int cursor_index(cursor *c, int count);  // a varint, which must be below `count`
 const char *cursor_terminated(cursor *c);
 span cursor_string(cursor *c);
 void cursor_padding(cursor *c, uint64_t alignment);
@@ -106,7 +107,8 @@ static inline span span_of(cursor c) { return (span){(const char *)c.at, (size_t
 // These count their output against the decoder's `room`, and fail when it runs out.
 void decoder_spend(decoder *d, size_t size);
 void put_span(decoder *d, text *out, span piece);
-void put_text(decoder *d, text *out, const char *piece);
+void put_text(decoder *d, text *out, const char *const *pieces);  // which end with NULL
+#define PUT(d, out, ...) put_text(d, out, (const char *[]){__VA_ARGS__, NULL})
 void put_hex(decoder *d, text *out, span bytes);
 const char *quoted_text(decoder *d, span string);
 
@@ -148,7 +150,7 @@ typedef struct named_entry {
 typedef LIST(named_entry) entry_list;
 
 // Whether Hilo knows VHLO's op NAME_vVERSION, if it knows NAME at all.
-bool is_known_version(span name, long version);
+bool is_known_version(const char *name, long version);
 
 // What an op's dictionary and its properties hold, as StableHLO has it.
 entry_list read_op_attributes(cursor *c, op_name *op, bool has_dictionary, bool has_properties);

@@ -48,8 +48,7 @@ static const char *read_array(cursor *c, const char *type) {
   text out = {.arena = d->arena};
   for (int i = 0; i < count; i++) {
     uint64_t bits = load_little_endian(cursor_bytes(&data, (uint64_t)size).at, size);
-    put_text(d, &out, i ? ", " : ": ");
-    put_text(d, &out, format_number(c, type, bits));
+    PUT(d, &out, i ? ", " : ": ", format_number(c, type, bits));
   }
   return text_string(&out);
 }
@@ -73,8 +72,7 @@ static void list_tensor(const cursor *c, entry *e) {
     const char *item = format_number(c, type, bits);
     if (!i) first = item;
     uniform &= !strcmp(item, first);
-    if (i) put_text(d, &list, ", ");
-    put_text(d, &list, item);
+    PUT(d, &list, i ? ", " : "", item);
   }
   if (uniform) e->plain = first;
   if (e->type->rank == 1) e->list = text_string(&list);
@@ -94,10 +92,9 @@ static const char *hold_tensor(const cursor *c, entry *e, span data) {
 const char *entry_text(decoder *d, entry *e) {
   if (e->text) return e->text;
   text out = {.arena = d->arena};
-  put_text(d, &out, "dense<");
+  PUT(d, &out, "dense<");
   put_hex(d, &out, e->data);
-  put_text(d, &out, "> : ");
-  put_text(d, &out, e->type->text);
+  PUT(d, &out, "> : ", e->type->text);
   return e->text = out.data;
 }
 
@@ -118,9 +115,8 @@ const char *bare_name(const cursor *c, const entry *name) {
 static const char *read_member(cursor *c, entry *e) {
   decoder *d = c->decoder;
   text out = {.arena = d->arena};
-  put_text(d, &out, bare_name(c, read_item(c, e, cursor_varint(c))));
-  put_text(d, &out, " = ");
-  put_text(d, &out, entry_text(d, read_item(c, e, cursor_varint(c))));
+  PUT(d, &out, bare_name(c, read_item(c, e, cursor_varint(c))), " = ");
+  PUT(d, &out, entry_text(d, read_item(c, e, cursor_varint(c))));
   return out.data;
 }
 
@@ -143,7 +139,7 @@ static const char *read_size(cursor *c, entry *e, const char *after) {
 
 // range ::= count (line (column (end-line? end-column)?)?)?
 static const char *read_range(cursor *c) {
-  int count = cursor_check(c, cursor_varint(c), 5);
+  int count = cursor_index(c, 5);
   text out = {.arena = c->decoder->arena};
   for (int i = 0; i < count; i++) {
     const char *before = i == 0 ? "" : i != 2 ? ":" : count == 3 ? " to :" : " to ";
@@ -201,7 +197,7 @@ static const char *read_field(cursor *c, entry *e, char letter, int index, const
       number = width_of(c, previous) <= 8 ? cursor_byte(c) : (uint64_t)cursor_signed(c);
       return format_number(c, previous, number);
     case 'h': {  // a resource, which may have been left out
-      const blob *resource = d->blobs.at + cursor_check(c, cursor_varint(c), d->blobs.count);
+      const blob *resource = d->blobs.at + cursor_index(c, d->blobs.count);
       return resource->data.start ? hold_tensor(c, e, resource->data) : resource->key;
     }
     case 'y':  // whether a quantized type is signed, and its storage
@@ -238,8 +234,8 @@ static const char *read_field_or_list(cursor *c, entry *e, char letter, const ch
   decoder *d = c->decoder;
   text out = {.arena = d->arena};
   for (int i = 0, count = cursor_count(c); i < count; i++) {
-    if (i && !strchr("XJW", letter)) put_text(d, &out, ", ");
-    put_text(d, &out, read_field(c, e, (char)(letter | 32), i, ""));
+    if (i && !strchr("XJW", letter)) PUT(d, &out, ", ");
+    PUT(d, &out, read_field(c, e, (char)(letter | 32), i, ""));
   }
   return text_string(&out);
 }
@@ -278,7 +274,7 @@ static void fill_form(decoder *d, entry *e, const spelling *s, const char *const
   for (const char *form = s->form; *form; form++) {
     if (*form == '$' || *form == '%') {
       last = form[1] - '1';
-      if (*form++ == '$') put_text(d, &out, fields[last]);
+      if (*form++ == '$') PUT(d, &out, fields[last]);
     } else if (*form == '|') {
       bars[bar_count++ & 1] = out.length;
     } else if (*form != '`') {

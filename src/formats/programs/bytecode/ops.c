@@ -33,7 +33,7 @@ static slot new_value(cursor *c, uint64_t type) {
 }
 
 static slot read_operand(cursor *c, const scope *s) {
-  int index = s->first + cursor_check(c, cursor_varint(c), s->end - s->first);
+  int index = s->first + cursor_index(c, s->end - s->first);
   slot value = c->decoder->slots.at[index];
   if (!value.type) cursor_fail(c, "a value is used before it is defined");
   return value;
@@ -58,12 +58,9 @@ static void put_names(decoder *d, slot_list values) {
 }
 
 static void put_types(decoder *d, const char *before, slot_list values) {
-  put_text(d, &d->out, before);
-  for (int i = 0; i < values.count; i++) {
-    if (i) put_text(d, &d->out, ", ");
-    put_text(d, &d->out, values.at[i].type->text);
-  }
-  put_text(d, &d->out, ")");
+  PUT(d, &d->out, before);
+  for (int i = 0; i < values.count; i++) PUT(d, &d->out, i ? ", " : "", values.at[i].type->text);
+  PUT(d, &d->out, ")");
 }
 
 // The data of a constant goes beside the text, unless Hilo keeps its type only as text.
@@ -74,7 +71,7 @@ static bool put_constant(decoder *d, entry *value) {
     value->constant = d->constants.count;
   }
   text_printf(&d->out, "dense<@%d> : ", value->constant - 1);
-  put_text(d, &d->out, value->type->text);
+  PUT(d, &d->out, value->type->text);
   return true;
 }
 
@@ -83,32 +80,30 @@ static void put_attributes(decoder *d, entry_list list, bool is_constant) {
   for (int i = 0; i < list.count; i++) {
     const named_entry *e = &list.at[i];
     if (!e->name) continue;
-    put_text(d, &d->out, before);
-    put_text(d, &d->out, e->name);
-    put_text(d, &d->out, " = ");
+    PUT(d, &d->out, before, e->name, " = ");
     if (e->text || !is_constant || !put_constant(d, e->value)) {
-      put_text(d, &d->out, e->text ? e->text : entry_text(d, e->value));
+      PUT(d, &d->out, e->text ? e->text : entry_text(d, e->value));
     }
     before = ", ";
   }
-  if (*before == ',') put_text(d, &d->out, "}");
+  if (*before == ',') PUT(d, &d->out, "}");
 }
 
 // arguments ::= count (type location?)* use-orders?
 static void decode_arguments(cursor *c, scope *s) {
   decoder *d = c->decoder;
   int count = cursor_count(c);
-  put_text(d, &d->out, "^bb0(");
+  PUT(d, &d->out, "^bb0(");
   for (int i = 0; i < count; i++) {
     bool has_location = true;
     bool always = d->version < WITH_OPTIONAL_LOCATIONS;
     slot value = new_value(c, always ? cursor_varint(c) : cursor_flagged(c, &has_location));
     define(c, s, value);
     text_printf(&d->out, "%s%%%d: ", i ? ", " : "", value.number);
-    put_text(d, &d->out, value.type->text);
+    PUT(d, &d->out, value.type->text);
     if (has_location) put_location(d, cursor_location(c));
   }
-  put_text(d, &d->out, "):\n");
+  PUT(d, &d->out, "):\n");
   if (d->version >= WITH_USE_ORDERS && cursor_byte(c)) skip_use_orders(c, count);
 }
 
@@ -154,9 +149,9 @@ static void decode_regions(cursor *c, const scope *s) {
     c = &section;
   }
   for (uint64_t i = 0; i < count; i++) {
-    put_text(d, &d->out, i ? ", {\n" : " ({\n");
+    PUT(d, &d->out, i ? ", {\n" : " ({\n");
     decode_region(c, s, is_isolated);
-    put_text(d, &d->out, i + 1 < count ? "}" : "})");
+    PUT(d, &d->out, i + 1 < count ? "}" : "})");
   }
 }
 
@@ -168,13 +163,11 @@ static bool put_mesh(const cursor *c, entry_list attributes) {
   if (!mesh || !name || strncmp(entry_text(d, mesh->value), kPrefix, strlen(kPrefix)) != 0) {
     return false;
   }
-  put_text(d, &d->out, "sdy.mesh @");
-  put_text(d, &d->out, bare_name(c, name->value));
-  put_text(d, &d->out, " = ");
-  put_text(d, &d->out, mesh->value->text + strlen(kPrefix));
+  PUT(d, &d->out, "sdy.mesh @", bare_name(c, name->value), " = ",
+      mesh->value->text + strlen(kPrefix));
   mesh->name = name->name = NULL;
   put_attributes(d, attributes, false);
-  put_text(d, &d->out, "\n");
+  PUT(d, &d->out, "\n");
   return true;
 }
 
@@ -188,7 +181,7 @@ static bool is_idle_cast(const op_name *op, slot_list operands, slot_list result
 //        regions?
 static void decode_op(cursor *c, scope *s) {
   decoder *d = c->decoder;
-  op_name *op = d->op_names.at + cursor_check(c, cursor_varint(c), d->op_names.count);
+  op_name *op = d->op_names.at + cursor_index(c, d->op_names.count);
   d->op = op->full;
   unsigned parts = cursor_byte(c);
   const char *location = cursor_location(c);
@@ -209,17 +202,15 @@ static void decode_op(cursor *c, scope *s) {
   }
   if (!(parts & HAS_REGIONS) && !strcmp(op->full, "sdy.mesh") && put_mesh(c, attributes)) return;
   put_names(d, results);
-  put_text(d, &d->out, results.count ? " = \"" : "\"");
-  put_text(d, &d->out, op->full);
-  put_text(d, &d->out, "\"(");
+  PUT(d, &d->out, results.count ? " = \"" : "\"", op->full, "\"(");
   put_names(d, operands);
-  put_text(d, &d->out, ")");
+  PUT(d, &d->out, ")");
   if (parts & HAS_REGIONS) decode_regions(c, s);
   put_attributes(d, attributes, results.count == 1 && strstr(op->full, ".constant"));
   put_types(d, " : (", operands);
   put_types(d, " -> (", results);
   put_location(d, location);
-  put_text(d, &d->out, "\n");
+  PUT(d, &d->out, "\n");
   for (int i = 0; i < results.count; i++) define(c, s, results.at[i]);
 }
 

@@ -136,18 +136,7 @@ static span next_word(const char **words) {
   return word;
 }
 
-bool is_known_version(span name, long version) {
-  if (version < 2 || version - 2 >= COUNT_OF(kLaterVersions)) return version == 1;
-  const char *words = kLaterVersions[version - 2];
-  for (span word; (word = next_word(&words)).length;) {
-    if (word.length == name.length && !memcmp(word.start, name.start, name.length)) return true;
-  }
-  return false;
-}
-
 static bool names_op(const char *words, const char *op) {
-  static const char kUsual[] = "stablehlo.";
-  if (!strncmp(op, kUsual, strlen(kUsual))) op += strlen(kUsual);
   for (span word; (word = next_word(&words)).length;) {
     bool is_start = word.start[word.length - 1] == '*';
     if (is_start ? !strncmp(op, word.start, word.length - 1) : span_is(word, op)) return true;
@@ -155,12 +144,18 @@ static bool names_op(const char *words, const char *op) {
   return false;
 }
 
+bool is_known_version(const char *name, long version) {
+  if (version < 2 || version - 2 >= COUNT_OF(kLaterVersions)) return version == 1;
+  return names_op(kLaterVersions[version - 2], name);
+}
+
 // The row of `count` properties, or for a negative count the op's newest; or NULL.
 static const char *find_row(const op_name *op, int count) {
+  static const char kUsual[] = "stablehlo.";
+  const char *name = op->full + (strncmp(op->full, kUsual, strlen(kUsual)) ? 0 : strlen(kUsual));
   for (int i = COUNT_OF(kRows); i--;) {
     const op_row *row = &kRows[i];
-    if (row->dialect == (op->is_versioned ? PLAIN : VHLO) || !names_op(row->ops, op->full))
-      continue;
+    if (row->dialect == (op->is_versioned ? PLAIN : VHLO) || !names_op(row->ops, name)) continue;
     int length = 0;
     for (const char *words = row->properties; next_word(&words).length;) length++;
     if (count < 0 || length == count || strchr(row->properties, '#')) return row->properties;
@@ -175,7 +170,7 @@ static const char *read_group_sizes(cursor *c) {
   uint64_t sizes[2] = {0};
   bool is_sparse = false;
   int count = cursor_check(c, cursor_flagged(c, &is_sparse), 3);
-  int bits = is_sparse && count ? cursor_check(c, cursor_varint(c), 2) : 0;
+  int bits = is_sparse && count ? cursor_index(c, 2) : 0;
   for (int i = 0; i < count; i++) {
     uint64_t item = cursor_varint(c);
     sizes[is_sparse ? item & (uint64_t)bits : (uint64_t)i] = item >> bits;
@@ -249,19 +244,17 @@ static const char *function_name(decoder *d, const char *sigil, entry *string) {
   const char *quoted = entry_text(d, string);
   if (*quoted != '"') return quoted;
   text out = {.arena = d->arena};
-  text_printf(&out, "%s\"%s", sigil, d->prefix);
-  put_text(d, &out, quoted + 1);
+  PUT(d, &out, sigil, "\"", d->prefix, quoted + 1);
   return out.data;
 }
 
 static const char *function_names(decoder *d, const entry *array) {
   text out = {.arena = d->arena};
-  put_text(d, &out, "[");
+  PUT(d, &out, "[");
   for (int i = 0; i < array->items.count; i++) {
-    if (i) put_text(d, &out, ", ");
-    put_text(d, &out, function_name(d, "@", array->items.at[i]));
+    PUT(d, &out, i ? ", " : "", function_name(d, "@", array->items.at[i]));
   }
-  put_text(d, &out, "]");
+  PUT(d, &out, "]");
   return out.data;
 }
 
@@ -313,7 +306,7 @@ entry_list read_op_attributes(cursor *c, op_name *op, bool has_dictionary, bool 
   entry_list list = {0};
   if (has_dictionary) add_dictionary(c, attribute_at(c, cursor_varint(c)), &list);
   if (has_properties) {
-    int index = cursor_check(c, cursor_varint(c), d->properties.count);
+    int index = cursor_index(c, d->properties.count);
     cursor properties = d->properties.at[index];
     if (op->is_registered) {
       read_properties(properties, op, &list);

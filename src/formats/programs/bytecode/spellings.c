@@ -255,11 +255,10 @@ const char *spell_group(decoder *d, const attribute_group *group, const char *co
   for (int i = 0; group->fields[i]; i++) {
     if (!values[i]) continue;
     bool is_list = field_letter(group->fields[i]) == 'I';
-    text_printf(&out, "%s%s = %s", separator, group->fields[i], is_list ? "[" : "");
-    put_text(d, &out, values[i]);
-    if (is_list) put_text(d, &out, "]");
+    PUT(d, &out, separator, group->fields[i], is_list ? " = [" : " = ", values[i],
+        is_list ? "]" : "");
     separator = ", ";
   }
-  put_text(d, &out, ">");
+  PUT(d, &out, ">");
   return out.data;
 }

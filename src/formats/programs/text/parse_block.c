@@ -288,22 +288,27 @@ block_argument parse_block_argument(parser *p, attr_list *attrs) {
   return argument;
 }
 
+argument_list parse_block_arguments(parser *p) {
+  argument_list arguments = {0};
+  scan_expect(p, "(");
+  while (scan_item(p, arguments.count, ")"))
+    PUSH(p->temporary, arguments, parse_block_argument(p, NULL));
+  return arguments;
+}
+
 // label ::= `^` name (`(` block-argument,* `)`)? `:`
-static void parse_label(parser *p, argument_list *arguments) {
+static argument_list parse_label(parser *p) {
   scan_sigil_name(p);
-  if (scan_takes(p, "(")) {
-    while (scan_item(p, arguments->count, ")")) {
-      PUSH(p->temporary, *arguments, parse_block_argument(p, NULL));
-    }
-  }
+  argument_list arguments = *p->at == '(' ? parse_block_arguments(p) : (argument_list){0};
   scan_expect(p, ":");
+  return arguments;
 }
 
 // region ::= `{` label? op* `}`
 ir_block *parse_region(parser *p, argument_list arguments, bool needs_return) {
   ir_builder *b = &p->builder;
   scan_expect(p, "{");
-  if (*p->at == '^' && !arguments.count) parse_label(p, &arguments);
+  if (*p->at == '^' && !arguments.count) arguments = parse_label(p);
   const ir_type **types = NEW_ARRAY(p->temporary, const ir_type *, arguments.count);
   for (int i = 0; i < arguments.count; i++) types[i] = arguments.at[i].type;
   ir_block *block = ir_begin_block(b, types, arguments.count);

@@ -9,13 +9,18 @@ static ir_attr attr_of_list(const char *name, integer_list items) {
   return (ir_attr){.name = name, .kind = ATTR_INTS, .ints = items.at, .count = items.count};
 }
 
-static void parse_items(parser *p, bool booleans, integer_list *items) {
+static bool parse_boolean(parser *p) {
+  uint8_t flag = 0;
+  parse_element(p, HILO_BOOL, &flag, 0);
+  return flag;
+}
+
+// Adds the items of one `[...]` to `items`.
+static integer_list parse_items(parser *p, bool booleans, integer_list items) {
   scan_expect(p, "[");
-  for (int i = 0; scan_item(p, i, "]"); i++) {
-    uint8_t flag = 0;
-    if (booleans) parse_element(p, HILO_BOOL, &flag, 0);
-    PUSH(p->arena, *items, booleans ? flag : scan_integer(p));
-  }
+  for (int i = 0; scan_item(p, i, "]"); i++)
+    PUSH(p->arena, items, booleans ? parse_boolean(p) : scan_integer(p));
+  return items;
 }
 
 // integer-list ::= `[` integer,* `]` | array | dense
@@ -26,9 +31,7 @@ ir_attr parse_integer_list(parser *p, const char *name) {
     attr.name = name;
     return flatten_list(p, attr, start);
   }
-  integer_list items = {0};
-  parse_items(p, false, &items);
-  return attr_of_list(name, items);
+  return attr_of_list(name, parse_items(p, false, (integer_list){0}));
 }
 
 ir_attr flatten_list(parser *p, ir_attr attr, const char *at) {
@@ -157,7 +160,7 @@ static ir_attr parse_padding(parser *p, const char *name) {
   scan_expect(p, "[");
   for (int row = 0; scan_item(p, row, "]"); row++) {
     const char *start = p->at;
-    parse_items(p, false, &items);
+    items = parse_items(p, false, items);
     if (items.count != 2 * (row + 1)) scan_fail(p, start, "expected a low and a high padding");
   }
   return attr_of_list(name, items);
@@ -178,18 +181,13 @@ static void parse_format(parser *p, const keyword *k, attr_list *attrs) {
 static void parse_keyword_value(parser *p, const keyword *k, attr_list *attrs) {
   const char *name = k->attribute;
   ir_attr attr = {.name = name};
-  integer_list items = {0};
-  uint8_t flag = 0;
   switch (k->kind) {
     case KEYWORD_INT: attr = attr_int(name, scan_integer(p)); break;
     case KEYWORD_UNSIGNED:
       attr = attr_int(name, (int64_t)scan_magnitude(p));
       attr.type_name = "ui64";
       break;
-    case KEYWORD_BOOL:
-      parse_element(p, HILO_BOOL, &flag, 0);
-      attr = attr_bool(name, flag);
-      break;
+    case KEYWORD_BOOL: attr = attr_bool(name, parse_boolean(p)); break;
     case KEYWORD_FLOAT:
       attr.kind = ATTR_FLOAT;
       parse_element(p, HILO_F64, &attr.real, 0);
@@ -198,10 +196,7 @@ static void parse_keyword_value(parser *p, const keyword *k, attr_list *attrs) {
     case KEYWORD_ENUM: attr = parse_enumerator(p, name); break;
     case KEYWORD_ENUMS: attr = parse_enumerators(p, name); break;
     case KEYWORD_INTS: attr = parse_integer_list(p, name); break;
-    case KEYWORD_BOOLS:
-      parse_items(p, true, &items);
-      attr = attr_of_list(name, items);
-      break;
+    case KEYWORD_BOOLS: attr = attr_of_list(name, parse_items(p, true, (integer_list){0})); break;
     case KEYWORD_ROWS: attr = parse_padding(p, name); break;
     case KEYWORD_TWO_LISTS:
       add_field(p, attrs, parse_integer_list(p, name));

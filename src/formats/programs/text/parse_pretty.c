@@ -243,12 +243,7 @@ static void parse_manual_computation(parser *p, op_text *op) {
   parse_bracketed(p, op, "in_shardings", "#sdy.sharding_per_value<");
   parse_bracketed(p, op, "out_shardings", "#sdy.sharding_per_value<");
   parse_bracketed(p, op, "manual_axes", "#sdy<manual_axes");
-  argument_list arguments = {0};
-  scan_expect(p, "(");
-  while (scan_item(p, arguments.count, ")")) {
-    PUSH(p->temporary, arguments, parse_block_argument(p, NULL));
-  }
-  PUSH(p->temporary, op->regions, parse_region(p, arguments, true));
+  PUSH(p->temporary, op->regions, parse_region(p, parse_block_arguments(p), true));
 }
 
 static void parse_constant(parser *p, op_text *op) {
@@ -341,20 +336,13 @@ void parse_pretty_op(parser *p, op_text *op) {
     fail_at(op->location, HILO_INVALID, "%s has only the generic form, \"%s\"(...)", op->name,
             op->name);
   }
-  if (syntax == SYNTAX_CONSTANT) {
-    parse_constant(p, op);
-  } else if (syntax == SYNTAX_REDUCE) {
-    parse_reduce(p, op);
-  } else if (syntax == SYNTAX_WHILE) {
-    parse_while(p, op);
-  } else if (syntax == SYNTAX_SCAN) {
-    parse_scan(p, op);
-  } else if (syntax == SYNTAX_PAIRWISE) {
-    parse_pairwise(p, op);
-  } else if (checks_a_constant(op->code)) {
-    parse_constant_check(p, op);
-  } else {
-    parse_beginning(p, op);
-    parse_ending(p, op);
+  switch (syntax) {
+    case SYNTAX_CONSTANT: parse_constant(p, op); break;
+    case SYNTAX_REDUCE: parse_reduce(p, op); break;
+    case SYNTAX_WHILE: parse_while(p, op); break;
+    case SYNTAX_SCAN: parse_scan(p, op); break;
+    case SYNTAX_PAIRWISE: parse_pairwise(p, op); break;
+    case SYNTAX_CONSTANT_CHECK: parse_constant_check(p, op); break;
+    default: parse_beginning(p, op); parse_ending(p, op);
   }
 }

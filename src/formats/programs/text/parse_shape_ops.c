@@ -5,10 +5,6 @@
 #include "formats/programs/text/parser.h"
 #include "ir/shape_ops.h"
 
-static const ir_type *scalar_type(parser *p, const char *spelling) {
-  return COPY_ARRAY(p->arena, ir_type, (&(ir_type){.kind = TYPE_OPAQUE, .spelling = spelling}), 1);
-}
-
 // constant ::= dictionary? attribute
 static const ir_type *parse_constant(parser *p, op_text *op) {
   parse_dictionary(p, op->code, &op->attrs);
@@ -16,11 +12,11 @@ static const ir_type *parse_constant(parser *p, op_text *op) {
   ir_attr value = parse_attribute(p);
   value.name = "value";
   PUSH(p->temporary, op->attrs, value);
-  if (value.kind == ATTR_BOOL) return scalar_type(p, "i1");
-  if (value.kind == ATTR_INT) return scalar_type(p, value.type_name ? value.type_name : "i64");
-  if (value.kind == ATTR_FLOAT) return scalar_type(p, value.type_name ? value.type_name : "f64");
+  if (value.kind == ATTR_BOOL) return opaque_type(p, "i1");
+  if (value.kind == ATTR_INT) return opaque_type(p, value.type_name ? value.type_name : "i64");
+  if (value.kind == ATTR_FLOAT) return opaque_type(p, value.type_name ? value.type_name : "f64");
   if (!value.type && strstr(value.kind == ATTR_OPAQUE ? value.string : "", "index")) {
-    return scalar_type(p, "index");
+    return opaque_type(p, "index");
   }
   if (!value.type) scan_fail(p, start, "expected a constant such as 1 : index");
   return value.type;
@@ -79,14 +75,14 @@ static const ir_type *parse_other(parser *p, op_text *op, shape_op_kind kind) {
   ir_types written = parse_types(p);
   const ir_type *last = written.at[written.count - 1];
   if (scan_takes(p, "to") || scan_takes(p, "->")) return parse_type(p);
-  if (kind == SHAPE_OP_DIMENSION || kind == SHAPE_OP_RANK) return scalar_type(p, "index");
-  if (!strcmp(op->name, "shape.cstr_broadcastable")) return scalar_type(p, "!shape.witness");
+  if (kind == SHAPE_OP_DIMENSION || kind == SHAPE_OP_RANK) return opaque_type(p, "index");
+  if (!strcmp(op->name, "shape.cstr_broadcastable")) return opaque_type(p, "!shape.witness");
   if (compares) {
     return last->kind == TYPE_TENSOR ? type_tensor(p->arena, HILO_BOOL, type_dims(last))
-                                     : scalar_type(p, "i1");
+                                     : opaque_type(p, "i1");
   }
   if (kind != SHAPE_OP_EXTRACT || last->kind != TYPE_TENSOR) return last;
-  return scalar_type(p, last->dtype ? hilo_dtype_name(last->dtype) : last->spelling);
+  return opaque_type(p, last->dtype ? hilo_dtype_name(last->dtype) : last->spelling);
 }
 
 bool parse_shape_op(parser *p, op_text *op) {

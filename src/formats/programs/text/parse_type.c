@@ -59,7 +59,7 @@ static dims parse_shape(parser *p) {
   return shape;
 }
 
-static const ir_type *opaque_type(parser *p, const char *spelling) {
+const ir_type *opaque_type(parser *p, const char *spelling) {
   ir_type *type = NEW(p->arena, ir_type);
   *type = (ir_type){.kind = TYPE_OPAQUE, .spelling = spelling};
   return type;

@@ -94,6 +94,7 @@ void scan_charge(parser *p, size_t size);
 
 // parse_type.c
 
+const ir_type *opaque_type(parser *p, const char *spelling);
 const ir_type *parse_type(parser *p);
 ir_types parse_types(parser *p);         // T, T
 ir_types parse_result_types(parser *p);  // T or (T, T)
@@ -185,6 +186,7 @@ typedef LIST(block_argument) argument_list;
 
 // `%name: T`, then `{attributes}` if `attrs` is not NULL, then a location.
 block_argument parse_block_argument(parser *p, attr_list *attrs);
+argument_list parse_block_arguments(parser *p);  // `(%a: T, %b: T)`
 
 // `{ ops }`, with these arguments or else those of its label. Only an unknown op's region may lack
 // a return.

@@ -42,7 +42,7 @@ ir_attr pending_need(pending *rest, const char *name, attr_kind kind) {
   return (ir_attr){.string = ""};
 }
 
-static void print_list(text *out, ir_attr list, bool as_booleans) {
+void print_list(text *out, ir_attr list, bool as_booleans) {
   text_put(out, "[");
   print_integers(out, list.ints, list.count, as_booleans);
   text_put(out, "]");

@@ -209,10 +209,8 @@ static void print_reduce(printer *p, const ir_op *op, pending *rest) {
   }
   const ir_op *applied = applied_op(op);
   if (applied) text_printf(out, " applies %s", applied->name);
-  ir_attr axes = pending_take(rest, "dimensions", ATTR_INTS);
-  text_put(out, " across dimensions = [");
-  print_integers(out, axes.ints, axes.count, false);
-  text_put(out, "]");
+  text_put(out, " across dimensions = ");
+  print_list(out, pending_take(rest, "dimensions", ATTR_INTS), false);
   print_ending(p, op, rest);
   if (applied) return;
 
@@ -273,7 +271,7 @@ static void print_pretty(printer *p, const ir_op *op, pending *rest) {
     print_pending(out, rest, "");
     print_operands(p, op, op->operand_count ? " " : "(", op->operand_count ? " : " : ")");
     print_types(out, operand_types(p, op));
-  } else if (checks_a_constant(op->code)) {
+  } else if (syntax == SYNTAX_CONSTANT_CHECK) {
     ir_attr value = remove_attribute(&rest->attrs, "value");
     rest->misfit = !value.type;
     print_operands(p, op, " ", ", ");

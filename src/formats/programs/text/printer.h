@@ -51,6 +51,7 @@ ir_attr pending_take(pending *rest, const char *name, attr_kind kind);
 // The same, but its absence is a misfit.
 ir_attr pending_need(pending *rest, const char *name, attr_kind kind);
 
+void print_list(text *out, ir_attr list, bool as_booleans);  // `[1, 2]`
 void print_keywords(text *out, pending *rest, const char *first_separator);
 void print_convolution_layouts(text *out, pending *rest);
 

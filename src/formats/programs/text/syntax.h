@@ -27,28 +27,26 @@ ir_attr remove_attribute(attr_list *attrs, const char *name);
 
 // What follows an op's name. Most forms go on with `{attributes} : types`.
 typedef enum op_syntax {
-  SYNTAX_GENERIC,           // only the quoted form
-  SYNTAX_PLAIN,             // %a, %b : T                  or (T, T) -> T
-  SYNTAX_KEYWORDS,          // %a, dims = [0]
-  SYNTAX_REDUCE_PRECISION,  // %a, format = e5m10
-  SYNTAX_DOT_GENERAL,       // %a, %b, contracting_dims = [1] x [0]
-  SYNTAX_CONVOLUTION,       // (%a, %b) dim_numbers = ..., window = {...}
-  SYNTAX_CHLO,              // %a, %b : T, T -> T
-  SYNTAX_TOP_K,             // (%a, k = 2) : T -> (T, T)
-  SYNTAX_COMPLEX,           // %a, %b : RESULT
-  SYNTAX_SELECT,            // %p, %a, %b : PREDICATE, T
-  SYNTAX_PAIRWISE,          // {attributes} %a, %b : A, B
-  SYNTAX_TUPLE,             // %a, %b : tuple<A, B>
-  SYNTAX_TUPLE_ELEMENT,     // %a[0]
-  SYNTAX_COMPARE,           // LT, %a, %b, FLOAT
-  SYNTAX_SLICE,             // %a [0:4, 1:9:2]
-  SYNTAX_CONSTANT,          // {attributes} dense<1> : T
-  SYNTAX_CALL,              // @f(%a, %b)
-  SYNTAX_COMPOSITE,         // "name" %a, %b
-  SYNTAX_SHARDING,          // %a <@mesh, [{}]>
-  SYNTAX_CHECK,             // %a, %b : T                  or %a, dense<1> : T
-  SYNTAX_REDUCE,            // (%a init: %b) applies stablehlo.add across dimensions = [0]
-  SYNTAX_WHILE,             // (%i = %a) : T cond {...} do {...}
+  SYNTAX_GENERIC,         // only the quoted form
+  SYNTAX_PLAIN,           // %a, %b, dims = [0] : T      or (T, T) -> T
+  SYNTAX_CONVOLUTION,     // (%a, %b) dim_numbers = ..., window = {...}
+  SYNTAX_CHLO,            // %a, %b : T, T -> T
+  SYNTAX_TOP_K,           // (%a, k = 2) : T -> (T, T)
+  SYNTAX_COMPLEX,         // %a, %b : RESULT
+  SYNTAX_SELECT,          // %p, %a, %b : PREDICATE, T
+  SYNTAX_PAIRWISE,        // {attributes} %a, %b : A, B
+  SYNTAX_TUPLE,           // %a, %b : tuple<A, B>
+  SYNTAX_TUPLE_ELEMENT,   // %a[0]
+  SYNTAX_COMPARE,         // LT, %a, %b, FLOAT
+  SYNTAX_SLICE,           // %a [0:4, 1:9:2]
+  SYNTAX_CONSTANT,        // {attributes} dense<1> : T
+  SYNTAX_CALL,            // @f(%a, %b)
+  SYNTAX_COMPOSITE,       // "name" %a, %b
+  SYNTAX_SHARDING,        // %a <@mesh, [{}]>
+  SYNTAX_CHECK,           // %a, %b : T
+  SYNTAX_CONSTANT_CHECK,  // %a, dense<1> : T
+  SYNTAX_REDUCE,          // (%a init: %b) applies stablehlo.add across dimensions = [0]
+  SYNTAX_WHILE,           // (%i = %a) : T cond {...} do {...}
   // These are read, but written in the generic form.
   SYNTAX_SCAN,            // (%a) inits (%b) dimension=0 {...}
   SYNTAX_SHARDING_GROUP,  // %a group_id=0 : T
@@ -56,10 +54,6 @@ typedef enum op_syntax {
 } op_syntax;
 
 op_syntax syntax_of(ir_opcode code);
-
-static inline bool checks_a_constant(ir_opcode code) {
-  return code == OP_EXPECT_EQ_CONST || code == OP_EXPECT_ALMOST_EQ_CONST;
-}
 
 typedef enum keyword_kind {
   KEYWORD_INT,        // 1
