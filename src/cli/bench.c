@@ -148,7 +148,7 @@ static int bench(arena *a, const command *c) {
   hilo_executable *executable = compile_module(a, c, device, load_module(a, c));
   m.compile = now() - start;
   check_output_fits(out, hilo_executable_signature(executable));
-  hilo_tensor **tensors = read_inputs(a, c, hilo_executable_signature(executable));
+  hilo_tensor **tensors = read_inputs(a, c, hilo_executable_signature(executable), false);
   start = now();
   executable = specialize_executable(a, executable, tensors);
   m.compile += now() - start;
@@ -177,7 +177,6 @@ const verb kBenchVerb = {
         "(launch, fresh results, wait) over at least 0.3 s, with the inputs already on the\n"
         "device. --output stores the last call's results. The compilation cache is used only if\n"
         "HILO_CACHE names one.\n",
-    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .options = TAKES(OUTPUT) | TAKES(ENTRY) | TAKES(BIND) | TAKES(DEVICE) | TAKES(THREADS) |
                TAKES(SEED) | TAKES(JSON) | TAKES(PROFILE),

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/order.h"
 #include "formats/binding/constants.h"
 #include "formats/names.h"
 #include "formats/values/literal.h"
@@ -12,62 +11,44 @@
 
 enum { MOST_ARGUMENTS_LISTED = 20, MOST_NOTES = 5 };
 
-typedef struct operand {
-  array_holder holder;  // first, so that a choice leads back to its operand
-  const array_file *file;
-} operand;
-
-typedef LIST(operand *) operand_list;
-
-// What the program may take from a file.
-typedef struct wanted_keys {
-  table columns;           // for csv_parse()
-  table leaves, branches;  // for json_add_items()
-} wanted_keys;
-
 static bool is_literal(const char *word) {
   return literal_is_scalar(word) || (word[strspn(word, " ")] == '[' && access(word, F_OK));
 }
 
-static operand *open_operand(arena *a, const char *word, const wanted_keys *wanted) {
-  operand *o = NEW(a, operand);
-  o->holder = (array_holder){.name = word, .count = 1};
-  if (is_literal(word)) return o;
-  array_file *file = array_file_open(a, input_path(word), &wanted->columns);
-  array_file_add_items(a, file, &wanted->leaves, &wanted->branches);
-  o->file = file;
-  o->holder = (array_holder){
-      .name = word,
-      .keys = file->keys.at,
-      .count = file->keys.count,
-      .is_archive = file->is_archive,
-      .is_table = file->csv,
-      .by_name = file->csv || file->json || file->safetensors.in,  // their order means nothing
-  };
-  return o;
+static array_holder *open_operand(arena *a, const char *word, const wanted_keys *wanted) {
+  array_holder *holder = NEW(a, array_holder);
+  *holder = (array_holder){.name = word, .count = 1};
+  if (is_literal(word)) return holder;
+  const array_file *file = holder->file = array_file_open(a, input_path(word), wanted);
+  holder->keys = file->keys.at;
+  holder->count = file->keys.count;
+  holder->is_archive = file->is_archive;
+  holder->is_table = file->csv;
+  holder->by_name = file->csv || file->json || file->safetensors.in;  // their order means nothing
+  return holder;
 }
 
 // Fails for a CSV or JSON file none of whose keys was used, since those bind only by name. For a
 // model, any other unused archive is an error too, unless its arrays can bind in order.
-static void refuse_if_unused(const binder *b, const operand *o) {
-  if (!o->holder.is_archive) return;
+static void refuse_if_unused(const binder *b, const array_holder *holder) {
+  if (!holder->is_archive) return;
   for (int i = 0; i < b->argument_count; i++) {
-    if (b->choices[i].holder == &o->holder) return;
+    if (b->choices[i].holder == holder) return;
   }
-  for (int k = 0; k < o->holder.count; k++) {
-    if (constant_of_key(b, &o->holder, k)) return;
+  for (int k = 0; k < holder->count; k++) {
+    if (constant_of_key(b, holder, k)) return;
   }
-  bool fills_in_order = !o->holder.by_name && o->holder.count && b->argument_count > 1;
-  if (!o->file->csv && !o->file->json && (!b->first_argument || fills_in_order)) return;
+  bool fills_in_order = !holder->by_name && holder->count && b->argument_count > 1;
+  if (!holder->file->csv && !holder->file->json && (!b->first_argument || fills_in_order)) return;
   text out = {.arena = b->arena};
-  list_keys(&out, b, &o->holder);
+  list_keys(&out, b, holder);
   fail(HILO_INVALID,
        "%s binds nothing: none of its keys names an argument%s\nUse --bind ARG=KEY, or export the "
        "program with its data as named arguments: as_text(debug_info=True).",
-       o->holder.name, out.data);
+       holder->name, out.data);
 }
 
-static _Noreturn void fail_count(const binder *b, operand_list operands, int given, int wanted) {
+static _Noreturn void fail_count(const binder *b, int given, int wanted) {
   text out = {.arena = b->arena};
   text_printf(&out, "@%s takes %d argument%s%s, but got %d", hilo_signature_name(b->signature),
               wanted, wanted == 1 ? "" : "s", b->first_argument ? " after the position" : "",
@@ -88,8 +69,8 @@ static _Noreturn void fail_count(const binder *b, operand_list operands, int giv
       text_printf(&out, "\n  no key names %s, so it took %s", argument, holder->name);
     }
   }
-  for (int i = 0; i < operands.count; i++) {
-    if (operands.at[i]->holder.is_archive) list_keys(&out, b, &operands.at[i]->holder);
+  for (int i = 0; i < b->holders.count; i++) {
+    if (b->holders.at[i]->is_archive) list_keys(&out, b, b->holders.at[i]);
   }
   const char *first = wanted ? hilo_signature_argument(b->signature, 0)->name : NULL;
   if (given < wanted && first && !strcmp(first, "jax_const_0")) {
@@ -121,77 +102,74 @@ static void note_unmatched_keys(const binder *b, const array_holder *holder) {
   }
 }
 
-static void want(arena *a, table *names, const char *name, bool needs_numbers) {
-  if (!name) return;
-  const char *folded = fold_name(a, name);
+static void want_column(arena *a, wanted_keys *keys, const char *name, bool needs_numbers) {
+  const char *folded = name ? fold_name(a, name) : "";
+  if (!*folded) return;
   wanted_column *column = NEW(a, wanted_column);
   column->needs_numbers = needs_numbers;
-  *table_slot(a, names, folded, strlen(folded)) = column;
-}
-
-// The names that a table's header may have.
-static table wanted_names(const binder *b, const word_list *rules) {
-  table names = {0};
-  for (int i = b->first_argument; i < b->argument_count; i++) {
-    hilo_dtype dtype = hilo_signature_argument(b->signature, (size_t)i)->shape.dtype;
-    bool is_float = dtype && dtype_is(dtype, KIND_FLOAT);
-    want(b->arena, &names, argument_name(b->signature, i, false), is_float);
-    want(b->arena, &names, argument_name(b->signature, i, true), is_float);
-  }
-  for (int i = 0; i < rules->count; i++) {
-    char *rest = arena_string(b->arena, rules->at[i], strlen(rules->at[i]));
-    strsep(&rest, "=");
-    while (rest) want(b->arena, &names, strsep(&rest, ","), false);
-  }
-  return names;
+  *table_slot(a, &keys->columns, folded, strlen(folded)) = column;
 }
 
 // Adds "params.h.w" and its short form "h.w" as leaves, and their prefixes as branches.
 static void want_path(arena *a, wanted_keys *keys, const char *full) {
   const char *dot = full ? strchr(full, '.') : NULL, *paths[] = {full, dot ? dot + 1 : NULL};
   for (int i = 0; i < COUNT_OF(paths) && paths[i]; i++) {
-    *table_slot(a, &keys->leaves, paths[i], strlen(paths[i])) = keys;
+    *table_slot(a, &keys->leaves, paths[i], strlen(paths[i])) = a;
     for (const char *end = paths[i]; (end = strchr(end, '.')); end++)
-      *table_slot(a, &keys->branches, paths[i], (size_t)(end - paths[i])) = keys;
+      *table_slot(a, &keys->branches, paths[i], (size_t)(end - paths[i])) = a;
   }
 }
 
-static void want_paths(const binder *b, wanted_keys *keys) {
-  for (int i = b->first_argument; i < b->argument_count; i++)
-    want_path(b->arena, keys, argument_name(b->signature, i, false));
+// The names of the arguments and constants, and the keys that rules mention.
+static wanted_keys list_wanted_keys(const binder *b, const word_list *rules) {
+  arena *a = b->arena;
+  wanted_keys keys = {0};
+  for (int i = b->first_argument; i < b->argument_count; i++) {
+    const hilo_parameter *argument = hilo_signature_argument(b->signature, (size_t)i);
+    bool is_float = dtype_is(argument->shape.dtype, KIND_FLOAT);
+    want_column(a, &keys, argument->name, is_float);
+    want_column(a, &keys, argument_name(b->signature, i, true), is_float);
+    want_path(a, &keys, argument->name);
+  }
   const hilo_named_constant *constant = NULL;
   for (size_t i = 0; (constant = hilo_signature_constant(b->signature, i)); i++)
-    want_path(b->arena, keys, constant->name);
+    want_path(a, &keys, constant->name);
+  for (int i = 0; i < rules->count; i++) {
+    char *rest = arena_string(a, rules->at[i], strlen(rules->at[i]));
+    strsep(&rest, "=");
+    while (rest) want_column(a, &keys, strsep(&rest, ","), false);
+  }
+  return keys;
 }
 
 // Tells a table which of its columns are bound, and takes away its totals.
-static void prepare_table(const binder *b, const operand *o) {
-  csv_file *csv = o->file ? o->file->csv : NULL;
-  for (int i = 0; csv && i < b->argument_count; i++) {
+static void prepare_table(const binder *b, const array_holder *holder) {
+  csv_file *csv = holder->file->csv;
+  for (int i = 0; i < b->argument_count; i++) {
     const array_choice *choice = &b->choices[i];
-    if (choice->holder != &o->holder) continue;
+    if (choice->holder != holder) continue;
     csv->is_used[choice->index] = true;
     for (int k = 0; k < choice->columns.count; k++) csv->is_used[choice->columns.at[k]] = true;
   }
-  int line = csv ? csv_drop_totals(b->arena, csv) : 0;
-  if (line) fprintf(stderr, "hilo: note: %s:%d: left out the totals\n", o->holder.name, line);
+  int line = csv_drop_totals(csv);
+  if (line) fprintf(stderr, "hilo: note: %s:%d: left out the totals\n", holder->name, line);
 }
 
 // A rule may give its argument a literal that is not among the operands.
 static void obey_rule(binder *b, const char *rule) {
   const char *equals = strchr(rule, '=');
   if (equals && is_literal(equals + 1)) {
-    operand *o = open_operand(b->arena, equals + 1, &(wanted_keys){0});
-    o->holder.by_name = true;
-    binder_add(b, &o->holder);
+    array_holder *literal = open_operand(b->arena, equals + 1, NULL);
+    literal->by_name = true;
+    binder_add(b, literal);
   }
   bind_by_rule(b, rule);
 }
 
-static void check_constants(const binder *b, const operand *o) {
-  for (int k = 0; k < o->holder.count; k++) {
-    const hilo_named_constant *constant = constant_of_key(b, &o->holder, k);
-    if (constant) check_constant_in_file(b->arena, constant, o->file, k);
+static void check_constants(const binder *b, const array_holder *holder) {
+  for (int k = 0; k < holder->count; k++) {
+    const hilo_named_constant *constant = constant_of_key(b, holder, k);
+    if (constant) check_constant_in_file(b->arena, constant, holder->file, k);
   }
 }
 
@@ -206,33 +184,26 @@ const array_choice *bind_inputs(arena *a, const command *c, const hilo_signature
                                 bool is_model) {
   binder b = binder_new(a, signature, "--bind", is_model);
   const word_list *rules = &c->options[OPTION_BIND];
-  wanted_keys keys = {.columns = wanted_names(&b, rules)};
-  want_paths(&b, &keys);
-  operand_list operands = {0};
-  for (int i = 1; i < c->operands.count; i++) {
-    operand *o = open_operand(a, c->operands.at[i], &keys);
-    binder_add(&b, &o->holder);
-    PUSH(a, operands, o);
-  }
+  wanted_keys keys = list_wanted_keys(&b, rules);
+  for (int i = 1; i < c->operands.count; i++)
+    binder_add(&b, open_operand(a, c->operands.at[i], &keys));
   for (int i = 0; i < rules->count; i++) obey_rule(&b, rules->at[i]);
   bind_by_name(&b);
-  for (int i = 0; i < operands.count; i++) refuse_if_unused(&b, operands.at[i]);
+  for (int i = 0; i < b.holders.count; i++) refuse_if_unused(&b, b.holders.at[i]);
 
   int given = bind_in_order(&b), wanted = 0;
   for (int i = b.first_argument; i < b.argument_count; i++) {
     given += b.choices[i].holder != NULL;
     wanted += b.choices[i].holder || lacks_value(&b, i);
   }
-  if (given != wanted) fail_count(&b, operands, given, wanted);
+  if (given != wanted) fail_count(&b, given, wanted);
   check_defaults(&b);
   print_notes(&b);
-  for (int i = 0; !b.notes.count && i < operands.count; i++)
-    note_unmatched_keys(&b, &operands.at[i]->holder);
-  for (int i = 0; i < operands.count; i++) prepare_table(&b, operands.at[i]);
-  for (int i = 0; i < operands.count; i++) check_constants(&b, operands.at[i]);
+  for (int i = 0; !b.notes.count && i < b.holders.count; i++)
+    note_unmatched_keys(&b, b.holders.at[i]);
+  for (int i = 0; i < b.holders.count; i++) {
+    if (b.holders.at[i]->is_table) prepare_table(&b, b.holders.at[i]);
+  }
+  for (int i = 0; i < b.holders.count; i++) check_constants(&b, b.holders.at[i]);
   return b.choices;
-}
-
-const array_file *chosen_file(const array_choice *choice) {
-  return ((const operand *)choice->holder)->file;
 }

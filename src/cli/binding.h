@@ -12,7 +12,8 @@
 const array_choice *bind_inputs(arena *a, const command *c, const hilo_signature *signature,
                                 bool is_model);
 
-// The file that one of those choices is in; NULL for a literal.
-const array_file *chosen_file(const array_choice *choice);
+// order.c: gives the arrays of the holders that are not `by_name` to the unbound arguments, and
+// returns how many arrays are left over.
+int bind_in_order(binder *b);
 
 #endif

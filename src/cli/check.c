@@ -1,15 +1,86 @@
 // hilo check
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/release.h"
-#include "cli/compare.h"
 #include "cli/program.h"
 #include "formats/file.h"
 #include "formats/programs/load.h"
+#include "formats/values/display.h"
+#include "ir/dtype.h"
+#include "ir/tensor.h"
+
+// Comparing a result with what a check expects
+
+// One real number of a tensor: an element, or half of a complex one.
+typedef struct real {
+  double value;
+  uint64_t magnitude;  // its bits less the sign, which count the floats between it and zero
+} real;
+
+static real real_at(const hilo_tensor *tensor, int64_t index) {
+  hilo_dtype part = dtype_of(tensor->shape.dtype)->part;
+  return (real){scalar_load(part, tensor->data, index).re,
+                bits_load(part, tensor->data, index) & ~float_sign_bit(dtype_of(part))};
+}
+
+static uint64_t ulps_between(real x, real y) {
+  if (x.value == y.value || (isnan(x.value) && isnan(y.value))) return 0;
+  if (!isfinite(x.value) || !isfinite(y.value)) return UINT64_MAX;
+  if ((x.value < 0) != (y.value < 0)) return x.magnitude + y.magnitude;
+  return x.magnitude > y.magnitude ? x.magnitude - y.magnitude : y.magnitude - x.magnitude;
+}
+
+static bool elements_agree(const hilo_check *check, const hilo_tensor *xs, const hilo_tensor *ys,
+                           int64_t element) {
+  hilo_dtype dtype = xs->shape.dtype;
+  if (dtype_is(dtype, KIND_BITS))
+    return bits_load(dtype, xs->data, element) == bits_load(dtype, ys->data, element);
+  int parts = dtype_is(dtype, KIND_COMPLEX) ? 2 : 1;
+  uint64_t ulps = 0;
+  for (int64_t i = element * parts; i < (element + 1) * parts; i++) {
+    real x = real_at(xs, i), y = real_at(ys, i);
+    uint64_t apart = ulps_between(x, y);
+    if (!check->in_ulps && apart && !(fabs(x.value - y.value) <= check->tolerance)) return false;
+    if (apart > ulps) ulps = apart;
+  }
+  return !check->in_ulps || (ulps >= check->fewest_ulps && ulps <= check->most_ulps);
+}
+
+static const char *describe_tolerance(arena *a, const hilo_check *check) {
+  if (!check->in_ulps) {
+    return check->tolerance > 0 ? arena_printf(a, " within %g", check->tolerance) : "";
+  }
+  if (!check->fewest_ulps) return arena_printf(a, " within %" PRIu64 " ULP", check->most_ulps);
+  return arena_printf(a, " at %" PRIu64 " to %" PRIu64 " ULP", check->fewest_ulps,
+                      check->most_ulps);
+}
+
+// Says how the check fails, or returns NULL if it holds.
+static const char *find_mismatch(arena *a, const hilo_check *check, const hilo_tensor *actual,
+                                 const hilo_tensor *expected) {
+  hilo_shape shape = hilo_tensor_shape(actual);
+  const char *type = display_type(a, shape), *wanted = display_type(a, hilo_tensor_shape(expected));
+  if (strcmp(type, wanted) != 0) return arena_printf(a, "got a %s, expected a %s", type, wanted);
+
+  int64_t wrong = 0, first = 0;
+  for (int64_t i = 0; i < actual->count; i++) {
+    if (!elements_agree(check, actual, expected, i) && !wrong++) first = i;
+  }
+  if (!wrong) return NULL;
+  return arena_printf(a, "got %s%s, expected %s%s (%" PRId64 " of %" PRId64 " wrong)",
+                      display_element(a, actual, first), display_place(a, shape, first),
+                      display_element(a, expected, first),
+                      dtype_is(shape.dtype, KIND_BITS) ? "" : describe_tolerance(a, check), wrong,
+                      actual->count);
+}
+
+// Running the cases
 
 typedef struct checker {
   const command *command;
@@ -152,7 +223,6 @@ const verb kCheckVerb = {
         "Each section between lines of '// -----' is one case. It runs @main, or else every\n"
         "public function without arguments, and passes if it has checks (check.expect_eq,\n"
         "check.expect_almost_eq or check.expect_close, as ops or custom calls) and all hold.\n",
-    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .options = TAKES(DEVICE) | TAKES(THREADS),
     .run = check,

@@ -125,18 +125,13 @@ void print_verb_help(const verb *v) {
   }
 }
 
-static bool is_named(const char *name, const char *word, size_t length) {
-  return name && strlen(name) == length && !strncmp(name, word, length);
-}
-
-static option_id find_option(const verb *v, const char *word, size_t length) {
+static option_id find_option(const verb *v, const char *name) {
   for (int i = 0; i < OPTION_COUNT; i++) {
     const option_info *o = &kOptions[i];
-    if (takes(v, i) && (is_named(o->name, word, length) || is_named(o->short_name, word, length))) {
-      return (option_id)i;
-    }
+    bool is_short = o->short_name && !strcmp(name, o->short_name);
+    if (takes(v, i) && (is_short || !strcmp(name, o->name))) return (option_id)i;
   }
-  usage_error(v, "%s has no option %.*s", v->name, (int)length, word);
+  usage_error(v, "%s has no option %s", v->name, name);
 }
 
 // Not getopt, which would take the input -2.5 for options.
@@ -152,7 +147,7 @@ command command_parse(arena *a, const verb *v, char *const *words, int count) {
       options_ended = true;
     } else {
       size_t length = strcspn(word, "=");
-      option_id id = find_option(v, word, length);
+      option_id id = find_option(v, arena_string(a, word, length));
       const option_info *o = &kOptions[id];
       if (!o->value && word[length]) usage_error(v, "%s takes no value", o->name);
       if (o->value && !word[length] && i + 1 == count) usage_error(v, "%s needs a value", word);
@@ -161,7 +156,7 @@ command command_parse(arena *a, const verb *v, char *const *words, int count) {
       PUSH(a, c.options[id], value);
     }
   }
-  if (c.operands.count < v->fewest_operands && !option_value(&c, OPTION_HELP)) {
+  if (v->most_operands && !c.operands.count && !option_value(&c, OPTION_HELP)) {
     usage_error(v, "%s needs %s", v->name, v == &kSummaryVerb ? "a file of draws" : "a program");
   }
   return c;

@@ -62,7 +62,7 @@ typedef struct command command;
 
 typedef struct verb {
   const char *name, *operands, *summary, *details;
-  int fewest_operands, most_operands;
+  int most_operands;  // a verb that takes any needs at least one
   unsigned options;
   // Returns the exit status, or fail()s. What it puts in the arena lasts until the command ends.
   int (*run)(arena *a, const command *c);

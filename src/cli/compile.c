@@ -74,8 +74,7 @@ static text link_library(arena *a, const hilo_object *object) {
 
 // The file's name without its folder, with an underscore for each dash or dot.
 static const char *function_name(arena *a, const char *stem) {
-  const char *slash = strrchr(stem, '/');
-  char *name = (char *)arena_printf(a, "%s", slash ? slash + 1 : stem);
+  char *name = (char *)arena_printf(a, "%s", basename(stem));
   for (char *at = name; (at = strpbrk(at, "-.")) != NULL;) *at = '_';
   return name;
 }
@@ -116,7 +115,6 @@ const verb kCompileVerb = {
         "Writes the shared library NAME.so, or the object NAME.o, and beside it NAME.h, which\n"
         "declares int NAME(arguments..., results..., void *workspace). The code needs only libc\n"
         "and libm, and LAPACK if a note says so. A library is linked by cc, or by what CC names.\n",
-    .fewest_operands = 1,
     .most_operands = 1,
     .options = TAKES(OUTPUT) | TAKES(ENTRY) | TAKES(SHAPE) | TAKES(TARGET),
     .run = compile,

@@ -55,7 +55,6 @@ const verb kGradVerb = {
         "\n"
         "JAX's stop_gradient, custom_jvp and custom_vjp are obeyed if the file holds them: write\n"
         "it with hilo.export(), or with serialize(vjp_order=1).\n",
-    .fewest_operands = 1,
     .most_operands = 1,
     .options = TAKES(ENTRY) | TAKES(SHAPE) | TAKES(WRT),
     .run = grad,

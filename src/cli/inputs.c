@@ -23,7 +23,7 @@ typedef struct reader {
 } reader;
 
 static const char *describe_source(arena *a, const array_choice *source) {
-  const array_file *file = chosen_file(source);
+  const array_file *file = source->holder->file;
   if (!file) return "the literal";
   if (!file->is_archive) return source->holder->name;
   if (source->columns.count)
@@ -31,20 +31,9 @@ static const char *describe_source(arena *a, const array_choice *source) {
   return arena_printf(a, "'%s' in %s", file->keys.at[source->index], source->holder->name);
 }
 
-static hilo_tensor *convert_input(reader *r, const char *name, const hilo_tensor *tensor,
-                                  hilo_dtype to) {
-  hilo_dtype from = hilo_tensor_shape(tensor).dtype;
-  hilo_tensor *converted = convert_argument(r->owner, name, tensor, to);
-  if (conversion_rounds(from, to) && r->rounded++ < MOST_NOTES) {
-    fprintf(stderr, "hilo: note: %s: rounded from %s to %s\n", name, hilo_dtype_name(from),
-            hilo_dtype_name(to));
-  }
-  return converted;
-}
-
 static hilo_tensor *read_source(arena *a, const char *name, const array_choice *source,
                                 hilo_shape wanted, category_coder *coder) {
-  const array_file *file = chosen_file(source);
+  const array_file *file = source->holder->file;
   if (!file) return literal_parse(a, name, source->holder->name, wanted.dtype);
   if (source->columns.count) {
     return csv_columns(a, file->csv, source->columns.at, source->columns.count, 2, wanted.dtype,
@@ -74,12 +63,16 @@ static hilo_tensor *read_input(reader *r, arena *scratch, int index, const array
   const char *name = describe_argument(scratch, r->signature, index);
   const char *origin = describe_source(scratch, source);
   hilo_tensor *tensor = read_source(scratch, name, source, argument->shape, &r->coder);
-  hilo_shape shape = hilo_tensor_shape(tensor);
-  check_dimensions(scratch, r->signature, index, origin, shape);
-  if (shape.dtype == argument->shape.dtype)
-    return arena_adopt_tensor(r->owner, hilo_tensor_retain(tensor));
-  return convert_input(r, arena_printf(scratch, "%s, from %s", name, origin), tensor,
-                       argument->shape.dtype);
+  check_dimensions(scratch, r->signature, index, origin, tensor->shape);
+  hilo_dtype from = tensor->shape.dtype, to = argument->shape.dtype;
+  if (from == to) return arena_adopt_tensor(r->owner, hilo_tensor_retain(tensor));
+  name = arena_printf(scratch, "%s, from %s", name, origin);
+  tensor = convert_argument(r->owner, name, tensor, to);
+  if (conversion_rounds(from, to) && r->rounded++ < MOST_NOTES) {
+    fprintf(stderr, "hilo: note: %s: rounded from %s to %s\n", name, hilo_dtype_name(from),
+            hilo_dtype_name(to));
+  }
+  return tensor;
 }
 
 static void read_all(arena *a, void *state) {
@@ -101,8 +94,8 @@ static void read_all(arena *a, void *state) {
   }
 }
 
-static hilo_tensor **read_arguments(arena *a, const command *c, const hilo_signature *signature,
-                                    bool is_model) {
+hilo_tensor **read_inputs(arena *a, const command *c, const hilo_signature *signature,
+                          bool is_model) {
   reader r = {.owner = a, .command = c, .signature = signature, .is_model = is_model};
   r.tensors = NEW_ARRAY(a, hilo_tensor *, hilo_signature_argument_count(signature));
   const char *expected = describe_signature(a, signature);
@@ -117,12 +110,4 @@ static hilo_tensor **read_arguments(arena *a, const command *c, const hilo_signa
     fprintf(stderr, "hilo: note: and %d more rounded\n", r.rounded - MOST_NOTES);
   }
   return r.tensors + is_model;
-}
-
-hilo_tensor **read_inputs(arena *a, const command *c, const hilo_signature *signature) {
-  return read_arguments(a, c, signature, false);
-}
-
-hilo_tensor **read_data(arena *a, const command *c, const hilo_signature *signature) {
-  return read_arguments(a, c, signature, true);
 }

@@ -7,10 +7,8 @@
 
 // A tensor of the right type for each argument, from the operands after the first. Notes on stderr
 // what was rounded, and the codes of categories. An error ends with the signature.
-hilo_tensor **read_inputs(arena *a, const command *c, const hilo_signature *signature);
-
-// The same for a model: a tensor for each argument after the position. A file that binds nothing
-// is an error.
-hilo_tensor **read_data(arena *a, const command *c, const hilo_signature *signature);
+// For a model, the position is left out, and a file that binds nothing is an error.
+hilo_tensor **read_inputs(arena *a, const command *c, const hilo_signature *signature,
+                          bool is_model);
 
 #endif

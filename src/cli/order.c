@@ -1,9 +1,8 @@
-#include "cli/order.h"
-
+// Binds the inputs that no key has matched, by their order on the command line. File names serve as
+// a check: for f(x, y), `y.npy x.npy` binds by name, and `y_train.npy x_train.npy` is an error.
 #include <string.h>
 
-#include "base/attempt.h"
-#include "formats/file.h"
+#include "cli/binding.h"
 #include "formats/names.h"
 
 enum { NONE = -1 };

@@ -43,7 +43,6 @@ const verb kPrintVerb = {
     .details =
         "With no option, prints the whole module as StableHLO text. An unknown PASS gets a list\n"
         "of the device's passes, which on cpu and cuda go down to `plan`, `loops` and `llvm`.\n",
-    .fewest_operands = 1,
     .most_operands = 1,
     .options = TAKES(ENTRY) | TAKES(SHAPE) | TAKES(DEVICE) | TAKES(THREADS) | TAKES(SIGNATURE) |
                TAKES(AFTER) | TAKES(LLVM) | TAKES(ASM) | TAKES(PTX),

@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/integers.h"
 #include "base/release.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "bayes/run/run.h"
 #include "bayes/sampler/identity.h"
@@ -14,11 +16,17 @@
 #include "cli/outputs.h"
 #include "cli/program.h"
 #include "cli/results.h"
-#include "cli/shares.h"
-#include "cli/standby.h"
 #include "draws/draws.h"
 #include "ir/tensor.h"
 #include "mpi/mpi.h"
+
+// A rank's share is the chains that it runs. If mpirun kills the ranks before they have gathered
+// their shares, those are joined through files.
+typedef struct share_files {
+  const char *output;  // the file that is to hold all the draws
+  uint32_t job;        // in the files' names; the same on every rank, and new for each run
+  int count;           // of the ranks that have chains
+} share_files;
 
 struct ranks {
   mpi_job *mpi;
@@ -84,6 +92,34 @@ static void interrupt_once(int number) {
   (void)number;
   // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it reads an atomic
   if (!was_interrupted()) raise(SIGINT);
+}
+
+// Beside the output, or in the current folder if the output is a device or a pipe.
+static const char *share_path(arena *a, const share_files *files, int rank) {
+  struct stat facts;
+  bool is_special = !stat(files->output, &facts) && !S_ISREG(facts.st_mode);
+  return arena_printf(a, "%s.%08" PRIx32 ".rank-%d.npz",
+                      is_special ? basename(files->output) : files->output, files->job, rank);
+}
+
+// Stores one rank's chains beside the output. Whichever rank then finds all the shares there joins
+// them into the output, and removes them.
+static void store_share(arena *a, const share_files *files, int rank, const hilo_draws *share) {
+  const char **paths = NEW_ARRAY(a, const char *, files->count);
+  for (int i = 0; i < files->count; i++) paths[i] = share_path(a, files, i);
+  hilo_status *failure = hilo_draws_save(share, paths[rank]);
+  if (failure) fail_after_rescue(failure, share);
+  for (int i = 0; i < files->count; i++) {
+    if (access(paths[i], F_OK)) return;
+  }
+
+  // Two ranks may get here together, and the second then finds the shares gone.
+  flock(fileno(input_open(a, paths[0])->file), LOCK_EX);
+  hilo_draws *all = NULL;
+  fail_if(hilo_draws_load(paths, (size_t)files->count, &all));
+  arena_defer(a, release_draws, all);
+  store_draws(output_prepare(a, files->output), all);
+  for (int i = 0; i < files->count; i++) unlink(paths[i]);
 }
 
 // The fewest steps that any chain of this rank has reported.

@@ -20,8 +20,8 @@ bool is_reporter(const ranks *job);
 // progress of every chain; the others get NULL. An interrupt of any rank is one of all.
 //
 // mpirun kills its ranks a second after it interrupts them. So until note_draws_stored(), processes
-// stand by to store the draws: each rank's share (see shares.h) until they are gathered, and then
-// all of them in `out`, the reporter's file. That is NULL if the command stores none.
+// stand by to store the draws: each rank's share in a file of its own until they are gathered, and
+// then all of them in `out`, the reporter's file. That is NULL if the command stores none.
 hilo_status *sample_on_ranks(ranks *job, hilo_sampler *sampler, const hilo_sample_options *options,
                              hilo_tensor *const *data, size_t data_count, output_file *out,
                              hilo_draws **out_draws);

@@ -13,7 +13,7 @@ static int run(arena *a, const command *c) {
   hilo_executable *executable = compile_module(a, c, device, load_module(compiling, c));
   arena_clear(compiling);
   check_output_fits(out, hilo_executable_signature(executable));
-  hilo_tensor **inputs = read_inputs(a, c, hilo_executable_signature(executable));
+  hilo_tensor **inputs = read_inputs(a, c, hilo_executable_signature(executable), false);
   executable = specialize_executable(a, executable, inputs);
 
   const hilo_signature *signature = hilo_executable_signature(executable);
@@ -38,7 +38,6 @@ const verb kRunVerb = {
         "match no name; but never against their own names. Inputs convert to the argument's type:\n"
         "floats round, unless that erases their differences; integers must fit exactly; labels\n"
         "become integer codes.\n",
-    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .options =
         TAKES(OUTPUT) | TAKES(ENTRY) | TAKES(BIND) | TAKES(DEVICE) | TAKES(THREADS) | TAKES(SEED),

@@ -10,7 +10,6 @@
 #include "cli/inputs.h"
 #include "cli/interrupt.h"
 #include "cli/program.h"
-#include "cli/progress.h"
 #include "cli/ranks.h"
 #include "cli/results.h"
 #include "cli/shapes.h"
@@ -19,24 +18,78 @@
 #include "formats/arrays/arrays.h"
 #include "formats/values/convert.h"
 
+// Progress bars
+
+enum { MOST_BARS = 8, BAR_WIDTH = 20, QUIET_NANOSECONDS = 200000000 };
+
 typedef struct watcher {
   int count;
   hilo_progress *chains;
-  progress_bars bars;
+  int64_t began;
+  bool shows_bars;  // only a terminal gets any
+  int lines;        // of bars that are on the screen
 } watcher;
+
+static watcher begin_watching(arena *a, int chains) {
+  const char *terminal = getenv("TERM");
+  bool is_dumb = terminal && !strcmp(terminal, "dumb");
+  return (watcher){chains, NEW_ARRAY(a, hilo_progress, chains), clock_now(),
+                   isatty(STDERR_FILENO) && !is_dumb, 0};
+}
+
+static void erase_bars(watcher *w) {
+  if (w->lines) fprintf(stderr, "\r\033[%dA\033[J", w->lines);
+  w->lines = 0;
+}
+
+// A line is clipped rather than wrapped, so that the cursor's way back up is known.
+static void draw_bar(const char *label, const hilo_progress *p, double seconds) {
+  static const char kFull[] = "####################", kEmpty[] = "....................";
+  double share = (double)p->steps / (double)p->total_steps;
+  int filled = (int)(share * BAR_WIDTH);
+  const char *stage = p->steps < p->warmup_steps ? "warm-up" : share < 1 ? "sampling" : "done";
+  char left[32] = "";
+  if (p->steps && share < 1) {
+    int64_t whole = (int64_t)(seconds * (1 - share) / share) + 1;
+    snprintf(left, sizeof left, ", %" PRId64 ":%02" PRId64 " left", whole / 60, whole % 60);
+  }
+  fprintf(stderr, "\033[?7l%s [%.*s%s] %3d%% %s, %" PRId64 " divergent%s\033[K\033[?7h\n", label,
+          filled, kFull, kEmpty + filled, (int)(100 * share), stage, p->divergences, left);
+}
+
+static void draw_bars(watcher *w) {
+  int64_t elapsed = clock_now() - w->began;
+  if (!w->shows_bars || elapsed < QUIET_NANOSECONDS) return;
+  if (w->lines) fprintf(stderr, "\r\033[%dA", w->lines);
+  w->lines = w->count <= MOST_BARS ? w->count : 1;
+  for (int line = 0; line < w->lines; line++) {
+    hilo_progress sum = {0};
+    for (int i = line; i < w->count; i += w->lines) {
+      sum.steps += w->chains[i].steps;
+      sum.warmup_steps += w->chains[i].warmup_steps;
+      sum.total_steps += w->chains[i].total_steps;
+      sum.divergences += w->chains[i].divergences;
+    }
+    char label[32];
+    snprintf(label, sizeof label, w->count <= MOST_BARS ? "chain %d" : "%d chains",
+             w->count <= MOST_BARS ? line : w->count);
+    draw_bar(label, &sum, (double)elapsed / 1e9);
+  }
+}
 
 static bool note_progress(void *state, const hilo_progress *progress) {
   watcher *w = state;
   w->chains[progress->chain] = *progress;
-  if (progress->chain == w->count - 1) progress_draw(&w->bars, w->chains, w->count);
+  if (progress->chain == w->count - 1) draw_bars(w);
   return !was_interrupted();
 }
 
 static void print_warning(void *state, const char *message) {
-  watcher *w = state;
-  progress_erase(&w->bars);
+  erase_bars(state);
   fprintf(stderr, "hilo: warning: %s\n", message);
 }
+
+// The verb
 
 static hilo_kernel choose_kernel(const command *c) {
   const char *name = option_value(c, OPTION_KERNEL), *accept = option_value(c, OPTION_ACCEPT);
@@ -114,7 +167,7 @@ static int end_interrupted(arena *a, const command *c, hilo_draws *draws, const 
           hilo_draws_length(draws), out ? ", kept in " : "", out ? out->name : "");
   if (report && hilo_draws_length(draws)) {
     if (hilo_draws_partial(draws)) report->infix = "partial";
-    report_draws(a, c, draws, report);
+    show_draws(a, c, draws, PRINT_NOTHING, report);
     fprintf(stderr, "hilo: their report is %s\n", report->name);
   }
   return EXIT_INTERRUPTED;
@@ -146,12 +199,12 @@ static int sample(arena *a, const command *c) {
   const hilo_signature *signature = module_signature(a, model, NULL);
   if (out) draws_check_format(out, signature);
   open_devices(a, c, &options);
-  if (!data && has_scalar_data(signature)) data = read_data(a, c, signature);
+  if (!data && has_scalar_data(signature)) data = read_inputs(a, c, signature, true);
   size_t data_count = hilo_signature_argument_count(signature) - 1;
   began = clock_now();
   if (data) {
     fail_if(hilo_module_fold_scalars(model, data, data_count, &model));
-    arena_defer(a, release_module, model);
+    adopt_module(a, model);
   }
   hilo_sampler *sampler = NULL;
   hilo_sampler_options how = {sizeof how, option_value(c, OPTION_NO_CONDENSE) != NULL, &kernel};
@@ -160,17 +213,17 @@ static int sample(arena *a, const command *c) {
   if (option_value(c, OPTION_EXPLAIN) && is_reporter(job))
     fputs(hilo_sampler_explain(sampler), stderr);
   compiling += clock_now() - began;
-  if (!data) data = read_data(a, c, signature);
+  if (!data) data = read_inputs(a, c, signature, true);
 
-  watcher w = {options.chains, NEW_ARRAY(a, hilo_progress, options.chains), progress_begin()};
+  watcher w = begin_watching(a, options.chains);
   options.state = &w;
   hilo_draws *draws = NULL, *rescued = NULL;
   if (option_value(c, OPTION_OUTPUT)) options.out_rescued = &rescued;
   defer_interrupt();
   hilo_status *status = job ? sample_on_ranks(job, sampler, &options, data, data_count, out, &draws)
                             : hilo_sampler_run(sampler, &options, data, data_count, &draws);
-  int64_t sampling = clock_now() - w.bars.began;
-  progress_erase(&w.bars);
+  int64_t sampling = clock_now() - w.began;
+  erase_bars(&w);
   if (rescued) {
     arena_defer(a, release_draws, rescued);
     fail_after_rescue(status, rescued);
@@ -187,7 +240,7 @@ static int sample(arena *a, const command *c) {
   if (as_json) print_json(&w, compiling, sampling);
   if (was_interrupted()) return end_interrupted(a, c, draws, out, report);
   handle_interrupts();
-  show_draws(a, c, draws, !as_json, report);
+  show_draws(a, c, draws, as_json ? PRINT_NEW_WARNINGS : PRINT_SHORT_TABLE, report);
   const char *cause = hilo_draws_warning(draws, 0);
   if (cause && !as_json) {  // Repeat the likely cause, which may have scrolled out of view.
     fprintf(stderr, "hilo: warning: above all, %s\n", cause);
@@ -209,7 +262,6 @@ const verb kSampleVerb = {
         "\n"
         "A model with dynamic shapes takes its sizes from the data. If they leave the position's\n"
         "size open, give it with --shape 0=SIZE or --init.\n",
-    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .options = TAKES(OUTPUT) | TAKES(BIND) | TAKES(SHAPE) | TAKES(DEVICE) | TAKES(THREADS) |
                TAKES(JSON) | TAKES(KERNEL) | TAKES(CHAINS) | TAKES(WARMUP) | TAKES(DRAWS) |

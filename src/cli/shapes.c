@@ -107,7 +107,7 @@ hilo_module *specialize_model(arena *a, const command *c, const hilo_module *mod
   if (!status) return result;
   hilo_status_free(status);
 
-  *out_data = read_data(a, c, signature);
+  *out_data = read_inputs(a, c, signature, true);
   hilo_shape position = call.shapes[0], given = start ? hilo_tensor_shape(start) : (hilo_shape){0};
   if (position.rank == 1 && position.dims[0] == HILO_DYNAMIC && given.rank) {
     position.dims = &given.dims[given.rank - 1];

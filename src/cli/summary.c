@@ -22,13 +22,6 @@ output_file *prepare_report(arena *a, const command *c) {
   return output_prepare(a, path);
 }
 
-static hilo_summary *summarize(arena *a, const command *c, hilo_draws *draws) {
-  hilo_summary *summary = NULL;
-  fail_if(hilo_summary_create(draws, option_count(c, OPTION_THREADS), &summary));
-  arena_defer(a, release_summary, summary);
-  return summary;
-}
-
 static void write_report(arena *a, const command *c, const hilo_summary *summary,
                          output_file *out) {
   char *page = NULL;
@@ -39,33 +32,25 @@ static void write_report(arena *a, const command *c, const hilo_summary *summary
   output_commit(out);
 }
 
-static void print_tables(const hilo_summary *summary, int most_rows) {
-  char *tables = NULL;
-  fail_if(hilo_summary_print(summary, most_rows, &tables));
-  fputs(tables, stdout);
-  free(tables);
-  fflush(stdout);
-}
-
-static void print_warnings(const hilo_summary *summary, size_t first) {
-  const char *warning = NULL;
-  for (size_t i = first; (warning = hilo_summary_warning(summary, i)); i++) {
-    fprintf(stderr, "hilo: warning: %s\n", warning);
-  }
-}
-
-void show_draws(arena *a, const command *c, hilo_draws *draws, bool with_table,
+void show_draws(arena *a, const command *c, hilo_draws *draws, summary_detail detail,
                 output_file *report) {
-  const hilo_summary *summary = summarize(a, c, draws);
-  if (with_table) print_tables(summary, SHORT_TABLE);
-  size_t already_shown = 0;
-  while (hilo_draws_warning(draws, already_shown)) already_shown++;
-  print_warnings(summary, already_shown);
+  hilo_summary *summary = NULL;
+  fail_if(hilo_summary_create(draws, option_count(c, OPTION_THREADS), &summary));
+  arena_defer(a, release_summary, summary);
+  if (detail >= PRINT_SHORT_TABLE) {
+    char *tables = NULL;
+    fail_if(hilo_summary_print(summary, detail == PRINT_EVERYTHING ? WHOLE_TABLE : SHORT_TABLE,
+                               &tables));
+    fputs(tables, stdout);
+    free(tables);
+    fflush(stdout);
+  }
+  const char *warning = NULL;  // The summary's warnings start with the sampler's.
+  for (size_t i = 0; detail != PRINT_NOTHING && (warning = hilo_summary_warning(summary, i)); i++) {
+    if (detail == PRINT_EVERYTHING || !hilo_draws_warning(draws, i))
+      fprintf(stderr, "hilo: warning: %s\n", warning);
+  }
   if (report) write_report(a, c, summary, report);
-}
-
-void report_draws(arena *a, const command *c, hilo_draws *draws, output_file *report) {
-  write_report(a, c, summarize(a, c, draws), report);
 }
 
 static int run(arena *a, const command *c) {
@@ -75,10 +60,7 @@ static int run(arena *a, const command *c) {
   for (int i = 0; i < c->operands.count; i++) paths[i] = input_path(c->operands.at[i]);
   fail_if(hilo_draws_load(paths, (size_t)c->operands.count, &draws));
   arena_defer(a, release_draws, draws);
-  const hilo_summary *summary = summarize(a, c, draws);
-  print_tables(summary, WHOLE_TABLE);
-  print_warnings(summary, 0);
-  if (report) write_report(a, c, summary, report);
+  show_draws(a, c, draws, PRINT_EVERYTHING, report);
   return EXIT_DONE;
 }
 
@@ -92,7 +74,6 @@ const verb kSummaryVerb = {
         "0.\n"
         "A row that ends in '!' has an R-hat above 1.01 or an effective sample size below 400.\n"
         "Warnings go to stderr.\n",
-    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .options = TAKES(HTML) | TAKES(THREADS),
     .run = run,

@@ -9,12 +9,16 @@
 // The file that --html names, or NULL. Fails if it cannot be written.
 output_file *prepare_report(arena *a, const command *c);
 
-// For a run that has just ended: prints the warnings that the sampler has not given on stderr,
-// after a short table on stdout if `with_table`, and writes the `report` unless that is NULL.
-void show_draws(arena *a, const command *c, hilo_draws *draws, bool with_table,
-                output_file *report);
+// Each prints all that the one before it does.
+typedef enum summary_detail {
+  PRINT_NOTHING,
+  PRINT_NEW_WARNINGS,  // those that the sampler has not already given
+  PRINT_SHORT_TABLE,
+  PRINT_EVERYTHING,
+} summary_detail;
 
-// Only writes the report.
-void report_draws(arena *a, const command *c, hilo_draws *draws, output_file *report);
+// Tables go to stdout and warnings to stderr. Also writes the `report`, unless that is NULL.
+void show_draws(arena *a, const command *c, hilo_draws *draws, summary_detail detail,
+                output_file *report);
 
 #endif

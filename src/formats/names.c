@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #define DIGITS "0123456789"
 #define SEPARATORS " _-./"
@@ -9,6 +10,12 @@
 enum { SHORTEST_MISSPELLING = 5, SHORTEST_ABBREVIATION = 3 };
 
 static bool is_digit(char c) { return isdigit((unsigned char)c); }
+
+bool is_among(const char *word, const char *const *list) {
+  // This runs for every cell, and most words differ in their first letter, whatever its case.
+  while (*list && ((*word ^ **list) & ~('a' ^ 'A') || strcasecmp(word, *list) != 0)) list++;
+  return *list;
+}
 
 const char *fold_name(arena *a, const char *name) {
   char *folded = NEW_ARRAY(a, char, strlen(name) + 1), *to = folded;

@@ -6,6 +6,9 @@
 
 #include "base/arena.h"
 
+// Whether the word is in a list that ends with NULL, whatever its case.
+bool is_among(const char *word, const char *const *list);
+
 // The name in lower case and without separators: `Dose mg`, `dose_mg` and `doseMg` give `dosemg`.
 // A separator between two digits stays, as a dot.
 const char *fold_name(arena *a, const char *name);

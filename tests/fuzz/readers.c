@@ -68,7 +68,7 @@ static void read_arrays(arena *scratch, void *state) {
   const input *in = state;
   if (pwrite(file, in->data, in->size, 0) < 0 || ftruncate(file, (off_t)in->size)) abort();
   const array_file *arrays = array_file_open(scratch, path, NULL);
-  if (arrays->csv) csv_drop_totals(scratch, arrays->csv);
+  if (arrays->csv) csv_drop_totals(arrays->csv);
   for (int i = 0; i < arrays->keys.count; i++) {
     hilo_dtype dtype = kWanted[(in->size + (size_t)i) % COUNT_OF(kWanted)];
     hilo_status_free(attempt(read_member, &(member){arrays, i, dtype}));

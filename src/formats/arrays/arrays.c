@@ -12,37 +12,15 @@ static size_t length_without_suffix(const char *name) {
   return dot && !strcmp(dot, ".npy") ? (size_t)(dot - name) : strlen(name);
 }
 
-static array_file *open_csv(arena *owner, array_file *file, char *content, const table *wanted) {
-  file->is_archive = true;
-  file->csv = csv_parse(owner, file->in->name, content, wanted);
+static array_file *open_csv(arena *owner, array_file *file, char *content,
+                            const wanted_keys *wanted) {
+  file->csv = csv_parse(owner, file->in->name, content, wanted ? &wanted->columns : NULL);
   const csv_row *header = &file->csv->header;
   for (int i = 0; i < header->count; i++) PUSH(owner, file->keys, header->cells[i]);
   return file;
 }
 
-static void add_json_keys(arena *owner, array_file *file) {
-  while (file->keys.count < file->json->members.count) {
-    const char *key = file->json->members.at[file->keys.count].key;
-    PUSH(owner, file->keys, key);
-  }
-}
-
-void array_file_add_items(arena *owner, array_file *file, const table *leaves,
-                          const table *branches) {
-  if (!file->json) return;
-  json_add_items(owner, file->json, leaves, branches);
-  add_json_keys(owner, file);
-}
-
-static array_file *open_json(arena *owner, array_file *file, const char *content) {
-  file->is_archive = true;
-  file->json = json_parse(owner, file->in->name, content);
-  add_json_keys(owner, file);
-  return file;
-}
-
 static array_file *with_safetensors(arena *owner, array_file *file, safetensors_file arrays) {
-  file->is_archive = true;
   file->safetensors = arrays;
   for (int i = 0; i < arrays.entries.count; i++) PUSH(owner, file->keys, arrays.entries.at[i].key);
   return file;
@@ -57,7 +35,7 @@ static _Noreturn void refuse_unknown(const input_stream *in) {
        in->left == UNKNOWN_SIZE ? "; safetensors cannot be read from a pipe" : "");
 }
 
-static array_file *open_text(arena *owner, array_file *file, const table *wanted) {
+static array_file *open_text(arena *owner, array_file *file, const wanted_keys *wanted) {
   input_stream *in = file->in;
   if (in->left != UNKNOWN_SIZE) {
     refuse_lfs_pointer(in);
@@ -71,8 +49,10 @@ static array_file *open_text(arena *owner, array_file *file, const table *wanted
     if (!strpbrk(content, "\r\n")) refuse_unknown(in);
     return open_csv(owner, file, content, wanted);
   }
-  open_json(owner, file, content);
+  json_file *json = file->json = json_parse(owner, in->name, content);
   arena_clear(reading);
+  if (wanted) json_add_items(owner, json, &wanted->leaves, &wanted->branches);
+  for (int i = 0; i < json->members.count; i++) PUSH(owner, file->keys, json->members.at[i].key);
   return file;
 }
 
@@ -93,9 +73,9 @@ static bool looks_like_text(const char *start, size_t size) {
   return true;
 }
 
-array_file *array_file_open(arena *owner, const char *path, const table *wanted) {
+array_file *array_file_open(arena *owner, const char *path, const wanted_keys *wanted) {
   array_file *file = NEW(owner, array_file);
-  file->in = input_open(owner, path);
+  *file = (array_file){.is_archive = true, .in = input_open(owner, path)};
   if (safetensors_is_index(path))
     return with_safetensors(owner, file, safetensors_open_index(owner, file->in));
   if (is_table_name(path) || has_extension(path, ".json")) return open_text(owner, file, wanted);
@@ -108,12 +88,12 @@ array_file *array_file_open(arena *owner, const char *path, const table *wanted)
   size_t size = peek(file->in, start);
   if (!size) fail(HILO_INVALID, "%s: the file is empty", path);
   if ((unsigned char)*start == NPY_FIRST_BYTE) {
+    file->is_archive = false;
     PUSH(owner, file->keys, NULL);
     return file;
   }
   if (looks_like_text(start, size) || is_gzip(start, size)) return open_text(owner, file, wanted);
   if (*start != ZIP_FIRST_BYTE) refuse_unknown(file->in);
-  file->is_archive = true;
   file->archive = zip_open(owner, file->in);
   for (int i = 0; i < file->archive.members.count; i++) {
     const char *name = file->archive.members.at[i].name, *last = strrchr(name, '/');
@@ -136,17 +116,23 @@ hilo_tensor *npz_read(arena *owner, const zip_archive *archive, int index, hilo_
   return tensor;
 }
 
-static hilo_tensor *read_array(arena *owner, const array_file *file, int index, hilo_dtype dtype,
-                               category_coder *coder) {
+hilo_tensor *array_file_map(arena *owner, const array_file *file, int index, hilo_dtype dtype,
+                            category_coder *coder) {
+  if (file->safetensors.in) {
+    const safetensors_entry *entry = &file->safetensors.entries.at[index];
+    return safetensors_read(owner, entry, !dtype || dtype == entry->shape.dtype);
+  }
+  if (!dtype) dtype = HILO_F64;
   if (file->csv) return csv_columns(owner, file->csv, &index, 1, 1, dtype, coder);
   if (file->json) return json_file_read(owner, file->json, index, dtype, coder);
   if (!file->is_archive) return npy_read(owner, file->in, dtype, coder);
-  if (file->safetensors.in) return safetensors_read(owner, &file->safetensors, index, false);
   return npz_read(owner, &file->archive, index, dtype, coder);
 }
 
 hilo_tensor *array_file_read(arena *owner, const array_file *file, int index) {
-  return read_array(owner, file, index, HILO_F64, NULL);
+  if (file->safetensors.in)
+    return safetensors_read(owner, &file->safetensors.entries.at[index], false);
+  return array_file_map(owner, file, index, HILO_F64, NULL);
 }
 
 const char **array_file_strings(arena *owner, const array_file *file, int index,
@@ -166,15 +152,6 @@ const char **array_file_strings(arena *owner, const array_file *file, int index,
   if (file->safetensors.in) return NULL;
   const zip_archive *zip = &file->archive;
   return npy_read_strings(owner, zip_open_member(owner, zip, &zip->members.at[index]), out_count);
-}
-
-hilo_tensor *array_file_map(arena *owner, const array_file *file, int index, hilo_dtype dtype,
-                            category_coder *coder) {
-  const safetensors_file *arrays = &file->safetensors;
-  if (arrays->in && (!dtype || dtype == safetensors_dtype(arrays, index))) {
-    return safetensors_read(owner, arrays, index, true);
-  }
-  return read_array(owner, file, index, dtype ? dtype : HILO_F64, coder);
 }
 
 bool npz_key_is_valid(arena *scratch, const char *key) {

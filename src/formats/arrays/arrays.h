@@ -21,13 +21,15 @@ typedef struct array_file {
   json_file *json;
 } array_file;
 
-// Tells the format by content, unless the name says that it is a table or JSON. Reads no array yet:
-// those that nobody wants may be of any kind. `wanted` is as for csv_parse().
-array_file *array_file_open(arena *owner, const char *path, const table *wanted);
+// The names that a program may look for in a text file.
+typedef struct wanted_keys {
+  table columns;           // for csv_parse()
+  table leaves, branches;  // for json_add_items()
+} wanted_keys;
 
-// Adds the keys that json_add_items() gives, if the file is JSON.
-void array_file_add_items(arena *owner, array_file *file, const table *leaves,
-                          const table *branches);
+// Tells the format by content, unless the name says that it is a table or JSON. Reads no array yet:
+// those that nobody wants may be of any kind. `wanted` may be NULL.
+array_file *array_file_open(arena *owner, const char *path, const wanted_keys *wanted);
 
 // Reads the array of `keys.at[index]`, which `owner` then holds. A .npy file is read only once.
 // Text is read as f64.

@@ -239,21 +239,16 @@ const char **npy_read_strings(arena *owner, input_stream *in, int64_t *out_count
   return h.label_length ? read_strings(owner, &h, in) : NULL;
 }
 
-static void read_labels(const header *h, input_stream *in, hilo_tensor *codes,
-                        category_coder *coder) {
-  arena *a = arena_child(h->arena);
-  if (!add_if_categories(coder, in->name, read_strings(a, h, in), codes)) {
-    fail(HILO_INVALID, "%s: the strings are no categories; if they are numbers, save them as such",
-         in->name);
-  }
-  arena_clear(a);
-}
-
 hilo_tensor *npy_read(arena *owner, input_stream *in, hilo_dtype expected, category_coder *coder) {
   header h = read_header(owner, in, expected, coder && dtype_is(expected, KIND_BITS));
   hilo_tensor *tensor = arena_tensor(owner, (hilo_shape){h.dtype, h.shape.count, h.shape.at});
   if (h.label_length) {
-    read_labels(&h, in, tensor, coder);
+    arena *scratch = arena_child(owner);
+    if (!add_if_categories(coder, in->name, read_strings(scratch, &h, in), tensor)) {
+      fail(HILO_INVALID,
+           "%s: the strings are no categories; if they are numbers, save them as such", in->name);
+    }
+    arena_clear(scratch);
     return tensor;
   }
   if (h.column_major) {

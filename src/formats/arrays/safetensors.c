@@ -60,20 +60,23 @@ static safetensors_entry read_entry(arena *owner, const char *name, const char *
   safetensors_entry entry = {.key = key};
   json_t *shape = NULL;
   json_int_t begin = 0, end = 0;
-  if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &entry.dtype, "shape", &shape,
+  if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &entry.type_name, "shape", &shape,
                   "data_offsets", &begin, &end) ||
       !json_is_array(shape) || begin < 0 || end < begin) {
     fail(HILO_INVALID, "%s: '%s' lacks a valid dtype, shape or data_offsets", name, key);
   }
-  entry.rank = (int)json_array_size(shape);
-  int64_t *sizes = NEW_ARRAY(owner, int64_t, entry.rank);
-  for (int d = 0; d < entry.rank; d++) {
+  int rank = (int)json_array_size(shape);
+  int64_t *sizes = NEW_ARRAY(owner, int64_t, rank);
+  for (int d = 0; d < rank; d++) {
     const json_t *size = json_array_get(shape, (size_t)d);
     if (!json_is_integer(size))
       fail(HILO_INVALID, "%s: the shape of '%s' is not integers", name, key);
     sizes[d] = json_integer_value(size);
   }
-  entry.dims = sizes;
+  entry.shape = (hilo_shape){HILO_NO_DTYPE, rank, sizes};
+  for (int t = 0; t < DTYPE_COUNT; t++) {
+    if (kTypeNames[t] && !strcmp(kTypeNames[t], entry.type_name)) entry.shape.dtype = (hilo_dtype)t;
+  }
   entry.begin = (uint64_t)begin;
   entry.end = (uint64_t)end;
   return entry;
@@ -178,14 +181,6 @@ safetensors_file safetensors_open_index(arena *owner, input_stream *in) {
   return file;
 }
 
-hilo_dtype safetensors_dtype(const safetensors_file *file, int index) {
-  for (int t = 0; t < DTYPE_COUNT; t++) {
-    if (kTypeNames[t] && !strcmp(kTypeNames[t], file->entries.at[index].dtype))
-      return (hilo_dtype)t;
-  }
-  return HILO_NO_DTYPE;
-}
-
 static hilo_tensor *copy_from_file(arena *owner, const safetensors_entry *e, hilo_shape shape) {
   if (fseeko(e->in->file, (off_t)e->begin, SEEK_SET))
     fail(HILO_FAILED, "cannot read %s: %m", e->in->name);
@@ -198,13 +193,12 @@ static hilo_tensor *copy_from_file(arena *owner, const safetensors_entry *e, hil
   return tensor;
 }
 
-hilo_tensor *safetensors_read(arena *owner, const safetensors_file *file, int index, bool may_map) {
-  const safetensors_entry *e = &file->entries.at[index];
+hilo_tensor *safetensors_read(arena *owner, const safetensors_entry *e, bool may_map) {
   input_stream *in = e->in;
-  hilo_shape shape = {safetensors_dtype(file, index), e->rank, e->dims};
+  hilo_shape shape = e->shape;
   if (!shape.dtype) {
     fail(HILO_UNSUPPORTED, "%s: '%s' has the element type %s, which Hilo lacks", in->name, e->key,
-         e->dtype);
+         e->type_name);
   }
   int64_t count = 0;
   fail_if(status_prefix(shape_count(shape, &count), "%s: '%s'", in->name, e->key));

@@ -9,12 +9,11 @@
 #include "hilo/tensor.h"
 
 typedef struct safetensors_entry {
-  input_stream *in;         // the file or shard that holds it
-  mapped_file *mapped;      // the same
-  const char *key, *dtype;  // as written
-  int rank;
-  const int64_t *dims;
-  uint64_t begin, end;  // in the file
+  input_stream *in;             // the file or shard that holds it
+  mapped_file *mapped;          // the same
+  const char *key, *type_name;  // as written
+  hilo_shape shape;             // not yet checked; HILO_NO_DTYPE if Hilo lacks the type
+  uint64_t begin, end;          // in the file
 } safetensors_entry;
 
 typedef struct safetensors_file {
@@ -35,11 +34,8 @@ bool safetensors_is_index(const char *path);
 // it.
 safetensors_file safetensors_open_index(arena *owner, input_stream *in);
 
-// HILO_NO_DTYPE if Hilo lacks it.
-hilo_dtype safetensors_dtype(const safetensors_file *file, int index);
-
 // `owner` holds the tensor. With `may_map`, a large one stays in the file: see arena_map_tensor().
-hilo_tensor *safetensors_read(arena *owner, const safetensors_file *file, int index, bool may_map);
+hilo_tensor *safetensors_read(arena *owner, const safetensors_entry *e, bool may_map);
 
 // The keys are distinct.
 void safetensors_write(arena *scratch, output_file *out, const char *const *keys,

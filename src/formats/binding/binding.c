@@ -199,8 +199,7 @@ static void bind_paths(binder *b, bool shortened) {
     archive_key *key = match_key(b, name);
     if (!key || (shortened && key->is_full_name)) continue;
     key->is_full_name = !shortened;
-    if (b->choices[i].holder) continue;
-    take_key(b, i, key);
+    if (!b->choices[i].holder) take_key(b, i, key);
   }
 }
 

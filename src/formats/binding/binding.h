@@ -11,8 +11,9 @@
 
 // Something that holds arrays: a file, a literal or a bundle.
 typedef struct array_holder {
-  const char *name;         // for messages
-  const char *const *keys;  // NULL for a literal
+  const char *name;               // for messages
+  const struct array_file *file;  // NULL for a literal or a bundle
+  const char *const *keys;        // NULL for a literal
   int count;
   bool is_archive;  // its arrays have keys
   bool is_table;    // and are columns, which may be joined into a matrix

@@ -10,6 +10,7 @@
 #include "base/attempt.h"
 #include "base/table.h"
 #include "formats/encoding.h"
+#include "formats/names.h"
 #include "formats/values/display.h"
 #include "formats/values/literal.h"
 #include "ir/dtype.h"
@@ -38,12 +39,6 @@ typedef struct label_array {
 } label_array;
 
 // Telling labels from numbers
-
-static bool is_among(const char *word, const char *const *list) {
-  // This runs for every cell, and most words differ in their first letter, whatever its case.
-  while (*list && ((*word ^ **list) & ~('a' ^ 'A') || strcasecmp(word, *list) != 0)) list++;
-  return *list;
-}
 
 bool is_missing_value(const char *word) {
   static const char *const kMarks[] = {"NA",   "N/A",  "n.a.", "NaN", "-NaN", "NaT", "null",

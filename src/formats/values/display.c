@@ -62,28 +62,21 @@ const char *display_briefly(arena *a, const hilo_tensor *tensor) {
   return arena_printf(a, "[%s]", text_string(&t));
 }
 
-const char *format_word(char shown[SHOWN_WORD_SIZE], const char *word) {
-  enum { LONGEST = SHOWN_WORD_SIZE - 16 };
+const char *display_word(arena *a, const char *word) {
+  enum { LONGEST = 63 };
   const uint8_t *at = (const uint8_t *)word;
-  int length = 0;
-  shown[length++] = '\'';
+  text shown = {.arena = a};
   // A character of UTF-8 goes on for up to three bytes.
-  for (; *at && length < LONGEST + ((*at & 0xc0) == 0x80 ? 3 : 0); at++) {
+  for (; *at && shown.length < LONGEST + ((*at & 0xc0) == 0x80 ? 3U : 0); at++) {
     bool is_c1 = *at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
     at += is_c1;
     if (is_c1 || *at < ' ' || *at == 0x7f) {
-      length += snprintf(shown + length, sizeof "\\x00", "\\x%02x", *at);
+      text_printf(&shown, "\\x%02x", *at);
     } else {
-      if (*at == '\'' || *at == '\\') shown[length++] = '\\';
-      shown[length++] = (char)*at;
+      text_printf(&shown, "%s%c", *at == '\'' || *at == '\\' ? "\\" : "", *at);
     }
   }
-  snprintf(shown + length, sizeof "...'", "%s'", *at ? "..." : "");
-  return shown;
-}
-
-const char *display_word(arena *a, const char *word) {
-  return format_word(NEW_ARRAY(a, char, SHOWN_WORD_SIZE), word);
+  return arena_printf(a, "'%s%s'", text_string(&shown), *at ? "..." : "");
 }
 
 typedef struct layout {

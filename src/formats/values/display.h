@@ -19,8 +19,6 @@ const char *display_briefly(arena *a, const hilo_tensor *tensor);
 
 // A user's word in quotes, for a message: cut short if it is long, and with control characters as
 // `\x1b`, so that it cannot pass for part of the message or act on a terminal.
-enum { SHOWN_WORD_SIZE = 80 };
-const char *format_word(char shown[SHOWN_WORD_SIZE], const char *word);
 const char *display_word(arena *a, const char *word);
 
 // "NAME: TYPE = ELEMENTS" and a newline. Of more than 1,000 elements, only the edges are shown.

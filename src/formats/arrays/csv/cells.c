@@ -6,7 +6,6 @@
 #define SIGNS_OF_FORMULAS "=+-@\t\r'"
 
 typedef struct scanner {
-  arena *arena;
   csv_file *file;
   char *at;
   int line;
@@ -14,7 +13,6 @@ typedef struct scanner {
   bool is_sample;
   bool ends_cell[256];
   LIST(char *) cells;
-  csv_row_list top_comments;
 } scanner;
 
 static bool is_padding(const scanner *s, char c) {
@@ -73,7 +71,7 @@ static bool scan_cell(scanner *s) {
   while (start < end && is_padding(s, *start)) start++;
   bool has_more = take_ending(s);
   *end = 0;
-  PUSH(s->arena, s->cells, start);
+  PUSH(s->file->arena, s->cells, start);
   return has_more;
 }
 
@@ -85,12 +83,9 @@ static bool is_comment(const scanner *s) {
 
 static void scan_comment(scanner *s) {
   size_t length = strcspn(s->at, "\r\n");
-  char *comment = arena_string(s->arena, s->at + 1, length - 1);
-  PUSH(s->arena, s->file->comments, comment);
-  if (!s->file->rows.count) {
-    PUSH(s->arena, s->top_comments,
-         (csv_row){COPY_ARRAY(s->arena, char *, &comment, 1), 1, .line = s->line});
-  }
+  csv_file *file = s->file;
+  PUSH(file->arena, file->comments, arena_string(file->arena, s->at + 1, length - 1));
+  if (!file->rows.count) PUSH(file->arena, file->top_comment_lines, s->line);
   s->at += length;
   take_ending(s);
 }
@@ -106,21 +101,16 @@ static void scan_row(scanner *s) {
   while (row.count && !*s->cells.at[row.count - 1]) row.count--;
   if (!row.count && !(row.starts_with_quote && !s->file->delimiter && s->file->rows.count)) return;
   s->blanks = 0;
-  row.cells = COPY_ARRAY(s->arena, char *, s->cells.at, row.count);
-  PUSH(s->arena, s->file->rows, row);
+  row.cells = COPY_ARRAY(s->file->arena, char *, s->cells.at, row.count);
+  PUSH(s->file->arena, s->file->rows, row);
 }
 
-csv_row_list csv_scan(arena *a, csv_file *file, char *content, bool is_sample) {
-  scanner s = {a,
-               file,
-               content,
-               1,
-               .is_sample = is_sample,
-               .ends_cell = {[0] = true, ['\n'] = true, ['\r'] = true}};
+void csv_scan(csv_file *file, char *content, bool is_sample) {
+  scanner s = {.file = file, .at = content, .line = 1, .is_sample = is_sample};
+  s.ends_cell[0] = s.ends_cell['\n'] = s.ends_cell['\r'] = true;
   s.ends_cell[(uint8_t)file->delimiter] = true;
   s.ends_cell['\t'] |= file->delimiter == ' ';
   while (*s.at) (is_comment(&s) ? scan_comment : scan_row)(&s);
-  return s.top_comments;
 }
 
 const char *csv_cell(const csv_file *file, int row, int column) {

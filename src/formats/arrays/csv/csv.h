@@ -20,11 +20,13 @@ typedef struct csv_row {
 } csv_row;
 
 typedef struct csv_file {
+  arena *arena;
   const char *name;
   char delimiter;               // a space for any run of blanks; 0 if there is one column
   csv_row header;               // a column of row names has the name ""
   LIST(csv_row) rows;           // none is empty, or longer than the header
   LIST(const char *) comments;  // lines that start with '#', less that
+  LIST(int) top_comment_lines;  // the line of each comment above the first row
   // The caller may set these two before it reads a number.
   bool allows_nan;  // otherwise NaN is a missing value
   bool *is_used;    // by column; none means all. Used columns decide whether `1,234` is a fraction.
@@ -47,7 +49,7 @@ csv_file *csv_parse(arena *owner, const char *name, char *content, const table *
 
 // Takes away a first or last row that is named as a total and sums up each used column. Returns its
 // line, or 0. Fails if a row may be either a total or data.
-int csv_drop_totals(arena *scratch, csv_file *file);
+int csv_drop_totals(csv_file *file);
 
 // "" if the row has no such cell.
 const char *csv_cell(const csv_file *file, int row, int column);

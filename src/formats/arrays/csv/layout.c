@@ -13,7 +13,6 @@
 enum { SAMPLE_LINES = 40, SAMPLE_BYTES = 1 << 16, FEWEST_SAMPLE_LINES = 4 };
 
 typedef struct layout {
-  arena *arena;
   csv_file *file;
   const table *wanted;
   int matches;            // how many of the header's names are wanted
@@ -32,13 +31,24 @@ static int count_filled(const csv_row *row) {
   return count;
 }
 
+// NULL unless the caller looks for a column of this name.
+static const wanted_column *find_wanted(const layout *l, const char *name) {
+  if (!l->wanted) return NULL;
+  name = fold_name(l->file->arena, name);
+  return table_find(l->wanted, name, strlen(name));
+}
+
 static int count_wanted(const layout *l, const csv_row *row) {
   int count = 0;
-  for (int i = 0; l->wanted && i < row->count; i++) {
-    const char *name = fold_name(l->arena, row->cells[i]);
-    count += *name && table_find(l->wanted, name, strlen(name));
-  }
+  for (int i = 0; i < row->count; i++) count += find_wanted(l, row->cells[i]) != NULL;
   return count;
+}
+
+// The rows that a delimiter makes of a copy of some text.
+static csv_file scan_sample(arena *a, const char *sample, char delimiter) {
+  csv_file file = {.arena = a, .delimiter = delimiter};
+  csv_scan(&file, arena_string(a, sample, strlen(sample)), true);
+  return file;
 }
 
 // The header
@@ -78,16 +88,15 @@ static int find_header(layout *l) {
 
 // np.savetxt() writes its header as a comment, which need not have the rows' delimiter. The row has
 // no cells unless it has a name for each of the `width` columns.
-static csv_row split_comment(const layout *l, const csv_row *comment, int width) {
-  const char *content = comment->cells[0] + strspn(comment->cells[0], "#");
+static csv_row split_comment(const layout *l, int index, int width) {
+  const char *comment = l->file->comments.at[index];
   char candidates[] = "?" DELIMITERS;
   candidates[0] = l->file->delimiter;
   for (size_t i = 0; i < (width > 1 ? strlen("?" DELIMITERS) : 1); i++) {
-    csv_file line = {.delimiter = candidates[i]};
-    csv_scan(l->arena, &line, arena_string(l->arena, content, strlen(content)), true);
+    csv_file line = scan_sample(l->file->arena, comment + strspn(comment, "#"), candidates[i]);
     if (!line.rows.count || line.rows.at->count != width || count_numbers(line.rows.at) == width)
       continue;
-    line.rows.at->line = comment->line;
+    line.rows.at->line = l->file->top_comment_lines.at[index];
     return *line.rows.at;
   }
   return (csv_row){0};
@@ -95,21 +104,20 @@ static csv_row split_comment(const layout *l, const csv_row *comment, int width)
 
 static bool agree_on_wanted(const layout *l, const csv_row *x, const csv_row *y) {
   for (int i = 0; i < x->count && i < y->count; i++) {
-    csv_row cell = {.cells = &x->cells[i], .count = 1};
-    if (count_wanted(l, &cell) && strcasecmp(x->cells[i], y->cells[i]) != 0) return false;
+    if (find_wanted(l, x->cells[i]) && strcasecmp(x->cells[i], y->cells[i]) != 0) return false;
   }
   return true;
 }
 
 // A comment is the header if it has more wanted names than any row, or if the first row is numbers.
-static void take_header(layout *l, csv_row_list comments) {
+static void take_header(layout *l) {
   csv_file *file = l->file;
   int taken = find_header(l) + 1;
   file->header = file->rows.at[taken - 1];
   bool is_data = count_numbers(&file->header) == file->header.count;
-  for (int i = comments.count; i-- && (l->wanted || is_data);) {
-    csv_row names = split_comment(l, &comments.at[i], file->rows.at->width);
-    if (!names.count) names = split_comment(l, &comments.at[i], file->rows.at->count);
+  for (int i = file->top_comment_lines.count; i-- && (l->wanted || is_data);) {
+    csv_row names = split_comment(l, i, file->rows.at->width);
+    if (!names.count) names = split_comment(l, i, file->rows.at->count);
     int matches = count_wanted(l, &names);
     if (!taken && matches == l->matches && !agree_on_wanted(l, &names, &file->header))
       l->other_header_line = names.line;
@@ -142,30 +150,17 @@ static bool is_one_name_short(const csv_file *file) {
   return fills_last;
 }
 
-static bool needs_numbers(arena *a, const table *wanted, const char *name) {
-  name = fold_name(a, name);
-  const wanted_column *column = wanted ? table_find(wanted, name, strlen(name)) : NULL;
-  return column && column->needs_numbers;
-}
-
-static bool may_count_rows(arena *a, const char *name) {
-  static const char *const kNames[] = {"id",   "i",     "index", "no",    "nr",
-                                       "obs",  "row",   "t",     "time",  "day",
-                                       "week", "month", "step",  "trial", "subject"};
-  name = fold_name(a, name);
-  for (int i = 0; i < COUNT_OF(kNames); i++) {
-    if (!strcmp(name, kNames[i])) return true;
-  }
-  return false;
-}
-
 // Whether the first column holds row names. R's write.table() leaves that column out of the header,
 // so each row has one cell more than the header. An unnamed last column, or a stray delimiter,
 // looks the same. So the first cells must also be distinct, and one of these must hold:
 // - they are quoted, as the header is;
 // - they are R's default names 1, 2, 3, and the header starts with a name like `dose`, not `id`;
 // - they are words, and the header starts with a column that must be numbers.
-static bool has_row_names(arena *a, const csv_file *file, const table *wanted) {
+static bool has_row_names(arena *a, const layout *l) {
+  static const char *const kCounters[] = {"id",   "i",     "index",   "no",  "nr",   "obs",
+                                          "row",  "t",     "time",    "day", "week", "month",
+                                          "step", "trial", "subject", NULL};
+  const csv_file *file = l->file;
   if (!is_one_name_short(file)) return false;
   bool is_quoted = file->header.starts_with_quote;
   const char **names = NEW_ARRAY(a, const char *, file->rows.count);
@@ -180,8 +175,9 @@ static bool has_row_names(arena *a, const csv_file *file, const table *wanted) {
   if (is_quoted || !file->header.count || (file->delimiter == ' ' && file->header.width == 1))
     return is_quoted;
   if (file->delimiter != ',' && is_numbered_from_one(file))
-    return !may_count_rows(a, file->header.cells[0]);
-  return needs_numbers(a, wanted, file->header.cells[0]) && are_categories(names, file->rows.count);
+    return !is_among(fold_name(a, file->header.cells[0]), kCounters);
+  const wanted_column *first = find_wanted(l, file->header.cells[0]);
+  return first && first->needs_numbers && are_categories(names, file->rows.count);
 }
 
 // The delimiter
@@ -202,14 +198,13 @@ static bool breaks_tie(fit later, fit earlier) {
 }
 
 static fit try_delimiter(arena *a, const char *sample, char delimiter, const table *wanted) {
-  csv_file file = {.delimiter = delimiter};
-  layout l = {a, &file, .wanted = wanted};
-  csv_row_list comments = csv_scan(a, &file, arena_string(a, sample, strlen(sample)), true);
+  csv_file file = scan_sample(a, sample, delimiter);
+  layout l = {&file, .wanted = wanted};
   if (!file.rows.count) return (fit){.regularity = 1};
-  take_header(&l, comments);
+  take_header(&l);
   // Rows such as `1,5` and `2,5` under one unquoted name are ambiguous, and are left to be refused.
   bool is_named =
-      has_row_names(a, &file, wanted) ||
+      has_row_names(a, &l) ||
       (is_one_name_short(&file) && is_numbered_from_one(&file) && !file.header.starts_with_quote);
   // Spaces may also stand within the cells of a single column.
   bool is_likely = delimiter != ' ' || !file.rows.count ||
@@ -301,9 +296,10 @@ static void refuse_gaps(const csv_file *file) {
 }
 
 // Gives the header a name, if only "", for each cell of the rows.
-static void name_all_columns(arena *a, csv_file *file, const table *wanted) {
-  arena *scratch = arena_child(a);
-  int shift = has_row_names(scratch, file, wanted);
+static void name_all_columns(const layout *l) {
+  csv_file *file = l->file;
+  arena *a = file->arena, *scratch = arena_child(a);
+  int shift = has_row_names(scratch, l);
   arena_clear(scratch);
   csv_row *header = &file->header, old = *header;
   header->count += shift;
@@ -320,13 +316,13 @@ static void name_all_columns(arena *a, csv_file *file, const table *wanted) {
 
 csv_file *csv_parse(arena *owner, const char *name, char *content, const table *wanted) {
   csv_file *file = NEW(owner, csv_file);
-  file->name = name;
+  *file = (csv_file){.arena = owner, .name = name};
   bool is_declared = !strncasecmp(content, "sep=", 4) && content[4] && strchr("\t;|,", content[4]);
   file->delimiter = (char)(is_declared ? content[4] : find_delimiter(owner, content, wanted));
-  csv_row_list comments = csv_scan(owner, file, content + (is_declared ? 5 : 0), false);
+  csv_scan(file, content + (is_declared ? 5 : 0), false);
   if (!file->rows.count) fail(HILO_INVALID, "%s: the file has no rows", name);
-  layout l = {owner, file, .wanted = wanted};
-  take_header(&l, comments);
+  layout l = {file, .wanted = wanted};
+  take_header(&l);
   if (l.other_header_line) {
     fail(HILO_INVALID,
          "%s:%d: either this comment or that on line %d could name the columns; delete the other",
@@ -336,7 +332,7 @@ csv_file *csv_parse(arena *owner, const char *name, char *content, const table *
     fail(HILO_INVALID, "%s:%d: the first row holds numbers, but must name the columns", name,
          file->header.line);
   }
-  name_all_columns(owner, file, wanted);
+  name_all_columns(&l);
   if (file->header.count == 1) refuse_gaps(file);
   file->is_used = NEW_ARRAY(owner, bool, file->header.count);
   file->marks = NEW_ARRAY(owner, uint8_t, file->header.count + 2);

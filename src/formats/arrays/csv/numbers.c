@@ -179,10 +179,9 @@ static const char *plain_digits(const char *cell, notation n, char plain[LONGEST
 
 static _Noreturn void fail_cell(const csv_file *file, int row, int column, const char *problem,
                                 const char *detail) {
-  char shown[SHOWN_WORD_SIZE];
   fail(HILO_INVALID, "%s:%d: row %d of column '%s' is %s, which %s%s", file->name,
        file->rows.at[row].line, row + 1, file->header.cells[column],
-       format_word(shown, csv_cell(file, row, column)), problem, detail);
+       display_word(file->arena, csv_cell(file, row, column)), problem, detail);
 }
 
 static _Noreturn void fail_not_number(const csv_file *file, int row, int column, hilo_dtype dtype) {

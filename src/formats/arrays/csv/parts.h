@@ -4,11 +4,9 @@
 
 #include "formats/arrays/csv/csv.h"
 
-// Cuts `content` into the file's rows and comments, in place, by the file's delimiter. Returns the
-// comments above the first row again, as rows of one cell. A sample may end in the middle of a
-// cell, and is never an error.
-typedef LIST(csv_row) csv_row_list;
-csv_row_list csv_scan(arena *a, csv_file *file, char *content, bool is_sample);
+// Cuts `content` into the file's rows and comments, in place, by the file's delimiter. A sample may
+// end in the middle of a cell, and is never an error.
+void csv_scan(csv_file *file, char *content, bool is_sample);
 
 // Whether the cell is written as a number, with any decimal mark and separator of thousands.
 bool csv_is_number(const char *cell);

@@ -18,14 +18,6 @@ static const char *const kTotals[] = {
     "suma",  "soma",   NULL};
 static const char *const kOtherSummaries[] = {"all", "overall", "average", "avg", "mean", NULL};
 
-static bool is_word_for_total(const char *cell) {
-  for (const char *const *word = kTotals; *word; word++) {
-    size_t length = strlen(*word);
-    if (!strncasecmp(cell, *word, length) && !cell[length + (cell[length] == ':')]) return true;
-  }
-  return false;
-}
-
 static bool starts_with_word(const char *at, const char *const *words) {
   for (int first = tolower((unsigned char)*at); *words; words++) {
     if (**words != first) continue;
@@ -49,7 +41,11 @@ static bool may_be_summary(const csv_file *file, int row) {
 
 static bool is_named_total(const csv_file *file, int row) {
   for (int i = 0; i < file->rows.at[row].count; i++) {
-    if (is_word_for_total(csv_cell(file, row, i))) return true;
+    const char *cell = csv_cell(file, row, i);
+    for (const char *const *word = kTotals; *word; word++) {
+      size_t length = strlen(*word);
+      if (!strncasecmp(cell, *word, length) && !cell[length + (cell[length] == ':')]) return true;
+    }
   }
   return false;
 }
@@ -148,10 +144,10 @@ static void refuse_other_totals(const csv_file *file) {
 // first or last row may summarize the whole table. A subtotal summarizes the run of rows just above
 // or below it. If a label such as `ALL` is ordinary data, some of its rows match by chance, so at
 // least half of the labelled rows must.
-static void refuse_summaries(arena *a, const csv_file *file) {
+static void refuse_summaries(const csv_file *file) {
   static const char kReason[] = "holds the sums or means of other rows";
   int count = file->rows.count, labelled = 0, matches[2] = {0}, example[2] = {-1, -1};
-  bool *is_labelled = NEW_ARRAY(a, bool, count);
+  bool *is_labelled = NEW_ARRAY(file->arena, bool, count);
   for (int row = 0; row < count; row++) labelled += is_labelled[row] = may_be_summary(file, row);
   for (int row = 0; row < count; row++) {
     if (!is_labelled[row]) continue;
@@ -192,9 +188,9 @@ static int drop_total(csv_file *file) {
   return 0;
 }
 
-int csv_drop_totals(arena *scratch, csv_file *file) {
+int csv_drop_totals(csv_file *file) {
   if (file->rows.count <= FEWEST_TERMS) return 0;
   int line = drop_total(file);
-  refuse_summaries(scratch, file);
+  refuse_summaries(file);
   return line;
 }
