@@ -134,7 +134,7 @@ static int64_t steps_taken(const ranks *job) {
 
 static void store_own_share(arena *a, void *state) {
   const ranks *job = state;
-  const hilo_draws *share = job->run ? draws_so_far(a, job->run, steps_taken(job)) : job->share;
+  const hilo_draws *share = job->run ? draws_so_far(job->run, steps_taken(job)) : job->share;
   if (hilo_draws_length(share)) store_share(a, &job->shares, mpi_rank(job->mpi), share);
 }
 
@@ -214,7 +214,7 @@ static hilo_draws *sample_share(arena *a, ranks *job) {
 static void pass(const ranks *job, int rank, void *data, size_t size) {
   bool sends = !is_reporter(job);
   mpi_message message = {sends ? 0 : rank, 0, sends, data, .size = size};
-  fail_if(mpi_transfer(job->mpi, &message, 1, NULL));
+  fail_if(mpi_transfer(job->mpi, NULL, &message, 1, NULL));
 }
 
 // Machines may hold different files under one path, and a script may give each rank its own.
@@ -253,8 +253,8 @@ static const char *pass_warning(arena *a, const ranks *job, int rank, const char
 
 static void send_draws(arena *a, const ranks *job, const hilo_draws *draws) {
   int rank = mpi_rank(job->mpi);
-  share_header own = {.length = hilo_draws_length(draws)};
-  while (hilo_draws_warning(draws, own.warning_count)) own.warning_count++;
+  share_header own = {.length = hilo_draws_length(draws),
+                      .warning_count = (size_t)draws->warnings.count};
   pass_header(job, rank, &own);
   for (size_t i = 0; i < hilo_draws_count(draws); i++) {
     hilo_tensor *array = hilo_draws_array(draws, i);
@@ -290,10 +290,10 @@ static void gather_warnings(arena *a, const ranks *job, const share_header *head
                             const hilo_draws *own, hilo_draws *all) {
   const char *warning = NULL;
   size_t shown = 0;
-  for (; (warning = hilo_draws_warning(own, shown)); shown++) draws_add_warning(all, warning);
+  for (; (warning = hilo_draws_warning(own, shown)); shown++) draws_add_warning(all, "%s", warning);
   for (int rank = 1; rank < job->shares.count; rank++) {
     for (size_t i = 0; i < headers[rank].warning_count; i++) {
-      draws_add_warning(all, pass_warning(a, job, rank, ""));
+      draws_add_warning(all, "%s", pass_warning(a, job, rank, ""));
     }
   }
   while ((warning = hilo_draws_warning(all, shown++)))
@@ -303,22 +303,16 @@ static void gather_warnings(arena *a, const ranks *job, const share_header *head
 static hilo_draws *gather_draws(arena *a, const ranks *job, const hilo_draws *own) {
   share_header *headers = NEW_ARRAY(a, share_header, job->shares.count);
   int64_t length = hilo_draws_length(own);
-  bool is_partial = hilo_draws_partial(own);
+  hilo_draws *all = draws_new(a, NULL);
+  all->partial = own->partial;
   for (int rank = 1; rank < job->shares.count; rank++) {
     pass_header(job, rank, &headers[rank]);
-    is_partial |= headers[rank].length < hilo_draws_length(own);
+    all->partial |= headers[rank].length < hilo_draws_length(own);
     length = min_i64(length, headers[rank].length);
   }
-  size_t count = hilo_draws_count(own);
-  const char **names = NEW_ARRAY(a, const char *, count);
-  hilo_tensor **arrays = NEW_ARRAY(a, hilo_tensor *, count);
-  for (size_t i = 0; i < count; i++) {
-    names[i] = hilo_draws_name(own, i);
-    arrays[i] = gather_array(a, job, headers, hilo_draws_array(own, i), length);
+  for (int i = 0; i < own->arrays.count; i++) {
+    draws_add(all, own->names.at[i], gather_array(a, job, headers, own->arrays.at[i], length));
   }
-  hilo_draws *all = NULL;
-  fail_if(hilo_draws_create(names, arrays, count, is_partial, &all));
-  arena_defer(a, release_draws, all);
   gather_warnings(a, job, headers, own, all);
   return all;
 }
@@ -328,7 +322,8 @@ static void broadcast(const ranks *job, void *data, size_t size) {
   bool sends = is_reporter(job);
   for (int rank = 1; rank < job->shares.count; rank++) {
     mpi_message message = {sends ? rank : 0, 0, sends, data, .size = size};
-    if (sends || rank == mpi_rank(job->mpi)) fail_if(mpi_transfer(job->mpi, &message, 1, NULL));
+    if (sends || rank == mpi_rank(job->mpi))
+      fail_if(mpi_transfer(job->mpi, NULL, &message, 1, NULL));
   }
 }
 

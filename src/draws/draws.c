@@ -1,77 +1,66 @@
 #include "draws/draws.h"
 
 #include <ctype.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/attempt.h"
-#include "base/table.h"
-#include "ir/tensor.h"
+#include "base/release.h"
 
-enum { MOST_CHAINS = 1 << 20 };
-
-struct hilo_draws {
-  atomic_long references;
-  arena memory;
-  bool partial;
-  size_t count;
-  const char **names;
-  hilo_tensor **arrays;
-  table by_name, warned;
-  LIST(const char *) warnings;
-};
-
-typedef struct filling {
-  hilo_draws *draws;
-  const char *const *names;
-  hilo_tensor *const *arrays;
-} filling;
-
-static void check_array(const char *name, const hilo_tensor *array, const hilo_tensor *first) {
-  if (!name || !array) fail(HILO_INVALID, "an array of draws or its name is NULL");
-  const int64_t *sizes = array->shape.dims;
-  if (array->shape.rank < 2 || sizes[0] != first->shape.dims[0] ||
-      sizes[1] != first->shape.dims[1]) {
-    fail(HILO_INVALID, "'%s' is not shaped (chain, draw, ...)%s", name,
-         array == first ? "" : " like the others");
-  }
-  if (sizes[0] < 1 || sizes[0] > MOST_CHAINS) {
-    fail(HILO_INVALID, "'%s' must have 1 to %d chains", name, MOST_CHAINS);
-  }
+hilo_draws *draws_new(arena *owner, const char *path) {
+  hilo_draws *draws = calloc(1, sizeof *draws);
+  if (!draws) fail_with(status_out_of_memory());
+  atomic_init(&draws->references, 1);
+  arena_defer(owner, release_draws, draws);
+  if (path) draws->path = arena_string(&draws->memory, path, strlen(path));
+  return draws;
 }
 
-static void fill(arena *scratch __attribute__((unused)), void *state) {
-  const filling *f = state;
-  hilo_draws *d = f->draws;
-  d->names = NEW_ARRAY(&d->memory, const char *, d->count);
-  d->arrays = NEW_ARRAY(&d->memory, hilo_tensor *, d->count);
-  for (size_t i = 0; i < d->count; i++) {
-    const char *name = f->names[i];
-    check_array(name, f->arrays[i], f->arrays[0]);
-    void **slot = table_slot(&d->memory, &d->by_name, name, strlen(name));
-    if (*slot) fail(HILO_INVALID, "two arrays of draws are named '%s'", name);
-    *slot = d->arrays[i] = arena_adopt_tensor(&d->memory, hilo_tensor_retain(f->arrays[i]));
-    d->names[i] = arena_string(&d->memory, name, strlen(name));
+static hilo_status *check_array(const hilo_draws *d, const char *name, const hilo_tensor *array) {
+  if (!name || !array) return status_new(HILO_INVALID, "an array of draws or its name is NULL");
+  const int64_t *sizes = array->shape.dims;
+  const int64_t *first = d->arrays.count ? d->arrays.at[0]->shape.dims : sizes;
+  if (array->shape.rank < 2 || sizes[0] != first[0] || sizes[1] != first[1]) {
+    return status_new(HILO_INVALID, "'%s' is not shaped (chain, draw, ...)%s", name,
+                      d->arrays.count ? " like the others" : "");
   }
+  if (sizes[0] < 1 || sizes[0] > MOST_CHAINS) {
+    return status_new(HILO_INVALID, "'%s' must have 1 to %d chains", name, MOST_CHAINS);
+  }
+  if (!hilo_draws_find(d, name)) return NULL;
+  return status_new(HILO_INVALID, "two arrays of draws are named '%s'", name);
+}
+
+void draws_add(hilo_draws *draws, const char *name, hilo_tensor *array) {
+  hilo_status *status = check_array(draws, name, array);
+  fail_if(draws->path ? status_prefix(status, "%s", draws->path) : status);
+  arena *a = &draws->memory;
+  PUSH(a, draws->arrays, arena_adopt_tensor(a, hilo_tensor_retain(array)));
+  PUSH(a, draws->names, arena_string(a, name, strlen(name)));
+  *table_slot(a, &draws->by_name, name, strlen(name)) = array;
+}
+
+typedef struct draws_request {
+  const char *const *names;
+  hilo_tensor *const *arrays;
+  size_t count;
+  bool partial;
+  hilo_draws **out_draws;
+} draws_request;
+
+static void create(arena *a, void *state) {
+  const draws_request *r = state;
+  if (!r->count) fail(HILO_INVALID, "draws need at least one array");
+  hilo_draws *draws = draws_new(a, NULL);
+  draws->partial = r->partial;
+  for (size_t i = 0; i < r->count; i++) draws_add(draws, r->names[i], r->arrays[i]);
+  *r->out_draws = hilo_draws_retain(draws);
 }
 
 hilo_status *hilo_draws_create(const char *const *names, hilo_tensor *const *arrays, size_t count,
                                bool partial, hilo_draws **out_draws) {
   *out_draws = NULL;
-  if (!count) return status_new(HILO_INVALID, "draws need at least one array");
-  hilo_draws *draws = calloc(1, sizeof *draws);
-  if (!draws) return status_out_of_memory();
-  atomic_init(&draws->references, 1);
-  draws->partial = partial;
-  draws->count = count;
-  hilo_status *status = attempt(fill, &(filling){draws, names, arrays});
-  if (status) {
-    hilo_draws_release(draws);
-    return status;
-  }
-  *out_draws = draws;
-  return NULL;
+  return attempt(create, &(draws_request){names, arrays, count, partial, out_draws});
 }
 
 hilo_draws *hilo_draws_retain(hilo_draws *draws) {
@@ -85,19 +74,17 @@ void hilo_draws_release(hilo_draws *draws) {
   free(draws);
 }
 
-int64_t hilo_draws_chains(const hilo_draws *draws) { return draws->arrays[0]->shape.dims[0]; }
-
-int64_t hilo_draws_length(const hilo_draws *draws) { return draws->arrays[0]->shape.dims[1]; }
-
+int64_t hilo_draws_chains(const hilo_draws *draws) { return draws->arrays.at[0]->shape.dims[0]; }
+int64_t hilo_draws_length(const hilo_draws *draws) { return draws->arrays.at[0]->shape.dims[1]; }
 bool hilo_draws_partial(const hilo_draws *draws) { return draws->partial; }
-size_t hilo_draws_count(const hilo_draws *draws) { return draws->count; }
+size_t hilo_draws_count(const hilo_draws *draws) { return (size_t)draws->arrays.count; }
 
 const char *hilo_draws_name(const hilo_draws *draws, size_t index) {
-  return index < draws->count ? draws->names[index] : NULL;
+  return index < hilo_draws_count(draws) ? draws->names.at[index] : NULL;
 }
 
 hilo_tensor *hilo_draws_array(const hilo_draws *draws, size_t index) {
-  return index < draws->count ? draws->arrays[index] : NULL;
+  return index < hilo_draws_count(draws) ? draws->arrays.at[index] : NULL;
 }
 
 hilo_tensor *hilo_draws_find(const hilo_draws *draws, const char *name) {
@@ -109,8 +96,21 @@ bool is_statistic(const char *name) {
   return length >= 2 && !strcmp(name + length - 2, "__");
 }
 
-void draws_add_warning(hilo_draws *draws, const char *message) {
-  char *line = arena_string(&draws->memory, message, strlen(message));
+dims draw_shape(const hilo_tensor *array) {
+  return dims_from(array->shape.dims + 2, array->shape.rank - 2);
+}
+
+size_t draw_bytes(const hilo_tensor *array) {
+  return (size_t)dims_product(draw_shape(array)) * hilo_dtype_size(array->shape.dtype);
+}
+
+void draws_add_warning(hilo_draws *draws, const char *format, ...) {
+  text message = {.arena = &draws->memory};
+  va_list arguments;
+  va_start(arguments, format);
+  text_vprintf(&message, format, arguments);
+  va_end(arguments);
+  char *line = message.data;
   for (char *c = line; *c; c++) {
     if (iscntrl((unsigned char)*c)) *c = ' ';
   }

@@ -2,15 +2,44 @@
 #ifndef HILO_DRAWS_DRAWS_H
 #define HILO_DRAWS_DRAWS_H
 
+#include <stdatomic.h>
+
+#include "base/table.h"
+#include "base/text.h"
 #include "hilo/draws.h"
+#include "ir/dims.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
-// Copies the message as one line, unless the draws have it already. It may fail().
-void draws_add_warning(hilo_draws *draws, const char *message);
+enum { MOST_CHAINS = 1 << 20 };
+
+typedef LIST(hilo_tensor *) tensor_list;
+
+struct hilo_draws {
+  atomic_long references;
+  arena memory;
+  const char *path;  // of the file that they are read from, which errors name; or NULL
+  bool partial;
+  LIST(const char *) names, warnings;
+  tensor_list arrays;  // one for each name
+  table by_name, warned;
+};
+
+// Draws that `owner` holds, to be filled in before a user sees them. These three may fail().
+hilo_draws *draws_new(arena *owner, const char *path);
+
+// Copies the name and retains the array, if the name is new and the shape fits the others.
+void draws_add(hilo_draws *draws, const char *name, hilo_tensor *array);
+
+// Adds the message as one line, unless the draws have it already.
+void draws_add_warning(hilo_draws *draws, const char *format, ...) PRINTF_LIKE(2);
 
 // Whether the name ends in "__".
 bool is_statistic(const char *name);
+
+// The shape of one draw in an array (chain, draw, ...), and its size in bytes.
+dims draw_shape(const hilo_tensor *array);
+size_t draw_bytes(const hilo_tensor *array);
 
 // Of a complex number, the real part.
 static inline double element_as_f64(const hilo_tensor *array, int64_t index) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/options.h"
 
 typedef struct launcher {
   const char *name;
@@ -28,8 +29,7 @@ static const launcher kLaunchers[] = {
 static const launcher *const kOpenMpi = kLaunchers;
 
 static const char *value_of(const char *variable) {
-  const char *value = variable ? getenv(variable) : NULL;
-  return value && *value ? value : NULL;
+  return variable ? option_or_variable(NULL, variable) : NULL;
 }
 
 static long number_in(const char *variable) {

@@ -25,8 +25,7 @@ static hilo_status *initialize(mpi_library *mpi) {
 }
 
 // Open MPI's components need its symbols to be global.
-hilo_status *mpi_library_start(mpi_library *out_library) {
-  mpi_library *mpi = out_library;
+hilo_status *mpi_library_start(mpi_library *mpi) {
   void *library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_GLOBAL);
   if (!library) {
     return status_new(HILO_NOT_FOUND, "a job of several ranks needs Open MPI's library: %s",

@@ -47,6 +47,6 @@ typedef struct mpi_library {
 } mpi_library;
 
 // Loads the library, which is never closed, and starts MPI unless the host has.
-hilo_status *mpi_library_start(mpi_library *out_library);
+hilo_status *mpi_library_start(mpi_library *mpi);
 
 #endif

@@ -261,8 +261,9 @@ static progress advance(mpi_job *j, const waiter *w) {
 
 static void note_clear_to_send(const mpi_job *j, int rank, uint64_t tag) {
   for (const waiter *w = j->waiters; w; w = w->next) {
-    FOR_EACH_MESSAGE(m, w)
-    m->is_clear_to_send |= m->is_outgoing && m->peer == rank && m->tag == tag;
+    FOR_EACH_MESSAGE(m, w) {
+      m->is_clear_to_send |= m->is_outgoing && m->peer == rank && m->tag == tag;
+    }
   }
 }
 
@@ -370,9 +371,10 @@ void mpi_fail(mpi_job *job, const char *reason) {
   pthread_mutex_unlock(&job->lock);
 }
 
-static hilo_status *transfer(mpi_job *job, waiter w, const atomic_int *cancelled) {
+hilo_status *mpi_transfer(mpi_job *job, mpi_work *work, mpi_message *messages, size_t count,
+                          const atomic_int *cancelled) {
   pthread_mutex_lock(&job->lock);
-  w.next = job->waiters;
+  waiter w = {work, messages, count, job->waiters};
   job->waiters = &w;
   await(job, &w, cancelled);
   waiter **link = &job->waiters;
@@ -381,16 +383,6 @@ static hilo_status *transfer(mpi_job *job, waiter w, const atomic_int *cancelled
   hilo_status *status = status_copy(job->failure);
   pthread_mutex_unlock(&job->lock);
   return status;
-}
-
-hilo_status *mpi_transfer(mpi_job *job, mpi_message *messages, size_t count,
-                          const atomic_int *cancelled) {
-  return transfer(job, (waiter){NULL, messages, count, NULL}, cancelled);
-}
-
-hilo_status *mpi_work_transfer(mpi_work *work, mpi_message *messages, size_t count,
-                               const atomic_int *cancelled) {
-  return transfer(work->job, (waiter){work, messages, count, NULL}, cancelled);
 }
 
 void mpi_work_begin(mpi_job *job, mpi_work *work, int members, uint64_t tag_count) {

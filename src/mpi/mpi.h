@@ -45,11 +45,6 @@ typedef struct mpi_message {
   void *request;
 } mpi_message;
 
-// Sends and receives all at once, and waits. `cancelled` may be NULL. However it ends, nothing
-// touches the data afterwards.
-hilo_status *mpi_transfer(mpi_job *job, mpi_message *messages, size_t count,
-                          const atomic_int *cancelled);
-
 // One rank's part of a task that all ranks begin in the same order, such as a launch. Its members
 // are the threads that take part. If every member on every rank has ended or is waiting for
 // another, that is a deadlock, and the job fails instead of hanging.
@@ -71,9 +66,10 @@ typedef struct mpi_work {
 void mpi_work_begin(mpi_job *job, mpi_work *work, int members, uint64_t tag_count);
 void mpi_work_end(mpi_work *work);
 
-// mpi_transfer(), for one of its members.
-hilo_status *mpi_work_transfer(mpi_work *work, mpi_message *messages, size_t count,
-                               const atomic_int *cancelled);
+// Sends and receives all at once, and waits. `work` is that of which this thread is a member; it
+// and `cancelled` may be NULL. However it ends, nothing touches the data afterwards.
+hilo_status *mpi_transfer(mpi_job *job, mpi_work *work, mpi_message *messages, size_t count,
+                          const atomic_int *cancelled);
 
 // Tells every rank that this one has failed.
 void mpi_fail(mpi_job *job, const char *reason);

@@ -213,7 +213,7 @@ static hilo_status *exchange_with_ranks(const exchange *x) {
         p / g->count,        tag_of(g, x->self, p), true, (char *)x->rows + offset_for(x, p),
         .size = x->row_size, .kind = x->kind};
   }
-  hilo_status *status = mpi_work_transfer(&g->work, messages, count, x->cancelled);
+  hilo_status *status = mpi_transfer(g->job, &g->work, messages, count, x->cancelled);
   free(messages);
   return status;
 }

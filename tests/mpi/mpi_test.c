@@ -96,7 +96,7 @@ static void abandon_a_message(size_t size, bool is_on_its_way) {
   mpi_message message = {!rank, 0, rank, data, .size = size};
   if (rank && !is_on_its_way) meet();
   if (!rank && is_on_its_way) usleep(300000);
-  hilo_status_free(mpi_transfer(job, &message, 1, &cancelled));
+  hilo_status_free(mpi_transfer(job, NULL, &message, 1, &cancelled));
   memset(data, 7, size);
   if (!rank && !is_on_its_way) meet();
   meet();

@@ -4,17 +4,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/build_id.h"
 #include "base/integers.h"
 #include "base/thread.h"
 #include "bayes/checkpoint/layout.h"
 #include "bayes/checkpoint/recognize.h"
 #include "bayes/checkpoint/state.h"
-#include "bayes/checkpoint/version1.h"
 #include "formats/file.h"
 
 typedef struct save_time {
@@ -41,48 +40,40 @@ static void tell(const checkpoint *f, const char *message) {
 
 // Draws.
 
-static int64_t row_size(const sampler_run *r, const hilo_tensor *array) {
-  return (int64_t)hilo_tensor_size(array) / r->options.chains / r->options.draws;
-}
-
-// The run's array for a column of stored draws. NULL for a statistic that its kernel lacks.
-static hilo_tensor *array_for(const sampler_run *r, const run_description *d, int column) {
-  if (column < d->value_count) return r->values[column];
-  for (int i = 0; i < STATISTIC_COUNT; i++) {
-    if (!strcmp(kStatisticNames[i], d->statistics[column - d->value_count]))
-      return r->statistics[i];
+// The run's array for each column of a stored draw. NULL for a statistic that its kernel lacks.
+static tensor_list arrays_for(arena *a, const sampler_run *r, record description) {
+  tensor_list arrays = {0};
+  for (size_t i = 0; i < recorded_count(&r->sampler->model); i++)
+    PUSH(a, arrays, r->draws->arrays.at[i]);
+  const char *names = record_find(description, "statistics").data;
+  for (const char *end = NULL; (end = strchr(names, ' ')); names = end + 1) {
+    const char *name = arena_string(a, names, (size_t)(end - names));
+    PUSH(a, arrays, is_statistic(name) ? hilo_draws_find(r->draws, name) : NULL);
   }
-  return NULL;
-}
-
-// Copies draws between the file's `rows` and the run's arrays. `first` indexes the arrays' chains
-// laid end to end.
-static void copy_draws(const sampler_run *r, const run_description *d, bool to_rows, int64_t first,
-                       int64_t count, char *rows) {
-  int64_t stride = draw_size(d);
-  for (int column = 0; column < d->value_count + d->statistic_count; column++) {
-    int64_t size = column < d->value_count ? d->value_sizes[column] : (int64_t)sizeof(double);
-    hilo_tensor *array = array_for(r, d, column);
-    for (int64_t i = 0; array && size && i < count; i++) {
-      char *kept = (char *)hilo_tensor_data(array) + (first + i) * size, *row = rows + i * stride;
-      memcpy(to_rows ? row : kept, to_rows ? kept : row, (size_t)size);
-    }
-    rows += size;
-  }
+  return arrays;
 }
 
 // Writes or reads a chain's draws from `first` up to `end`. The cursor is at the chain's draw 0.
 static void transfer_draws(arena *scratch, cursor *c, bool writes, const chain *x,
-                           const run_description *d, int64_t first, int64_t end) {
+                           record description, int64_t first, int64_t end) {
   enum { BATCH_BYTES = 1 << 16 };
-  int64_t size = draw_size(d), batch = divide_up(BATCH_BYTES, size);
-  int64_t before = x->progress.chain * x->run->options.draws;
-  char *rows = NEW_ARRAY(scratch, char, (batch * size));
-  for (c->at += first * size; first < end; first += batch) {
+  tensor_list arrays = arrays_for(scratch, x->run, description);
+  int64_t stride = stored_draw_size(description), batch = divide_up(BATCH_BYTES, stride);
+  char *rows = NEW_ARRAY(scratch, char, (batch * stride));
+  for (c->at += first * stride; first < end; first += batch) {
     int64_t count = min_i64(batch, end - first);
-    if (!writes) cursor_read(c, rows, count * size);
-    copy_draws(x->run, d, writes, before + first, count, rows);
-    if (writes) cursor_write(c, rows, count * size);
+    if (!writes) cursor_read(c, rows, count * stride);
+    char *column = rows;
+    for (int k = 0; k < arrays.count; k++) {
+      size_t size = arrays.at[k] ? draw_bytes(arrays.at[k]) : sizeof(double);
+      char *kept = arrays.at[k] ? chain_draw(x, arrays.at[k], first) : NULL;
+      for (int64_t i = 0; kept && i < count; i++, kept += size) {
+        char *stored = column + i * stride;
+        memcpy(writes ? stored : kept, writes ? kept : stored, size);
+      }
+      column += size;
+    }
+    if (writes) cursor_write(c, rows, count * stride);
   }
 }
 
@@ -96,13 +87,11 @@ static void read_draws(arena *scratch, cursor file, const chain *c, const stored
                     (s->steps < warmup ? s->draw_count < r->options.draws
                                        : s->draw_count == (s->steps - warmup) / r->options.thin));
   for (int i = 0; i < STATISTIC_COUNT; i++) {
-    double *all = r->statistics[i] ? hilo_tensor_data(r->statistics[i]) : NULL;
-    for (int64_t d = 0; all && d < s->draw_count; d++) {
-      all[c->progress.chain * r->options.draws + d] = NAN;
-    }
+    double *values = r->statistics[i] ? chain_draw(c, r->statistics[i], 0) : NULL;
+    for (int64_t d = 0; values && d < s->draw_count; d++) values[d] = NAN;
   }
   cursor draws = cursor_at(file, s->draws_at);
-  transfer_draws(scratch, &draws, false, c, &stored->description, 0, s->draw_count);
+  transfer_draws(scratch, &draws, false, c, stored->description, 0, s->draw_count);
   require_sound(&file, draws.check == s->draws_check);
 }
 
@@ -121,7 +110,7 @@ static chain_entry write_chain(arena *scratch, const checkpoint *f, chain *c) {
   cursor draws = cursor_at(f->file, slot_place(&f->layout, index, DRAWS_SLOT));
   draws.check = last->draws_check;
   record_write(scratch, &state, state_record(scratch, c));
-  transfer_draws(scratch, &draws, true, c, &f->own.description, last->draw_count,
+  transfer_draws(scratch, &draws, true, c, f->own.description, last->draw_count,
                  chain_draw_count(c));
   return (chain_entry){c->progress.steps, chain_draw_count(c), state.check,
                        draws.check,       !last->slot,         0};
@@ -215,16 +204,23 @@ static void open_alone(checkpoint *f) {
 
 static stored_run describe(arena *owner, const sampler_run *r) {
   run_identity identity = identify_run(r->sampler, &r->options, r->data);
-  run_description d = {identify_kernel(owner, r->sampler, identity.marks[MARK_PROGRAM]),
-                       r->sampler->needs_gradient, (int)recorded_count(&r->sampler->model),
-                       .statistics = NEW_ARRAY(owner, const char *, STATISTIC_COUNT),
-                       .build = own_build_id()};
-  int64_t *sizes = NEW_ARRAY(owner, int64_t, d.value_count);
-  for (int i = 0; i < d.value_count; i++) sizes[i] = row_size(r, r->values[i]);
-  d.value_sizes = sizes;
-  for (int i = 0; i < STATISTIC_COUNT; i++) {
-    if (r->statistics[i]) d.statistics[d.statistic_count++] = kStatisticNames[i];
-  }
+  kernel_identity kernel = identify_kernel(owner, r->sampler, identity.marks[MARK_PROGRAM]);
+  int count = (int)recorded_count(&r->sampler->model);
+  int64_t *sizes = NEW_ARRAY(owner, int64_t, count);  // in bytes
+  for (int i = 0; i < count; i++) sizes[i] = (int64_t)draw_bytes(r->draws->arrays.at[i]);
+  text statistics = {.arena = owner};  // each name is followed by a space
+  for (int i = count; i < r->draws->names.count; i++)
+    text_printf(&statistics, "%s ", r->draws->names.at[i]);
+  build_id build = own_build_id();
+  record d = {0};
+  PUSH(owner, d, words("kernel", kernel.name));
+  PUSH(owner, d, number(owner, "default acceptance", kernel.has_default_acceptance));
+  PUSH(owner, d, number(owner, "library", (int64_t)kernel.library));
+  PUSH(owner, d, number(owner, "needs gradient", r->sampler->needs_gradient));
+  PUSH(owner, d, numbers("value sizes", sizes, count));
+  PUSH(owner, d, words("statistics", text_string(&statistics)));
+  PUSH(owner, d, number(owner, "slot size", largest_state(owner, r)));
+  PUSH(owner, d, (field){"build", (void *)build.data, (int64_t)build.size});
   return (stored_run){identity, d, NULL};
 }
 
@@ -242,7 +238,7 @@ static void read_file(arena *scratch, checkpoint *f, int version, const chain *c
     file.suspect = differs(f, stored, MARK_MODEL)     ? "another model or kernel"
                    : differs(f, stored, MARK_PROGRAM) ? "another kernel"
                                                       : NULL;
-    read_version_1(scratch, file, &f->own.description, r->sampler->model.size,
+    read_version_1(scratch, file, f->own.description, r->sampler->model.size,
                    (int64_t)r->sampler->memory_bytes, stored);
   } else {
     f->layout = read_stored_run(scratch, file, stored, f->entries);
@@ -290,7 +286,7 @@ static bool restore_chains(arena *scratch, const checkpoint *f, chain *chains,
 
 // Writes the chains as they are to a new file, which takes the old one's name only when it is whole
 // and on the disk.
-static void write_anew(arena *scratch, checkpoint *f, chain *chains, int64_t slot_size) {
+static void write_anew(arena *scratch, checkpoint *f, chain *chains) {
   output_file *out = output_prepare(scratch, f->file.path);
   output_write(out, NULL, 0);
   int old = f->file.descriptor, new = fcntl(fileno(out->file), F_DUPFD_CLOEXEC, 0);
@@ -301,7 +297,7 @@ static void write_anew(arena *scratch, checkpoint *f, chain *chains, int64_t slo
   arena_defer(scratch, close_checkpoint, replaced);
   flock(new, LOCK_EX | LOCK_NB);
   write_checkpoint_header(f->file, &f->own.identity);
-  f->layout = write_run_description(scratch, f->file, &f->own, slot_size);
+  f->layout = write_run_description(scratch, f->file, &f->own);
   arena *a = arena_child(scratch);
   for (int i = 0; i < f->run->options.chains; i++) {
     f->entries[i] = (chain_entry){0};
@@ -324,15 +320,14 @@ checkpoint *checkpoint_open(arena *owner, chain *chains) {
                     .saves = NEW_ARRAY(owner, save_time, count)};
   arena_defer(owner, close_checkpoint, f);
   arena *scratch = arena_child(owner);
-  int64_t slot_size = largest_state(scratch, r);
   open_alone(f);
   stored_run stored = {.chains = NEW_ARRAY(scratch, stored_chain, count)};
   int version = read_checkpoint_header(f->file, &stored.identity);
   if (version) read_file(scratch, f, version, chains, &stored);
   bool is_current = restore_chains(scratch, f, chains, &stored) && version == CHECKPOINT_VERSION &&
                     !run_difference(&f->own.identity, &stored.identity) &&
-                    f->layout.slot_size >= slot_size &&
-                    has_same_statistics(&f->own.description, &stored.description);
+                    f->layout.slot_size >= record_number(f->own.description, "slot size") &&
+                    have_same_field(f->own.description, stored.description, "statistics");
   bool is_finished = true;
   for (int i = 0; i < count; i++) {
     f->entries[i].steps = chains[i].progress.steps;
@@ -340,7 +335,7 @@ checkpoint *checkpoint_open(arena *owner, chain *chains) {
   }
   errno = f->write_error;
   if (!is_finished && f->write_error) fail_on_checkpoint("write", f->file.path);
-  if (!is_finished && !is_current) write_anew(scratch, f, chains, slot_size);
+  if (!is_finished && !is_current) write_anew(scratch, f, chains);
   arena_clear(scratch);
   return f;
 }

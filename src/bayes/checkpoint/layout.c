@@ -1,11 +1,8 @@
 #include "bayes/checkpoint/layout.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 #include <zlib.h>
-
-#include "base/text.h"
 
 enum { ENTRIES_AT = 128 };
 static const char kMagic[8] = {'H', 'I', 'L', 'O', 'C', 'K', 'P', 'T'};
@@ -69,68 +66,35 @@ static cursor description_place(cursor file, const stored_run *run) {
   return cursor_at(file, entry_place((int64_t)run->identity.marks[MARK_CHAINS]));
 }
 
-static file_layout layout_of(const stored_run *run, int64_t chains_at, int64_t slot_size) {
-  return (file_layout){chains_at, slot_size,
-                       (int64_t)run->identity.marks[MARK_DRAWS] * draw_size(&run->description)};
+static file_layout layout_of(const stored_run *run, int64_t chains_at) {
+  return (file_layout){
+      chains_at, record_number(run->description, "slot size"),
+      (int64_t)run->identity.marks[MARK_DRAWS] * stored_draw_size(run->description)};
 }
 
-file_layout write_run_description(arena *scratch, cursor file, const stored_run *run,
-                                  int64_t slot_size) {
-  run_description d = run->description;
-  int64_t has_default = d.kernel.has_default_acceptance, needs_gradient = d.needs_gradient;
-  text names = {.arena = scratch};
-  for (int i = 0; i < d.statistic_count; i++) text_printf(&names, "%s ", d.statistics[i]);
-  field fields[] = {{"kernel", (void *)d.kernel.name, (int64_t)strlen(d.kernel.name)},
-                    numbers("default acceptance", &has_default, 1),
-                    numbers("library", &d.kernel.library, 1),
-                    numbers("needs gradient", &needs_gradient, 1),
-                    numbers("value sizes", (void *)d.value_sizes, d.value_count),
-                    {"statistics", names.data, (int64_t)names.length},
-                    numbers("slot size", &slot_size, 1),
-                    {"build", (void *)d.build.data, (int64_t)d.build.size}};
+file_layout write_run_description(arena *scratch, cursor file, const stored_run *run) {
   cursor c = description_place(file, run);
-  record_write(scratch, &c, (record){.at = fields, .count = COUNT_OF(fields)});
+  record_write(scratch, &c, run->description);
   cursor_write(&c, &(uint64_t){c.check}, sizeof(uint64_t));
-  return layout_of(run, c.at, slot_size);
-}
-
-static int64_t number_in(const cursor *c, record r, const char *name) {
-  const int64_t *number = record_numbers(r, name, 1);
-  require_sound(c, number);
-  return number ? *number : 0;
+  return layout_of(run, c.at);
 }
 
 static file_layout read_description(arena *owner, cursor file, stored_run *run) {
   cursor c = description_place(file, run);
-  record r = record_read(owner, &c);
+  record r = run->description = record_read(owner, &c);
   uint64_t check = c.check, stored_check = 0;
   cursor_read(&c, &stored_check, sizeof stored_check);
-  field kernel = record_find(r, "kernel"), sizes = record_find(r, "value sizes");
-  char *names = record_find(r, "statistics").data, *rest = NULL;
-  require_sound(&c, check == stored_check && kernel.data && sizes.data && names);
-  LIST(const char *) statistics = {0};
-  for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
-    PUSH(owner, statistics, name);
+  field sizes = record_find(r, "value sizes"), names = record_find(r, "statistics");
+  require_sound(&c, check == stored_check && names.data && strchr(names.data, ' '));
+  int64_t room = kLargestPart / (int64_t)run->identity.marks[MARK_DRAWS], left = room;
+  for (int64_t i = 0; i < sizes.size / 8; i++) {
+    int64_t size = ((const int64_t *)sizes.data)[i];
+    require_sound(&c, size >= 0 && size <= left);
+    left -= size;
   }
-  run->description = (run_description){{kernel.data, number_in(&c, r, "default acceptance") != 0,
-                                        (uint64_t)number_in(&c, r, "library")},
-                                       .needs_gradient = number_in(&c, r, "needs gradient") != 0,
-                                       .value_count = (int)(sizes.size / 8),
-                                       .statistic_count = statistics.count,
-                                       .value_sizes = sizes.data,
-                                       .statistics = statistics.at};
-  field build = record_find(r, "build");
-  if (build.data) run->description.build = (build_id){build.data, (size_t)build.size};
-  int64_t room = kLargestPart / (int64_t)run->identity.marks[MARK_DRAWS];
-  room -= statistics.count * (int64_t)sizeof(double);
-  for (int i = 0; i < run->description.value_count; i++) {
-    require_sound(&c,
-                  run->description.value_sizes[i] >= 0 && run->description.value_sizes[i] <= room);
-    room -= run->description.value_sizes[i];
-  }
-  int64_t slot_size = number_in(&c, r, "slot size");
-  require_sound(&c, statistics.count && slot_size > 0 && slot_size <= kLargestPart / 4);
-  return layout_of(run, c.at, slot_size);
+  int64_t slot_size = record_number(r, "slot size");
+  require_sound(&c, stored_draw_size(r) <= room && slot_size > 0 && slot_size <= kLargestPart / 4);
+  return layout_of(run, c.at);
 }
 
 file_layout read_stored_run(arena *owner, cursor file, stored_run *run, chain_entry *out_entries) {

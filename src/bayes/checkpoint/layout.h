@@ -33,10 +33,16 @@ typedef struct file_layout {
 enum { DRAWS_SLOT = 2 };
 int64_t slot_place(const file_layout *l, int chain, uint32_t slot);
 
-file_layout write_run_description(arena *scratch, cursor file, const stored_run *run,
-                                  int64_t slot_size);
+file_layout write_run_description(arena *scratch, cursor file, const stored_run *run);
 
 // Fills in the rest of a run that has its identity, whose numbers of chains and draws are sound.
 file_layout read_stored_run(arena *owner, cursor file, stored_run *run, chain_entry *out_entries);
+
+// The same for a checkpoint of Hilo's first release, which does not say what its draws and states
+// are made of. So it is read as the checkpoint of the run at hand, and its checks then fail if it
+// is not. That run has the description `own`, a position of `size` numbers, and a kernel with
+// `memory_size` bytes of memory.
+void read_version_1(arena *owner, cursor file, record own, int64_t size, int64_t memory_size,
+                    stored_run *stored);
 
 #endif

@@ -2,12 +2,9 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
-#include "base/integers.h"
 #include "base/release.h"
 #include "formats/values/convert.h"
-#include "ir/tensor.h"
 
 enum { MOST_CHAINS_CHECKED = 32 };
 
@@ -43,17 +40,15 @@ void require_same_settings(const sampler_run *r, const run_identity *own,
 }
 
 // Whether two programs whose text differs come from the same kernel.
-static bool is_same_kernel(const run_description *x, const run_description *y) {
-  if (strcmp(x->kernel.name, y->kernel.name) != 0 || x->needs_gradient != y->needs_gradient) {
-    return false;
-  }
-  return *x->kernel.name || (x->kernel.library != y->kernel.library && has_same_statistics(x, y));
+static bool is_same_kernel(record x, record y) {
+  if (!have_same_field(x, y, "kernel") || !have_same_field(x, y, "needs gradient")) return false;
+  bool has_name = record_find(x, "kernel").size > 0;
+  return has_name || (!have_same_field(x, y, "library") && have_same_field(x, y, "statistics"));
 }
 
 void require_same_kind(const sampler_run *r, const stored_run *own, const stored_run *stored) {
-  const run_description *x = &own->description, *y = &stored->description;
-  bool fits = x->value_count == y->value_count &&
-              !memcmp(x->value_sizes, y->value_sizes, (size_t)x->value_count * sizeof(int64_t));
+  record x = own->description, y = stored->description;
+  bool fits = have_same_field(x, y, "value sizes");
   for (int i = 0; i < r->options.chains; i++) {
     record state = stored->chains[i].state;
     fits &= !state.count || record_numbers(state, "position", r->sampler->model.size);
@@ -61,13 +56,12 @@ void require_same_kind(const sampler_run *r, const stored_run *own, const stored
   const uint64_t *marks = own->identity.marks, *others = stored->identity.marks;
   // If the same build saved the file, another text means that the user has changed the model. Its
   // density may then still agree at the chains' positions, so comparing those would prove nothing.
-  bool is_same_build = x->build.size && x->build.size == y->build.size &&
-                       !memcmp(x->build.data, y->build.data, x->build.size);
+  bool is_same_build = record_find(x, "build").size > 0 && have_same_field(x, y, "build");
   require(r, fits && (marks[MARK_MODEL] == others[MARK_MODEL] || !is_same_build), "another model");
   require(r, marks[MARK_PROGRAM] == others[MARK_PROGRAM] || is_same_kernel(x, y), "another kernel");
-  require(r,
-          marks[MARK_ACCEPTANCE] == others[MARK_ACCEPTANCE] ||
-              (x->kernel.has_default_acceptance && y->kernel.has_default_acceptance),
+  bool are_default =
+      record_number(x, "default acceptance") && record_number(y, "default acceptance");
+  require(r, marks[MARK_ACCEPTANCE] == others[MARK_ACCEPTANCE] || are_default,
           "another target acceptance");
 }
 
@@ -77,14 +71,15 @@ typedef struct model_check {
   arena *scratch;
   const sampler_run *run;
   hilo_executable *model;
-  double epsilon;    // of the coarser of the position and the log density
-  double tolerance;  // relative, for what another order of operations does to a result
+  const chain *chain;  // that is being checked
+  double epsilon;      // of the coarser of the position and the log density
+  double tolerance;    // relative, for what another order of operations does to a result
 } model_check;
 
 static model_check model_check_new(arena *scratch, const chain *c) {
   const sampler_run *r = c->run;
   const model *m = &r->sampler->model;
-  model_check e = {scratch, r, NULL, m->has_f32 ? FLT_EPSILON : DBL_EPSILON,
+  model_check e = {arena_child(scratch),    r, NULL, c, m->has_f32 ? FLT_EPSILON : DBL_EPSILON,
                    m->has_f32 ? 3e-5 : 1e-9};
   fail_if(hilo_executable_compile(c->probed_on->device, m->module, NULL, &e.model));
   arena_defer(scratch, release_executable, e.model);
@@ -103,11 +98,10 @@ static hilo_tensor *tensor_of(const model_check *e, hilo_shape shape, const void
 
 // The position was stored with more digits than the model saw. So the tolerance grows with the
 // gradient, which says how much that rounding can change the log density.
-static bool has_log_density(const model_check *e, const chain *c, const double *position,
-                            double expected) {
+static bool has_log_density(const model_check *e, const double *position, double expected) {
   int64_t size = e->run->sampler->model.size;
   double *gradient = NEW_ARRAY(e->scratch, double, size);
-  double log_density = chain_probe(e->scratch, c, NULL, position, gradient);
+  double log_density = chain_probe(e->scratch, e->chain, NULL, position, gradient);
   double slack = e->tolerance * (1 + fabs(expected));
   for (int64_t i = 0; i < size; i++) {
     if (isfinite(gradient[i])) slack += 4 * e->epsilon * fabs(gradient[i] * position[i]);
@@ -118,7 +112,7 @@ static bool has_log_density(const model_check *e, const chain *c, const double *
 // The rounding of a large log density can hide a change to a prior, which the gradient still shows.
 // Gradients are compared after standardizing by the stored metric, so that a difference of d moves
 // the posterior by about d standard deviations.
-static bool has_gradient(const model_check *e, const chain *c, record state) {
+static bool has_gradient(const model_check *e, record state) {
   int64_t size = e->run->sampler->model.size, rank = record_find(state, "stretches").size / 8;
   metric m = {size, (int)rank, .scales = record_numbers(state, "scales", size),
               .directions = record_numbers(state, "directions", rank * size),
@@ -127,7 +121,7 @@ static bool has_gradient(const model_check *e, const chain *c, record state) {
   const double *expected = record_numbers(state, "standardized gradient", size);
   if (!expected || !m.scales || (rank && !m.directions)) return true;  // a metric of another kind
   double *gradient = NEW_ARRAY(e->scratch, double, size);
-  chain_probe(e->scratch, c, NULL, position, gradient);
+  chain_probe(e->scratch, e->chain, NULL, position, gradient);
   metric_multiply_transposed(&m, gradient);
   double largest = 1, farthest = 0, narrowest = 1;
   for (int64_t i = 0; i < size; i++) {
@@ -142,16 +136,14 @@ static bool has_gradient(const model_check *e, const chain *c, record state) {
   return true;
 }
 
-static hilo_tensor *stored_value(const model_check *e, size_t index, int64_t row) {
-  const sampler_run *r = e->run;
-  size_t size = hilo_tensor_size(r->values[index]) / (size_t)(r->options.chains * r->options.draws);
-  return tensor_of(e, recorded_value(&r->sampler->model, index)->shape,
-                   (char *)hilo_tensor_data(r->values[index]) + (size_t)row * size);
+static hilo_tensor *stored_value(const model_check *e, size_t index, int64_t draw) {
+  return tensor_of(e, recorded_value(&e->run->sampler->model, index)->shape,
+                   chain_draw(e->chain, e->run->draws->arrays.at[index], draw));
 }
 
 // Errors are measured against the largest element, and in the value's own precision if it is less.
 static bool is_close(const model_check *e, hilo_tensor *value, hilo_tensor *expected) {
-  hilo_dtype dtype = value->shape.dtype;
+  hilo_dtype dtype = expected->shape.dtype;
   bool is_complex = dtype == HILO_C64 || dtype == HILO_C128;
   size_t width = hilo_dtype_size(dtype) >> is_complex;
   double tolerance = fmax(100 * e->tolerance, width == 8 ? 0 : width == 4 ? 1e-4 : 0.02);
@@ -167,31 +159,27 @@ static bool is_close(const model_check *e, hilo_tensor *value, hilo_tensor *expe
   return true;
 }
 
-static bool has_values(const model_check *e, const double *position, int64_t row) {
+static bool has_values(const model_check *e, const double *position, int64_t draw) {
   const model *m = &e->run->sampler->model;
-  hilo_tensor **arguments = NEW_ARRAY(e->scratch, hilo_tensor *, 1 + m->data_count);
-  hilo_tensor **results = NEW_ARRAY(e->scratch, hilo_tensor *, 1 + m->value_count);
-  arguments[0] = convert(e, tensor_of(e, (hilo_shape){HILO_F64, 1, &m->size}, position), m->dtype);
-  for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = e->run->data[i];
-  fail_if(hilo_executable_run(e->model, arguments, 1 + m->data_count, results, 1 + m->value_count));
-  for (size_t i = 0; i <= m->value_count; i++) arena_adopt_tensor(e->scratch, results[i]);
-  hilo_tensor **values = m->value_count ? results + 1 : arguments;
+  hilo_tensor *own = tensor_of(e, (hilo_shape){HILO_F64, 1, &m->size}, position);
+  hilo_tensor **values =
+      m->value_count ? run_at_position(e->scratch, e->run, e->model, position) + 1 : &own;
   for (size_t i = 0; i < recorded_count(m); i++) {
-    if (!is_close(e, values[i], stored_value(e, i, row))) return false;
+    if (!is_close(e, values[i], stored_value(e, i, draw))) return false;
   }
   return true;
 }
 
 // Version 1 kept no position for a thinned draw. But many models record theirs, and a value at
 // which the model has the draw's log density is taken for it. NULL if there is none.
-static const double *find_recorded_position(const model_check *e, const chain *c, int64_t row) {
+static const double *find_recorded_position(const model_check *e, int64_t draw) {
   const model *m = &e->run->sampler->model;
-  const double *log_densities = hilo_tensor_data(e->run->statistics[STATISTIC_LOG_DENSITY]);
+  const double *log_density = chain_draw(e->chain, e->run->statistics[STATISTIC_LOG_DENSITY], draw);
   for (size_t i = 0; i < recorded_count(m); i++) {
-    hilo_tensor *value = stored_value(e, i, row);
+    hilo_tensor *value = stored_value(e, i, draw);
     if (value->count != m->size || value->shape.dtype != m->dtype) continue;
     const double *position = convert(e, value, HILO_F64)->data;
-    if (has_log_density(e, c, position, log_densities[row])) return position;
+    if (has_log_density(e, position, *log_density)) return position;
   }
   return NULL;
 }
@@ -199,7 +187,6 @@ static const double *find_recorded_position(const model_check *e, const chain *c
 bool require_same_model(arena *scratch, const chain *chains, const stored_run *stored) {
   const sampler_run *r = chains->run;
   model_check e = model_check_new(scratch, chains);
-  e.scratch = arena_child(scratch);
   int64_t size = r->sampler->model.size;
   bool has_draws = false, has_checked_values = false;
   for (int i = 0, checked = 0; i < r->options.chains && checked < MOST_CHAINS_CHECKED; i++) {
@@ -207,21 +194,21 @@ bool require_same_model(arena *scratch, const chain *chains, const stored_run *s
     if (!c->state.count) continue;
     checked++;
     arena_clear(e.scratch);
+    e.chain = &chains[i];
     const double *position = record_numbers(c->state, "position", size);
     const double *log_density = record_numbers(c->state, "log density", 1);
-    require(r, log_density && has_log_density(&e, &chains[i], position, *log_density),
-            "another model");
-    if (stored->description.needs_gradient) {
-      require(r, has_gradient(&e, &chains[i], c->state), "another model");
+    require(r, log_density && has_log_density(&e, position, *log_density), "another model");
+    if (record_number(stored->description, "needs gradient")) {
+      require(r, has_gradient(&e, c->state), "another model");
     } else {
       require(r, e.tolerance * fabs(*log_density) < 0.1,
               "a model of another text, whose density is too coarse to compare");
     }
     if (!c->draw_count) continue;
-    int64_t row = i * r->options.draws + c->draw_count - 1;
+    int64_t last = c->draw_count - 1;
     const double *drawn = record_numbers(c->state, "drawn position", size);
-    if (!drawn) drawn = find_recorded_position(&e, &chains[i], row);
-    require(r, !drawn || has_values(&e, drawn, row), "another model, which records other values");
+    if (!drawn) drawn = find_recorded_position(&e, last);
+    require(r, !drawn || has_values(&e, drawn, last), "another model, which records other values");
     has_draws = true;
     has_checked_values |= drawn != NULL;
   }

@@ -1,10 +1,6 @@
 #include "bayes/checkpoint/state.h"
 
-#include <string.h>
-
 #include "base/integers.h"
-
-enum { NEXT_UPDATE, UPDATED_AT, STORED, DIVERGENCES, LOG_STEP_COUNT, WARMUP_COUNTS };
 
 // Each group of fields is listed once, with the places in a chain that it is saved from and
 // restored to.
@@ -28,48 +24,37 @@ static void add_tuning(arena *a, record *r, chain *c) {
 }
 
 // The fields that only the program that saved them can use.
-static void add_point(arena *a, record *r, chain *c, int64_t *is_fresh) {
+static void add_point(arena *a, record *r, chain *c) {
   int64_t size = c->metric.size;
   PUSH(a, *r, numbers("log density", &c->state[STATE_LOG_DENSITY], 1));
-  PUSH(a, *r, numbers("standardized position", c->state + STATE_POSITION, size));
-  PUSH(a, *r, numbers("standardized gradient", c->state + STATE_POSITION + size, size));
-  PUSH(a, *r, numbers("is fresh", is_fresh, 1));
+  PUSH(a, *r, numbers("standardized position", c->position, size));
+  PUSH(a, *r, numbers("standardized gradient", c->gradient, size));
+  PUSH(a, *r, number(a, "is fresh", c->is_fresh));  // a copy, since it is stored as 8 bytes
   PUSH(a, *r, (field){"memory", c->memory, (int64_t)c->run->sampler->memory_bytes});
 }
 
 static void add_warmup(arena *a, record *r, adaptation *w) {
   int64_t held = min_i64(w->stored, w->capacity);
+  PUSH(a, *r, numbers("warm-up counts", w->counts, COUNT_OF(w->counts)));
   PUSH(a, *r, numbers("warm-up log step sum", &w->log_step_sum, 1));
   PUSH(a, *r, numbers("warm-up steps", w->steps, held));
   PUSH(a, *r, numbers("warm-up draws", w->draws, held * 2 * w->size));
 }
 
-static int64_t *warmup_count(adaptation *w, int index) {
-  return (int64_t *[WARMUP_COUNTS]){&w->next_update, &w->updated_at, &w->stored, &w->divergences,
-                                    &w->log_step_count}[index];
-}
-
 static bool is_warming(const chain *c) { return c->progress.steps < c->progress.warmup_steps; }
 
 record state_record(arena *owner, chain *c) {
-  int64_t size = c->metric.size, *is_fresh = NEW(owner, int64_t);
-  *is_fresh = c->is_fresh;
-  double *position = COPY_ARRAY(owner, double, c->state + STATE_POSITION, 2 * size);
-  metric_to_model(&c->metric, position, position + size);
   record r = {0};
-  PUSH(owner, r, numbers("position", position, size));
+  PUSH(owner, r, numbers("position", chain_position(owner, c), c->metric.size));
   add_history(owner, &r, c);
   add_tuning(owner, &r, c);
-  add_point(owner, &r, c, is_fresh);
-  if (!is_warming(c)) return r;
-  int64_t *counts = NEW_ARRAY(owner, int64_t, WARMUP_COUNTS);
-  for (int i = 0; i < WARMUP_COUNTS; i++) counts[i] = *warmup_count(&c->adaptation, i);
-  PUSH(owner, r, numbers("warm-up counts", counts, WARMUP_COUNTS));
-  add_warmup(owner, &r, &c->adaptation);
+  add_point(owner, &r, c);
+  if (is_warming(c)) add_warmup(owner, &r, &c->adaptation);
   return r;
 }
 
-int64_t largest_state(arena *scratch, const sampler_run *r) {
+int64_t largest_state(arena *parent, const sampler_run *r) {
+  arena *scratch = arena_child(parent);
   chain *full = NEW(scratch, chain);
   *full = chain_new(r, 0);
   arena_defer(scratch, chain_free, full);
@@ -77,7 +62,9 @@ int64_t largest_state(arena *scratch, const sampler_run *r) {
   full->drawn = full->start;
   full->metric.rank = metric_most_rank(full->metric.size);
   full->adaptation.stored = full->adaptation.warmup;
-  return record_size(state_record(scratch, full));
+  int64_t size = record_size(state_record(scratch, full));
+  arena_clear(scratch);
+  return size;
 }
 
 static void allocate(chain *c, const stored_chain *stored) {
@@ -105,12 +92,12 @@ static bool restore_tuning(arena *scratch, chain *c, record state) {
 
 static bool restore_warmup(arena *scratch, chain *c, record state) {
   adaptation *w = &c->adaptation;
-  const int64_t *counts = record_numbers(state, "warm-up counts", WARMUP_COUNTS);
-  if (!counts || counts[NEXT_UPDATE] <= c->progress.steps) return false;
-  for (int i = 0; i < WARMUP_COUNTS; i++) {
-    if (counts[i] < 0 || counts[i] > w->warmup) return false;
-    *warmup_count(w, i) = counts[i];
+  const int64_t *counts = record_numbers(state, "warm-up counts", COUNT_OF(w->counts));
+  for (int i = 0; i < COUNT_OF(w->counts); i++) {
+    if (!counts || counts[i] < 0 || counts[i] > w->warmup) return false;
+    w->counts[i] = counts[i];
   }
+  if (w->next_update <= c->progress.steps) return false;
   record wanted = {0};
   add_warmup(scratch, &wanted, w);
   return record_copy(state, wanted);
@@ -118,15 +105,14 @@ static bool restore_warmup(arena *scratch, chain *c, record state) {
 
 bool restore_state(arena *scratch, chain *c, const stored_chain *stored) {
   allocate(c, stored);
-  int64_t is_fresh = 0;
   record point = {0};
-  add_point(scratch, &point, c, &is_fresh);
+  add_point(scratch, &point, c);
   if (!restore_history(scratch, c, stored->state) || !restore_tuning(scratch, c, stored->state) ||
       !record_copy(stored->state, point) ||
       (is_warming(c) && !restore_warmup(scratch, c, stored->state))) {
     return false;
   }
-  c->is_fresh = is_fresh != 0;
+  c->is_fresh = record_number(point, "is fresh") != 0;
   return true;
 }
 

@@ -9,7 +9,7 @@
 record state_record(arena *owner, chain *c);
 
 // Of the record that any chain of the run may have, in bytes.
-int64_t largest_state(arena *scratch, const sampler_run *r);
+int64_t largest_state(arena *parent, const sampler_run *r);
 
 // Each brings a chain that has not begun to where it was stored, all but its draws.
 

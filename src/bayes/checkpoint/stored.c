@@ -1,7 +1,6 @@
 #include "bayes/checkpoint/stored.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -58,6 +57,16 @@ void *record_numbers(record r, const char *name, int64_t count) {
   return found.size == 8 * count ? found.data : NULL;
 }
 
+int64_t record_number(record r, const char *name) {
+  const int64_t *found = record_numbers(r, name, 1);
+  return found ? *found : 0;
+}
+
+bool have_same_field(record x, record y, const char *name) {
+  field u = record_find(x, name), v = record_find(y, name);
+  return u.data && v.data && u.size == v.size && !memcmp(u.data, v.data, (size_t)u.size);
+}
+
 bool record_copy(record from, record to) {
   for (int i = 0; i < to.count; i++) {
     field found = record_find(from, to.at[i].name);
@@ -104,15 +113,11 @@ record record_read(arena *owner, cursor *c) {
   return r;
 }
 
-int64_t draw_size(const run_description *d) {
-  int64_t size = d->statistic_count * (int64_t)sizeof(double);
-  for (int i = 0; i < d->value_count; i++) size += d->value_sizes[i];
+int64_t stored_draw_size(record description) {
+  field sizes = record_find(description, "value sizes"),
+        names = record_find(description, "statistics");
+  int64_t size = 0;
+  for (int64_t i = 0; i < sizes.size / 8; i++) size += ((const int64_t *)sizes.data)[i];
+  for (int64_t i = 0; i < names.size; i++) size += ((const char *)names.data)[i] == ' ' ? 8 : 0;
   return size;
-}
-
-bool has_same_statistics(const run_description *x, const run_description *y) {
-  for (int i = 0; i < x->statistic_count && i < y->statistic_count; i++) {
-    if (strcmp(x->statistics[i], y->statistics[i]) != 0) return false;
-  }
-  return x->statistic_count == y->statistic_count;
 }

@@ -3,8 +3,9 @@
 #ifndef HILO_BAYES_CHECKPOINT_STORED_H
 #define HILO_BAYES_CHECKPOINT_STORED_H
 
+#include <string.h>
+
 #include "base/attempt.h"
-#include "base/build_id.h"
 #include "bayes/sampler/identity.h"
 
 // A place in a file, with the CRC-32 of what has been read or written through it.
@@ -46,11 +47,26 @@ static inline field numbers(const char *name, void *data, int64_t count) {
   return (field){name, data, 8 * count};
 }
 
+// A field of one number, which `owner` holds.
+static inline field number(arena *owner, const char *name, int64_t value) {
+  return numbers(name, COPY_ARRAY(owner, int64_t, &value, 1), 1);
+}
+
+static inline field words(const char *name, const char *string) {
+  return (field){name, (void *)string, (int64_t)strlen(string)};
+}
+
 // One that is absent has no data, and a size of -1.
 field record_find(record r, const char *name);
 
 // NULL unless the field has that many numbers.
 void *record_numbers(record r, const char *name, int64_t count);
+
+// 0 unless the field is one number.
+int64_t record_number(record r, const char *name);
+
+// Whether both have the field, with the same contents.
+bool have_same_field(record x, record y, const char *name);
 
 // Copies to each of the fields from the one of its name, up to the first that is absent or of
 // another size. Returns whether there is no such field.
@@ -60,18 +76,8 @@ int64_t record_size(record r);
 void record_write(arena *scratch, cursor *c, record r);
 record record_read(arena *owner, cursor *c);
 
-// What the draws are made of, and by what. A draw is a row of the values and then the statistics.
-typedef struct run_description {
-  kernel_identity kernel;
-  bool needs_gradient;
-  int value_count, statistic_count;
-  const int64_t *value_sizes;  // in bytes
-  const char **statistics;     // names
-  build_id build;              // of the Hilo that saved the file; empty in version 1
-} run_description;
-
-int64_t draw_size(const run_description *d);
-bool has_same_statistics(const run_description *x, const run_description *y);
+// In bytes. A draw is stored as a row of the values and then the statistics.
+int64_t stored_draw_size(record description);
 
 typedef struct stored_chain {
   int64_t steps, draw_count;
@@ -82,7 +88,7 @@ typedef struct stored_chain {
 
 typedef struct stored_run {
   run_identity identity;
-  run_description description;
+  record description;  // what the draws are made of, and by what: see describe() in checkpoint.c
   stored_chain *chains;
 } stored_run;
 

@@ -3,12 +3,10 @@
 //
 // After the header come an entry for each chain, at 128, and then for each chain two slots with
 // room for its largest state, and room for its draws. read_state() gives the order within a slot.
-#include "bayes/checkpoint/version1.h"
-
-#include <string.h>
 #include <zlib.h>
 
 #include "base/integers.h"
+#include "bayes/checkpoint/layout.h"
 
 enum { ENTRIES_AT = 128, WARMUP_COUNTS = 5, STORED_COUNT = 2 };
 
@@ -22,18 +20,13 @@ typedef struct v1_entry {
 static const struct {
   const char *name;
   double target_acceptance;
-  const char *statistics[8];
+  const char *statistics;
 } kOldKernels[] = {
-    {"nuts",
-     0.85,
-     {"lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__",
-      "energy__"}},
-    {"hmc",
-     0.8,
-     {"lp__", "accept_stat__", "stepsize__", "n_leapfrog__", "divergent__", "energy__"}},
-    {"mala", 0.6, {"lp__", "accept_stat__", "stepsize__"}},
-    {"slice", 0, {"lp__", "n_leapfrog__"}},
-    {"walk", 0.25, {"lp__", "accept_stat__", "stepsize__"}}};
+    {"nuts", 0.85, "lp__ accept_stat__ stepsize__ treedepth__ n_leapfrog__ divergent__ energy__ "},
+    {"hmc", 0.8, "lp__ accept_stat__ stepsize__ n_leapfrog__ divergent__ energy__ "},
+    {"mala", 0.6, "lp__ accept_stat__ stepsize__ "},
+    {"slice", 0, "lp__ n_leapfrog__ "},
+    {"walk", 0.25, "lp__ accept_stat__ stepsize__ "}};
 
 typedef struct v1_layout {
   int64_t size, memory_size, warmup, thin;
@@ -122,31 +115,37 @@ static bool has_gradient(const stored_chain *c, int64_t size) {
   return false;
 }
 
-// What one of Hilo's kernels recorded then. A user's own is taken to record what it does now.
-static void describe_old_kernel(stored_run *stored, v1_layout *l) {
-  run_description *d = &stored->description;
-  double target_acceptance = 0;
-  memcpy(&target_acceptance, &stored->identity.marks[MARK_ACCEPTANCE], sizeof(double));
-  d->kernel.library = 0;
-  d->build = (build_id){0};
-  for (int i = 0; i < COUNT_OF(kOldKernels); i++) {
-    if (strcmp(d->kernel.name, kOldKernels[i].name) != 0) continue;
-    d->kernel.has_default_acceptance = target_acceptance == kOldKernels[i].target_acceptance;
-    d->statistics = (const char **)kOldKernels[i].statistics;
-    for (d->statistic_count = 0; d->statistics[d->statistic_count];) d->statistic_count++;
-    l->memory_size = sizeof(double);
+static void replace_field(record r, field new) {
+  for (int i = 0; i < r.count; i++) {
+    if (!strcmp(r.at[i].name, new.name)) r.at[i] = new;
   }
 }
 
-void read_version_1(arena *owner, cursor file, const run_description *own, int64_t size,
-                    int64_t memory_size, stored_run *stored) {
+// What one of Hilo's kernels recorded then. A user's own is taken to record what it does now.
+static record describe_old_run(arena *owner, record own, const uint64_t *marks, v1_layout *l) {
+  record d = {COPY_ARRAY(owner, field, own.at, own.count), own.count, own.count};
+  double target_acceptance = 0;
+  memcpy(&target_acceptance, &marks[MARK_ACCEPTANCE], sizeof(double));
+  replace_field(d, number(owner, "library", 0));
+  replace_field(d, words("build", ""));
+  for (int i = 0; i < COUNT_OF(kOldKernels); i++) {
+    if (strcmp(record_find(d, "kernel").data, kOldKernels[i].name) != 0) continue;
+    bool is_default = target_acceptance == kOldKernels[i].target_acceptance;
+    replace_field(d, number(owner, "default acceptance", is_default));
+    replace_field(d, words("statistics", kOldKernels[i].statistics));
+    l->memory_size = sizeof(double);
+  }
+  return d;
+}
+
+void read_version_1(arena *owner, cursor file, record own, int64_t size, int64_t memory_size,
+                    stored_run *stored) {
   const uint64_t *marks = stored->identity.marks;
   int64_t chains = (int64_t)marks[MARK_CHAINS], draws = (int64_t)marks[MARK_DRAWS];
   v1_layout l = {size, memory_size, (int64_t)marks[MARK_WARMUP], (int64_t)marks[MARK_THIN],
                  .most_rank = clamp_i64(1, (1 << 20) / size, min_i64(size, 64))};
   l.ring_capacity = ring_capacity(size, l.warmup);
-  stored->description = *own;
-  describe_old_kernel(stored, &l);
+  stored->description = describe_old_run(owner, own, marks, &l);
   int64_t entries_size = chains * (int64_t)sizeof(v1_entry), place = ENTRIES_AT + entries_size;
   file.at = ENTRIES_AT;
   const v1_entry *entries = cursor_take(owner, &file, entries_size);
@@ -154,7 +153,7 @@ void read_version_1(arena *owner, cursor file, const run_description *own, int64
   for (int64_t i = 0; i < chains; i++) {
     const v1_entry *e = &entries[i];
     int64_t slots_at = place, draws_at = place + 2 * slot_size(&l);
-    place = draws_at + draws * draw_size(&stored->description);
+    place = draws_at + draws * stored_draw_size(stored->description);
     if (!memcmp(e, &(v1_entry){0}, sizeof *e)) continue;
     require_sound(&file, e->check == crc32_z(0, (const Bytef *)e, offsetof(v1_entry, check)) &&
                              e->slot <= 1 && e->steps > 0);
@@ -166,5 +165,6 @@ void read_version_1(arena *owner, cursor file, const run_description *own, int64
     has_state = true;
     needs_gradient |= has_gradient(&stored->chains[i], size);
   }
-  if (has_state) stored->description.needs_gradient = needs_gradient;
+  if (has_state)
+    replace_field(stored->description, number(owner, "needs gradient", needs_gradient));
 }

@@ -84,79 +84,68 @@ enum { POSITION, LOG_DENSITY, GRADIENT, MEMORY, MOST_STATE };
 static const char *const kStateNames[MOST_STATE] = {"position", "log_density", "gradient",
                                                     "memory"};
 
-typedef struct by_hand {
-  const hilo_kernel *given;
-  const hilo_module *module;
-  hilo_module **out_init, **out_step;
-
-  hilo_kernel kernel;
-  model model;
-  int state_count;
-  hilo_dtype dtypes[MOST_STATE];
-  hilo_dims shapes[MOST_STATE];
-} by_hand;
-
-static hilo_module *build_init(arena *a, by_hand *h) {
-  hilo_target target = target_new(a, &h->model, h->kernel.needs_gradient);
-  hilo_builder *b = hilo_builder_create();
-  hilo_value position = hilo_argument(b, "position", h->model.dtype, HILO_DIMS(h->model.size));
-  target_declare_data(b, &target);
-  hilo_point point = hilo_target_evaluate(b, &target, position);
-  hilo_value state[MOST_STATE] = {point.position, point.log_density, point.gradient};
-  h->state_count = h->kernel.init ? MOST_STATE : MEMORY;
-  if (h->kernel.init) state[MEMORY] = h->kernel.init(b, &h->kernel, point);
-  for (int i = 0; i < h->state_count; i++) {
-    h->dtypes[i] = hilo_value_dtype(b, state[i]);
-    h->shapes[i] = hilo_value_dims(b, state[i]);
-    state[i] = hilo_named(b, kStateNames[i], state[i]);
-  }
-  return finish_module(a, b, state, (size_t)h->state_count);
+// Puts a chain's state in `out_results`, by name, and returns the number of its parts.
+static size_t name_state(hilo_builder *b, const hilo_kernel *kernel, hilo_point point,
+                         hilo_value memory, hilo_value *out_results) {
+  const hilo_value state[MOST_STATE] = {point.position, point.log_density, point.gradient, memory};
+  size_t count = kernel->init ? MOST_STATE : MEMORY;
+  for (size_t i = 0; i < count; i++) out_results[i] = hilo_named(b, kStateNames[i], state[i]);
+  return count;
 }
 
-static hilo_module *build_step(arena *a, const by_hand *h) {
-  hilo_target target = target_new(a, &h->model, h->kernel.needs_gradient);
+static hilo_module *build_init(arena *a, const model *m, const hilo_kernel *kernel) {
+  hilo_target target = target_new(a, m, kernel->needs_gradient);
   hilo_builder *b = hilo_builder_create();
-  hilo_value results[1 + MOST_STATE + STATISTIC_COUNT] = {0}, *state = results + 1;
-  hilo_value keys = hilo_random_split(b, hilo_argument(b, "key", HILO_U32, HILO_DIMS(2)), 2);
-  hilo_transition transition = {&target, .key = hilo_take(b, keys, hilo_integer(b, 1), 0)};
-  transition.step_size = hilo_argument(b, "step_size", h->model.dtype, HILO_NO_DIMS);
-  for (int i = 0; i < h->state_count; i++) {
-    state[i] = hilo_argument(b, kStateNames[i], h->dtypes[i], h->shapes[i]);
-  }
+  hilo_value position = hilo_argument(b, "position", m->dtype, HILO_DIMS(m->size));
   target_declare_data(b, &target);
-  transition.point = (hilo_point){state[POSITION], state[LOG_DENSITY], state[GRADIENT]};
-  transition.memory = state[MEMORY];
+  hilo_point point = hilo_target_evaluate(b, &target, position);
+  hilo_value memory = kernel->init ? kernel->init(b, kernel, point) : (hilo_value){0};
+  hilo_value state[MOST_STATE];
+  return finish_module(a, b, state, name_state(b, kernel, point, memory, state));
+}
 
-  hilo_value statistics[STATISTIC_COUNT];
-  unsigned present = kernel_step(b, &h->kernel, &transition, statistics);
-  state[POSITION] = transition.point.position;
-  state[LOG_DENSITY] = transition.point.log_density;
-  state[GRADIENT] = transition.point.gradient;
-  state[MEMORY] = transition.memory;
+// Its state is what `init` returns.
+static hilo_module *build_step(arena *a, const model *m, const hilo_kernel *kernel,
+                               const hilo_signature *init) {
+  hilo_target target = target_new(a, m, kernel->needs_gradient);
+  hilo_builder *b = hilo_builder_create();
+  hilo_value keys = hilo_random_split(b, hilo_argument(b, "key", HILO_U32, HILO_DIMS(2)), 2);
+  hilo_transition t = {&target, .key = hilo_take(b, keys, hilo_integer(b, 1), 0)};
+  t.step_size = hilo_argument(b, "step_size", m->dtype, HILO_NO_DIMS);
+  t.point.position = declare_like(b, hilo_signature_result(init, POSITION));
+  t.point.log_density = declare_like(b, hilo_signature_result(init, LOG_DENSITY));
+  t.point.gradient = declare_like(b, hilo_signature_result(init, GRADIENT));
+  if (kernel->init) t.memory = declare_like(b, hilo_signature_result(init, MEMORY));
+  target_declare_data(b, &target);
+
+  hilo_value statistics[STATISTIC_COUNT], results[1 + MOST_STATE + STATISTIC_COUNT];
+  unsigned present = kernel_step(b, kernel, &t, statistics);
   results[0] = hilo_named(b, "key", hilo_take(b, keys, hilo_integer(b, 0), 0));
-  size_t count = 1;
-  for (int i = 0; i < h->state_count; i++) {
-    results[count++] = hilo_named(b, kStateNames[i], state[i]);
-  }
+  size_t count = 1 + name_state(b, kernel, t.point, t.memory, results + 1);
   for (int i = 0; i < STATISTIC_COUNT; i++) {
     if (present >> i & 1) results[count++] = hilo_named(b, kStatisticNames[i], statistics[i]);
   }
   return finish_module(a, b, results, count);
 }
 
+typedef struct by_hand {
+  const hilo_kernel *kernel;
+  const hilo_module *module;
+  hilo_module **out_init, **out_step;
+} by_hand;
+
 static void build_both(arena *a, void *state) {
-  by_hand *h = state;
-  h->kernel = kernel_read(h->given);
-  h->model = model_open(a, h->module, h->kernel.needs_gradient, false);
-  hilo_module *init = build_init(a, h), *step = build_step(a, h);
+  const by_hand *h = state;
+  hilo_kernel kernel = kernel_read(h->kernel);
+  model m = model_open(a, h->module, kernel.needs_gradient, false);
+  hilo_module *init = build_init(a, &m, &kernel);
+  *h->out_step = hilo_module_retain(build_step(a, &m, &kernel, open_signature(a, init)));
   *h->out_init = hilo_module_retain(init);
-  *h->out_step = hilo_module_retain(step);
 }
 
 hilo_status *hilo_kernel_modules(const hilo_kernel *kernel, const hilo_module *module,
                                  hilo_module **out_init, hilo_module **out_step) {
   *out_init = *out_step = NULL;
   REQUIRE_ARGUMENT(module);
-  by_hand h = {.given = kernel, .module = module, .out_init = out_init, .out_step = out_step};
-  return attempt(build_both, &h);
+  return attempt(build_both, &(by_hand){kernel, module, out_init, out_step});
 }

@@ -72,13 +72,12 @@ typedef struct chain_task {
   chain *chain;
 } chain_task;
 
-static void run_tasks(void *state, int64_t begin, int64_t end, void *scratch) {
-  (void)scratch;
+static void run_tasks(void *state, int64_t begin, int64_t end,
+                      void *scratch __attribute__((unused))) {
   group_call *call = state;
   for (int64_t i = begin; i < end && !call->failure; i++) {
     hilo_status *status = attempt(call->task, &(chain_task){call, &call->group->chains[i]});
-    hilo_status *none = NULL;
-    if (status && !atomic_compare_exchange_strong(&call->failure, &none, status)) {
+    if (status && !atomic_compare_exchange_strong(&call->failure, &(hilo_status *){NULL}, status)) {
       hilo_status_free(status);
     }
   }

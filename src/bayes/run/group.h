@@ -37,4 +37,9 @@ bool group_is_finished(const chain_group *g);
 // a second, and saves the chains whose checkpoint is due. It may fail().
 void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch);
 
+// Advances all the run's groups on worker threads, until they have ended or the progress callback
+// stops them. Meanwhile the calling thread reports progress. It may fail(), and leaves no thread
+// running.
+void schedule_chains(arena *scratch, chain *chains);
+
 #endif

@@ -5,10 +5,8 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/text.h"
 #include "bayes/matrices.h"
 #include "bayes/splitmix.h"
-#include "ir/tensor.h"
 
 enum { MOST_CHAINS_CHECKED = 8 };
 
@@ -23,11 +21,10 @@ typedef struct chain_end {
 static chain_end ending_of(arena *scratch, const chain *c) {
   int64_t size = c->metric.size;
   chain_end e = {scratch, c, .size = size};
-  e.position = COPY_ARRAY(scratch, double, c->state + STATE_POSITION, size);
+  e.position = chain_position(scratch, c);
   e.gradient = NEW_ARRAY(scratch, double, size);
   e.other = NEW_ARRAY(scratch, double, size);
   e.other_gradient = NEW_ARRAY(scratch, double, size);
-  metric_to_model(&c->metric, e.position, e.gradient);
   e.log_density = chain_probe(scratch, c, NULL, e.position, e.gradient);
   return e;
 }
@@ -111,12 +108,27 @@ static const char *check_ending(arena *scratch, const chain *c) {
                                   "it is not negated.");
 }
 
-const char *find_bad_ending(arena *owner, const chain *chains) {
+static void warn(const sampler_run *r, const char *message) {
+  draws_add_warning(r->draws, "%s", message);
+  if (r->options.warn) r->options.warn(r->options.state, message);
+}
+
+static void check_endings(arena *scratch, void *state) {
+  const chain *chains = state;
   const char *warning = NULL;
   for (int i = 0; !warning && i < min_i64(chains->run->options.chains, MOST_CHAINS_CHECKED); i++) {
-    warning = check_ending(owner, &chains[i]);
+    warning = check_ending(scratch, &chains[i]);
   }
-  return warning;
+  if (warning) warn(chains->run, warning);
+}
+
+// The check evaluates the model far from the draws. If that fails, they are still good.
+void warn_of_bad_ending(const chain *chains) {
+  hilo_status *failure = attempt(check_endings, (void *)chains);
+  if (!failure) return;
+  hilo_status_free(failure);
+  warn(chains->run,
+       "the model failed while Hilo checked that the posterior is proper, so that is unknown.");
 }
 
 void check_ending_indices(arena *scratch, const chain *chains) {
@@ -127,7 +139,7 @@ void check_ending_indices(arena *scratch, const chain *chains) {
   double *row = hilo_tensor_data(positions);
   for (int i = 0; i < shape[0]; i++, row += shape[1]) {
     if (chains[i].progress.steps < r->total_steps) return;
-    memcpy(row, ending_of(scratch, &chains[i]).position, (size_t)shape[1] * sizeof *row);
+    memcpy(row, chain_position(scratch, &chains[i]), (size_t)shape[1] * sizeof *row);
   }
   check_model_indices(scratch, r->sampler->index_check, positions, r->data);
 }

@@ -5,8 +5,8 @@
 #include "bayes/sampler/chain.h"
 
 // Looks for an improper density, or one that rounding makes too coarse, around the chains' last
-// positions. Returns a warning that `owner` holds, or NULL.
-const char *find_bad_ending(arena *owner, const chain *chains);
+// positions. A warning goes to the run's draws and to its `warn`. It may fail().
+void warn_of_bad_ending(const chain *chains);
 
 // Fails if an index that depends on the position is out of range where the chains have ended. It
 // does nothing if they were stopped early.

@@ -7,26 +7,19 @@
 
 #include "base/integers.h"
 #include "base/options.h"
-#include "base/release.h"
 #include "bayes/checkpoint/checkpoint.h"
+#include "bayes/run/group.h"
 #include "bayes/run/model_checks.h"
-#include "bayes/run/scheduler.h"
 #include "bayes/target/preparation.h"
-#include "draws/draws.h"
 #include "formats/values/display.h"
-#include "ir/tensor.h"
 
-enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000, MOST_CHAINS = 1 << 20 };
+enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000 };
 static const int64_t kMostSteps = (int64_t)1 << 48;
 
 typedef struct run_request {
   sampler_run run;
   size_t data_count;
   hilo_draws **out_draws;
-  arena *arena;
-  chain *chains;
-  const char *warnings[2];
-  int warning_count;
 } run_request;
 
 static void check_start(arena *scratch, const sampler_run *r) {
@@ -104,83 +97,53 @@ static void lend_data(arena *a, sampler_run *r, size_t count) {
   if (r->sampler->batch > 1) r->host = place_data(a, r->sampler->host, r->data, count);
 }
 
-static hilo_tensor *new_array(arena *a, const sampler_run *r, hilo_shape each) {
-  int64_t dims[HILO_MAX_RANK] = {r->options.chains, r->options.draws};
-  for (int d = 0; d < each.rank; d++) dims[2 + d] = each.dims[d];
+static hilo_tensor *add_array(arena *a, const sampler_run *r, const char *name, hilo_shape each) {
+  dims shape =
+      dims_join(DIMS(r->options.chains, r->options.draws), dims_from(each.dims, each.rank));
   hilo_tensor *array = NULL;
-  hilo_shape shape = {each.dtype, 2 + each.rank, dims};
-  fail_if(status_prefix(hilo_tensor_create(shape, NULL, &array), "the draws"));
-  arena_defer(a, release_tensor, array);
+  hilo_status *status =
+      hilo_tensor_create((hilo_shape){each.dtype, shape.count, shape.at}, NULL, &array);
+  fail_if(status_prefix(status, "the draws"));
+  draws_add(r->draws, name, arena_adopt_tensor(a, array));
   return array;
 }
 
+// The recorded values get distinct names, none of which passes for a statistic's.
 static void allocate_draws(arena *a, sampler_run *r) {
   const model *m = &r->sampler->model;
-  r->values = NEW_ARRAY(a, hilo_tensor *, recorded_count(m));
+  r->draws = draws_new(a, NULL);
   for (size_t i = 0; i < recorded_count(m); i++) {
-    r->values[i] = new_array(a, r, recorded_value(m, i)->shape);
+    const char *name = m->value_count ? recorded_value(m, i)->name : "position";
+    if (!name || !*name) name = arena_printf(a, "result.%zu", i + 1);
+    while (is_statistic(name) || hilo_draws_find(r->draws, name)) {
+      name = arena_printf(a, "%s.%zu", name, i + 1);
+    }
+    add_array(a, r, name, recorded_value(m, i)->shape);
   }
   for (int i = 0; i < STATISTIC_COUNT; i++) {
     if (!(r->sampler->program.statistics >> i & 1)) continue;
-    r->statistics[i] = new_array(a, r, (hilo_shape){.dtype = HILO_F64});
+    r->statistics[i] = add_array(a, r, kStatisticNames[i], (hilo_shape){.dtype = HILO_F64});
   }
 }
 
 // Cuts each chain to `length` draws. It works in place, since there may be no memory for a copy.
-static hilo_tensor *first_draws(const sampler_run *r, hilo_tensor *all, int64_t length) {
-  if (length == r->options.draws) return all;
-  size_t chains = (size_t)r->options.chains, from = hilo_tensor_size(all) / chains;
-  all->count = all->count / r->options.draws * length;
-  ((int64_t *)all->shape.dims)[1] = length;
-  size_t to = hilo_tensor_size(all) / chains;
-  for (size_t i = 1; i < chains; i++) {
-    memmove((char *)all->data + i * to, (char *)all->data + i * from, to);
+static hilo_draws *cut_draws(const sampler_run *r, int64_t length) {
+  r->draws->partial = length < r->options.draws;
+  for (int i = 0; r->draws->partial && i < r->draws->arrays.count; i++) {
+    hilo_tensor *all = r->draws->arrays.at[i];
+    size_t from = (size_t)r->options.draws * draw_bytes(all), to = (size_t)length * draw_bytes(all);
+    all->count = all->count / r->options.draws * length;
+    ((int64_t *)all->shape.dims)[1] = length;
+    for (size_t k = 1; k < (size_t)r->options.chains; k++) {
+      memmove((char *)all->data + k * to, (char *)all->data + k * from, to);
+    }
   }
-  return all;
+  return r->draws;
 }
 
-static hilo_draws *collect_draws(arena *a, const sampler_run *r, int64_t length) {
-  size_t count = recorded_count(&r->sampler->model);
-  const char **names = NEW_ARRAY(a, const char *, count + STATISTIC_COUNT);
-  hilo_tensor **arrays = NEW_ARRAY(a, hilo_tensor *, count + STATISTIC_COUNT);
-  for (size_t i = 0; i < count; i++) {
-    names[i] = r->sampler->names[i];
-    arrays[i] = first_draws(r, r->values[i], length);
-  }
-  for (int i = 0; i < STATISTIC_COUNT; i++) {
-    if (!r->statistics[i]) continue;
-    names[count] = kStatisticNames[i];
-    arrays[count++] = first_draws(r, r->statistics[i], length);
-  }
-  hilo_draws *draws = NULL;
-  fail_if(hilo_draws_create(names, arrays, count, length < r->options.draws, &draws));
-  return draws;
-}
-
-static void warn(run_request *q, const char *message) {
-  const hilo_sample_options *o = &q->run.options;
-  if (!message) return;
-  q->warnings[q->warning_count++] = message;
-  if (o->warn) o->warn(o->state, message);
-}
-
-static void check_ending(arena *scratch __attribute__((unused)), void *state) {
-  run_request *q = state;
-  warn(q, find_bad_ending(q->arena, q->chains));
-}
-
-// The check evaluates the model far from the draws. If that fails, they are still good.
-static void warn_of_ending(run_request *q) {
-  hilo_status *failure = attempt(check_ending, q);
-  if (!failure) return;
-  hilo_status_free(failure);
-  warn(q, "the model failed while Hilo checked that the posterior is proper, so that is unknown.");
-}
-
-static void advance_chains(arena *scratch, void *state) {
-  run_request *q = state;
-  schedule_chains(scratch, q->chains);
-  check_ending_indices(scratch, q->chains);
+static void advance_chains(arena *scratch, void *chains) {
+  schedule_chains(scratch, chains);
+  check_ending_indices(scratch, chains);
 }
 
 static void free_status(void *status) { hilo_status_free(status); }
@@ -188,7 +151,6 @@ static void free_status(void *status) { hilo_status_free(status); }
 static void sample(arena *a, void *state) {
   run_request *q = state;
   sampler_run *r = &q->run;
-  q->arena = a;
   settle_options(a, r);
   lend_data(a, r, q->data_count);
   allocate_draws(a, r);
@@ -198,8 +160,7 @@ static void sample(arena *a, void *state) {
     arena_defer(a, chain_free, &chains[i]);
   }
   if (r->options.checkpoint) r->checkpoint = checkpoint_open(a, chains);
-  q->chains = chains;
-  hilo_status *failure = attempt(advance_chains, q);
+  hilo_status *failure = attempt(advance_chains, chains);
   arena_defer(a, free_status, failure);
   int64_t length = r->options.draws;
   for (int i = 0; i < r->options.chains; i++) {
@@ -212,18 +173,13 @@ static void sample(arena *a, void *state) {
   checkpoint_report_failure(r->checkpoint);
   if (failure && !(length && r->options.out_rescued)) fail_with(status_copy(failure));
 
-  if (length && !failure) warn_of_ending(q);
-  hilo_draws *draws = collect_draws(a, r, length);
-  arena_defer(a, release_draws, draws);
-  for (int i = 0; i < q->warning_count; i++) draws_add_warning(draws, q->warnings[i]);
-  *(failure ? r->options.out_rescued : q->out_draws) = hilo_draws_retain(draws);
+  if (length && !failure) warn_of_bad_ending(chains);
+  *(failure ? r->options.out_rescued : q->out_draws) = hilo_draws_retain(cut_draws(r, length));
   fail_if(status_copy(failure));
 }
 
-hilo_draws *draws_so_far(arena *a, const sampler_run *r, int64_t steps) {
-  hilo_draws *draws = collect_draws(a, r, max_i64(0, steps - r->options.warmup) / r->options.thin);
-  arena_defer(a, release_draws, draws);
-  return draws;
+const hilo_draws *draws_so_far(const sampler_run *r, int64_t steps) {
+  return cut_draws(r, max_i64(0, steps - r->options.warmup) / r->options.thin);
 }
 
 hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_options *options,

@@ -1,8 +1,6 @@
 // Round-robin scheduling. Groups of chains wait in a queue. A worker takes the first, advances it
 // for a time slice, and puts it at the back. So all chains progress at much the same rate, which
 // leaves an interrupted run the most draws, and the workers stay busy until the end.
-#include "bayes/run/scheduler.h"
-
 #include "base/integers.h"
 #include "base/thread.h"
 #include "bayes/checkpoint/checkpoint.h"

@@ -5,15 +5,10 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/text.h"
-#include "bayes/matrices.h"
 #include "bayes/splitmix.h"
 #include "bayes/target/preparation.h"
 #include "bayes/warmup/fisher.h"
-#include "bayes/warmup/lbfgs.h"
 #include "check/rejection.h"
-#include "ir/dtype.h"
-#include "ir/tensor.h"
 
 enum { MOST_STARTS = 100 };
 enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
@@ -31,6 +26,22 @@ double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *la
   fail_if(hilo_buffer_download_f64(results[1], out_gradient, (size_t)size));
   arena_clear(a);
   return log_density;
+}
+
+hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
+                              const double *position) {
+  const model *m = &r->sampler->model;
+  size_t count = hilo_signature_result_count(hilo_executable_signature(program));
+  hilo_tensor **arguments = NEW_ARRAY(owner, hilo_tensor *, 1 + m->data_count);
+  hilo_tensor **results = NEW_ARRAY(owner, hilo_tensor *, count);
+  arguments[0] = arena_tensor(owner, (hilo_shape){m->dtype, 1, &m->size});
+  for (int64_t i = 0; i < m->size; i++) {
+    scalar_store(m->dtype, arguments[0]->data, i, (scalar){.re = position[i]});
+  }
+  for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = r->data[i];
+  fail_if(hilo_executable_run(program, arguments, 1 + m->data_count, results, count));
+  for (size_t i = 0; i < count; i++) arena_adopt_tensor(owner, results[i]);
+  return results;
 }
 
 chain chain_new(const sampler_run *r, int index) {
@@ -52,10 +63,23 @@ int64_t chain_draw_count(const chain *c) {
   return max_i64(c->earlier_draws, (p->steps - p->warmup_steps) / c->run->options.thin);
 }
 
+void *chain_draw(const chain *c, const hilo_tensor *array, int64_t draw) {
+  int64_t row = c->progress.chain * c->run->options.draws + draw;
+  return (char *)array->data + (size_t)row * draw_bytes(array);
+}
+
+double *chain_position(arena *owner, const chain *c) {
+  double *position = COPY_ARRAY(owner, double, c->position, c->metric.size);
+  metric_to_model(&c->metric, position, NULL);
+  return position;
+}
+
 void chain_allocate(chain *c) {
   int64_t size = c->run->sampler->model.size;
   c->start = NEW_ARRAY(&c->arena, double, size);
   c->state = NEW_ARRAY(&c->arena, double, STATE_POSITION + 2 * size);
+  c->position = c->state + STATE_POSITION;
+  c->gradient = c->position + size;
   c->memory = NEW_ARRAY(&c->arena, char, c->run->sampler->memory_bytes);
   c->metric = metric_new(&c->arena, size);
   if (c->progress.steps < c->progress.warmup_steps) {
@@ -66,17 +90,20 @@ void chain_allocate(chain *c) {
 
 // Starting.
 
-static void propose_start(const chain *c, int attempt_number, double *out_position) {
+static void propose_start(chain *c, int attempt_number) {
   const hilo_tensor *given = c->run->options.start;
-  int64_t size = c->run->sampler->model.size;
-  hilo_shape shape = given ? hilo_tensor_shape(given) : (hilo_shape){0};
-  int64_t first = shape.rank == 2 ? c->progress.chain * size : 0;
+  int64_t size = c->metric.size;
+  int64_t first = given && given->shape.rank == 2 ? c->progress.chain * size : 0;
   uint64_t seed = splitmix(splitmix(c->seed, FOR_STARTS), (uint64_t)attempt_number);
   for (int64_t i = 0; i < size; i++) {
-    out_position[i] = !given                    ? 4 * splitmix_fraction(seed, (uint64_t)i) - 2
-                      : shape.dtype == HILO_F32 ? ((float *)hilo_tensor_data(given))[first + i]
-                                                : ((double *)hilo_tensor_data(given))[first + i];
+    c->position[i] =
+        given ? element_as_f64(given, first + i) : 4 * splitmix_fraction(seed, (uint64_t)i) - 2;
   }
+}
+
+// Sets the log density and the gradient of a chain whose position is not yet standardized.
+static double evaluate(arena *scratch, chain *c, const hilo_launch_options *launch) {
+  return c->state[STATE_LOG_DENSITY] = chain_probe(scratch, c, launch, c->position, c->gradient);
 }
 
 // The index of the first element that is not finite, or -1.
@@ -91,31 +118,32 @@ static const char *name_of_non_number(double x) {
   return isnan(x) ? "NaN" : x > 0 ? "inf" : "-inf";
 }
 
-// The model's own reason for rejecting this position, or NULL.
-static const char *find_rejection(arena *scratch, const chain *c, const double *position) {
-  const model *m = &c->run->sampler->model;
-  const hilo_module *program = build_rejection_program(scratch, m->module);
+// The model's own reason for rejecting the chain's position, or NULL.
+static const char *find_rejection(arena *scratch, const chain *c) {
+  const hilo_module *module = c->run->sampler->model.module;
+  const hilo_module *program = build_rejection_program(scratch, module);
   if (!program) return NULL;
-  hilo_tensor **arguments = NEW_ARRAY(scratch, hilo_tensor *, 1 + m->data_count), *results[2];
-  arguments[0] = arena_tensor(scratch, hilo_signature_argument(m->signature, 0)->shape);
-  for (int64_t i = 0; i < m->size; i++) {
-    scalar_store(m->dtype, arguments[0]->data, i, (scalar){.re = position[i]});
-  }
-  for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = c->run->data[i];
   hilo_executable *executable =
       compile_for_few_runs(scratch, c->probed_on->device, program, INFINITY);
-  fail_if(hilo_executable_run(executable, arguments, 1 + m->data_count, results, 2));
-  for (int i = 0; i < 2; i++) arena_adopt_tensor(scratch, results[i]);
-  return describe_rejection(scratch, m->module, results);
+  return describe_rejection(scratch, module,
+                            run_at_position(scratch, c->run, executable, c->position));
 }
 
-static _Noreturn void fail_to_start(arena *scratch, const chain *c, const double *position,
-                                    double log_density, int64_t bad_element,
-                                    double bad_derivative) {
+static void find_start(arena *scratch, chain *c, const hilo_launch_options *launch) {
+  bool is_given = c->run->options.start;
+  double bad_derivative = 0;
+  int64_t bad_element = -1;
+  for (int i = 0; i < (is_given ? 1 : MOST_STARTS); i++) {
+    propose_start(c, i);
+    if (!isfinite(evaluate(scratch, c, launch))) continue;
+    if (!c->run->sampler->needs_gradient) return;
+    bad_element = first_not_finite(c->gradient, c->metric.size);
+    if (bad_element < 0) return;
+    bad_derivative = c->gradient[bad_element];
+  }
   const char *where =
-      c->run->options.start
-          ? arena_printf(scratch, "at the start given for chain %d", chain_number(c))
-          : arena_printf(scratch, "at any of %d starts in (-2, 2)", MOST_STARTS);
+      is_given ? arena_printf(scratch, "at the start given for chain %d", chain_number(c))
+               : arena_printf(scratch, "at any of %d starts in (-2, 2)", MOST_STARTS);
   if (bad_element >= 0) {
     fail(HILO_INVALID,
          "the gradient is not finite %s, though the density is: element %" PRId64
@@ -123,70 +151,31 @@ static _Noreturn void fail_to_start(arena *scratch, const chain *c, const double
          "taken",
          where, bad_element, name_of_non_number(bad_derivative));
   }
-  const char *rejection = find_rejection(scratch, c, position);
+  const char *rejection = find_rejection(scratch, c);
   if (rejection) {
     fail(HILO_INVALID, "the log density is not finite %s. The model rejected %s: %s", where,
-         c->run->options.start ? "it" : "the last", rejection);
+         is_given ? "it" : "the last", rejection);
   }
   fail(HILO_INVALID,
        "the log density is not finite %s: its value is %s. Check the data, and that every real "
        "vector is a valid position; or give a start where it is finite",
-       where, name_of_non_number(log_density));
-}
-
-static double find_start(arena *scratch, const chain *c, const hilo_launch_options *launch,
-                         double *out_position, double *out_gradient) {
-  const hilo_sampler *s = c->run->sampler;
-  double log_density = 0, bad_derivative = 0;
-  int64_t bad_element = -1;
-  for (int i = 0; i < (c->run->options.start ? 1 : MOST_STARTS); i++) {
-    propose_start(c, i, out_position);
-    log_density = chain_probe(scratch, c, launch, out_position, out_gradient);
-    if (!isfinite(log_density)) continue;
-    bad_element = s->needs_gradient ? first_not_finite(out_gradient, s->model.size) : -1;
-    if (bad_element < 0) return log_density;
-    bad_derivative = out_gradient[bad_element];
-  }
-  fail_to_start(scratch, c, out_position, log_density, bad_element, bad_derivative);
-}
-
-typedef struct objective_state {
-  arena *scratch;
-  const chain *chain;
-  const hilo_launch_options *launch;
-} objective_state;
-
-static void evaluate_objective(void *state, lbfgs_point *at) {
-  const objective_state *p = state;
-  at->log_density = chain_probe(p->scratch, p->chain, p->launch, at->position, at->gradient);
-}
-
-static void leave_the_tails(arena *scratch, chain *c, const hilo_launch_options *launch) {
-  enum { MOST_EVALUATIONS = 1000 };
-  int64_t size = c->run->sampler->model.size;
-  double *position = c->state + STATE_POSITION;
-  lbfgs_point at = {c->state[STATE_LOG_DENSITY], position, position + size};
-  objective f = {size, evaluate_objective, &(objective_state){scratch, c, launch}};
-  c->progress.evaluations +=
-      lbfgs_approach_mode(scratch, f, (int)min_i64(c->run->options.warmup, MOST_EVALUATIONS), &at);
-  c->state[STATE_LOG_DENSITY] = at.log_density;
+       where, name_of_non_number(c->state[STATE_LOG_DENSITY]));
 }
 
 // Converts the state's position and gradient from the model's coordinates to standardized ones.
 static void standardize(chain *c) {
-  double *position = c->state + STATE_POSITION, *gradient = position + c->metric.size;
-  metric_from_model(&c->metric, position, gradient);
+  metric_from_model(&c->metric, c->position, c->gradient);
   if (c->run->sampler->needs_gradient) return;
-  memset(gradient, 0, (size_t)c->metric.size * sizeof *gradient);
+  memset(c->gradient, 0, (size_t)c->metric.size * sizeof *c->gradient);
 }
 
 // Gives a first step size and metric to a chain whose state is still in the model's coordinates.
 static void guess_tuning(chain *c) {
   const hilo_sample_options *o = &c->run->options;
-  double *position = c->state + STATE_POSITION, size = (double)c->metric.size;
+  double size = (double)c->metric.size;
   c->state[STATE_LOG_STEP] = log(o->step_size > 0 ? o->step_size : 0.5 / sqrt(sqrt(size)));
   c->state[STATE_TARGET_ACCEPTANCE] = c->run->sampler->target_acceptance;
-  if (o->warmup) fit_metric_to_point(&c->metric, position, position + c->metric.size);
+  if (o->warmup) fit_metric_to_point(&c->metric, c->position, c->gradient);
   standardize(c);
 }
 
@@ -194,16 +183,15 @@ void chain_begin(arena *scratch, chain *c, const hilo_launch_options *launch) {
   const hilo_sample_options *o = &c->run->options;
   const model *m = &c->run->sampler->model;
   chain_allocate(c);
-  double *position = c->state + STATE_POSITION;
-  c->state[STATE_LOG_DENSITY] = find_start(scratch, c, launch, position, position + m->size);
-  memcpy(c->start, position, (size_t)m->size * sizeof *position);
-  if (o->warmup && !o->start && m->gradient_module) leave_the_tails(scratch, c, launch);
+  find_start(scratch, c, launch);
+  memcpy(c->start, c->position, (size_t)m->size * sizeof *c->start);
+  if (o->warmup && !o->start && m->gradient_module) chain_leave_the_tails(scratch, c, launch);
   guess_tuning(c);
 }
 
 static void evaluate_at(arena *scratch, chain *c, const double *position) {
-  double *own = memcpy(c->state + STATE_POSITION, position, (size_t)c->metric.size * sizeof *own);
-  c->state[STATE_LOG_DENSITY] = chain_probe(scratch, c, NULL, own, own + c->metric.size);
+  memcpy(c->position, position, (size_t)c->metric.size * sizeof *position);
+  evaluate(scratch, c, NULL);
 }
 
 void chain_move_to(arena *scratch, chain *c, const double *position) {
@@ -243,7 +231,7 @@ static void observe_warmup(chain *c, const void *const *results, const double *s
   int64_t size = c->metric.size;
   const double *position = results[ADVANCED_POSITIONS];
   const double *gradient = results[ADVANCED_GRADIENTS];
-  const double *before = c->state + STATE_POSITION;
+  const double *before = c->position;
   for (int64_t i = 0; i < count; i++, before = position, position += size, gradient += size) {
     bool has_moved = false;
     for (int64_t j = 0; j < size && !has_moved; j++) has_moved = position[j] != before[j];
@@ -257,8 +245,7 @@ static void observe_warmup(chain *c, const void *const *results, const double *s
 static void note_drawn_position(chain *c, const double *standardized) {
   int64_t size = c->metric.size;
   if (!c->drawn) c->drawn = NEW_ARRAY(&c->arena, double, size);
-  metric_multiply(&c->metric, memcpy(c->drawn, standardized, (size_t)size * sizeof *c->drawn));
-  vector_add_scaled(c->drawn, 1, c->metric.center, size);
+  metric_to_model(&c->metric, memcpy(c->drawn, standardized, (size_t)size * sizeof(double)), NULL);
 }
 
 static void keep_draws(chain *c, const void *const *results, const double *statistics,
@@ -266,18 +253,17 @@ static void keep_draws(chain *c, const void *const *results, const double *stati
   const sampler_run *r = c->run;
   int64_t thin = r->options.thin, since = c->progress.steps - r->options.warmup;
   int64_t first_row = thin - 1 - since % thin;
-  int64_t first_draw = c->progress.chain * r->options.draws + since / thin;
   for (size_t v = 0; v < recorded_count(&r->sampler->model); v++) {
-    size_t bytes = hilo_tensor_size(r->values[v]) / (size_t)(r->options.chains * r->options.draws);
+    size_t bytes = draw_bytes(r->draws->arrays.at[v]);
     const char *rows = results[ADVANCED_RECORDED + v];
-    char *to = (char *)hilo_tensor_data(r->values[v]) + (size_t)first_draw * bytes;
+    char *to = chain_draw(c, r->draws->arrays.at[v], since / thin);
     for (int64_t i = first_row; bytes && i < count; i += thin) {
       to = mempcpy(to, rows + (size_t)i * bytes, bytes);
     }
   }
   for (int s = 0; s < STATISTIC_COUNT; s++) {
     if (!r->statistics[s]) continue;
-    double *to = (double *)hilo_tensor_data(r->statistics[s]) + first_draw;
+    double *to = chain_draw(c, r->statistics[s], since / thin);
     for (int64_t i = first_row; i < count; i += thin) *to++ = statistics[i * STATISTIC_COUNT + s];
   }
   if (!r->options.checkpoint || first_row >= count) return;
@@ -294,10 +280,9 @@ static void adapt(arena *scratch, chain *c) {
     skip_earlier_draws(c);
     return;
   }
-  double *position = c->state + STATE_POSITION, *gradient = position + c->metric.size;
-  metric_to_model(&c->metric, position, gradient);
+  metric_to_model(&c->metric, c->position, c->gradient);
   adaptation_update(scratch, &c->adaptation, &c->metric, &c->state[STATE_TARGET_ACCEPTANCE]);
-  metric_from_model(&c->metric, position, gradient);
+  metric_from_model(&c->metric, c->position, c->gradient);
   c->is_fresh = true;
 }
 

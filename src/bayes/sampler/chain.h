@@ -6,10 +6,11 @@
 #include "bayes/sampler/placement.h"
 #include "bayes/sampler/sampler.h"
 #include "bayes/warmup/adaptation.h"
+#include "draws/draws.h"
 
 typedef struct checkpoint checkpoint;
 
-// What the chains share. Each writes only to its own rows of `values` and `statistics`.
+// What the chains share. Each writes only to its own rows of the draws.
 typedef struct sampler_run {
   const hilo_sampler *sampler;
   hilo_sample_options options;  // with the defaults filled in
@@ -17,8 +18,8 @@ typedef struct sampler_run {
   hilo_tensor *const *data;
   data_placement *placements;  // one for each of the devices in `options`
   data_placement host;         // only if the chains are batched
-  hilo_tensor **values;        // the draws of each recorded value, shaped (chain, draw, ...)
-  hilo_tensor *statistics[STATISTIC_COUNT];  // NULL for one that the kernel lacks
+  hilo_draws *draws;           // an array for each recorded value, and then the statistics
+  hilo_tensor *statistics[STATISTIC_COUNT];  // among those; NULL for one that the kernel lacks
   checkpoint *checkpoint;                    // or NULL
 } sampler_run;
 
@@ -30,6 +31,7 @@ typedef struct chain {
   const data_placement *probed_on;  // where chain_probe() runs
   double *start;                    // its first position; NULL until the chain has begun
   double *state;                    // indexed by STATE_*: see programs.h
+  double *position, *gradient;      // within `state`, and standardized once the chain has begun
   void *memory;                     // what the kernel carries from step to step
   metric metric;
   adaptation adaptation;
@@ -55,7 +57,16 @@ void chain_begin_at(arena *scratch, chain *c, const double *position);
 // Moves a chain to `position`, and keeps its step size and metric.
 void chain_move_to(arena *scratch, chain *c, const double *position);
 
+// Moves a random start, not yet standardized, in from the far tails: see lbfgs.c.
+void chain_leave_the_tails(arena *scratch, chain *c, const hilo_launch_options *launch);
+
+// A copy of its position.
+double *chain_position(arena *owner, const chain *c);
+
 int64_t chain_draw_count(const chain *c);
+
+// Where the chain's draw number `draw` is in one of the run's arrays.
+void *chain_draw(const chain *c, const hilo_tensor *array, int64_t draw);
 
 // Its number in the whole run, for messages.
 int chain_number(const chain *c);
@@ -70,5 +81,9 @@ void chain_take_results(arena *scratch, chain *c, const void *const *results, in
 // The log density and its gradient at `position`. `launch` may be NULL.
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient);
+
+// The results, which `owner` holds, of a program with the arguments of the model as it was given.
+hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
+                              const double *position);
 
 #endif

@@ -6,6 +6,7 @@
 #include "bayes/splitmix.h"
 #include "bayes/warmup/adaptation.h"
 #include "hilo/vmap.h"
+#include "ir/dims.h"
 
 size_t recorded_count(const model *m) { return m->value_count ? m->value_count : 1; }
 
@@ -102,9 +103,7 @@ static int64_t table_rows(const model *m, int64_t most_steps) {
   double elements = 2 * (double)m->size;
   for (size_t i = 0; i < recorded_count(m); i++) {
     hilo_shape shape = recorded_value(m, i)->shape;
-    double count = 1;
-    for (int d = 0; d < shape.rank; d++) count *= (double)shape.dims[d];
-    elements += count;
+    elements += (double)dims_product(dims_from(shape.dims, shape.rank));
   }
   return clamp_i64(1, (int64_t)(MOST_ELEMENTS / elements), most_steps);
 }

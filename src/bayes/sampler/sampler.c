@@ -2,16 +2,12 @@
 #include "bayes/sampler/sampler.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/options.h"
 #include "base/release.h"
-#include "base/table.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "bayes/sampler/placement.h"
 #include "bayes/target/preparation.h"
-#include "draws/draws.h"
 
 hilo_sampler *hilo_sampler_retain(hilo_sampler *sampler) {
   if (sampler) atomic_fetch_add(&sampler->references, 1);
@@ -26,22 +22,6 @@ void hilo_sampler_release(hilo_sampler *sampler) {
   hilo_device_release(sampler->device);
   arena_clear(&sampler->arena);
   free(sampler);
-}
-
-// Distinct names, none of which passes for a statistic's.
-static const char **name_values(arena *owner, arena *scratch, const model *m) {
-  const char **names = NEW_ARRAY(owner, const char *, recorded_count(m));
-  table taken = {0};
-  for (size_t i = 0; i < recorded_count(m); i++) {
-    const char *name = m->value_count ? recorded_value(m, i)->name : "position";
-    if (!name || !*name) name = arena_printf(owner, "result.%zu", i + 1);
-    while (is_statistic(name) || table_find(&taken, name, strlen(name))) {
-      name = arena_printf(owner, "%s.%zu", name, i + 1);
-    }
-    *table_slot(scratch, &taken, name, strlen(name)) = names;
-    names[i] = name;
-  }
-  return names;
 }
 
 // Chains are not batched if the model calls out of StableHLO. Such a call cannot be vectorized over
@@ -100,7 +80,6 @@ static void prepare(arena *scratch, void *state) {
   s->needs_gradient = kernel.needs_gradient;
   s->target_acceptance = kernel.target_acceptance;
   s->model = model_open(&s->arena, r->module, kernel.needs_gradient, !r->options.no_condense);
-  s->names = name_values(&s->arena, scratch, &s->model);
   hilo_module *probe = build_probe(scratch, &s->model);
   s->batch = choose_batch(scratch, s->device, probe);
   s->program = build_advance(&s->arena, &s->model, &kernel, MOST_STEPS);

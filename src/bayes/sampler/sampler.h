@@ -30,7 +30,6 @@ struct hilo_sampler {
   hilo_executable *probe;
   hilo_executable *preparation;  // or NULL
   const index_check *index_check;
-  const char **names;  // of the recorded values
 };
 
 #endif

@@ -48,6 +48,7 @@ void metric_multiply_transposed(const metric *m, double *x) {
 void metric_to_model(const metric *m, double *position, double *gradient) {
   metric_multiply(m, position);
   vector_add_scaled(position, 1, m->center, m->size);
+  if (!gradient) return;
   stretch(m, gradient, true);
   for (int64_t i = 0; i < m->size; i++) gradient[i] /= m->scales[i];
 }

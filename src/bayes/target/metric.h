@@ -26,7 +26,7 @@ int metric_most_rank(int64_t size);
 metric metric_new(arena *a, int64_t size);
 
 // Convert a position and its gradient in place, from standardized coordinates to the model's, or
-// back.
+// back. For metric_to_model(), the gradient may be NULL.
 void metric_to_model(const metric *m, double *position, double *gradient);
 void metric_from_model(const metric *m, double *position, double *gradient);
 

@@ -86,12 +86,15 @@ hilo_target target_new(arena *a, const model *m, bool with_gradient) {
                        .results = NEW_ARRAY(a, hilo_value, 2 + m->value_count)};
 }
 
+hilo_value declare_like(hilo_builder *b, const hilo_parameter *p) {
+  hilo_dims shape = {p->shape.rank, {0}};
+  for (int d = 0; d < shape.count; d++) shape.at[d] = p->shape.dims[d];
+  return hilo_argument(b, p->name, p->shape.dtype, shape);
+}
+
 void target_declare_data(hilo_builder *b, hilo_target *target) {
   for (size_t i = 1; i <= model_input_count(target->model); i++) {
-    const hilo_parameter *p = hilo_signature_argument(target->model->inputs, i);
-    hilo_dims shape = {p->shape.rank, {0}};
-    for (int d = 0; d < shape.count; d++) shape.at[d] = p->shape.dims[d];
-    target->arguments[i] = hilo_argument(b, p->name, p->shape.dtype, shape);
+    target->arguments[i] = declare_like(b, hilo_signature_argument(target->model->inputs, i));
   }
 }
 

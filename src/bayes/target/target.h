@@ -39,6 +39,9 @@ struct hilo_target {
 
 hilo_target target_new(arena *a, const model *m, bool with_gradient);
 
+// Declares an argument with the name and the type of `p`.
+hilo_value declare_like(hilo_builder *b, const hilo_parameter *p);
+
 // Declares an argument of the program for each of the model's inputs after the position.
 void target_declare_data(hilo_builder *b, hilo_target *target);
 

@@ -8,18 +8,22 @@
 
 typedef struct adaptation {
   int64_t size, warmup;
-  int64_t next_update;  // the step count at which the metric next changes, or else `warmup`
+  union {
+    struct {
+      int64_t next_update;     // the step count at which the metric next changes, or else `warmup`
+      int64_t updated_at;      // the step count at the last update
+      int64_t stored;          // the draws that were ever put in the ring
+      int64_t divergences;     // since the last update
+      int64_t log_step_count;  // the terms of `log_step_sum`
+    };
+    int64_t counts[5];  // the same, in the order that checkpoints hold
+  };
+  double log_step_sum;  // over the steps after the last update
 
   // A ring of recent draws in the model's coordinates, each a position and then a gradient.
   int capacity;
-  int64_t stored;  // how many were ever put in the ring
   double *draws;
   int64_t *steps;  // the number of each draw's step
-
-  int64_t updated_at, divergences;  // the step count at the last update; the divergences since
-
-  double log_step_sum;  // over the steps after the last update
-  int64_t log_step_count;
 } adaptation;
 
 // `a` may be cleared once the warm-up is over.

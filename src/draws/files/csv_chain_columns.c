@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/table.h"
 #include "draws/files/csv_layout.h"
 
 typedef struct chain_column {
@@ -36,13 +35,6 @@ static bool numbers_rows(const csv_file *file, int column) {
     last = number;
   }
   return true;
-}
-
-static bool has_number(const csv_file *file, int column) {
-  for (int row = 0; row < file->rows.count; row++) {
-    if (strspn(csv_cell(file, row, column), "0123456789+-.")) return true;
-  }
-  return false;
 }
 
 static bool repeats_a_variable(arena *a, const chain_column *columns, int count) {
@@ -86,7 +78,7 @@ csv_file *stack_chain_columns(arena *a, csv_file *file) {
     if (column.chain) {
       PUSH(a, columns, column);
     } else if (!numbers_rows(file, i)) {
-      has_other_numbers |= has_number(file, i);
+      has_other_numbers |= !holds_words(file, i);
       PUSH(a, remarks, i);
     }
   }

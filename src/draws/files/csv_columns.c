@@ -4,11 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/table.h"
 #include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
-#include "draws/files/notes.h"
-#include "ir/tensor.h"
 
 typedef struct gatherer {
   arena *arena;

@@ -15,6 +15,9 @@ int64_t label_column(text *out_label, const char *name, dims shape, int64_t numb
 // Whether some program gives this name to the column that numbers the chains.
 bool is_chain_header(const char *name);
 
+// Whether no cell of the column starts like a number.
+bool holds_words(const csv_file *file, int column);
+
 // If the columns are named for a chain and a variable, as `X2.mu` is, returns a table with a column
 // for each variable and the chains one below another. Otherwise returns `file`.
 csv_file *stack_chain_columns(arena *a, csv_file *file);

@@ -9,10 +9,7 @@
 #include "base/integers.h"
 #include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
-#include "draws/files/join.h"
-#include "draws/files/notes.h"
 #include "formats/values/literal.h"
-#include "ir/tensor.h"
 
 // The value in the first comment that reads `key = value`, or NULL.
 static const char *setting(arena *a, const csv_file *file, const char *key) {
@@ -75,7 +72,7 @@ static hilo_tensor *read_array(arena *a, const csv_file *file, const chain_rows 
   return tensor;
 }
 
-draws_in_file draws_read_csv(arena *a, input_stream *in) {
+void draws_read_csv(arena *a, input_stream *in, hilo_draws *draws) {
   csv_file *file = csv_read(a, in);
   file->allows_nan = true;
   const char *method = setting(a, file, "method");
@@ -83,12 +80,14 @@ draws_in_file draws_read_csv(arena *a, input_stream *in) {
     fail(HILO_INVALID, "%s: CmdStan's method was '%s', which gives no Markov chain", in->name,
          method);
   }
-  draws_in_file found = {.version = count_setting(a, file, "hilo_draws"),
-                         .partial = count_setting(a, file, "partial")};
-  if (found.version > DRAWS_FORMAT) return found;
-  for (int i = 0; i < file->comments.count; i++) read_warning(a, file->comments.at[i], &found);
+  int64_t version = count_setting(a, file, "hilo_draws");
+  require_known_format(draws, version);
+  for (int i = 0; i < file->comments.count; i++) {
+    const char *warning = note_value(a, file->comments.at[i], WARNING_KEY);
+    if (warning) draws_add_warning(draws, "%s", warning);
+  }
 
-  bool is_stan_style = found.version || method;
+  bool is_stan_style = version || method;
   if (!is_stan_style) file = stack_chain_columns(a, file);
   int64_t thin = max_i64(1, count_setting(a, file, "thin"));
   int64_t warmup = count_setting(a, file, "save_warmup") ? count_setting(a, file, "num_warmup") : 0;
@@ -96,27 +95,25 @@ draws_in_file draws_read_csv(arena *a, input_stream *in) {
   chain_rows rows = find_chain_rows(a, file, first, is_stan_style);
 
   // CmdStan counts the chains of all its files.
-  int64_t chains = found.version ? max_i64(1, count_setting(a, file, "num_chains")) : 1;
+  int64_t chains = version ? max_i64(1, count_setting(a, file, "num_chains")) : 1;
   int64_t length = divide_up(count_setting(a, file, "num_samples"), thin);
-  if (found.version && length && rows.longest > length) {
+  if (version && length && rows.longest > length) {
     fail(HILO_INVALID,
          "%s: a chain has %" PRId64 " rows, but the run had %" PRId64
          " draws; to join runs, name each one's file",
          in->name, rows.longest, length);
   }
   if (!rows.chains) rows.chains = chains;
-  found.partial |= rows.chains < chains || rows.length < max_i64(length, rows.longest);
-  if (rows.length < rows.longest)
-    PUSH(a, found.warnings, describe_cut(a, rows.length, rows.longest));
+  draws->partial = count_setting(a, file, "partial") || rows.chains < chains ||
+                   rows.length < max_i64(length, rows.longest);
+  if (rows.length < rows.longest) warn_of_cut(draws, rows.length, rows.longest);
 
-  array_list arrays = find_arrays(a, file, &rows, found.version);
+  array_list arrays = find_arrays(a, file, &rows, version);
   for (int i = 0; i < arrays.count; i++) {
     if (is_text(file, &arrays.at[i])) {
-      PUSH(a, found.warnings, describe_text(a, arrays.at[i].name));
-      continue;
+      warn_of_text(draws, arrays.at[i].name);
+    } else {
+      draws_add(draws, arrays.at[i].name, read_array(a, file, &rows, &arrays.at[i]));
     }
-    PUSH(a, found.names, arrays.at[i].name);
-    PUSH(a, found.arrays, read_array(a, file, &rows, &arrays.at[i]));
   }
-  return found;
 }

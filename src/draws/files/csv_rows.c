@@ -1,12 +1,10 @@
 // Sorting a table's rows into chains, by the columns in which its writer numbered them.
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/integers.h"
-#include "base/table.h"
 #include "draws/files/csv_layout.h"
 
 // What programs call the columns that number chains and draws. The first of `draws` that holds
@@ -70,9 +68,9 @@ static bool holds_whole_numbers(const row_sorter *s, int column) {
   return column >= 0;
 }
 
-static bool holds_words(const row_sorter *s, int column) {
-  for (int i = 0; i < s->count; i++) {
-    if (strspn(cell_of(s, i, column), "0123456789+-.")) return false;
+bool holds_words(const csv_file *file, int column) {
+  for (int row = 0; row < file->rows.count; row++) {
+    if (strspn(csv_cell(file, row, column), "0123456789+-.")) return false;
   }
   return true;
 }
@@ -94,8 +92,15 @@ static void label_chains(const row_sorter *s, int column) {
   s->is_index[column] = true;
 }
 
+static int by_key(const void *first, const void *second) {
+  const keyed_row *x = first, *y = second;
+  if (x->chain != y->chain) return x->chain < y->chain ? -1 : 1;
+  if (x->draw != y->draw) return x->draw < y->draw ? -1 : 1;
+  return x->row - y->row;
+}
+
 // ArviZ 1 names each row "(chain, draw)". False if the first column holds anything else.
-static bool label_by_pairs(const row_sorter *s) {
+static bool sort_by_pairs(const row_sorter *s) {
   keyed_row *rows = COPY_ARRAY(s->arena, keyed_row, s->rows, s->count);
   for (int i = 0; i < s->count; i++) {
     const char *cell = cell_of(s, i, 0);
@@ -106,6 +111,7 @@ static bool label_by_pairs(const row_sorter *s) {
     rows[i].draw = (double)strtol(end + 1, &end, 10);
     if (strcmp(end, ")") != 0) return false;
   }
+  qsort(rows, (size_t)s->count, sizeof *rows, by_key);
   memcpy(s->rows, rows, (size_t)s->count * sizeof *rows);
   s->is_index[0] |= s->count > 0;
   return s->count;
@@ -116,7 +122,7 @@ static const convention *find_convention(const row_sorter *s, bool is_stan_style
   for (const convention *c = kConventions; c < kConventions + count; c++) {
     int column = *out_column = find_column(s->file, c->chain);
     if (column < 0) continue;
-    if (c->is_reserved || holds_whole_numbers(s, column) || holds_words(s, column)) return c;
+    if (c->is_reserved || holds_whole_numbers(s, column) || holds_words(s->file, column)) return c;
   }
   *out_column = -1;
   for (const convention *c = kConventions; c < kConventions + count; c++) {
@@ -127,21 +133,11 @@ static const convention *find_convention(const row_sorter *s, bool is_stan_style
   return kConventions;
 }
 
-static int by_key(const void *first, const void *second) {
-  const keyed_row *x = first, *y = second;
-  if (x->chain != y->chain) return x->chain < y->chain ? -1 : 1;
-  if (x->draw != y->draw) return x->draw < y->draw ? -1 : 1;
-  return x->row - y->row;
-}
-
-// Without a `column`, each chain keeps the order of the file.
-static void number_draws(const row_sorter *s, int column) {
+// Sorts by chain, and then by the numbers in `column`. Without one, a chain keeps the file's order.
+static void sort_rows(const row_sorter *s, int column) {
   for (int i = 0; i < s->count; i++) {
     s->rows[i].draw = column < 0 ? s->rows[i].row : whole_number(cell_of(s, i, column));
   }
-}
-
-static void sort_rows(const row_sorter *s) {
   qsort(s->rows, (size_t)s->count, sizeof *s->rows, by_key);
 }
 
@@ -159,22 +155,17 @@ static bool counts_upwards(const row_sorter *s, int column) {
 static void sort_into_chains(const row_sorter *s, bool is_stan_style, bool is_long) {
   int chain_column = -1, order = -1;
   const convention *c = find_convention(s, is_stan_style, &chain_column);
-  if (chain_column < 0 && label_by_pairs(s)) {
-    sort_rows(s);
-    return;
-  }
+  if (chain_column < 0 && sort_by_pairs(s)) return;
   if (chain_column >= 0) label_chains(s, chain_column);
   for (int i = 0; order < 0 && i < COUNT_OF(c->draws); i++) {
     int column = find_column(s->file, c->draws[i]);
     if (holds_whole_numbers(s, column)) order = column;
   }
-  number_draws(s, order);
-  sort_rows(s);
+  sort_rows(s, order);
   // With nothing else to mark it as an index, a `draw` that repeats is a parameter.
   if (order >= 0 && order == find_column(s->file, "draw") && chain_column < 0 && !is_long &&
       !counts_upwards(s, order)) {
-    number_draws(s, order = -1);
-    sort_rows(s);
+    sort_rows(s, order = -1);
   }
   for (int i = 0; i < COUNT_OF(c->draws); i++) {
     int column = find_column(s->file, c->draws[i]);
@@ -200,7 +191,7 @@ static void find_long_columns(const row_sorter *s, chain_rows *found) {
       {"parameter", "value"}, {".variable", ".value"}, {"variable", "value"}};
   for (int i = 0; s->count && i < COUNT_OF(kPairs); i++) {
     int name = find_column(s->file, kPairs[i][0]), value = find_column(s->file, kPairs[i][1]);
-    if (name < 0 || value < 0 || !holds_words(s, name)) continue;
+    if (name < 0 || value < 0 || !holds_words(s->file, name)) continue;
     found->name_column = name;
     found->value_column = value;
   }

@@ -4,11 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "draws/draws.h"
 #include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
-#include "draws/files/notes.h"
-#include "ir/tensor.h"
 
 typedef struct draw_column {
   const hilo_tensor *array;
@@ -17,13 +14,9 @@ typedef struct draw_column {
 
 typedef LIST(draw_column) column_list;
 
-static dims shape_of_draw(const hilo_tensor *array) {
-  return dims_from(array->shape.dims + 2, array->shape.rank - 2);
-}
-
 static void add_columns(text *header, column_list *columns, const char *name,
                         const hilo_tensor *array) {
-  dims shape = shape_of_draw(array);
+  dims shape = draw_shape(array);
   text label = {.arena = header->arena};
   for (int64_t i = 0, count = dims_product(shape); i < count; i++) {
     PUSH(header->arena, *columns,
@@ -38,7 +31,13 @@ static bool is_evident(const char *name, const hilo_tensor *array) {
   for (const char *c = name; *c; c++) {
     if (!isalnum((unsigned char)*c) && *c != '_') return false;
   }
-  return *name && array->shape.dtype == HILO_F64 && dims_product(shape_of_draw(array));
+  return *name && array->shape.dtype == HILO_F64 && dims_product(draw_shape(array));
+}
+
+static void put_comment(text *notes, const char *key, const char *value) {
+  text_put(notes, "# ");
+  note_put(notes, key, value);
+  text_put(notes, "\n");
 }
 
 static void declare(text *notes, const char *name, const hilo_tensor *array) {
@@ -47,9 +46,7 @@ static void declare(text *notes, const char *name, const hilo_tensor *array) {
     text_printf(&declaration, "%" PRId64 "x", array->shape.dims[d]);
   }
   text_printf(&declaration, "%s %s", hilo_dtype_name(array->shape.dtype), name);
-  text_put(notes, "# ");
-  note_put(notes, "array", declaration.data);
-  text_put(notes, "\n");
+  put_comment(notes, "array", declaration.data);
 }
 
 static void put_number(text *line, const hilo_tensor *array, int64_t position) {
@@ -75,12 +72,12 @@ void draws_write_csv(arena *a, output_file *out, const hilo_draws *draws) {
   text notes = {.arena = a};
   bool are_evident = true;
   for (int statistics = 1; statistics >= 0; statistics--) {
-    for (size_t i = 0; i < hilo_draws_count(draws); i++) {
-      const char *name = hilo_draws_name(draws, i);
+    for (int i = 0; i < draws->arrays.count; i++) {
+      const char *name = draws->names.at[i];
       if (is_statistic(name) != statistics) continue;
-      add_columns(&line, &columns, name, hilo_draws_array(draws, i));
-      declare(&notes, name, hilo_draws_array(draws, i));
-      are_evident &= is_evident(name, hilo_draws_array(draws, i));
+      add_columns(&line, &columns, name, draws->arrays.at[i]);
+      declare(&notes, name, draws->arrays.at[i]);
+      are_evident &= is_evident(name, draws->arrays.at[i]);
     }
   }
   for (int64_t draw = 0;; draw++) {
@@ -94,11 +91,8 @@ void draws_write_csv(arena *a, output_file *out, const hilo_draws *draws) {
     }
   }
   if (are_evident) notes.length = 0;
-  const char *warning = NULL;
-  for (size_t i = 0; (warning = hilo_draws_warning(draws, i)); i++) {
-    text_put(&notes, "# ");
-    note_put(&notes, WARNING_KEY, warning);
-    text_put(&notes, "\n");
+  for (int i = 0; i < draws->warnings.count; i++) {
+    put_comment(&notes, WARNING_KEY, draws->warnings.at[i]);
   }
   output_write(out, notes.data, notes.length);
 }

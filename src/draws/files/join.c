@@ -1,113 +1,100 @@
-#include "draws/files/join.h"
-
+// Joining sets of draws from one model, so that no chain counts twice.
 #include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/release.h"
 #include "draws/files/files.h"
 #include "draws/files/repeats.h"
 #include "formats/values/convert.h"
-#include "ir/dtype.h"
-#include "ir/tensor.h"
 
-typedef struct joiner {
-  arena *arena;
-  size_t array_count;
-  LIST(source_chain) chains;
-} joiner;
-
-static bool holds_same_values(hilo_shape x, hilo_shape y) {
-  return dtype_is(x.dtype, KIND_COMPLEX) == dtype_is(y.dtype, KIND_COMPLEX) && x.rank == y.rank &&
-         !memcmp(x.dims + 2, y.dims + 2, (size_t)(x.rank - 2) * sizeof *x.dims);
+static bool holds_same_values(const hilo_tensor *x, const hilo_tensor *y) {
+  return dtype_is(x->shape.dtype, KIND_COMPLEX) == dtype_is(y->shape.dtype, KIND_COMPLEX) &&
+         dims_equal(draw_shape(x), draw_shape(y));
 }
 
-static void add_chains(joiner *j, hilo_draws *const *parts, const char *const *names, size_t part) {
-  if (hilo_draws_count(parts[part]) != j->array_count) {
-    fail(HILO_INVALID, "%s and %s are not chains of one model", names[0], names[part]);
+// A part's arrays, in the order of the first part's.
+static tensor_list match_arrays(arena *a, const hilo_draws *first, const hilo_draws *part) {
+  if (part->arrays.count != first->arrays.count) {
+    fail(HILO_INVALID, "%s and %s are not chains of one model", first->path, part->path);
   }
-  hilo_tensor **arrays = NEW_ARRAY(j->arena, hilo_tensor *, j->array_count);
-  for (size_t i = 0; i < j->array_count; i++) {
-    const char *name = hilo_draws_name(parts[0], i);
-    arrays[i] = hilo_draws_find(parts[part], name);
-    if (arrays[i] && holds_same_values(hilo_draws_array(parts[0], i)->shape, arrays[i]->shape))
-      continue;
-    fail(HILO_INVALID, "%s and %s are not chains of one model: they differ in '%s'", names[0],
-         names[part], name);
+  tensor_list arrays = {0};
+  for (int i = 0; i < first->arrays.count; i++) {
+    PUSH(a, arrays, hilo_draws_find(part, first->names.at[i]));
+    if (arrays.at[i] && holds_same_values(first->arrays.at[i], arrays.at[i])) continue;
+    fail(HILO_INVALID, "%s and %s are not chains of one model: they differ in '%s'", first->path,
+         part->path, first->names.at[i]);
   }
-  for (int64_t i = 0; i < hilo_draws_chains(parts[part]); i++) {
-    PUSH(j->arena, j->chains,
-         (source_chain){part, arrays, i, .length = hilo_draws_length(parts[part])});
-  }
+  return arrays;
 }
 
 // Where the parts differ in type, as a CSV file and its .npz may, the result has the widest.
-static hilo_tensor *join_array(const joiner *j, size_t index, const char *name, int64_t length) {
-  hilo_shape shape = j->chains.at[0].arrays[index]->shape;
-  for (int i = 0; i < j->chains.count; i++) {
-    if (j->chains.at[i].arrays[index]->shape.dtype == shape.dtype) continue;
-    shape.dtype = dtype_is(shape.dtype, KIND_COMPLEX) ? HILO_C128 : HILO_F64;
+static hilo_tensor *join_array(arena *a, chain_list chains, int index, const char *name,
+                               int64_t length) {
+  const hilo_tensor *from = chains.at[0].arrays.at[index];
+  hilo_dtype dtype = from->shape.dtype;
+  for (int i = 0; i < chains.count; i++) {
+    if (chains.at[i].arrays.at[index]->shape.dtype == dtype) continue;
+    dtype = dtype_is(dtype, KIND_COMPLEX) ? HILO_C128 : HILO_F64;
   }
-  int64_t *sizes = COPY_ARRAY(j->arena, int64_t, shape.dims, shape.rank);
-  sizes[0] = j->chains.count;
-  sizes[1] = length;
-  hilo_tensor *joined = arena_tensor(j->arena, (hilo_shape){shape.dtype, shape.rank, sizes});
-  size_t chain_size = hilo_tensor_size(joined) / (size_t)j->chains.count;
-  const hilo_tensor *from = NULL;
-  for (int i = 0; chain_size && i < j->chains.count; i++) {
-    const source_chain *c = &j->chains.at[i];
-    if (!i || c->part != c[-1].part) from = c->arrays[index];
-    if (from->shape.dtype != shape.dtype) from = convert_tensor(j->arena, name, from, shape.dtype);
-    size_t stride = hilo_tensor_size(from) / (size_t)from->shape.dims[0];
-    memcpy((char *)joined->data + (size_t)i * chain_size,
-           (const char *)from->data + (size_t)c->index * stride, chain_size);
+  dims shape = dims_join(DIMS(chains.count, length), draw_shape(from));
+  hilo_tensor *joined = arena_tensor(a, (hilo_shape){dtype, shape.count, shape.at});
+  size_t bytes = draw_bytes(joined);
+  char *to = joined->data;
+  for (const source_chain *c = chains.at; joined->count && c < chains.at + chains.count; c++) {
+    if (c > chains.at && c->part != c[-1].part) from = c->arrays.at[index];
+    if (from->shape.dtype != dtype) from = convert_tensor(a, name, from, dtype);
+    to = mempcpy(to, (const char *)from->data + (size_t)(c->index * c->length) * bytes,
+                 (size_t)length * bytes);
   }
   return joined;
 }
 
-const char *describe_cut(arena *a, int64_t shortest, int64_t longest) {
-  return arena_printf(a,
-                      "The chains have from %" PRId64 " to %" PRId64
-                      " draws, and only the first %" PRId64
-                      " of each are used. Leave out the short ones to use more.",
-                      shortest, longest, shortest);
+void warn_of_cut(hilo_draws *draws, int64_t shortest, int64_t longest) {
+  draws_add_warning(draws,
+                    "The chains have from %" PRId64 " to %" PRId64
+                    " draws, and only the first %" PRId64
+                    " of each are used. Leave out the short ones to use more.",
+                    shortest, longest, shortest);
 }
 
-hilo_draws *draws_join(arena *a, hilo_draws *const *parts, const char *const *names, size_t count) {
-  joiner j = {a, .array_count = hilo_draws_count(parts[0])};
-  for (size_t i = 0; i < count; i++) add_chains(&j, parts, names, i);
-  int given = j.chains.count, repeats = drop_repeats(a, j.chains.at, given, j.array_count);
+hilo_draws *draws_join(arena *a, hilo_draws *const *parts, size_t count) {
+  chain_list given = {0}, kept = {0};
+  for (size_t i = 0; i < count; i++) {
+    tensor_list arrays = match_arrays(a, parts[0], parts[i]);
+    for (int64_t k = 0; k < hilo_draws_chains(parts[i]); k++) {
+      PUSH(a, given, (source_chain){parts[i], arrays, k, .length = hilo_draws_length(parts[i])});
+    }
+  }
+  int repeats = drop_repeats(a, given);
   if (count == 1 && !repeats) return parts[0];
 
-  draws_in_file all = {0};
+  hilo_draws *all = draws_new(a, parts[0]->path);
   int64_t shortest = INT64_MAX, longest = 0;
-  j.chains.count = 0;
-  for (const source_chain *c = j.chains.at; c < j.chains.at + given; c++) {
+  for (const source_chain *c = given.at; c < given.at + given.count; c++) {
     if (c->is_dropped) continue;
-    all.partial |= hilo_draws_partial(parts[c->part]);
+    all->partial |= c->part->partial;
     shortest = min_i64(shortest, c->length);
     longest = max_i64(longest, c->length);
-    j.chains.at[j.chains.count++] = *c;
+    PUSH(a, kept, *c);
   }
-  assert(j.chains.count);  // the longest is never dropped
-  for (size_t i = 0; i < j.array_count; i++) {
-    PUSH(a, all.names, hilo_draws_name(parts[0], i));
-    PUSH(a, all.arrays, join_array(&j, i, all.names.at[i], shortest));
+  assert(kept.count);  // the longest is never dropped
+  for (int i = 0; i < parts[0]->names.count; i++) {
+    const char *name = parts[0]->names.at[i];
+    draws_add(all, name, join_array(a, kept, i, name, shortest));
   }
-  for (size_t part = 0; part < count; part++) {
-    const char *warning = NULL;
-    for (size_t i = 0; (warning = hilo_draws_warning(parts[part], i)); i++)
-      PUSH(a, all.warnings, warning);
+  for (size_t i = 0; i < count; i++) {
+    for (int k = 0; k < parts[i]->warnings.count; k++) {
+      draws_add_warning(all, "%s", parts[i]->warnings.at[k]);
+    }
   }
   if (repeats) {
-    PUSH(a, all.warnings,
-         arena_printf(a,
+    draws_add_warning(all,
                       "Of %d chains, %d repeat others draw for draw and are left out. Give each "
                       "run its own seed.",
-                      given, repeats));
+                      given.count, repeats);
   }
-  if (shortest < longest) PUSH(a, all.warnings, describe_cut(a, shortest, longest));
-  all.partial |= shortest < longest;
-  return draws_from_file(a, &all, names ? names[0] : "the draws");
+  if (shortest < longest) warn_of_cut(all, shortest, longest);
+  all->partial |= shortest < longest;
+  return all;
 }

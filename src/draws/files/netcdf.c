@@ -9,12 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "draws/draws.h"
+#include "base/options.h"
 #include "draws/files/files.h"
 #include "formats/values/convert.h"
-#include "ir/dims.h"
-#include "ir/dtype.h"
-#include "ir/tensor.h"
 
 // netCDF's constants and types.
 enum { NC_WRITE = 1, NC_NETCDF4 = 0x1000, NC_GLOBAL = -1, NC_MAX_NAME = 256 };
@@ -90,10 +87,9 @@ static const char kOwnName[] = "hilo_name";  // a variable's, if netCDF could no
 
 static void load_library(arena *a) {
   enum { NEWEST = 23, OLDEST = 15 };
-  const char *path = getenv("HILO_NETCDF");
-  bool is_named = path && *path;
-  void *library = is_named ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
-  for (int version = NEWEST; !is_named && !library && version >= OLDEST; version--) {
+  const char *path = option_or_variable(NULL, "HILO_NETCDF");
+  void *library = path ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : NULL;
+  for (int version = NEWEST; !path && !library && version >= OLDEST; version--) {
     library = dlopen(arena_printf(a, "libnetcdf.so.%d", version), RTLD_LAZY | RTLD_LOCAL);
   }
   nc.loaded = library;
@@ -109,13 +105,6 @@ static void load_library(arena *a) {
 
 static void unlock(void *mutex) { pthread_mutex_unlock(mutex); }
 
-// Holds the library until the arena is cleared.
-static void enter_library(arena *a) {
-  pthread_mutex_lock(&lock);
-  arena_defer(a, unlock, &lock);
-  if (!nc.loaded) load_library(a);
-}
-
 typedef struct dataset {
   arena *arena;
   const char *name;
@@ -127,8 +116,11 @@ static void close_dataset(void *state) {
   if (d->id) nc.close(d->id);
 }
 
+// Holds the library's lock until the arena is cleared.
 static dataset *begin_dataset(arena *a, const char *name) {
-  enter_library(a);
+  pthread_mutex_lock(&lock);
+  arena_defer(a, unlock, &lock);
+  if (!nc.loaded) load_library(a);
   dataset *d = COPY_ARRAY(a, dataset, &((dataset){a, name, 0}), 1);
   arena_defer(a, close_dataset, d);
   return d;
@@ -239,9 +231,8 @@ static void write_variable(const dataset *d, int group, int *axes, const char *n
 
 static void write_warnings(const dataset *d, int group, const hilo_draws *draws) {
   text lines = {.arena = d->arena};
-  const char *warning = NULL;
-  for (size_t i = 0; (warning = hilo_draws_warning(draws, i)); i++) {
-    text_printf(&lines, "%s%s", i ? "\n" : "", warning);
+  for (int i = 0; i < draws->warnings.count; i++) {
+    text_printf(&lines, "%s%s", i ? "\n" : "", draws->warnings.at[i]);
   }
   if (lines.length)
     check(d, nc.put_att_string(group, NC_GLOBAL, kWarnings, 1, (const char **)&lines.data));
@@ -252,15 +243,13 @@ static void write_group(const dataset *d, const hilo_draws *draws, bool statisti
   check(d, nc.def_grp(d->id, kGroups[statistics], &group));
   check(d, nc.put_att_text(group, NC_GLOBAL, "inference_library", 4, "hilo"));
   check(d, nc.put_att_int(group, NC_GLOBAL, "hilo_draws", NC_INT, 1, &(int){DRAWS_FORMAT}));
-  check(d,
-        nc.put_att_int(group, NC_GLOBAL, "partial", NC_INT, 1, &(int){hilo_draws_partial(draws)}));
+  check(d, nc.put_att_int(group, NC_GLOBAL, "partial", NC_INT, 1, &(int){draws->partial}));
   if (!statistics) write_warnings(d, group, draws);
   axes[0] = define_axis(d, group, kAxes[0], hilo_draws_chains(draws));
   axes[1] = define_axis(d, group, kAxes[1], hilo_draws_length(draws));
-  for (size_t i = 0; i < hilo_draws_count(draws); i++) {
-    const char *name = hilo_draws_name(draws, i);
-    if (is_statistic(name) != statistics) continue;
-    write_variable(d, group, axes, name, hilo_draws_array(draws, i));
+  for (int i = 0; i < draws->arrays.count; i++) {
+    if (is_statistic(draws->names.at[i]) != statistics) continue;
+    write_variable(d, group, axes, draws->names.at[i], draws->arrays.at[i]);
   }
 }
 
@@ -334,12 +323,12 @@ static number_list missing_values(const dataset *d, int group, int id, hilo_dtyp
 
 // By the CF conventions, a variable may be packed, and a number may stand for a missing value,
 // which becomes NaN. Such a variable is read as f64, and so is a statistic.
-static hilo_tensor *read_values(arena *owner, const dataset *d, int group, int id, hilo_shape shape,
+static hilo_tensor *read_values(const dataset *d, int group, int id, hilo_shape shape,
                                 bool in_statistics) {
   double scale = number_attribute(group, id, "scale_factor", 1);
   double offset = number_attribute(group, id, "add_offset", 0);
   number_list missing = missing_values(d, group, id, shape.dtype);
-  arena *for_stored = arena_child(owner), *for_wide = arena_child(owner);
+  arena *for_stored = arena_child(d->arena), *for_wide = arena_child(d->arena);
   hilo_tensor *stored = arena_tensor(for_stored, shape), *wide = stored;
   if (stored->count) check(d, nc.get_var(group, id, stored->data));
   if (shape.dtype != HILO_F64) {
@@ -358,7 +347,7 @@ static hilo_tensor *read_values(arena *owner, const dataset *d, int group, int i
   bool needs_f64 = is_packed || has_gaps || in_statistics;
   arena_clear(needs_f64 ? for_stored : for_wide);
   if (needs_f64) return wide;
-  const char *numpy_type = text_attribute(owner, group, id, "dtype");
+  const char *numpy_type = text_attribute(d->arena, group, id, "dtype");
   if (shape.dtype == HILO_I8 && numpy_type && !strcmp(numpy_type, "bool")) {
     stored->shape.dtype = HILO_BOOL;
     tensor_clear_spare_bits(stored);
@@ -382,14 +371,12 @@ static hilo_tensor *with_leading_axes(arena *owner, hilo_tensor *array, dims lea
 }
 
 // A variable that cannot be draws is named in a warning, unless it only labels a dimension.
-static void read_variable(arena *owner, const dataset *d, int group, int id, bool statistics,
-                          draws_in_file *found) {
+static void read_variable(const dataset *d, int group, int id, bool statistics, hilo_draws *draws) {
   char name[NC_MAX_NAME + 1], axis[NC_MAX_NAME + 1];
   int type = 0, rank = 0, axes[HILO_MAX_RANK];
   check(d, nc.inq_var(group, id, name, &type, &rank, NULL, NULL));
   if (rank > HILO_MAX_RANK) {
-    PUSH(owner, found->warnings,
-         arena_printf(owner, "'%s' has over %d dimensions, and is left out.", name, HILO_MAX_RANK));
+    draws_add_warning(draws, "'%s' has over %d dimensions, and is left out.", name, HILO_MAX_RANK);
     return;
   }
   check(d, nc.inq_var(group, id, NULL, NULL, NULL, axes, NULL));
@@ -404,46 +391,41 @@ static void read_variable(arena *owner, const dataset *d, int group, int id, boo
     dims_push(&shape, (int64_t)length);
   }
   if (dims_find(leading, -1) >= 0) {
-    PUSH(owner, found->warnings,
-         arena_printf(owner, "'%s' lacks the dimension 'chain' or 'draw', and is left out.", name));
+    draws_add_warning(draws, "'%s' lacks the dimension 'chain' or 'draw', and is left out.", name);
     return;
   }
   if (type < 0 || type >= COUNT_OF(kTypes) || !kTypes[type]) {
-    PUSH(owner, found->warnings, describe_text(owner, name));
+    warn_of_text(draws, name);
     return;
   }
   hilo_tensor *array =
-      read_values(owner, d, group, id, (hilo_shape){kTypes[type], rank, shape.at}, statistics);
-  PUSH(owner, found->arrays, with_leading_axes(owner, array, leading));
-  const char *own_name = text_attribute(owner, group, id, kOwnName);
+      read_values(d, group, id, (hilo_shape){kTypes[type], rank, shape.at}, statistics);
+  const char *own_name = text_attribute(d->arena, group, id, kOwnName);
   if (!own_name && statistics) own_name = known_statistic(name);
-  PUSH(owner, found->names,
-       own_name ? own_name : arena_printf(owner, "%s%s", name, statistics ? "__" : ""));
+  if (!own_name) own_name = arena_printf(d->arena, "%s%s", name, statistics ? "__" : "");
+  draws_add(draws, own_name, with_leading_axes(d->arena, array, leading));
 }
 
-draws_in_file draws_read_netcdf(arena *a, input_stream *in) {
-  arena *reading = arena_child(a);
-  text image = input_read_all(reading, in);
-  dataset *d = begin_dataset(reading, in->name);
+static void read_group(const dataset *d, int group, bool statistics, hilo_draws *draws) {
+  int count = 0;
+  check(d, nc.inq_nvars(group, &count));
+  for (int id = 0; id < count; id++) read_variable(d, group, id, statistics, draws);
+}
+
+void draws_read_netcdf(arena *a, input_stream *in, hilo_draws *draws) {
+  text image = input_read_all(a, in);
+  dataset *d = begin_dataset(a, in->name);
   check(d, nc.open_mem("draws", 0, image.length, image.data, &d->id));
-  draws_in_file found = {0};
-  for (int statistics = 0; statistics < 2; statistics++) {
-    int group = 0, count = 0;
-    if (nc.inq_grp_ncid(d->id, kGroups[statistics], &group)) {
-      if (statistics) break;
-      fail(HILO_INVALID, "%s: there is no group '%s'", in->name, kGroups[statistics]);
-    }
-    if (!statistics) {
-      found.version =
-          (long)fmin(fmax(0, number_attribute(group, NC_GLOBAL, "hilo_draws", 0)), INT32_MAX);
-      found.partial = number_attribute(group, NC_GLOBAL, "partial", 0) != 0;
-      for (char *rest = text_attribute(a, group, NC_GLOBAL, kWarnings); rest && *rest;) {
-        PUSH(a, found.warnings, strsep(&rest, "\n"));
-      }
-    }
-    check(d, nc.inq_nvars(group, &count));
-    for (int id = 0; id < count; id++) read_variable(a, d, group, id, statistics, &found);
+  int group = 0;
+  if (nc.inq_grp_ncid(d->id, kGroups[0], &group)) {
+    fail(HILO_INVALID, "%s: there is no group '%s'", in->name, kGroups[0]);
   }
-  arena_clear(reading);
-  return found;
+  double version = number_attribute(group, NC_GLOBAL, "hilo_draws", 0);
+  require_known_format(draws, (long)fmin(fmax(0, version), INT32_MAX));
+  draws->partial = number_attribute(group, NC_GLOBAL, "partial", 0) != 0;
+  for (char *rest = text_attribute(a, group, NC_GLOBAL, kWarnings); rest && *rest;) {
+    draws_add_warning(draws, "%s", strsep(&rest, "\n"));
+  }
+  read_group(d, group, false, draws);
+  if (!nc.inq_grp_ncid(d->id, kGroups[1], &group)) read_group(d, group, true, draws);
 }

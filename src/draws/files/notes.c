@@ -1,9 +1,9 @@
-#include "draws/files/notes.h"
-
+// Writing and reading the notes of a file of draws.
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "draws/files/files.h"
 
 // A spreadsheet cuts a comment into cells too, and may pad it with empty ones.
 #define DELIMITERS ",;|"

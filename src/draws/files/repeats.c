@@ -7,9 +7,6 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "draws/draws.h"
-#include "ir/dtype.h"
-#include "ir/tensor.h"
 
 // Two chains that differ only by rounding count as copies if at least this many of their values
 // agree (see is_new_value()), which is too many for chance.
@@ -24,8 +21,8 @@ static int64_t draw_size(const hilo_tensor *array) {
   return array->count / array->shape.dims[0] / array->shape.dims[1];
 }
 
-static double value_at(const source_chain *c, size_t array, int64_t position) {
-  const hilo_tensor *t = c->arrays[array];
+static double value_at(const source_chain *c, int array, int64_t position) {
+  const hilo_tensor *t = c->arrays.at[array];
   return element_as_f64(t, c->index * (t->count / t->shape.dims[0]) + position);
 }
 
@@ -54,9 +51,9 @@ static bool differ_by_rounding(double x, double y) {
   return fabs(x - y) <= fmax(rounding_radius(x), rounding_radius(y)) + error * fabs(x);
 }
 
-static bool moves(const source_chain *c, size_t array_count) {
-  for (size_t i = 0; i < array_count; i++) {
-    int64_t size = draw_size(c->arrays[i]);
+static bool moves(const source_chain *c) {
+  for (int i = 0; i < c->arrays.count; i++) {
+    int64_t size = draw_size(c->arrays.at[i]);
     for (int64_t k = size; k < c->length * size; k++) {
       if (!is_same_value(value_at(c, i, k), value_at(c, i, k - size))) return true;
     }
@@ -66,19 +63,19 @@ static bool moves(const source_chain *c, size_t array_count) {
 
 // Whether a value differs from the one a draw earlier, and is not a count or a flag, which
 // different chains often share.
-static bool is_new_value(const source_chain *c, size_t array, int64_t position) {
-  int64_t before = position - draw_size(c->arrays[array]);
+static bool is_new_value(const source_chain *c, int array, int64_t position) {
+  int64_t before = position - draw_size(c->arrays.at[array]);
   double x = value_at(c, array, position);
   return before >= 0 && isfinite(x) && !is_small_integer(x) && x != value_at(c, array, before);
 }
 
 // Returns whichever of two chains is a copy of the other, or NULL. Chains of the same part were
 // printed with the same precision, so they are copies only if exactly equal.
-static source_chain *find_copy(source_chain *x, source_chain *y, size_t array_count) {
+static source_chain *find_copy(source_chain *x, source_chain *y) {
   int64_t agreements = 0, rounded = 0, rounded_in_x = 0;
-  for (size_t i = 0; i < array_count; i++) {
-    for (int64_t k = 0, end = min_i64(x->length, y->length) * draw_size(x->arrays[i]); k < end;
-         k++) {
+  for (int i = 0; i < x->arrays.count; i++) {
+    int64_t end = min_i64(x->length, y->length) * draw_size(x->arrays.at[i]);
+    for (int64_t k = 0; k < end; k++) {
       double u = value_at(x, i, k), v = value_at(y, i, k);
       if (!is_same_value(u, v)) {
         if (x->part == y->part || !differ_by_rounding(u, v)) return NULL;
@@ -93,7 +90,7 @@ static source_chain *find_copy(source_chain *x, source_chain *y, size_t array_co
   bool drops_x = x->length != y->length ? x->length < y->length
                  : rounded              ? 2 * rounded_in_x > rounded
                                         : x > y;
-  if (!moves(drops_x ? y : x, array_count)) return NULL;
+  if (!moves(drops_x ? y : x)) return NULL;
   return drops_x ? x : y;
 }
 
@@ -104,17 +101,17 @@ typedef struct keyed_chain {
 } keyed_chain;
 
 // The first element of an array, in one draw.
-static double key_of(const source_chain *c, size_t array, int64_t draw) {
-  int64_t size = draw_size(c->arrays[array]);
+static double key_of(const source_chain *c, int array, int64_t draw) {
+  int64_t size = draw_size(c->arrays.at[array]);
   double x = size ? value_at(c, array, draw * size) : 0;
   return isfinite(x) ? x : 0;
 }
 
 // The array whose keys best tell the chains apart.
-static size_t choose_key(const keyed_chain *chains, int count, size_t array_count, int64_t draw) {
-  size_t best = 0;
+static int choose_key(const keyed_chain *chains, int count, int64_t draw) {
+  int best = 0;
   int most = 0;
-  for (size_t array = 0; array < array_count && most < count - 1; array++) {
+  for (int array = 0; most < count - 1 && array < chains->chain->arrays.count; array++) {
     int distinct = 0;
     for (int i = 1; i < count; i++) {
       double key = key_of(chains[i].chain, array, draw);
@@ -130,7 +127,7 @@ static size_t choose_key(const keyed_chain *chains, int count, size_t array_coun
 // An integer such as 0 or 1 is a poor key, since many chains share it. So if the last draws are all
 // small integers, which no program rounds, the key is a weighted sum of them. Returns false if they
 // are not.
-static bool mix_counts(keyed_chain *chains, int count, size_t array, int64_t length) {
+static bool mix_counts(keyed_chain *chains, int count, int array, int64_t length) {
   for (keyed_chain *c = chains; c < chains + count; c++) {
     c->key = 0;
     for (int64_t draw = max_i64(0, length - COUNTS_MIXED); draw < length; draw++) {
@@ -150,7 +147,7 @@ static int by_key(const void *first, const void *second) {
 
 // Compares the chain at `place` with those whose keys may be its own before rounding.
 static int drop_among_neighbours(const keyed_chain *sorted, int count, int place,
-                                 size_t array_count, bool may_be_rounded) {
+                                 bool may_be_rounded) {
   const keyed_chain *own = &sorted[place];
   double reach = FLT_EPSILON * fabs(own->key) + (may_be_rounded ? rounding_radius(own->key) : 0);
   int repeats = 0;
@@ -158,7 +155,7 @@ static int drop_among_neighbours(const keyed_chain *sorted, int count, int place
     for (int i = place + step; i >= 0 && i < count && !own->chain->is_dropped; i += step) {
       if (fabs(sorted[i].key - own->key) > reach) break;
       if (sorted[i].chain->is_dropped) continue;
-      source_chain *copy = find_copy(own->chain, sorted[i].chain, array_count);
+      source_chain *copy = find_copy(own->chain, sorted[i].chain);
       if (!copy) continue;
       copy->is_dropped = true;
       repeats++;
@@ -167,25 +164,25 @@ static int drop_among_neighbours(const keyed_chain *sorted, int count, int place
   return repeats;
 }
 
-int drop_repeats(arena *scratch, source_chain *chains, int count, size_t array_count) {
+int drop_repeats(arena *scratch, chain_list chains) {
   int64_t shortest = INT64_MAX, longest = 0;
-  for (int i = 0; i < count; i++) longest = max_i64(longest, chains[i].length);
-  keyed_chain *sorted = NEW_ARRAY(scratch, keyed_chain, count);
+  for (int i = 0; i < chains.count; i++) longest = max_i64(longest, chains.at[i].length);
+  keyed_chain *sorted = NEW_ARRAY(scratch, keyed_chain, chains.count);
   int candidates = 0, repeats = 0;
-  for (source_chain *c = chains; longest && c < chains + count; c++) {
+  for (source_chain *c = chains.at; longest && c < chains.at + chains.count; c++) {
     c->is_dropped = !c->length;
-    if (c->is_dropped || (c->length == longest && !moves(c, array_count))) continue;
+    if (c->is_dropped || (c->length == longest && !moves(c))) continue;
     shortest = min_i64(shortest, c->length);
     sorted[candidates++].chain = c;
   }
-  size_t array = choose_key(sorted, candidates, array_count, shortest - 1);
+  int array = choose_key(sorted, candidates, shortest - 1);
   bool are_counts = mix_counts(sorted, candidates, array, shortest);
   for (int i = 0; !are_counts && i < candidates; i++)
     sorted[i].key = key_of(sorted[i].chain, array, shortest - 1);
   qsort(sorted, (size_t)candidates, sizeof *sorted, by_key);
-  bool may_be_rounded = !are_counts && chains[0].part != chains[count - 1].part;
+  bool may_be_rounded = !are_counts && chains.at[0].part != chains.at[chains.count - 1].part;
   for (int i = 0; i < candidates; i++) {
-    repeats += drop_among_neighbours(sorted, candidates, i, array_count, may_be_rounded);
+    repeats += drop_among_neighbours(sorted, candidates, i, may_be_rounded);
   }
   return repeats;
 }

@@ -78,7 +78,7 @@ static void put_tables(text *out, const hilo_summary *s) {
 
 static plot_series read_series(arena *a, const hilo_summary *s, const summary_row *row) {
   double *values = NEW_ARRAY(a, double, s->chain_count * s->length);
-  gather_scalars(hilo_draws_array(s->draws, row->array), row->element, 1, values);
+  gather_scalars(s->draws->arrays.at[row->array], row->element, 1, values);
   return (plot_series){row_name(a, s, row), values, &row->estimate};
 }
 

@@ -9,7 +9,6 @@
 #include "base/attempt.h"
 #include "draws/draws.h"
 #include "draws/summary/autocorrelation.h"
-#include "ir/tensor.h"
 
 typedef struct draw {
   double value;

@@ -10,12 +10,9 @@
 #include "base/integers.h"
 #include "base/pool.h"
 #include "base/thread.h"
-#include "draws/draws.h"
-#include "draws/files/join.h"
+#include "draws/files/files.h"
 #include "draws/summary/autocorrelation.h"
 #include "draws/summary/estimate.h"
-#include "ir/dims.h"
-#include "ir/dtype.h"
 
 enum { BLOCK = 8 };                    // scalars gathered together, since they share cache lines
 enum { VALUES_PER_THREAD = 1 << 15 };  // the least that is worth a thread
@@ -31,28 +28,23 @@ const double *statistic_values(arena *a, const hilo_draws *draws, const char *na
 
 // Estimates
 
-static int64_t count_rows(const hilo_draws *draws, size_t array) {
-  const char *name = hilo_draws_name(draws, array);
-  hilo_shape shape = hilo_tensor_shape(hilo_draws_array(draws, array));
-  if ((is_statistic(name) && strcmp(name, "lp__") != 0) || dtype_is(shape.dtype, KIND_COMPLEX)) {
-    return 0;
-  }
-  double count = 1;
-  for (int d = 2; d < shape.rank; d++) count *= (double)shape.dims[d];
-  return (int64_t)fmin(count, INT32_MAX);
+static int64_t count_rows(const char *name, const hilo_tensor *array) {
+  if (is_statistic(name) && strcmp(name, "lp__") != 0) return 0;
+  bool is_complex = dtype_is(array->shape.dtype, KIND_COMPLEX);
+  return is_complex || !array->count ? 0 : dims_product(draw_shape(array));
 }
 
 static void list_rows(hilo_summary *s) {
   enum { MOST_ROWS = 100000000 };
-  size_t arrays = hilo_draws_count(s->draws);
+  int arrays = s->draws->arrays.count;
   s->first_rows = NEW_ARRAY(&s->memory, int, arrays + 1);
-  for (size_t i = 0; i < arrays; i++) {
-    int64_t end = s->row_count + (s->length ? count_rows(s->draws, i) : 0);
+  for (int i = 0; i < arrays; i++) {
+    int64_t end = s->row_count + count_rows(s->draws->names.at[i], s->draws->arrays.at[i]);
     if (end > MOST_ROWS) fail(HILO_UNSUPPORTED, "cannot summarize over %d scalars", MOST_ROWS);
     s->first_rows[i + 1] = s->row_count = (int)end;
   }
   s->rows = NEW_ARRAY(&s->memory, summary_row, s->row_count);
-  for (size_t i = 0; i < arrays; i++) {
+  for (int i = 0; i < arrays; i++) {
     for (int row = s->first_rows[i]; row < s->first_rows[i + 1]; row++) {
       s->rows[row] = (summary_row){.array = i, .element = row - s->first_rows[i]};
     }
@@ -71,7 +63,7 @@ static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scr
   for (int64_t at = begin * BLOCK; at < end;) {
     const summary_row *first = &s->rows[at];
     int count = (int)min_i64(BLOCK, min_i64(end, s->first_rows[first->array + 1]) - at);
-    gather_scalars(hilo_draws_array(s->draws, first->array), first->element, count, w->values);
+    gather_scalars(s->draws->arrays.at[first->array], first->element, count, w->values);
     for (int k = 0; k < count; k++, at++) {
       s->rows[at].estimate =
           estimate_scalar(w->estimator, w->values + k * s->chain_count * s->length);
@@ -138,15 +130,14 @@ static void examine_chains(arena *a, hilo_summary *s) {
 // Rows, for people
 
 const char *row_name(arena *a, const hilo_summary *s, const summary_row *row) {
-  hilo_shape shape = hilo_tensor_shape(hilo_draws_array(s->draws, row->array));
-  dims strides = dims_strides(dims_from(shape.dims, shape.rank));
+  dims shape = draw_shape(s->draws->arrays.at[row->array]), strides = dims_strides(shape);
   text name = {.arena = a};
-  for (const char *c = hilo_draws_name(s->draws, row->array); *c; c++) {
+  for (const char *c = s->draws->names.at[row->array]; *c; c++) {
     text_append(&name, iscntrl((unsigned char)*c) ? "?" : c, 1);
   }
-  for (int d = 2; d < shape.rank; d++) {
-    text_printf(&name, "%c%" PRId64 "%s", d == 2 ? '[' : ',',
-                row->element / strides.at[d] % shape.dims[d], d == shape.rank - 1 ? "]" : "");
+  for (int d = 0; d < shape.count; d++) {
+    text_printf(&name, "%c%" PRId64 "%s", d ? ',' : '[', row->element / strides.at[d] % shape.at[d],
+                d == shape.count - 1 ? "]" : "");
   }
   return text_string(&name);
 }
@@ -203,7 +194,7 @@ typedef struct summary_request {
 
 static void summarize(arena *a, void *state) {
   const summary_request *r = state;
-  hilo_draws *distinct = r->summary->draws = hilo_draws_retain(draws_join(a, &r->draws, NULL, 1));
+  hilo_draws *distinct = r->summary->draws = hilo_draws_retain(draws_join(a, &r->draws, 1));
   r->summary->chain_count = hilo_draws_chains(distinct);
   r->summary->length = hilo_draws_length(distinct);
   list_rows(r->summary);

@@ -2,9 +2,7 @@
 #ifndef HILO_DRAWS_SUMMARY_SUMMARY_H
 #define HILO_DRAWS_SUMMARY_SUMMARY_H
 
-#include <stdatomic.h>
-
-#include "base/text.h"
+#include "draws/draws.h"
 #include "hilo/summary.h"
 
 // The limits that Vehtari et al. 2021 and Betancourt 2017 (arXiv 1701.02434) advise.
@@ -13,7 +11,7 @@
 #define LEAST_EBFMI 0.3
 
 typedef struct summary_row {
-  size_t array;
+  int array;
   int64_t element;
   hilo_estimate estimate;
 } summary_row;

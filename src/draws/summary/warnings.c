@@ -4,7 +4,6 @@
 
 #include "draws/summary/estimate.h"
 #include "draws/summary/summary.h"
-#include "ir/dtype.h"
 
 #define WARN(s, ...) PUSH(&(s)->memory, (s)->warnings, arena_printf(&(s)->memory, __VA_ARGS__))
 
@@ -109,8 +108,8 @@ static void warn_of_rows(hilo_summary *s) {
 
 static void warn_of_complex_values(hilo_summary *s) {
   int count = 0;
-  for (size_t i = 0; i < hilo_draws_count(s->draws); i++) {
-    count += dtype_is(hilo_tensor_shape(hilo_draws_array(s->draws, i)).dtype, KIND_COMPLEX);
+  for (int i = 0; i < s->draws->arrays.count; i++) {
+    count += dtype_is(s->draws->arrays.at[i]->shape.dtype, KIND_COMPLEX);
   }
   if (!count) return;
   WARN(s,
@@ -119,8 +118,7 @@ static void warn_of_complex_values(hilo_summary *s) {
 }
 
 void add_warnings(hilo_summary *s) {
-  const char *mistake = NULL;
-  for (size_t i = 0; (mistake = hilo_draws_warning(s->draws, i)); i++) WARN(s, "%s", mistake);
+  for (int i = 0; i < s->draws->warnings.count; i++) WARN(s, "%s", s->draws->warnings.at[i]);
   if (hilo_draws_partial(s->draws)) {
     WARN(s, "The run was stopped early, so these draws are partial. Run it again to the end.");
   }
