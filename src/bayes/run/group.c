@@ -14,6 +14,7 @@ enum { LAUNCH_NANOSECONDS = 20000000, BATCHED_LAUNCH_NANOSECONDS = 200000000 };
 static void release_resident(void *state) {
   chain_group *g = state;
   for (int i = 0; i < ADVANCE_DATA; i++) hilo_buffer_release(g->resident[i]);
+  memset(g->resident, 0, sizeof g->resident);
 }
 
 static hilo_executable *compile_batched(arena *owner, const hilo_sampler *s, int width) {
@@ -129,21 +130,16 @@ static void read_results(arena *scratch, void *state) {
   checkpoint_save_if_due(t->chain->run->checkpoint, t->chain);
 }
 
-static void keep_resident(chain_group *g, int argument, hilo_buffer *buffer) {
-  hilo_buffer *old = g->resident[argument];
-  g->resident[argument] = hilo_buffer_retain(buffer);
-  hilo_buffer_release(old);
-}
-
 // Runs the program on the chains' states, and waits for its results, which `scratch` holds.
 static void launch_steps(arena *scratch, group_call *call) {
   chain_group *g = call->group;
   const data_placement *place = &g->chains->run->placements[g->device];
   const hilo_signature *signature = hilo_executable_signature(g->advance);
-  bool has_new_metric = false;
-  for (int i = 0; i < g->count; i++) has_new_metric |= g->chains[i].is_fresh;
+  for (int i = 0; i < g->count; i++) {
+    if (g->chains[i].is_fresh) release_resident(g);  // now, so that two metrics never take room
+  }
   for (size_t i = 0; i < ADVANCE_DATA; i++) {
-    if (g->resident[i] && !has_new_metric) continue;
+    if (g->resident[i]) continue;
     size_t bytes = argument_bytes(signature, i);
     call->arguments[i] = (rows){NEW_ARRAY(scratch, char, bytes), bytes / (size_t)g->width};
   }
@@ -155,8 +151,10 @@ static void launch_steps(arena *scratch, group_call *call) {
     arguments[i] = data ? placement_upload(scratch, place, signature, i, data) : g->resident[i];
   }
   hilo_buffer **results = placement_launch(scratch, place, g->advance, call->launch, arguments);
-  keep_resident(g, ADVANCE_METRIC, arguments[ADVANCE_METRIC]);
-  keep_resident(g, ADVANCE_MEMORY, results[ADVANCED_MEMORY]);
+  hilo_buffer *metrics = hilo_buffer_retain(arguments[ADVANCE_METRIC]);
+  release_resident(g);
+  g->resident[ADVANCE_METRIC] = metrics;
+  g->resident[ADVANCE_MEMORY] = hilo_buffer_retain(results[ADVANCED_MEMORY]);
   call->results = NEW_ARRAY(scratch, rows, hilo_signature_result_count(signature));
   for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
     const void *data = NULL;
