@@ -66,7 +66,7 @@ HILO_API void hilo_builder_set_location(hilo_builder *b, const char *file, int l
 HILO_API hilo_value hilo_argument(hilo_builder *b, const char *name, hilo_dtype dtype,
                                   hilo_dims shape);
 
-// The same array, with the name that it will have as a result of @main.
+// Returns `x`, with the name that it will have as a result of @main.
 HILO_API hilo_value hilo_named(hilo_builder *b, const char *name, hilo_value x);
 
 // After an error these give HILO_NO_DTYPE, no dimensions and 0. Asking for a dynamic size is one.
@@ -94,7 +94,7 @@ typedef struct hilo_variable {
 // need not be unique.
 HILO_API hilo_variable hilo_declare(hilo_builder *b, const char *name, hilo_value initial);
 
-// What the variable holds at this point. A later hilo_set() does not change the value returned.
+// The variable's value at this point. A later hilo_set() does not change the value returned.
 HILO_API hilo_value hilo_get(hilo_builder *b, hilo_variable v);
 
 // `x` has the variable's type, or is a weak scalar, which fills it. Of callbacks, only those of
@@ -151,8 +151,8 @@ HILO_API void hilo_while(hilo_builder *b, hilo_callback *condition, hilo_callbac
                          void *state, const hilo_value *carries, size_t count,
                          hilo_value *out_results);
 
-// The same for each integer from `start` up to but without `limit`, which `body` is given after the
-// carries.
+// Runs `body` for each integer from `start` up to, but not including, `limit`. The body is given
+// that integer after the carries.
 HILO_API void hilo_for(hilo_builder *b, hilo_value start, hilo_value limit, hilo_callback *body,
                        void *state, const hilo_value *carries, size_t count,
                        hilo_value *out_results);

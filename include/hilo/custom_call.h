@@ -42,7 +42,7 @@ HILO_API hilo_status *hilo_custom_call_register_cuda(hilo_client *client, const 
 HILO_API hilo_status *hilo_custom_call_load(hilo_client *client, const char *name, const char *path,
                                             const char *symbol);
 
-// What serves one call op of one executable.
+// The function and state that serve one custom call op in one executable.
 typedef struct hilo_custom_binding {
   hilo_custom_function *function;
   void *state;

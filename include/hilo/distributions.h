@@ -53,17 +53,18 @@ HILO_API hilo_distribution hilo_poisson_log(hilo_value log_mean);
 HILO_API hilo_distribution hilo_negative_binomial(hilo_value mean, hilo_value precision);
 HILO_API hilo_distribution hilo_negative_binomial_log(hilo_value log_mean, hilo_value precision);
 
-// Of an index into the last axis, counted from 0.
+// Distributions over an index into the last axis, counted from 0.
 HILO_API hilo_distribution hilo_categorical(hilo_value probabilities);
 HILO_API hilo_distribution hilo_categorical_logit(hilo_value logits);
 
-// Of vectors along the last axis. A scalar concentration or mean serves every element.
+// Distributions over vectors along the last axis. A scalar concentration or mean serves every
+// element.
 
 HILO_API hilo_distribution hilo_dirichlet(hilo_value concentration);
 HILO_API hilo_distribution hilo_multivariate_normal(hilo_value mean, hilo_value covariance);
 HILO_API hilo_distribution hilo_multivariate_normal_cholesky(hilo_value mean, hilo_value factor);
 
-// Of the lower Cholesky factors of correlation matrices, in the last two axes.
+// A distribution over lower Cholesky factors of correlation matrices, in the last two axes.
 HILO_API hilo_distribution hilo_lkj_cholesky(hilo_value concentration);
 
 // So that errors name the line of the call: see hilo.h.

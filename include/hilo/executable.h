@@ -25,7 +25,7 @@ HILO_API hilo_status *hilo_executable_compile(hilo_device *device, const hilo_mo
                                               const hilo_compile_options *options,
                                               hilo_executable **out_executable);
 
-// The same, from zero-terminated StableHLO text.
+// Like hilo_executable_compile(), but takes zero-terminated StableHLO text.
 HILO_API hilo_status *hilo_executable_compile_text(hilo_device *device, const char *source,
                                                    const hilo_compile_options *options,
                                                    hilo_executable **out_executable);
@@ -118,9 +118,9 @@ HILO_API hilo_status *hilo_executable_launch_replicas(
     hilo_buffer *const *arguments, size_t argument_count, hilo_buffer **out_results,
     size_t result_count);
 
-// The same with options, which hold for each replica: `donate` has a flag for each of one replica's
-// arguments, and `stream` and `blocking` must not be set. A launch that returns an error donates
-// nothing.
+// Like hilo_executable_launch_replicas(), with options, which hold for each replica: `donate` has a
+// flag for each of one replica's arguments, and `stream` and `blocking` must not be set. A launch
+// that returns an error donates nothing.
 // Ownership: unless `out_done` is NULL, it gets an event for each device, which the caller
 // releases.
 HILO_API hilo_status *hilo_executable_launch_replicas_with(

@@ -9,7 +9,7 @@
 
 #include "hilo/builder.h"
 
-// What the derived function takes after the original's arguments, and what it returns.
+// The kind of derivative. It decides the derived function's extra arguments, and its results.
 typedef enum hilo_derivative {
   // Returns the first result, a float scalar, and then its gradient by each chosen argument.
   HILO_VALUE_AND_GRAD = 0,
@@ -66,8 +66,8 @@ HILO_API void hilo_custom_jvp(hilo_builder *b, hilo_callback *function, hilo_cal
                               void *state, const hilo_value *arguments, size_t argument_count,
                               hilo_value *out_results, size_t result_count);
 
-// The same, but `rule` is given the arguments, the results and a cotangent for each result, and
-// gives a cotangent for each argument. Only forward mode needs it to be linear.
+// Like hilo_custom_jvp(), but `rule` is given the arguments, the results and a cotangent for each
+// result, and gives a cotangent for each argument. Only forward mode needs it to be linear.
 HILO_API void hilo_custom_vjp(hilo_builder *b, hilo_callback *function, hilo_callback *rule,
                               void *state, const hilo_value *arguments, size_t argument_count,
                               hilo_value *out_results, size_t result_count);

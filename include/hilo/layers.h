@@ -32,7 +32,7 @@ HILO_API hilo_value hilo_weights_declare(hilo_builder *b, hilo_weights *w, const
                                          hilo_dtype dtype, hilo_dims shape,
                                          hilo_initializer initializer, double scale);
 
-// The same for one that has no gradient, such as a running mean.
+// Declares a weight that has no gradient, such as a running mean.
 HILO_API hilo_value hilo_weights_declare_state(hilo_builder *b, hilo_weights *w, const char *name,
                                                hilo_dtype dtype, hilo_dims shape, double initial);
 
@@ -149,8 +149,9 @@ HILO_API hilo_value hilo_conv_transposed(hilo_builder *b, hilo_weights *w, const
 HILO_API hilo_value hilo_layer_norm(hilo_builder *b, hilo_weights *w, const char *name,
                                     hilo_value x);
 
-// The same, and the state "mean" and "variance". In training it uses the batch's own statistics,
-// and moves the state a tenth of the way towards them; otherwise it uses the state.
+// Batch normalization, with the weights of hilo_layer_norm() and the state "mean" and "variance".
+// In training it uses the batch's own statistics, and moves the state a tenth of the way towards
+// them; otherwise it uses the state.
 HILO_API hilo_value hilo_batch_norm(hilo_builder *b, hilo_weights *w, const char *name,
                                     hilo_value x, bool training);
 

@@ -17,7 +17,7 @@ typedef struct hilo_module hilo_module;
 HILO_API hilo_status *hilo_module_parse(const char *name, const void *data, size_t size,
                                         hilo_module **out_module);
 
-// The same, from a file.
+// Like hilo_module_parse(), but reads the file at `path`.
 HILO_API hilo_status *hilo_module_load(const char *path, hilo_module **out_module);
 
 HILO_API hilo_module *hilo_module_retain(hilo_module *module);
@@ -61,8 +61,9 @@ HILO_API hilo_status *hilo_module_check_indices(const hilo_module *module, const
                                                 hilo_tensor *const *arguments,
                                                 size_t argument_count);
 
-// What a self-checking program asserts of two arrays. Integers must be equal. A NaN agrees with any
-// NaN, and the parts of a complex number are compared apart. It may gain members at its end.
+// A comparison of two arrays that a self-checking program asserts. Integers must be equal. A NaN
+// agrees with any NaN, and the parts of a complex number are compared apart. It may gain members at
+// its end.
 typedef struct hilo_check {
   const char *name;  // such as "check.expect_close"
   int line;          // in the text that the module was read from, or 0

@@ -107,7 +107,8 @@ HILO_API hilo_value hilo_clip(hilo_builder *b, hilo_value x, hilo_value low, hil
 // Floats become integers by truncating and saturating, with NaN as 0.
 HILO_API hilo_value hilo_convert(hilo_builder *b, hilo_value x, hilo_dtype dtype);
 
-// The same bits as another type. A narrower type adds a last axis, and a wider one consumes it.
+// Reinterprets the bits of `x` as another type. A narrower type adds a last axis, and a wider one
+// consumes it.
 HILO_API hilo_value hilo_bitcast(hilo_builder *b, hilo_value x, hilo_dtype dtype);
 
 // Shapes

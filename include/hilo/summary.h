@@ -5,8 +5,8 @@
 
 #include "hilo/draws.h"
 
-// Of one scalar, over all chains. What the draws leave undefined is NaN. It may gain members at its
-// end.
+// The summary of one scalar over all chains. A figure that the draws leave undefined is NaN. The
+// struct may gain members at its end.
 typedef struct hilo_estimate {
   double mean, sd;
   double q5, median, q95;
@@ -15,8 +15,8 @@ typedef struct hilo_estimate {
   double rhat;                // rank-normalized and split
 } hilo_estimate;
 
-// Of one chain. A figure is NaN if the draws lack the statistic that it comes from. It may gain
-// members at its end.
+// The diagnostics of one chain. A figure is NaN if the draws lack the statistic that it comes from.
+// It may gain members at its end.
 typedef struct hilo_chain_health {
   double acceptance, step_size, tree_depth;  // means
   double divergences, depth_limit_hits;      // counts

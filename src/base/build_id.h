@@ -1,4 +1,4 @@
-// What tells one build of Hilo from another.
+// The ID that tells one build of Hilo from another.
 #ifndef HILO_BASE_BUILD_ID_H
 #define HILO_BASE_BUILD_ID_H
 

@@ -38,7 +38,7 @@ typedef struct share {
 } share;
 
 struct pool {
-  // What workers read, together so that it reaches them in one transfer.
+  // The fields that workers read are adjacent, so one cache line transfer brings them all.
   alignas(LINE) atomic_uint round;  // odd while open
   atomic_bool stopping;
   int threads;

@@ -22,7 +22,7 @@ hilo_value splitmix_uniform(hilo_builder *b, hilo_value seed, hilo_value index);
 // vector.
 hilo_value splitmix_normal(hilo_builder *b, hilo_value seed, hilo_dtype dtype, int64_t count);
 
-// The same generator on the host: a number strictly between 0 and 1.
+// SplitMix computed on the host: returns a number strictly between 0 and 1.
 double splitmix_fraction(uint64_t seed, uint64_t index);
 
 #endif

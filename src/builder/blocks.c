@@ -55,7 +55,7 @@ void require_all_ended(hilo_builder *b, const scope *expected) {
   if (b->scope != expected) fail(HILO_INVALID, "%s was never ended", describe(b, b->scope));
 }
 
-// What the variables held at the end of `s`, which has been left; or for NULL, what they hold now.
+// The values of the variables in `set` at the end of the closed scope `s`, or now if `s` is NULL.
 // The array starts with `skipped` empty places.
 static ir_value **values_at_end(hilo_builder *b, const scope *s, variable_list set, int skipped) {
   ir_value **values = NEW_ARRAY(b->scratch, ir_value *, skipped + set.count);

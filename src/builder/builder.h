@@ -14,12 +14,12 @@
 typedef void builder_work(hilo_builder *b, arena *scratch, void *state);
 bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state);
 
-// The same, with the types of these operands in the message.
+// Like builder_attempt(), but an error's message also gives the types of these operands.
 bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *operands, size_t count,
                         builder_work *work, void *state);
 
-// The same for work that fills `out_results`, which are zeroed if it fails or does not run. They
-// may be inputs too, so it should fill them last.
+// Like builder_attempt(), for work that fills `out_results`, which are zeroed if it fails or does
+// not run. They may be inputs too, so it should fill them last.
 void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
                              hilo_value *out_results, size_t result_count);
 
@@ -38,12 +38,12 @@ int builder_count(const void *items, size_t count);
 ir_value *builder_unwrap(hilo_builder *b, hilo_value x);
 ir_value **builder_unwrap_all(hilo_builder *b, const hilo_value *values, size_t count);
 
-// The same, but a weak value takes the element type asked for, and a weak scalar fills the shape
-// of `type`. Any other value keeps its type, for the caller to check.
+// Like builder_unwrap(), but a weak value takes the element type asked for, and a weak scalar fills
+// the shape of `type`. Any other value keeps its type, for the caller to check.
 ir_value *builder_unwrap_as(hilo_builder *b, hilo_value x, hilo_dtype dtype);
 ir_value *builder_unwrap_like(hilo_builder *b, hilo_value x, const ir_type *type);
 
-// The same for a value of any type, such as a token or a tuple.
+// Like builder_unwrap(), for a value of any type, such as a token or a tuple.
 ir_value *builder_unwrap_any(hilo_builder *b, hilo_value x);
 
 hilo_value builder_wrap(hilo_builder *b, ir_value *value);
@@ -66,7 +66,7 @@ hilo_value *builder_trace(hilo_builder *b, traced f, const hilo_value *arguments
 // Runs it in a new region of the current block, which may use the values around it.
 ir_block *builder_trace_region(hilo_builder *b, traced f, const ir_type *const *argument_types);
 
-// The same for a function of single elements, which may use no array from around it.
+// Traces a function of single elements, which may use no array from around it.
 ir_block *builder_trace_isolated(hilo_builder *b, traced f, const ir_type *const *argument_types);
 
 // Runs it in a new private function, named after `stem`.

@@ -63,7 +63,7 @@ hilo_value hilo_dynamic_update_slice(hilo_builder *b, hilo_value x, hilo_value s
   return BUILD(b, dynamic_update_slice, OPERANDS(x, update, start), .axis = axis);
 }
 
-// What hilo_take() reads, and hilo_put() writes.
+// The elements that hilo_take() reads, or that hilo_put() writes.
 typedef struct selection {
   int axis;
   int64_t size;  // of that axis

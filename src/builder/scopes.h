@@ -17,8 +17,8 @@
 
 #include "builder/state.h"
 
-// What a variable holds within one scope. Each scope from the variable's own to the innermost one
-// that has used it has a binding.
+// A variable's value within one scope. Each scope from the variable's own to the innermost one that
+// has used it has a binding.
 typedef struct binding {
   variable *variable;
   scope *scope;
@@ -58,7 +58,7 @@ struct scope {
   ir_value *test;             // a condition's result, or what chooses among branches
   const hilo_value *results;  // of a branch that is a callback
 
-  // Of a loop. Each is NULL unless it is needed.
+  // These are for the scope of a loop. Each is NULL unless it is needed.
   variable *counter;
   ir_value *start, *limit;
   variable *is_broken, *skips_rest;  // set by `break`; and by either `break` or `continue`
@@ -77,7 +77,7 @@ bool is_sealed_off(const hilo_builder *b);
 // `home` is an open scope, in which `initial` is visible. `label` must outlive the builder's use.
 variable *declare_variable(hilo_builder *b, scope *home, const char *label, ir_value *initial);
 
-// The same, filled with `number`.
+// Declares a variable whose elements all start as `number`.
 variable *declare_filled(hilo_builder *b, scope *home, const char *label, const ir_type *type,
                          double number);
 

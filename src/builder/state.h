@@ -1,4 +1,4 @@
-// What a builder holds, and what the files that implement it share beyond builder/builder.h.
+// The builder's state, and the functions that are private to its implementation.
 #ifndef HILO_BUILDER_STATE_H
 #define HILO_BUILDER_STATE_H
 
@@ -8,7 +8,7 @@
 typedef struct variable variable;
 typedef struct scope scope;
 
-// What a hilo_value stands for.
+// The value or literal behind a hilo_value handle.
 typedef struct value_record {
   // NULL for a literal: a number that belongs to no block, and is emitted wherever it is used.
   ir_value *value;

@@ -1,4 +1,4 @@
-// What a model's statements need of the builder beyond its public functions.
+// The builder's internal functions that a model's statements need.
 #ifndef HILO_BUILDER_STATEMENTS_H
 #define HILO_BUILDER_STATEMENTS_H
 

@@ -75,7 +75,7 @@ extern const verb kCompileVerb, kSummaryVerb;
 extern const verb *const kVerbs[];
 extern const int kVerbCount;
 
-// Those that the verb takes.
+// The options that the verb takes.
 option_list verb_options(const verb *v);
 
 struct command {
@@ -90,7 +90,7 @@ command command_parse(arena *a, const verb *v, char *const *words, int count);
 // The option's last value, or NULL if it was not given.
 const char *option_value(const command *c, option_id option);
 
-// The same as a positive number, or 0.
+// The option's last value, parsed as a positive integer; 0 if it was not given.
 int option_count(const command *c, option_id option);
 
 // Reads the value of the option `name` as a number from 0 to `most`.

@@ -97,7 +97,7 @@ static int likeness(const ordering *o, const input *in, int argument) {
   return find_joined_name(in->name.folded, short_name(o, argument));
 }
 
-// What is left of the input's name without the argument's, which it starts or ends with.
+// The input's name without the argument's name, which is its prefix or suffix: `yraw` gives `raw`.
 static const char *rest_of_name(const ordering *o, const input *in, int argument) {
   const char *whole = in->name.folded, *name = short_name(o, argument);
   if (!strncmp(whole, name, strlen(name))) return whole + strlen(name);

@@ -17,7 +17,7 @@ static const struct {
 } kOutputs[] = {
     {OPTION_CHECKPOINT, "checkpoint"}, {OPTION_OUTPUT, "output"}, {OPTION_HTML, "report"}};
 
-// What all the paths of one file have in common.
+// Identifies a file, so that two different paths to it compare equal.
 typedef struct file_identity {
   bool is_file;  // or would be once it was written; devices and pipes are not
   dev_t device;

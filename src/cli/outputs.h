@@ -9,8 +9,8 @@
 // pipe's. To compare them, the pipe is read here and a copy takes its place.
 void check_outputs(arena *a, const command *c);
 
-// The same for an output whose name the verb makes up, but with no regard to pipes. `role` is what
-// a message calls it.
+// Like check_outputs(), for one output whose name the verb makes up; pipes are not examined. `role`
+// is what a message calls the output.
 void check_other_output(arena *a, const command *c, const char *role, const char *path);
 
 #endif

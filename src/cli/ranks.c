@@ -46,7 +46,7 @@ struct ranks {
   hilo_draws *share, *gathered;
 };
 
-// What a rank sends to the reporter ahead of its arrays.
+// The header that a rank sends, ahead of its arrays, to the rank that reports the results.
 typedef struct share_header {
   int64_t length;  // draws in each chain
   size_t warning_count;

@@ -9,7 +9,7 @@
 // than one thread, a CODE_OBJECT may be several objects in a row.
 compiled_code compile_native(pipeline *p, const target *t, code_form form, int threads);
 
-// What the row named `last` leaves, as text; for NULL, the assembly.
+// Runs the CPU's passes through the one named `last`, and prints its output. NULL gives assembly.
 const char *print_native(pipeline *p, const target *t, const char *last);
 
 #endif

@@ -1,4 +1,4 @@
-// What Hilo itself may do with draws, beyond hilo/draws.h.
+// Internal functions on draws, beyond the public ones of hilo/draws.h.
 #ifndef HILO_DRAWS_DRAWS_H
 #define HILO_DRAWS_DRAWS_H
 
@@ -41,7 +41,7 @@ bool is_statistic(const char *name);
 dims draw_shape(const hilo_tensor *array);
 size_t draw_bytes(const hilo_tensor *array);
 
-// Of a complex number, the real part.
+// Reads any element as a double. A complex number gives its real part.
 static inline double element_as_f64(const hilo_tensor *array, int64_t index) {
   hilo_dtype dtype = array->shape.dtype;
   if (dtype == HILO_F64) return ((const double *)array->data)[index];

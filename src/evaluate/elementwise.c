@@ -8,7 +8,7 @@
 #include "evaluate/ops.h"
 #include "ir/geometry.h"
 
-// Of a float, or of one part of a complex number.
+// The bits of a float, or of one part of a complex number.
 static uint64_t get_bits(const hilo_tensor *t, int64_t at) {
   return bits_load(dtype_of(t->shape.dtype)->part, t->data, at);
 }
@@ -113,7 +113,7 @@ static bool classify(ir_opcode code, double x) {
   return isinf(x) && code != (x < 0 ? OP_IS_POS_INF : OP_IS_NEG_INF);
 }
 
-// Of an operand that may be a scalar.
+// Element `at` of an operand; or, if the operand is a scalar, its one element.
 static scalar get_broadcast(const hilo_tensor *t, int64_t at) {
   return tensor_get(t, t->shape.rank ? at : 0);
 }

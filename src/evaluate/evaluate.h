@@ -6,7 +6,7 @@
 
 #include "ir/ir.h"
 
-// What an evaluation needs from outside. Any member may be NULL.
+// Hooks from the evaluator to its caller. Any member may be NULL.
 typedef struct evaluate_host {
   const atomic_int *cancelled;  // polled by loops; non-zero ends the run with HILO_CANCELLED
   // Runs a custom call, filling results that have been allocated for it.

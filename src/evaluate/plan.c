@@ -85,7 +85,7 @@ static op_step *add_step(planner *p, routine *r, const ir_op *op, ir_value *cons
                  .operands = new_places(p, sources.count),
                  .scratch = r->scratch});
   for (int i = 0; i < sources.count; i++) {
-    // What a region takes from outside has to outlast the op that holds the region.
+    // A value that a region captures has to outlast the op that holds the region.
     variable *v = sources.at[i];
     v->last_step = (int)max_i64(v->last_step, v->home->steps.count - (v->home == r));
   }

@@ -21,7 +21,7 @@ typedef struct input_stream {
 
 input_stream *input_open(arena *owner, const char *path);
 
-// The same, but a pipe is first read to its end, into a file in memory.
+// Opens a file that can seek. A pipe is first read to its end, into a file in memory.
 input_stream *input_open_seekable(arena *owner, const char *path);
 
 // Fails unless all `size` bytes are there.
@@ -37,7 +37,7 @@ void refuse_lfs_pointer(const input_stream *in);
 // In either case. `extension` includes its dot.
 bool has_extension(const char *path, const char *extension);
 
-// What TMPDIR names, or /tmp.
+// The folder that TMPDIR names, or /tmp.
 const char *temporary_folder(void);
 
 #define PARTIAL_PREFIX ".hilo-"  // starts the name of a file that is not yet committed

@@ -75,7 +75,7 @@ ir_attrs attrs_without(arena *a, ir_attrs attrs, const char *name);
 ir_attrs attrs_with(arena *a, ir_attrs attrs, ir_attr added);
 ir_attrs changed_attrs(arena *a, ir_attrs attrs, ir_attrs changes);
 
-// The same attributes in the same order, bit for bit; equal ones hash alike.
+// Lists are equal if they have the same attributes in order, bit for bit. Equal lists hash alike.
 bool attrs_equal(ir_attrs a, ir_attrs b);
 uint64_t attrs_hash(uint64_t seed, ir_attrs attrs);
 

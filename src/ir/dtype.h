@@ -1,4 +1,4 @@
-// What each element type is, and single elements of any type.
+// The properties of each element type, and single elements of any type.
 #ifndef HILO_IR_DTYPE_H
 #define HILO_IR_DTYPE_H
 
@@ -36,8 +36,8 @@ typedef struct dtype_info {
   unsigned kind;
   int size, bits;
   hilo_dtype part;  // of a complex number; any other type is its own part
-  // Of a float. A format with no mantissa bits holds only powers of two: it has no sign, zero or
-  // subnormals.
+  // These describe a float. A format with no mantissa bits holds only powers of two: it has no
+  // sign, zero or subnormals.
   int exponent_bits, mantissa_bits;  // without the implicit bit
   int bias;
   float_coding coding;

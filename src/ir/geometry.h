@@ -32,8 +32,8 @@ typedef struct pad_widths {
 
 pad_widths pad_of(const ir_op *pad);
 
-// Of reduce_window and select_and_scatter, an entry for each dimension; of convolution, an entry
-// for each spatial dimension.
+// A sliding window. Each list has an entry for each dimension in reduce_window and
+// select_and_scatter, and for each spatial dimension in a convolution.
 typedef struct window {
   dims sizes, strides, low, high, base_dilations, window_dilations, reversed;
 } window;
@@ -44,18 +44,18 @@ window window_of(const ir_op *op);
 // `out_reverse` is set if it runs from the far end.
 bool is_cumulative(const ir_op *reduce_window, int *out_axis, bool *out_reverse);
 
-// Of dot_general. Index 0 is the left operand. The result has the batch dimensions, then the free
-// ones of each side.
+// The axes of a dot_general. Index 0 is the left operand. The result has the batch dimensions, then
+// the free ones of each side.
 typedef struct dot_axes {
   dims batch[2], contracting[2], free[2];
 } dot_axes;
 
 dot_axes dot_axes_of(const ir_op *op);
 
-// Of ragged_dot: the left operand's axes that may each have group sizes of their own.
+// The axes of a ragged_dot's left operand that may each have group sizes of their own.
 dims ragged_outer_axes(const dot_axes *axes, int64_t ragged_axis);
 
-// Of triangular_solve, which finds the x with op(a) x = b if `left`, and else with x op(a) = b.
+// The flags of a triangular_solve. It solves op(a) x = b if `left`, and otherwise x op(a) = b.
 typedef struct solve_flags {
   bool left;
   bool lower, unit;             // which triangle of `a` is read, and whether its diagonal is ones
@@ -91,7 +91,7 @@ fft_kind fft_kind_of(const ir_op *fft);
 // The op that chlo.broadcast_NAME applies; OP_UNKNOWN for any other op.
 ir_opcode unbroadcast_opcode(ir_opcode code);
 
-// Of such an op: which axes of a result of this rank its operand's axes become.
+// For a chlo.broadcast_NAME op: the axes of a result of this rank that an operand's axes become.
 dims broadcast_axes_of(const ir_op *op, int operand, int rank);
 
 typedef struct convolution_axes {
@@ -121,7 +121,7 @@ ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes);
 // The shape of one slice of the operand that a gather reads or a scatter writes.
 dims slice_sizes_of(const ir_op *op);
 
-// What OP_GATHER or OP_SCATTER calls each of those lists.
+// The attribute names that OP_GATHER or OP_SCATTER uses for the lists of an `indexing`.
 typedef struct indexing_names {
   const char *window_axes, *collapsed_axes, *operand_batching, *indices_batching, *index_map;
 } indexing_names;

@@ -39,7 +39,7 @@ _Noreturn void fail_at(const ir_location *location, hilo_code code, const char *
 // The innermost place in `location` that is not in an installed Python package; or NULL.
 const ir_origin *user_frame(const ir_location *location);
 
-// What starts a message about an op: "model.py:12: " for that frame; else "line 7: " for the
+// The prefix of a message about an op: "model.py:12: " for that frame; else "line 7: " for the
 // program's own text; else "".
 const char *location_prefix(arena *a, const ir_location *location);
 

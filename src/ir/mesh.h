@@ -7,8 +7,8 @@
 
 typedef struct mesh_axis {
   const char *name;  // in its quotes
-  // What follows the name: in a mesh, the size; in a reference to an axis, nothing, or the two
-  // numbers of a sub-axis such as `"b":(1)3`.
+  // The numbers after the name. A mesh gives the size. A reference to an axis gives none, or two
+  // for a sub-axis such as `"b":(1)3`.
   int number_count;
   int64_t numbers[2];
   int64_t size, stride;

@@ -31,7 +31,7 @@ typedef struct fortran_call {
 // install.
 hilo_status *lapack_find(const char *symbol, void **out_routine);
 
-// What generated code does, for the devices that have none. This allocates the work.
+// Calls a routine, as generated code would, for devices that interpret. It allocates the workspace.
 hilo_status *lapack_run(void *routine, const fortran_call *call, const void *const *operands,
                         void *const *results);
 

@@ -5,7 +5,7 @@
 #include "layers/weights.h"
 #include "layers/windows.h"
 
-// What a layer is given beyond its op_request, whose `size` is its number of features or heads.
+// A layer's arguments beyond its op_request, whose `size` is its number of features or heads.
 typedef struct layer {
   hilo_weights *weights;
   const char *name;

@@ -1,4 +1,4 @@
-// What started this process, by the variables that launchers of parallel jobs leave for it.
+// Finding which launcher of parallel jobs started this process, from its environment variables.
 #ifndef HILO_MPI_LAUNCHER_H
 #define HILO_MPI_LAUNCHER_H
 
@@ -11,7 +11,7 @@
 // each would then do the whole job, write the same files, and leave the others out of its sums.
 hilo_status *find_launch(bool *out_is_parallel);
 
-// The same error, for when Open MPI starts but finds this process alone in its job.
+// The error that find_launch() gives, for when Open MPI starts but finds this process alone.
 hilo_status *refuse_launch(void);
 
 #endif

@@ -1,5 +1,5 @@
-// What clients show of an executable: its program after Hilo's passes, and its costs. Few ask, so
-// both are worked out on request, from the program as it came.
+// An executable's optimized program and its costs, for clients to display. Few clients ask, so both
+// are worked out on request, from the original program.
 #include <stdlib.h>
 
 #include "base/integers.h"

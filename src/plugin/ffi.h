@@ -20,12 +20,12 @@ static inline XLA_FFI_Error *as_ffi_error(hilo_status *status) { return (XLA_FFI
 // All NULL if none has the name.
 XLA_FFI_Handler_Bundle find_handler(const char *name);
 
-// What frees a state of a registered type; NULL if there is none.
+// The function that frees a state of a registered type, or NULL if there is none.
 void (*find_deleter(int64_t type_id))(void *state);
 
 // run_context.c
 
-// What the handlers of one run may ask for.
+// The context that the handlers of one run may query.
 typedef struct run_context {
   atomic_long references;
   PJRT_Executable *executable;  // which outlives the run
@@ -49,7 +49,7 @@ XLA_FFI_Attrs ffi_attributes(arena *a, ir_attrs attrs);
 
 // ffi_call.c
 
-// What a call op's `instantiate` stage left for its runs.
+// The state that a call op's `instantiate` stage left for its runs.
 typedef struct handler_state {
   int64_t type_id;
   void *data;

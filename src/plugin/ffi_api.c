@@ -29,7 +29,7 @@ void serve_ffi_Error_Destroy(XLA_FFI_Error_Destroy_Args *args) {
   hilo_status_free((hilo_status *)args->error);
 }
 
-// What a handler knows of its call op, and of its run.
+// Functions that tell a handler about its call op and its run.
 
 SERVE_FFI(State_Set) {
   handler_state *state = args->ctx->state;

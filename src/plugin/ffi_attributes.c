@@ -2,7 +2,7 @@
 #include "formats/programs/text/syntax.h"
 #include "plugin/ffi.h"
 
-// That of a number or of a list of integers.
+// The element type of an attribute that is a number or a list of integers.
 static hilo_dtype dtype_of_numbers(const ir_attr *attr) {
   if (attr->kind == ATTR_BOOL) return HILO_BOOL;
   if (attr->type_name) return dtype_named(attr->type_name);

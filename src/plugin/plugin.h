@@ -174,14 +174,15 @@ struct PJRT_Executable {
   size_t argument_count, result_count;
   bool *donors;  // for each argument, whether the program offers it
   bytes options;
-  // What only the module said, as text: the shardings of partition_module(), if there are several
-  // partitions; and a line such as `result 2 in pinned_host` for each that is in another memory.
+  // Facts that only the source module had, as text: the shardings of partition_module(), if there
+  // are several partitions; and a line such as `result 2 in pinned_host` for each array in another
+  // memory.
   const char *notes;
   placement placement;
   atomic_bool is_deleted;
   _Atomic int64_t duration;  // of its last run, in nanoseconds; NEVER before the first
 
-  // Of each argument and then each result. There are no shardings with one partition.
+  // These list the arguments and then the results. With one partition there are no shardings.
   PJRT_Layouts_MemoryLayout **layouts;
   LIST(const char *) shardings;
   LIST(size_t) sharding_sizes;

@@ -1,5 +1,5 @@
-// What the plugin does for a client in Python: it runs JAX's host callbacks, and lets Ctrl-C end a
-// wait. It calls Python's stable ABI, if the process has one, and so links with no Python.
+// Support for clients in Python: the plugin runs JAX's host callbacks, and lets Ctrl-C end a wait.
+// It calls Python's stable ABI, if the process has one, and so links with no Python.
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/types.h>

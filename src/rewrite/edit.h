@@ -23,7 +23,7 @@ ir_value *add_branch_result(ir_builder *b, ir_op *branches, ir_value *const *yie
 // Gives a loop one more carry, which the body leaves as it is, and returns its position.
 int add_carry(ir_builder *b, ir_op *loop, ir_value *initial);
 
-// The same for a carry that starts at zero; and for one that counts the trips, in i64.
+// Like add_carry(): these add a carry that starts at zero, and an i64 carry that counts the trips.
 int add_zeroed_carry(ir_builder *b, ir_op *loop, const ir_type *type);
 int add_counter(ir_builder *b, ir_op *loop);
 

@@ -18,7 +18,7 @@ hilo_module *keep_needed(arena *owner, const hilo_module *module, const ir_funct
 // names, directly or not.
 void add_with_callees(hilo_module *module, const hilo_module *source, ir_function *function);
 
-// The same for the function that was last added, but its callees become private.
+// Adds, as private functions, those of `source` that the module's last function needs.
 void add_callees(hilo_module *module, const hilo_module *source);
 
 #endif

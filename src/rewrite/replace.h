@@ -13,7 +13,7 @@
 // Builds what stands for the results of `op`. Whatever it builds may be replaced in turn.
 typedef void replacement(ir_builder *b, const ir_op *op, ir_value **out_results);
 
-// What replaces `op`; NULL keeps it.
+// Returns the function that replaces `op`, or NULL to keep the op.
 typedef replacement *replacement_choice(const ir_op *op);
 
 // Whether its operands and results are all tensors of known shape. Those in a function that will

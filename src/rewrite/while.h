@@ -31,8 +31,8 @@ while_loop begin_counted_loop(ir_builder *b, int64_t trips, ir_value *const *ini
 // Closes the body with the carries for the next trip, appends the loop, and returns the last ones.
 ir_value **end_while(ir_builder *b, while_loop *loop, ir_value *const *next);
 
-// The same in two steps, for a caller that first looks at the finished body. The second also serves
-// one that learns the carries only at the end, and has filled in `initial` and both regions itself.
+// end_while() in two steps, so that a caller can look at the finished body first. A caller that
+// learns the carries only at the end may fill in `initial` and both regions, and call the second.
 void end_body(ir_builder *b, while_loop *loop, ir_value *const *next);
 ir_value **append_while(ir_builder *b, const while_loop *loop);
 

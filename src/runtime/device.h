@@ -98,8 +98,8 @@ struct hilo_device {
 // A kind of device. devices/drivers.c lists them all. Its functions are called inside
 // client_attempt(), and either may be NULL.
 typedef struct device_driver {
-  // What a listing of the devices tries to open, such as "pjrt:cpu". The part before any colon is
-  // the same in each, and starts the name of every device of this kind.
+  // The device names that a listing tries to open, such as "pjrt:cpu". They share the part before
+  // any colon, which starts the name of every device of this kind.
   const char *names[2];
 
   // Adds the devices that every client has.

@@ -4,8 +4,8 @@
 
 #include "runtime/client.h"
 
-// What an event does at the head of its queue. It holds a reference to each handle here until it
-// ends.
+// The work that an event does when it reaches the head of its queue. The event holds a reference to
+// each handle here until it ends.
 typedef struct job {
   const char *verb;                            // for the trace
   hilo_status *(*perform)(hilo_event *event);  // NULL for a record or a wait

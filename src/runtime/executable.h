@@ -44,7 +44,7 @@ static inline size_t input_count(const hilo_executable *executable) {
   return executable->argument_count + executable->takes_key;
 }
 
-// Of the argument that comes last if the executable takes a key.
+// The shape of the random key, which is the last argument of an executable that takes one.
 #define KEY_SHAPE ((hilo_shape){HILO_U64, 0, NULL})
 
 // An executable for the device to fill. `owner` holds the only reference: retain it to hand it out.

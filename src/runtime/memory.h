@@ -51,7 +51,7 @@ bool memory_is_donated(hilo_buffer *buffer);
 // Gives up all that a buffer holds, once nothing refers to it.
 void memory_forget(hilo_buffer *buffer);
 
-// What one piece of work needs on a device, all at once.
+// The device memory that one piece of work needs, which is acquired all at once.
 typedef struct lease {
   hilo_device *device;
   hilo_buffer *const *buffers;  // the inputs, which are claimed and filled; then the empty outputs
@@ -75,7 +75,7 @@ hilo_status *memory_lease(const lease *l, lease_work *work, void *state);
 // Fills an empty buffer from the host.
 hilo_status *memory_write(hilo_buffer *buffer, const void *data);
 
-// The same, but the buffer starts as a spilled one, so this never waits for the device.
+// Like memory_write(), but the buffer starts out spilled to the host, so this never waits.
 hilo_status *memory_write_later(hilo_buffer *buffer, const void *data);
 
 // These need a buffer that is claimed and filled. A map keeps a claim of its own.

@@ -91,7 +91,7 @@ static bool run_head(hilo_stream *stream) {
   pthread_mutex_unlock(&client->queue_lock);
   hilo_status *status = NULL;
   if (atomic_load_explicit(&event->has_begun, memory_order_relaxed)) {
-    // What the job holds is in an unknown state, and is left as it is.
+    // The job's resources are in an unknown state after the fork, so they are not released.
     status = status_new(HILO_FAILED, "the work was running when the process forked");
   } else {
     status = perform(event);

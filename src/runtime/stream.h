@@ -48,7 +48,8 @@ void stream_discard(hilo_event *event);
 // Queues a prepared event. The queue takes over the caller's reference.
 void stream_submit(hilo_event *event, bool urgent);
 
-// The same, and waits for the event. The stream's thread is not woken, and so does not take it.
+// Queues a prepared event and waits for it. This does not wake the stream's own thread, so the
+// calling thread normally runs the work itself and saves a switch of threads.
 void stream_submit_and_wait(hilo_event *event);
 
 // These three need `queue_lock`. The first has the stream's thread start on the queue now. The

@@ -9,8 +9,8 @@ typedef struct op_counts {
   double transcendentals;  // roots, exponentials, logarithms and the like, which are not flops
 } op_counts;
 
-// Of an entry without calls, by the conventions of XLA's cost analysis. A loop's body counts once,
-// and of branches the largest counts. The work inside a custom call is not known.
+// Counts the operations of an entry without calls, as XLA's cost analysis does. A loop's body
+// counts once, and only the largest branch counts. The work inside a custom call is not known.
 op_counts count_operations(const hilo_module *module);
 
 // Whether a power with this constant exponent is compiled to a few products, quotients and roots.

@@ -37,7 +37,7 @@ typedef struct pass {
   const struct pass *rows;            // another table, which stands in this place
 } pass;
 
-// What every target's table begins with: the passes that settle the entry's arguments and results.
+// The passes that begin every target's table. They settle the entry's arguments and results.
 extern const pass kSignaturePasses[];
 
 // From one function of any ops to the small core of StableHLO that both compilers take.
@@ -51,7 +51,7 @@ void inline_entry(pipeline *p);  // leaves one function
 // unknown name is an error that lists the rows.
 void run_pipeline(pipeline *p, const pass *passes, const char *last);
 
-// The same, and returns the product of the last row as text, in `p->arena`.
+// Like run_pipeline(), but also prints the last pass's output. The text is in `p->arena`.
 const char *print_pipeline(pipeline *p, const pass *passes, const char *last);
 
 static inline const ir_function *pipeline_entry(const pipeline *p) {

@@ -66,7 +66,7 @@ const pass kCorePasses[] = {
     {0},
 };
 
-// What hilo_module_transform() runs. These keep the entry's signature, and suit any processor.
+// The passes of hilo_module_transform(). They keep the entry's signature, and suit any processor.
 static const pass kPortablePasses[] = {
     {"static", .run = make_static},
     {"rules", .run = drop_custom_rules},

@@ -22,7 +22,7 @@ static bool has_constant_factor(const ir_op *product, scalar *out_factor) {
   return value_is_splat(product->operands[1], out_factor);
 }
 
-// What the other side of a sum is made of.
+// Facts about `rest` in a * b + rest, which decide whether the product may be fused into the sum.
 typedef struct terms {
   bool is_scaled;  // the product that might be fused has a constant factor
   bool has_carry, may_cancel;

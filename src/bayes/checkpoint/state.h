@@ -8,7 +8,7 @@
 // It refers to the chain's own arrays, so it holds until the chain next changes.
 record state_record(arena *owner, chain *c);
 
-// Of the record that any chain of the run may have, in bytes.
+// The size in bytes of the largest state record that a chain of this run can have.
 int64_t largest_state(arena *parent, const sampler_run *r);
 
 // Each brings a chain that has not begun to where it was stored, all but its draws.

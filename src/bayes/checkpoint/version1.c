@@ -121,7 +121,8 @@ static void replace_field(record r, field new) {
   }
 }
 
-// What one of Hilo's kernels recorded then. A user's own is taken to record what it does now.
+// Fills in what a built-in kernel recorded in version 1. A user's kernel is assumed to be
+// unchanged.
 static record describe_old_run(arena *owner, record own, const uint64_t *marks, v1_layout *l) {
   record d = {COPY_ARRAY(owner, field, own.at, own.count), own.count, own.count};
   double target_acceptance = 0;

@@ -39,7 +39,7 @@ struct hilo_model {
   bool is_survey;
   LIST(parameter) parameters;
 
-  // Of one run of the function.
+  // These belong to one run of the model's function.
   hilo_builder *builder;
   hilo_value key;
   hilo_variable log_density;
@@ -49,7 +49,7 @@ struct hilo_model {
   LIST(recorded *) results;
 };
 
-// What any statement may be given, and the value that it returns.
+// The arguments of a model's statement, such as a parameter's declaration, and its result.
 typedef struct statement {
   hilo_model *model;
   const char *name;
@@ -91,7 +91,7 @@ static recorded *claim_name(hilo_model *m, const char *name) {
   return *slot = COPY_ARRAY(m->arena, recorded, &fresh, 1);
 }
 
-// What stands for a value that was not computed: NaN, or -1 as for an invalid draw, or 0.
+// The filler for a value that was not computed: NaN for floats, -1 for signed integers, or else 0.
 static double missing_value(hilo_dtype dtype) {
   return dtype_is(dtype, KIND_INEXACT) ? NAN : dtype_is(dtype, KIND_SIGNED) ? -1 : 0;
 }
@@ -156,7 +156,7 @@ static void add_terms(hilo_model *m, hilo_value terms) {
   SET(m->log_density, ADD(GET(m->log_density), sum));
 }
 
-// For the value that is about to be recorded. In a block, each time it is reached has another key.
+// The random key for the next recorded value. In a loop, a counter gives each trip a different key.
 static hilo_value next_key(const hilo_model *m) {
   hilo_builder *b = m->builder;
   hilo_value key = hilo_random_fold_in(b, m->key, hilo_integer(b, m->values_stated));

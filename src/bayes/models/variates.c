@@ -54,7 +54,7 @@ static hilo_value propose_log_gamma(variates *v, const void *state, hilo_value *
   return ADD(LOG(d), log_cube);
 }
 
-// That method needs a shape of 1 or more. Gamma(a) is Gamma(a + 1) U^(1/a).
+// The method above needs a shape of 1 or more, so this uses Gamma(a) = Gamma(a + 1) U^(1/a).
 hilo_value variate_log_gamma(variates *v, hilo_value shape) {
   hilo_builder *b = v->builder;
   hilo_value d = ADD(shape, 2.0 / 3), raised = variate_by_rejection(v, propose_log_gamma, &d);

@@ -15,7 +15,7 @@ typedef struct chain_group {
   int count;
   size_t device;  // an index into the run's devices
 
-  // The same in all of a run's groups.
+  // These are the same in all of a run's groups.
   hilo_executable *advance;
   int width;    // rows in a launch; any past `count` take no steps
   pool *hosts;  // threads for the work on each chain before and after a launch

@@ -1,4 +1,4 @@
-// What decides the draws of a run, so that draws of different runs are never joined.
+// A record of all that decides a run's draws, so that draws of different runs are never joined.
 #ifndef HILO_BAYES_SAMPLER_IDENTITY_H
 #define HILO_BAYES_SAMPLER_IDENTITY_H
 
@@ -39,7 +39,7 @@ run_identity identify_run(const hilo_sampler *s, const hilo_sample_options *o,
 // Such as "another seed"; NULL if there is none.
 const char *run_difference(const run_identity *x, const run_identity *y);
 
-// Of the tensors' elements, end to end.
+// A hash of the tensors' elements, taken end to end.
 uint64_t tensors_digest(hilo_tensor *const *tensors, size_t count);
 
 // Identifies a kernel across versions of Hilo, in which its program may differ.

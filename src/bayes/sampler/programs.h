@@ -43,7 +43,7 @@ typedef struct advance_program {
 advance_program build_advance(arena *owner, const model *m, const hilo_kernel *kernel,
                               int64_t most_steps);
 
-// That program under vmap: all its results, and its arguments but for the data, gain a first axis.
+// Applies vmap to `advance`. Its results, and its arguments except the data, gain a chain axis.
 hilo_module *batch_advance(arena *owner, const model *m, const hilo_module *advance,
                            int64_t chains);
 

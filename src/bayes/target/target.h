@@ -45,8 +45,8 @@ hilo_value declare_like(hilo_builder *b, const hilo_parameter *p);
 // Declares an argument of the program for each of the model's inputs after the position.
 void target_declare_data(hilo_builder *b, hilo_target *target);
 
-// What the model records at a position: its `value_count` values, or else the position itself. The
-// array lasts until the target is next used.
+// The values that the model records at a position: its `value_count` values, or else the position
+// itself. The array lasts until the target is next used.
 const hilo_value *target_record(hilo_builder *b, const hilo_target *target, hilo_value position);
 
 // The signature of the module's entry, which `owner` holds. It may fail().

@@ -77,7 +77,7 @@ static void add_component(tracker *t, starts *s, index_site site, ir_value *indi
   s->taint = worse_taint(b, s->taint, taint);
 }
 
-// Of a dynamic slice or update, whose operands from `first` on are the components.
+// The start indices of a dynamic slice or update, which are its operands from `first` on.
 static starts scalar_starts(tracker *t, const ir_op *op, int first, const ir_value *part) {
   starts s = {0};
   for (int d = 0; d < part->type->rank; d++) {
@@ -95,7 +95,7 @@ static ir_value *component_of(ir_builder *b, ir_value *indices, int axis, int k)
   return emit_reshape(b, emit_slice_axis(b, indices, axis, k, k + 1), shape);
 }
 
-// Of a gather or a scatter. The taint and `is_bad` get the shape of `slices`.
+// The start indices of a gather or scatter. Their taint and `is_bad` get the shape of `slices`.
 static starts vector_starts(tracker *t, const ir_op *op, const ir_value *indices,
                             const ir_value *slices) {
   ir_builder *b = t->b;

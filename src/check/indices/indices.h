@@ -31,8 +31,8 @@ typedef enum index_question {
   ANY_BAD_INDEX,
   // Which one matters? The program returns the results below.
   WHICH_BAD_INDEX,
-  // The same, for a function that returns a log density and then values to record. Those values may
-  // include rows that the density masks.
+  // Like WHICH_BAD_INDEX, for a function that returns a log density and then values to record.
+  // Those values may include rows that the density masks.
   WHICH_BAD_INDEX_OF_MODEL,
 } index_question;
 

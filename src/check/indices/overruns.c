@@ -18,8 +18,8 @@ static bool counts_by_ones(const hilo_tensor *x) {
   return true;
 }
 
-// Whether an op is among those that make a counter, or take it from a range such as arange(n).
-// Those that repeat values, as in arange(n) % k or tile(arange(k), m), make groups instead.
+// Whether an op may help to compute a loop's counter, or to pick it from a range such as arange(n).
+// An op that repeats values may not: arange(n) % k and tile(arange(k), m) number groups, not trips.
 static bool may_count(const ir_op *op) {
   switch (op->code) {
     case OP_CONSTANT: return counts_by_ones(value_constant(op->results[0]));

@@ -74,7 +74,7 @@ static const ir_op *filled_gather(const ir_op *op) {
   return matches ? gather : NULL;
 }
 
-// What JAX fills with if it is given no value: NaN, true, or the integer farthest from zero.
+// Whether `fill` is JAX's default fill value: NaN, true, or the integer farthest from zero.
 static bool is_default_fill(const ir_value *fill) {
   scalar x;
   if (!value_is_splat(fill, &x)) return false;
@@ -134,7 +134,7 @@ static bool may_be_padded(const ir_op *scatter) {
          before_views(indices)->type->count > indexing_of(scatter).index_map.count;
 }
 
-// What the calls around an op say about it.
+// The indexing mode and the source location that an op gets from the calls that enclose it.
 typedef struct call_context {
   enum { NO_MODE, MAY_LEAVE_RANGE, PROMISED_IN_RANGE } mode;
   const ir_location *location;  // the innermost with a frame of the user's, or NULL

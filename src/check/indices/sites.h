@@ -45,7 +45,7 @@ bool is_checked(const ir_op *op);
 // Whether a checked op is a scatter in which a negative index means "write nothing".
 bool drops_negative_indices(const ir_op *op);
 
-// What to call a checked op in a message.
+// The name that messages use for a checked op.
 const char *site_name(const ir_op *op);
 
 // Whether a library added this select without being asked, as jnp.take() does to fill in NaN where
@@ -55,11 +55,11 @@ bool is_range_guard(const ir_op *select);
 // The value that `x` only reshapes, broadcasts or converts.
 const ir_value *before_views(const ir_value *x);
 
-// The same, but also looks through select(i < 0, i + size, i), which counts a negative index from
-// the end.
+// Like before_views(), but also looks through select(i < 0, i + size, i), which counts a negative
+// index from the end.
 const ir_value *before_wrapping(const ir_value *x);
 
-// The same, but also looks through the max(0, i) of jnp.bincount().
+// Like before_wrapping(), but also looks through the max(0, i) of jnp.bincount().
 const ir_value *before_counting(const ir_value *x);
 
 // Whether any component of a gather's or a scatter's `indices` was counted from the end.

@@ -1,5 +1,5 @@
-// What the rules of taint share. A taint is a u64 tensor of its value's shape. NULL stands for one
-// that is TAINT_NONE everywhere.
+// State and helpers for the rules that propagate taint. A taint is a u64 tensor of its value's
+// shape. NULL stands for one that is TAINT_NONE everywhere.
 #ifndef HILO_CHECK_INDICES_TRACKER_H
 #define HILO_CHECK_INDICES_TRACKER_H
 

@@ -21,7 +21,7 @@ typedef struct gpu_code {
 // along with its neighbours. 0 chooses.
 gpu_code compile_gpu(pipeline *p, int64_t block_work);
 
-// What the row named `last` leaves, as text; for NULL, the PTX.
+// Runs the GPU's passes through the one named `last`, and prints its output. NULL gives PTX.
 const char *print_gpu(pipeline *p, const char *last);
 
 #endif

@@ -27,7 +27,7 @@ typedef struct host {
   int64_t *spill_slots;  // by value id: an offset in the workspace
   int64_t decision;      // the offset of what the host reads
 
-  // Of the serial kernel that is being built.
+  // These describe the serial kernel that is being built.
   LIST(const ir_value *) made;
   int end;     // the time of its last step
   int inputs;  // at least as many as its kernel has parameters
@@ -177,7 +177,8 @@ static void spill_crossing(host *h, const step *control, ir_value *const *values
   }
 }
 
-// What the host itself carries into the first trip, or out of a region.
+// The host's values for the small results of a loop or branch: before the first trip if `entering`,
+// and otherwise at the end of a region. The host tracks only counters; the rest are placeholders.
 static node_list host_chunks(emitter *e, const step *control, bool entering) {
   lir *l = e->lir;
   node_list chunks = {0};

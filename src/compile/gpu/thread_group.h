@@ -87,7 +87,7 @@ lir_node *lane_of(const thread_group *g, int width);
 strided_loop begin_share(thread_group *g, int width, lir_node *count, lir_node **carries,
                          int carry_count);
 
-// What another lane of the warp has for `x`. The whole warp must ask.
+// Reads `x` from another lane of the warp. Every lane of the warp must execute this.
 lir_node *shuffle(lir *l, lir_node *x, lir_node *lane);
 
 // Combines the subgroup's `x`, in a fixed order, and gives all its threads the result.

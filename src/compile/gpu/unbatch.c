@@ -92,7 +92,7 @@ static void copy_op(narrower *n, const ir_op *op) {
   set_copies(n, op->results, ir_append(&n->b, &draft), op->result_count);
 }
 
-// What the loop reads from outside, but for splats.
+// The loop's operands and the values that its regions capture, leaving out splats.
 static value_list inputs_of(arena *a, const ir_op *loop) {
   value_list all = captured_by(a, loop->regions, loop->region_count), inputs = {0};
   for (int i = 0; i < loop->operand_count; i++) PUSH(a, all, loop->operands[i]);

@@ -199,7 +199,8 @@ lir_node *lir_with(lir *l, lir_op op, lir_node *x, int64_t y);
 // Calls a libm function on each lane. All arguments have the result's type.
 lir_node *lir_math(lir *l, const char *symbol, lir_node *const *arguments, int count);
 
-// The same integer, which the caller knows to lie within these bounds from here on in this scope.
+// Returns `x`, an integer that the caller knows to lie within these bounds from here on in this
+// scope.
 lir_node *lir_bound(lir *l, lir_node *x, int64_t low, int64_t high);
 
 // Lane i of the result is lane `lanes[i]` of `sources[i]`. A scalar source stands for every lane.
@@ -215,13 +216,13 @@ bool lir_is_transpose(const target *t, const lir_node *pick);
 // `index` is a scalar i64.
 lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale);
 
-// The same address, with two promises about each load through it or through an offset from it: the
+// Returns `pointer`, with two promises about each load through it or through an offset from it: the
 // memory does not change between here and that load, and the load is safe on any trip of the loops
 // begun since. Such loads are pure, so they are shared and hoisted. All others stay where they are.
 lir_node *lir_freeze(lir *l, lir_node *pointer);
 
-// The same for memory that does not change before its last read, so that the promise holds
-// everywhere.
+// Like lir_freeze(), for memory that does not change before its last read. Loads from it can then
+// be hoisted anywhere.
 lir_node *lir_read_only(lir *l, lir_node *pointer);
 
 // With a scalar `offset`, consecutive elements; with a vector, one for each lane. `mask` is NULL,
@@ -277,8 +278,8 @@ void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads)
 lir_node **lir_begin_function(lir *l, const char *name, const lir_type *types, int count);
 void lir_end_function(lir *l);
 
-// What is built between these two is thrown away. The second returns about how many cycles it
-// would take, so that an emitter can try several ways and keep the best.
+// Code built between these two calls is thrown away. The second returns about how many cycles that
+// code would take, so that an emitter can try several ways and keep the best.
 void lir_begin_trial(lir *l);
 double lir_end_trial(lir *l);
 

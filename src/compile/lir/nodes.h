@@ -25,7 +25,7 @@ lir_node *node_emit(lir *l, lir_node draft);  // a new one
 // length of the draft's `constants`.
 lir_node *node_share(lir *l, const lir_node *draft, int constant_count, bounds range);
 
-// What an integer op or conversion is equal to, if that is simpler; otherwise NULL.
+// A simpler node that equals this integer op or conversion, or NULL if there is none.
 lir_node *fold_integers(lir *l, const lir_node *draft);
 
 // The bounds of an op's result, from those of its operands.

@@ -105,7 +105,7 @@ static void print_picked_lanes(text *out, const lir_node *pick) {
   text_put(out, "]");
 }
 
-// What a node has besides its operands.
+// Prints a node's fields other than its operands.
 static void print_details(text *out, const lir_node *node) {
   int64_t n = node->immediate;
   switch (node->op) {

@@ -5,7 +5,7 @@
 #include "compile/llvm/split.h"
 #include "compile/llvm/writer.h"
 
-// What the padding holds is undefined.
+// The node's LLVM type, whose vector may have extra lanes. Those hold undefined values.
 static inline llvm_type type_of_node(const lir_node *node) {
   return (llvm_type){node->type, padded_lanes(node->lanes)};
 }

@@ -165,7 +165,7 @@ static machine *take_machine(llvm_backend *backend, const target *t) {
   return m;
 }
 
-// What one compilation holds of LLVM's. The module belongs to the context.
+// The LLVM objects that one compilation holds. The module belongs to the context.
 typedef struct llvm_handles {
   llvm_context *context;
   machine *machine;

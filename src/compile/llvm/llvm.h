@@ -30,8 +30,8 @@ void llvm_release_pages(void);
 // Compiles what llvm_print() wrote to an object or to assembly, in `owner`.
 text llvm_compile(arena *owner, const target *t, const text *module, code_form form);
 
-// The same on up to so many threads, to one or more objects that follow each other and may refer to
-// each other's functions.
+// Like llvm_compile(), on up to `threads` threads. The result is one or more objects, end to end,
+// which may refer to each other's functions.
 text llvm_compile_in_parts(arena *owner, const target *t, const text *module, int threads);
 
 // Compiles the kernels to PTX, in `owner`.

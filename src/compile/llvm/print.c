@@ -99,7 +99,8 @@ static llvm_value capture_address(unit *u, const lir_node *node) {
   return advance(u, kCaptures, (*known)->offset);
 }
 
-// What exists before the outermost node being printed is loaded ahead of it, outside its loops.
+// Loads a value from the frame or the captures. If the value was computed before the outermost node
+// being printed, the load goes ahead of that node, and so stays out of its loops.
 static llvm_value fetch(unit *u, const lir_node *node) {
   bool captured = node->scope->function != u->function;
   if (!captured && place(u, node)->position > u->position) {

@@ -40,7 +40,7 @@ static void add_uses(segmenter *s, lir_node *const *values, int count, const lir
   }
 }
 
-// What a parallel scope uses from outside counts as used by the node that launches it.
+// Counts each outside value that a parallel scope uses as a use by the node that launches it.
 static void add_captures(segmenter *s, const lir_scope *scope, const lir_node *launch) {
   if (!scope) return;
   for (const lir_node *node = scope->first; node; node = node->next) {

@@ -9,7 +9,7 @@
 
 #include "compile/lir/lir.h"
 
-// What is decided about one live node.
+// Where one live node is printed, and where its value is kept.
 typedef struct node_place {
   int position, end;        // of the node, and of the last one nested in it, in running order
   int last_use;             // a position; a use in an inner loop lasts as long as that loop

@@ -149,7 +149,7 @@ lir_node *scalar_element(emitter *e, const ir_value *value);
 // NULL for any other value.
 lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, affine *out_offset);
 
-// The same as element(), from the value's op, whatever its place.
+// Like element(), but always computes the value from its op, even if the plan stores it.
 lir_node *compute_element(emitter *e, const ir_value *value, const affine *at);
 
 // Takes the inputs of a reduce at a position into `sums`, one for each.

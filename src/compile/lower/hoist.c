@@ -35,7 +35,7 @@ enum {
   LEAST_INTEGER_SAVING = 40,
 };
 
-// What is known about a value of the loop's body.
+// The analysis of one value of the loop's body.
 typedef struct fact {
   bool from_counter;  // it follows from the trip's number and from values outside the loop
   bool linear;  // an integer scalar that is `first` on the first trip, and then gains `stride`

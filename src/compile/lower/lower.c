@@ -278,7 +278,7 @@ static ir_value *lower_converted(ir_builder *b, const ir_op *convert) {
   return ir_append(b, &draft)[0];
 }
 
-// What stands for an op with one result, or NULL to keep it.
+// The lowered replacement for an op with one result, or NULL to keep the op.
 static ir_value *lower_value(ir_builder *b, const ir_op *op) {
   ir_value *const *x = op->operands;
   switch (op->code) {

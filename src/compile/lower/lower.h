@@ -34,8 +34,8 @@ hilo_module *lower(arena *owner, const hilo_module *module);
 ir_value *lower_dot(ir_builder *b, const ir_op *op);
 ir_value *lower_convolution(ir_builder *b, const ir_op *op);
 
-// The same matrix; but a tall and narrow one is now a transpose of a copy that is stored by
-// columns, which suits a product with a vector.
+// Returns `x`; or, if it is tall and narrow, an equal matrix that is the transpose of a copy stored
+// by columns. That layout suits a product with a vector.
 ir_value *stored_by_columns(ir_builder *b, ir_value *x);
 
 // A transposed dot with its sides swapped, if that keeps its last axis last; else NULL.

@@ -21,7 +21,7 @@ static ir_value *in_runs(ir_builder *b, ir_value *x, int64_t length, int64_t cop
   return emit_move_axis(b, emit_reshape(b, emit_slice_axis(b, x, 0, 0, length), shape), 1, 2);
 }
 
-// Of single elements, at a list of positions.
+// Whether the scatter updates single elements at a list of positions, as x.at[indices].add(v) does.
 static bool is_plain(const ir_op *scatter, const indexing *x) {
   return scatter->result_count == 1 && scatter->operands[2]->type->rank == 1 &&
          !x->window_axes.count && !x->operand_batching.count && x->index_vector_axis > 0;

@@ -109,7 +109,7 @@ static void find_roles(const ir_block *block, const int *uses, role *out_roles) 
     for (int r = 0; r < op->region_count; r++) find_roles(op->regions[r], uses, out_roles);
     const ir_op *read = source_of_row(op);
     if (!read || read->operands[0] != op->operands[0] || uses[op->operands[0]->id] != 2) continue;
-    // Of a stack of stacks, only the inner one is updated.
+    // If one stack is a row of another, only the inner stack is updated in place.
     bool is_nested = false;
     for (ir_value *x = without_reshapes(op->operands[1]); x->op != read;
          x = without_reshapes(x->op->operands[0]))

@@ -78,8 +78,7 @@ static const series kLog[2] = {
           0x1.2f0372cf207fbp-3}},
 };
 
-// The same, as 2s + s^3 (2/3 + s^2 P(s^2)).
-// Relative error: 2^-36.8, 2^-66.3.
+// log((1 + s) / (1 - s)) again, as 2s + s^3 (2/3 + s^2 P(s^2)). Relative error: 2^-36.8, 2^-66.3.
 static const series kPreciseLog[2] = {
     {3, {0x1.999ap-2, 0x1.245282p-2, 0x1.dfa076p-3}},
     {7, {0x1.9999999999b3p-2, 0x1.2492492457d7cp-2, 0x1.c71c722d62606p-3,

@@ -1,4 +1,4 @@
-// What the arithmetic needs from conversion.c, beyond arithmetic.h.
+// Conversions that the arithmetic uses, beyond those that arithmetic.h exports.
 #ifndef HILO_COMPILE_MATH_CONVERSION_H
 #define HILO_COMPILE_MATH_CONVERSION_H
 

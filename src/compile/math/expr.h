@@ -107,8 +107,8 @@ bool expr_is_number(expr x, double *out_number);
 // libm's function of this name, or its single-precision form. `y` has no node if it takes only `x`.
 expr call_libm(const char *name, expr x, expr y);
 
-// The same for one operand, as a loop over the lanes. That is less code, but it is never shared
-// with an equal call or hoisted.
+// Calls a libm function of one operand in a loop over the lanes. That is less code than a call for
+// each lane, but it is never shared with an equal call or hoisted.
 expr call_libm_in_loop(const char *name, expr x);
 
 // `usual`, but `special(x)` in the lanes where `rare` holds. That is computed only if there are

@@ -44,7 +44,7 @@ expr log_of_normal(expr x, expr extra) {
   return log_of_reduction(reduce(x, excess_of(x, 0)), extra);
 }
 
-// What does not depend on `logarithm` is chosen first, to keep it off the critical path.
+// Fixes log(x) at x <= 0, infinity and NaN. Those cases are chosen first, off the critical path.
 static expr with_special_cases(expr logarithm, expr x) {
   expr special = choose(equals(x, 0), like(x, -INFINITY), choose(below(x, 0), like(x, NAN), x));
   return choose(both(above(x, 0), below(x, INFINITY)), logarithm, special);

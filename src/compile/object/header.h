@@ -17,7 +17,7 @@ typedef struct exported_function {
 // Fails unless C and C++ can declare a function of this name, and the C library has none.
 void check_function_name(arena *a, const char *name);
 
-// Of the program's own text, only the letters and digits of its names reach the header.
+// Writes the C header. It copies no text from the program, except letters and digits of its names.
 text write_header(arena *a, const exported_function *f);
 
 #endif

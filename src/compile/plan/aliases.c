@@ -146,7 +146,8 @@ static void pair_with_copied_arguments(matching *m, int result) {
   }
 }
 
-// For x - rate * g, both x and g, since either may be the one that is donated.
+// Tries to pair the result with each argument that it is computed from. For x - rate * g it tries
+// both x and g, since either may be the one that is donated.
 static void pair_with_inputs(matching *m, int result) {
   const result_writes *writes = &m->writes[result];
   for (const result_write *w = writes->at; w < writes->at + writes->count; w++) {

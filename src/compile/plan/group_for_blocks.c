@@ -37,7 +37,7 @@ static bool try_to_join(const plan *p, fusion_group *g, const step *s) {
   return true;
 }
 
-// What passes between the stages is kept in scratch only if all of it fits.
+// Values that pass between the group's stages are kept in scratch only if they all fit.
 static void finish_group(const plan *p, fusion_group *g) {
   if (g->stages.count == 1) {
     g->rows = g->block = 1;

@@ -44,17 +44,18 @@ op_list order_ops(plan *p, const ir_block *block);
 // Instructions for one element of an op's result, given its operands'.
 int op_weight(const ir_op *op);
 
-// Of a whole tensor in memory.
+// Records that step `s` needs all of `value` in memory, so the value cannot be fused into it.
 void record_whole_reading(plan *p, const ir_value *value, step *s);
 
-// Of each element in turn, as the step's domain goes; or, if not `aligned`, in some other order.
+// Records that step `s` reads each element of `value` about `repeats` times. If `aligned`, its
+// iteration i reads just element i, as an add does; otherwise any iteration may read any element.
 void record_reading(plan *p, const ir_value *value, step *s, bool aligned, float repeats);
 
 // Records what `op` reads, where its result is computed for `reader`.
 void record_operands(plan *p, const ir_op *op, reading reader);
 reading domain_reading(step *s);
 
-// Of the scalars that `op`'s first region takes from outside.
+// Records that step `s` reads the scalars that `op`'s first region captures from outside.
 void record_captures(plan *p, const ir_op *op, step *s);
 
 // The step of `block` that is, or holds, `s`.

@@ -1,5 +1,6 @@
-// What comes before fusion: counting uses, estimating what it costs to compute each value again,
-// and scheduling each block's ops so that more of them fuse and fewer updates need a copy.
+// The analyses that come before fusion: counting uses, estimating what it costs to compute each
+// value again, and scheduling each block's ops so that more of them fuse and fewer updates need a
+// copy.
 #include "compile/plan/phases.h"
 
 bool is_cheap(const value_plan *v) { return v->cost <= CHEAP && v->inputs <= 1; }

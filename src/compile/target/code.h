@@ -1,4 +1,4 @@
-// What the compilers for the CPU and the GPU give.
+// The output of the CPU and GPU compilers.
 #ifndef HILO_COMPILE_TARGET_CODE_H
 #define HILO_COMPILE_TARGET_CODE_H
 

@@ -33,7 +33,7 @@ affine affine_add(lir *l, affine x, affine y, int64_t scale);
 // x * scale + shift.
 affine affine_scale(lir *l, affine x, int64_t scale, int64_t shift);
 
-// The same index, which the caller knows to lie within these bounds.
+// Returns the index `x`, marked with bounds that the caller knows it to lie within.
 affine affine_within(affine x, int64_t low, int64_t high);
 
 // Rounds down, so that the remainder is never negative. `divisor` is positive.

@@ -24,7 +24,7 @@
 
 enum { STUB_BYTES = 16, LARGEST_IMAGE = 1 << 30, NOT_PLACED = -1 };
 
-// What the objects of a program are linked into.
+// The memory image into which a program's objects are linked.
 typedef struct image {
   const char *objects;
   size_t size;

@@ -42,7 +42,7 @@ static void check_op_travels(const ir_op *op) {
   }
 }
 
-// Those that the op defines. Other tools' marks have their dialect's name in front.
+// Keeps only the op's own attributes. Other tools' have a dialect's prefix, as mhlo.sharding does.
 static ir_attrs own_attrs(arena *a, ir_attrs attrs) {
   ir_attr *kept = NEW_ARRAY(a, ir_attr, attrs.count);
   int count = 0;

@@ -37,7 +37,7 @@ hilo_module *expand_newer_ops(arena *owner, const hilo_module *module, const plu
 // Returns the extension that it went through; NULL if the plugin has none, or will not have it.
 const PJRT_FFI_Extension *register_custom_call_handler(const plugin *p);
 
-// What the handler knows of a run.
+// The state of one run, as the handler of custom calls sees it.
 typedef struct run_calls {
   const device_run *run;
   _Atomic(hilo_status *) failure;  // the first; the run takes it

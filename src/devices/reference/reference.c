@@ -74,7 +74,7 @@ static bool fits(const ir_type *type, hilo_shape shape) {
          dims_equal(type_dims(type), dims_from(shape.dims, shape.rank));
 }
 
-// Of the program's argument number `index`, which may be the key.
+// The shape of the program's argument number `index`, which may be the random key.
 static hilo_shape input_shape(const hilo_executable *executable, size_t index) {
   return index < executable->argument_count ? executable->ports[index].shape : KEY_SHAPE;
 }

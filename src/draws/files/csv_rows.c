@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "draws/files/csv_layout.h"
 
-// What programs call the columns that number chains and draws. The first of `draws` that holds
+// One program's names for the columns that number chains and draws. The first of `draws` that holds
 // whole numbers orders a chain.
 typedef struct convention {
   const char *chain, *draws[3];
@@ -20,7 +20,7 @@ static const convention kConventions[] = {
     {"chain", {"iteration", "iter", "draw"}, false},  // ArviZ, ggmcmc and brms
 };
 
-// What pandas and R call a column of row names once they have read it as data.
+// The headings that pandas and R give a column of row names once they have read it as data.
 static const char *const kRowNames[] = {"Unnamed: 0", "index", "X", "...1"};
 
 typedef struct keyed_row {

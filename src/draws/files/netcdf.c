@@ -17,13 +17,13 @@
 enum { NC_WRITE = 1, NC_NETCDF4 = 0x1000, NC_GLOBAL = -1, NC_MAX_NAME = 256 };
 enum { NC_CHAR = 2, NC_INT = 4, NC_STRING = 12 };
 
-// What each of its types holds, if that is numbers.
+// The dtype for each of netCDF's numeric type codes.
 static const hilo_dtype kTypes[NC_STRING] = {
     [1] = HILO_I8, [3] = HILO_I16, [4] = HILO_I32, [5] = HILO_F32,  [6] = HILO_F64,
     [7] = HILO_U8, [8] = HILO_U16, [9] = HILO_U32, [10] = HILO_I64, [11] = HILO_U64};
 
-// What netCDF puts where nothing was written, unless a variable has its own `_FillValue`. By its
-// conventions, the default for bytes does not mean a missing value.
+// The values that netCDF puts where nothing was written, unless a variable has its own
+// `_FillValue`. By its conventions, the default for bytes does not mean a missing value.
 static const double kDefaultFills[DTYPE_COUNT] = {
     [HILO_I16] = -32767, [HILO_I32] = -2147483647, [HILO_I64] = -0x1p63, [HILO_F32] = 0x1.ep122,
     [HILO_U16] = 65535,  [HILO_U32] = 4294967295,  [HILO_U64] = 0x1p64,  [HILO_F64] = 0x1.ep122};
@@ -182,7 +182,7 @@ static void rehearse(arena *a, void *unused __attribute__((unused))) {
 
 void netcdf_prepare(void) { fail_if(attempt(rehearse, NULL)); }
 
-// What netCDF forbids in a name becomes '_'.
+// Replaces each character that netCDF forbids in a name by '_'.
 static const char *legal_name(arena *a, const char *name) {
   char *legal = arena_string(a, *name ? name : "_", strlen(name) + !*name);
   for (unsigned char *c = (unsigned char *)legal; *c; c++) {

@@ -11,7 +11,7 @@ typedef struct plot_range {
   double low, high;
 } plot_range;
 
-// Of the finite values, and never empty.
+// The range of the finite values in `x`. It is never empty.
 plot_range range_of(const double *x, int64_t count);
 
 typedef struct plot_axis {

@@ -43,7 +43,7 @@ row_list choose_rows(arena *a, const hilo_summary *s, int64_t most);
 // How badly a row has mixed: above 1 if it earns a warning, and larger when worse.
 double row_trouble(const summary_row *row);
 
-// Those that earn a warning come first, from the worst; the others stay in order.
+// Moves the rows that earn a warning to the front, worst first. The others keep their order.
 void sort_by_trouble(row_list rows);
 
 void add_warnings(hilo_summary *s);

@@ -54,7 +54,7 @@ static bool is_troubled(const hilo_chain_health *c) {
   return c->divergences > 0 || c->ebfmi < LEAST_EBFMI;
 }
 
-// Of many chains, those in trouble get the rows first.
+// The table of chains. If there are too many to show, those with warnings are chosen first.
 summary_table tabulate_chains(arena *a, const hilo_summary *s) {
   static const char *const kHeadings[] = {"acceptance", "step_size",   "tree_depth",
                                           "at_limit",   "divergences", "e_bfmi"};

@@ -1,4 +1,4 @@
-// What is wrong with a set of draws, and what to do about it.
+// Warnings about a set of draws, each with advice on what to do.
 #include <inttypes.h>
 #include <math.h>
 

@@ -414,7 +414,7 @@ PJRT_STRUCT(Api, PJRT_Api_Version pjrt_api_version;
 // Where the table ends in version 0.54, which has all that Hilo calls.
 #define PJRT_SHORTEST_TABLE offsetof(PJRT_Api, PJRT_Buffer_CopyRawToHost)
 
-// What every plugin exports.
+// The entry point that every plugin exports.
 __attribute__((visibility("default"))) const PJRT_Api *GetPjrtApi(void);
 
 #endif

@@ -79,7 +79,7 @@ hilo_dtype dtype_of_ffi(int type);
 // clang-format off
 FFI_STRUCT(Api_Version, int major_version, minor_version;);
 
-// What a handler is given.
+// The structs that a handler is given.
 typedef struct XLA_FFI_ByteSpan { const char *ptr; size_t len; } XLA_FFI_ByteSpan;
 typedef struct XLA_FFI_Scalar { int dtype; void *value; } XLA_FFI_Scalar;
 typedef struct XLA_FFI_Array { int dtype; size_t size; void *data; } XLA_FFI_Array;
@@ -108,7 +108,7 @@ FFI_STRUCT(TypeInfo, void (*deleter)(void *););
 FFI_CALL(Handler_Register, XLA_FFI_ByteSpan name, platform; XLA_FFI_Handler_Bundle bundle;);
 FFI_CALL(Type_Register, XLA_FFI_ByteSpan name; int64_t *type_id; const XLA_FFI_TypeInfo *type_info;);
 
-// What a handler may call.
+// The functions that a handler may call.
 FFI_CALL(Error_Create, const char *message; int errc;);
 FFI_FUNCTION(void, Error_GetDetails, XLA_FFI_Error *error;
              const char *message; int errc;);
@@ -168,7 +168,7 @@ FFI_CALL(LogicalDeviceInfo_Get, XLA_FFI_InvokeContext *ctx;
 #define FFI_SLOT(name) XLA_FFI_##name *XLA_FFI_##name;
 FFI_STRUCT(Api, XLA_FFI_Api_Version api_version; const void *internal_api; FFI_SLOTS(FFI_SLOT));
 
-// What a runtime exports, for libraries that register their own handlers.
+// The entry point that a runtime exports, for libraries that register their own handlers.
 __attribute__((visibility("default"))) const XLA_FFI_Api *XLA_FFI_GetApi(void);
 
 #endif

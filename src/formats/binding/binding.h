@@ -20,7 +20,7 @@ typedef struct array_holder {
   bool by_name;     // none of its arrays binds by order; set once a key has matched
 } array_holder;
 
-// What an argument is bound to.
+// The array, or the columns of a table, to which an argument is bound.
 typedef struct array_choice {
   const array_holder *holder;  // NULL until it is bound
   int index;

@@ -39,7 +39,7 @@ bool add_if_categories(category_coder *coder, const char *name, const char *cons
 // Numbers the labels in sorted order, and fills in the tensors.
 void assign_codes(category_coder *coder);
 
-// What to add to an error about a word that is not a number, where `dtype` was wanted.
+// A hint to append to the error for a word that is not a number, where `dtype` was wanted.
 const char *hint_at_categories(const char *word, hilo_dtype dtype);
 
 #endif

@@ -15,8 +15,8 @@ bool conversion_rounds(hilo_dtype from, hilo_dtype to);
 hilo_tensor *convert_tensor(arena *owner, const char *name, const hilo_tensor *tensor,
                             hilo_dtype to);
 
-// The same for a program's argument, where an overflow is a fail() too, and so is rounding that
-// check_rounding() refuses.
+// Like convert_tensor(), for a program's argument, where an overflow is a fail() too, and so is
+// rounding that check_rounding() refuses.
 hilo_tensor *convert_argument(arena *owner, const char *name, const hilo_tensor *tensor,
                               hilo_dtype to);
 

@@ -29,8 +29,8 @@ typedef struct parser {
   LIST(long double) written;
 } parser;
 
-// Of the two doubles around a decimal, the one whose last bit is set. Rounding that to a narrower
-// type is the same as rounding the decimal (Boldo and Melquiond, "When double rounding is odd").
+// Returns whichever of the two doubles around a decimal is odd. Rounding that to a narrower type is
+// the same as rounding the decimal (Boldo and Melquiond, "When double rounding is odd").
 static double round_to_odd(const char *decimal) {
   int mode = fegetround();
   fesetround(FE_DOWNWARD);

@@ -14,14 +14,14 @@ bool literal_is_scalar(const char *word);
 // exactly. `owner` holds the result. An error begins with `name`.
 hilo_tensor *literal_parse(arena *owner, const char *name, const char *word, hilo_dtype dtype);
 
-// The same for a `word` that is one number or truth value. False if it does not fit.
+// Like literal_parse(), for a `word` that is one number or truth value. False if it does not fit.
 bool literal_read(const char *word, hilo_dtype dtype, scalar *out_value);
 
 // For a float, this also gives the real part before rounding, for check_rounding().
 bool literal_read_written(const char *word, hilo_dtype dtype, scalar *out_value,
                           long double *out_written);
 
-// The same, and quicker, for a word that is known to be a real number.
+// A quicker literal_read(), for a word that is known to be a real number.
 bool literal_read_real(const char *word, hilo_dtype dtype, scalar *out_value,
                        long double *out_written);
 

@@ -1,4 +1,4 @@
-// What is known about a body before it is batched.
+// The analysis that runs before a body is batched: it finds which values differ between elements.
 #include "transform/batch/batcher.h"
 #include "transform/legalize/legalize.h"
 

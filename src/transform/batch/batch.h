@@ -28,7 +28,8 @@ ir_value **emit_batched(ir_builder *b, arena *scratch, const ir_block *body,
 const hilo_module *expand_batched_calls(arena *owner, const hilo_module *module,
                                         const ir_function *entry);
 
-// The same for a region of the builder's current block. Its module may gain functions.
+// Like expand_batched_calls(), for a region of the builder's current block. Its module may gain
+// functions.
 const ir_block *expand_batched_calls_in_region(const ir_builder *b, arena *scratch,
                                                const ir_block *region);
 

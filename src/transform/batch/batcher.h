@@ -1,4 +1,4 @@
-// What the files of this folder share.
+// State and helpers shared by the files of the batching pass.
 #ifndef HILO_TRANSFORM_BATCH_BATCHER_H
 #define HILO_TRANSFORM_BATCH_BATCHER_H
 

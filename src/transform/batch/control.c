@@ -24,7 +24,7 @@ static ir_value **end_flat_while(ir_builder *b, while_loop *loop, ir_value *cons
   return append_while(&flat, loop);
 }
 
-// What stands for each value, batched wherever the one in `like` is.
+// The counterpart of each of `values`, made batched if the matching value of `like` is batched.
 static value_list counterparts_like(const batching *s, ir_value *const *values,
                                     ir_value *const *like, int count) {
   value_list list = {0};

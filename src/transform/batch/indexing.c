@@ -65,7 +65,7 @@ static ir_value *clamped_start(ir_builder *b, ir_value *start, int64_t room) {
   return emit_convert(b, start, HILO_I64);
 }
 
-// Of a dynamic_slice or a dynamic_update_slice. A start matters only where the slice can move.
+// Locates the slice of a dynamic_slice or dynamic_update_slice. Axes that it spans need no start.
 static slice_place place_slice(const batching *s, const ir_op *op, const ir_value *slice) {
   ir_builder *b = s->b;
   dims whole = type_dims(batched_type(s, op->operands[0]->type));

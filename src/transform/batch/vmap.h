@@ -1,4 +1,4 @@
-// What hilo_module_vmap() and the builder's hilo_vmap() share: a user's lists of axes.
+// Handling of a user's lists of axes, shared by hilo_module_vmap() and the builder's hilo_vmap().
 #ifndef HILO_TRANSFORM_BATCH_VMAP_H
 #define HILO_TRANSFORM_BATCH_VMAP_H
 

@@ -62,8 +62,8 @@ replacement_choice choose_for_async_call;
 // Writes collectives as exchanges and ordinary ops; on a grid of one, as ordinary ops alone.
 hilo_module *lower_collectives(arena *owner, const hilo_module *module);
 
-// What `resolve` does: leaves collectives of one result, whose operand has the type that the region
-// takes.
+// For the `resolve` pass: rewrites collectives so that each has one result, and an operand of the
+// element type that its region takes.
 replacement_choice choose_to_resolve_collective;
 
 // The process's number, as a scalar of i32.

@@ -259,7 +259,8 @@ static int *count_whole_uses(arena *a, const ir_function *function) {
   return uses;
 }
 
-// That of an argument or a result; for one without a mark, `inferred` unless that is NULL.
+// The sharding marked on argument or result `index`. If it has no mark, `inferred` is used if
+// given.
 static sharding marked_sharding(arena *a, const partitioner *p, const ir_attrs *attrs, int index,
                                 const ir_type *type, const sharding *inferred) {
   if (!type_is_concrete(type)) {

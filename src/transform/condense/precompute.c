@@ -67,7 +67,7 @@ const bool *choose_to_precompute(arena *a, const ir_function *function, const bo
   FOR_EACH_OP (op, function->body) {
     if (!op->result_count || !is_data[op->results[0]->id]) continue;
     int64_t footprint = footprint_of(a, footprints, op);
-    // What is larger than its sources, such as an outer product, is better made where it is used.
+    // A value larger than its sources, such as an outer product, is better made where it is used.
     bool pays = !is_free(op) && op_size(a, op) > SMALL &&
                 most_elements(op->results, op->result_count) <= footprint;
     for (int i = 0; i < op->result_count; i++) pays &= type_is_concrete(op->results[i]->type);

@@ -76,7 +76,7 @@ typedef struct sum_finder {
   term_table *terms;
   int walk;  // how many walks over terms have begun
 
-  // Of the current walk.
+  // These describe the current walk.
   factor factor;
   factor *related;  // that of an earlier sum which has a term with columns in common with this one
   LIST(sum_term *) met;

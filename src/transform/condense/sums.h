@@ -68,7 +68,7 @@ int64_t block_width(column_block block);
 
 // factored.c. `copies` has what stands for each value of the original function, by id.
 
-// What replaces the result of the sum's op, given its factor as `condensed.model` takes it.
+// Emits the value that replaces the sum's result. `r` is its factor, as `condensed.model` takes it.
 ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_sum *s, ir_value *r);
 
 // Adds to `results` the groups and the blocks of a factor, as `condensed.preparation` returns them.

@@ -293,7 +293,8 @@ static sum_term *expand_constant(term_table *t, const ir_value *x) {
   return x->op->code == OP_RESHAPE ? node.operands[0] : new_term(t, node);
 }
 
-// The weight, or else the column of ones, serves as the last factor.
+// Expands x * weight to a higher degree than x has, by multiplying by `weight` last. With no weight
+// it multiplies by the column of ones: a coefficient b, of degree 0, becomes b * ones, of degree 1.
 static sum_term *raise_degree(term_table *t, const ir_value *x, int degree, const column *weight) {
   sum_term *raised =
       arithmetic(t, OP_MULTIPLY, expand(t, x, degree - 1, NULL), column_term(t, weight));

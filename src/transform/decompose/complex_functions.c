@@ -74,7 +74,7 @@ static term by_size(scaled s, double large, double small, double otherwise) {
   return SELECT(s.was_large, large, SELECT(s.was_small, small, term_full(s.z.re, otherwise)));
 }
 
-// What undoes the scaling in a root of this degree.
+// The factor that undoes the scaling of `s` after a root of this degree has been taken.
 static term unscale(scaled s, int degree) {
   return by_size(s, ldexp(1, SCALE_BITS / degree), ldexp(1, -SCALE_BITS / degree), 1);
 }
@@ -244,7 +244,7 @@ static pair cosine(pair z) { return hyperbolic_cosine(times_i(z)); }
 
 // Inverse functions
 
-// What asin and acos share: asin(z) = atan2(Re z, leg) + i height.
+// The two numbers from which both asin and acos follow: asin(z) = atan2(Re z, leg) + i height.
 typedef struct arc {
   term leg, height;
 } arc;

@@ -14,7 +14,7 @@ replacement expand_einsum, expand_ragged_dot, expand_batch_norm;
 // xla_calls.c
 replacement_choice choose_for_xla_calls;
 
-// Of a custom call whose results are its operands.
+// Replaces a custom call that only marks its operands by those operands.
 replacement drop_mark;
 
 // The function on scalars that a custom call names in its called_computations, as a region.

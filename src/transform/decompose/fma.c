@@ -18,7 +18,7 @@ static exact exact_sum(term x, term y) {
   return (exact){sum, SUB(SELECT(swaps, x, y), SUB(sum, SELECT(swaps, y, x)))};
 }
 
-// Of the two neighbours of a number that `nearest` misses, the one whose last bit is set.
+// Rounds to odd: of the two floats around an inexact `nearest`'s true value, picks the odd one.
 static term odd_neighbour(term nearest, term is_too_large) {
   hilo_dtype dtype = nearest.value->type->dtype;
   term bits = term_bitcast(nearest, dtype_with(KIND_SIGNED, dtype_of(dtype)->bits));
@@ -64,7 +64,7 @@ typedef struct normalized {
   term significand, exponent;
 } normalized;
 
-// Of a finite number that is not zero.
+// Splits a finite, nonzero f64 into a significand of magnitude in [1, 2) and an exponent.
 static normalized normalize_float(term x) {
   enum { SCALING = 64 };
   term subnormal = LT(ABS(x), ldexp(1, LEAST_EXPONENT));

@@ -9,12 +9,12 @@
 // The result of an elementwise op that the op table gives as EXPANDED, or as a FORMULA.
 replacement expand_function;
 
-// Of f32 or f64.
+// These take f32 or f64.
 term real_sinh(term x);
 term real_cosh(term x);
 term real_asinh(term x);
 
-// Of any float.
+// These take any float type.
 term real_zeta(term s, term q);
 term real_polygamma(term order, term x);
 

@@ -9,7 +9,7 @@
 
 static term square(term x) { return MUL(x, x); }
 
-// Of a complex z: the tangent of |z|, given its direction z / |z|.
+// The tangent of |z| for a complex z, given its direction z / |z| and its tangent t.
 static term along(differentiator *d, term direction, term t) {
   return term_unary(OP_REAL, TIMES(t, term_unary(OP_CONJ, direction)));
 }
@@ -21,7 +21,7 @@ static term complex_sign_tangent(differentiator *d, term z, term sign, term t) {
   return SELECT(EQ(z, 0), 0, OVER(across, SELECT(EQ(z, 0), 1, size)));
 }
 
-// Of y = op(x).
+// The tangent of y = op(x), given the tangent t of x.
 static term unary_tangent(differentiator *d, const ir_op *op, term x, term y, term t) {
   if (op->code == OP_ABS) return is_complex(x.value) ? along(d, SIGN(x), t) : TIMES(t, SIGN(x));
   if (op->code == OP_SIGN) return complex_sign_tangent(d, x, y, t);
@@ -36,7 +36,7 @@ static term extremum_tangent(comparison holds, term x, term other, term t) {
   return SELECT(term_compare(holds, x, other), MUL(t, share), 0);
 }
 
-// Of z = op(x, y, ...): the part that comes from the operand `side`.
+// The part of the tangent of z = op(x, y, ...) that comes from the tangent t of operand `side`.
 static term partial_tangent(differentiator *d, const ir_op *op, int side, term t) {
   term x = term_of(d->b, op->operands[0]), y = term_of(d->b, op->operands[1]);
   term z = term_of(d->b, op->results[0]), own = side ? y : x, other = side ? x : y;

@@ -19,7 +19,8 @@ hilo_module *widen_totals(arena *owner, const hilo_module *module);
 // region's. A stablehlo.rng draws integers, outside any region.
 hilo_module *normalize(arena *owner, const hilo_module *module);
 
-// The same, but keeps the CHLO functions whose derivatives are simpler than their formulas'.
+// Like normalize(), but keeps the CHLO functions whose derivatives are simpler than their
+// formulas'.
 hilo_module *normalize_for_derivatives(arena *owner, const hilo_module *module);
 
 // Rewrites the ops that the back ends have no code for as loops and other ops: fft and
@@ -28,8 +29,8 @@ hilo_module *normalize_for_derivatives(arena *owner, const hilo_module *module);
 // that need no library (see linalg/linalg.h).
 hilo_module *expand(arena *owner, const hilo_module *module);
 
-// The same, but keeps QR, whose loops would give a triangular matrix the wrong derivative; and cuts
-// long running reductions into short ones, so that their derivatives add up no long series.
+// Like expand(), but keeps QR, whose loops would give a triangular matrix the wrong derivative. It
+// also cuts long running reductions into short ones, so that their derivatives have no long sums.
 hilo_module *expand_for_derivatives(arena *owner, const hilo_module *module);
 
 // Computes with real and imaginary parts apart. Complex tensors remain only as the arguments and

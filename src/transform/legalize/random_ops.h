@@ -9,9 +9,9 @@
 // A call still draws for itself.
 const hilo_module *seed_random_ops(arena *owner, const hilo_module *module);
 
-// What a device compiles. If `*entry` draws, it becomes a function with no stablehlo.rng, whose
-// last argument is one more: the key, a tensor<ui64> from which all its draws follow. Returns
-// whether it does; otherwise nothing changes.
+// If `*entry` uses stablehlo.rng, replaces it by a function that does not, and returns true. That
+// function has one more argument at the end: the key, a tensor<ui64> from which all its draws
+// follow. Otherwise nothing changes.
 bool add_key_argument(arena *owner, const hilo_module **module, const ir_function **entry);
 
 // Gives "has_side_effect" to each composite that draws. Differentiation does not look inside those

@@ -99,7 +99,7 @@ static void flatten_parts(ir_builder *b, const ir_op *op, ir_value **out_results
   flatten_op(b, op, COMPOUND_COMPLEX, out_results);
 }
 
-// The same binary op, on real operands.
+// Applies the binary `op` to two real parts, in place of its complex operands.
 static term on_parts(const ir_op *op, term x, term y) {
   ir_value *operands[] = {x.value, y.value};
   return term_of(x.builder, append_like(x.builder, op, operands, result_part(op)));

@@ -252,7 +252,7 @@ static void list_reduction(caller *c) {
   pass_status(c);
 }
 
-// Those that iterate may hang, or end the process, on an infinity or a NaN.
+// A routine that `iterates` may hang, or end the process, if it is given an infinity or a NaN.
 static const struct {
   void (*list)(caller *c);
   bool iterates;
@@ -283,8 +283,8 @@ static term clear_unfit_matrices(caller *c) {
   return unfit;
 }
 
-// Of a conjugate pair of eigenvalues, the first has the positive imaginary part. Its column holds
-// the real part of both their vectors, and the next column the imaginary part of its own.
+// Makes complex eigenvectors from LAPACK's real packing. For a conjugate pair of eigenvalues, whose
+// first has the positive imaginary part, columns j and j + 1 stand for v[j] ± i v[j + 1].
 static ir_value *unpack_eigenvectors(term packed, term imaginary_parts) {
   int64_t n = size_of(packed, COLUMNS);
   term signs = spread(as_matrix(imaginary_parts, COLUMNS), packed);

@@ -24,7 +24,7 @@ term matrix_product(term x, term y);
 // Keeps the elements whose row compares so with their column, and makes the others zero.
 term triangle(term x, comparison kept);
 
-// The same, with ones on the diagonal.
+// The `kept` triangle of `x`, with ones on the diagonal.
 term unit_triangle(term x, comparison kept);
 
 // The vector of the elements (i, i).

@@ -75,7 +75,7 @@ static routine routine_named(const char *target, hilo_dtype *out_dtype) {
   return NO_ROUTINE;
 }
 
-// What the letters of the table stand for in one call.
+// The element type and the sizes that the table's letters stand for in one call.
 typedef struct letter_values {
   hilo_dtype dtype;
   dims batch;
@@ -176,7 +176,7 @@ static int32_t read_flag(const ir_op *op, flag f) {
           is_letter ? f.letters : "");
 }
 
-// What LAPACK would answer by printing a message, or by ending the process.
+// Refuses sizes to which LAPACK would respond by printing a message or ending the process.
 static void check_sizes(const ir_op *op, const lapack_call *call, letter_values *letters) {
   int64_t m = call->rows, n = call->columns, reflectors = *size_named(letters, 'r');
   require_of_call(op, reflectors <= min_i64(m, n), "no more reflectors than rows or columns");

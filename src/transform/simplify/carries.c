@@ -13,7 +13,7 @@ enum {
   INVARIANT = -1,
 };
 
-// What one more copy of the block costs to compile. A loop or a large contraction is too much.
+// The cost of compiling one more copy of the block. A loop or large contraction exceeds the limit.
 static int64_t unrolling_cost(const ir_block *block) {
   int64_t cost = 0;
   FOR_EACH_OP (op, block) {

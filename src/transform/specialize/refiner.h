@@ -44,8 +44,8 @@ typedef struct instance {
   bool has_effects;
 } instance;
 
-// What is known of a call that is about to be copied. Its arrays leave out the platform's index
-// unless the call passes one.
+// The types and constants of a call that is about to be copied. Its arrays leave out the platform's
+// index unless the call passes one.
 typedef struct call_facts {
   const hilo_module *source;
   const ir_function *callee;

@@ -22,7 +22,7 @@ static ir_value *emit_list(ir_builder *b, dims items) {
   return emit_constant(b, type_tensor(b->arena, HILO_I64, DIMS(items.count)), data);
 }
 
-// What has the type `index` is kept as it was written: `2 : index`, or `dense<[2, 3]> : ...`.
+// Emits a constant of type `index`, which the parser kept as text: `2 : index`, or `dense<[2, 3]>`.
 static ir_value *emit_written(ir_builder *b, const ir_op *op, const ir_attr *written) {
   const char *form = "a number, or a dense vector";
   const ir_type *type = op->results[0]->type;

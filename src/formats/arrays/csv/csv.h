@@ -34,7 +34,7 @@ typedef struct csv_file {
   uint8_t *marks;
 } csv_file;
 
-// What the caller knows of a column that it looks for.
+// The caller's requirements for a column that it looks for.
 typedef struct wanted_column {
   bool needs_numbers;  // since it cannot take categories
 } wanted_column;
@@ -42,7 +42,7 @@ typedef struct wanted_column {
 // Finds the delimiter and the header, and reads no number yet.
 csv_file *csv_read(arena *owner, input_stream *in);
 
-// The same for text, which it changes and keeps. The keys of `wanted`, which may be NULL, are the
+// Parses CSV text, which it changes and keeps. The keys of `wanted`, which may be NULL, are the
 // names that the caller looks for, after fold_name(). They tell the header from the rows around it.
 // Each value is a wanted_column.
 csv_file *csv_parse(arena *owner, const char *name, char *content, const table *wanted);
@@ -57,8 +57,8 @@ const char *csv_cell(const csv_file *file, int row, int column);
 // Floats round, and integers must fit exactly. An error names the line and the column.
 scalar csv_number(const csv_file *file, int row, int column, hilo_dtype dtype);
 
-// Those columns side by side, as a matrix; or, with a `rank` of 1, the only one as a vector. Fails
-// if rounding erases a column. Columns of labels go to `coder`, unless that is NULL.
+// The given columns side by side, as a matrix; or, with a `rank` of 1, the only one as a vector.
+// Fails if rounding erases a column. Columns of labels go to `coder`, unless that is NULL.
 hilo_tensor *csv_columns(arena *owner, const csv_file *file, const int *columns, int count,
                          int rank, hilo_dtype dtype, category_coder *coder);
 

@@ -1,4 +1,4 @@
-// What the parts of the CSV reader share.
+// Declarations shared by the files of the CSV reader.
 #ifndef HILO_FORMATS_ARRAYS_CSV_PARTS_H
 #define HILO_FORMATS_ARRAYS_CSV_PARTS_H
 

@@ -17,7 +17,7 @@ bool is_bytecode(span bytes);
 // `prefix`, which needs no quoting, is put before the name of each function.
 hilo_module *read_bytecode(arena *scratch, const char *name, span bytes, const char *prefix);
 
-// The same for what jax.export's serialize() writes. Its VJP becomes a custom rule of @main.
+// These handle the output of jax.export's serialize(). Its VJP becomes a custom rule of @main.
 bool is_jax_export(span bytes);
 hilo_module *read_jax_export(arena *scratch, const char *name, span bytes);
 

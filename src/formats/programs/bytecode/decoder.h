@@ -152,7 +152,7 @@ typedef LIST(named_entry) entry_list;
 // Whether Hilo knows VHLO's op NAME_vVERSION, if it knows NAME at all.
 bool is_known_version(const char *name, long version);
 
-// What an op's dictionary and its properties hold, as StableHLO has it.
+// Reads an op's attribute dictionary and its properties, as one list in StableHLO's spelling.
 entry_list read_op_attributes(cursor *c, op_name *op, bool has_dictionary, bool has_properties);
 
 // NULL if there is none of that name.

@@ -4,7 +4,7 @@
 
 #include "formats/programs/text/parser.h"
 
-// What a name such as %0 stands for. It is in scope while its block is open.
+// The values behind a name such as %0. The name is in scope while its block is open.
 typedef struct binding {
   ir_value **values;
   int count;

@@ -48,7 +48,7 @@ pending pending_attributes(arena *a, const ir_op *op);
 // Removes and returns an attribute. An absent one is all zeros, which reads as 0 or an empty list.
 ir_attr pending_take(pending *rest, const char *name, attr_kind kind);
 
-// The same, but its absence is a misfit.
+// Like pending_take(), but sets `misfit` if the attribute is absent.
 ir_attr pending_need(pending *rest, const char *name, attr_kind kind);
 
 void print_list(text *out, ir_attr list, bool as_booleans);  // `[1, 2]`

@@ -25,7 +25,7 @@ void sort_attributes(attr_list attrs);
 // Returns the attribute, or all zeros if there is none of that name. The order of the rest changes.
 ir_attr remove_attribute(attr_list *attrs, const char *name);
 
-// What follows an op's name. Most forms go on with `{attributes} : types`.
+// The syntax that follows an op's name. Most kinds go on with `{attributes} : types`.
 typedef enum op_syntax {
   SYNTAX_GENERIC,         // only the quoted form
   SYNTAX_PLAIN,           // %a, %b, dims = [0] : T      or (T, T) -> T
@@ -113,7 +113,7 @@ static inline ir_types types_of(arena *a, ir_value *const *values, int count) {
 void print_types(text *out, ir_types types);
 void print_function_type(text *out, ir_types inputs, ir_types results);
 
-// What the pretty forms leave out before `<`.
+// The prefixes that the pretty forms leave out before `<`.
 #define ALGORITHM_PREFIX "#stablehlo.dot_algorithm"
 #define SHARDING_PREFIX "#sdy.sharding"
 
