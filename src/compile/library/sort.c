@@ -105,12 +105,13 @@ static void fill_items(const nest *n, const affine *at, lir_node **sums) {
   const library_call *call = s->split.call;
   lir *l = s->lir;
   affine start = affine_node(l, s->start, 0, s->op->operands[0]->type->count - 1);
-  lir_node *keyed[2], **values = load_each(l, s->op->operands, call->operands, s->op->operand_count,
-                                           affine_add(l, start, at[0], s->rows.inner));
+  lir_node **values = load_each(l, s->op->operands, call->operands, s->op->operand_count,
+                                affine_add(l, start, at[0], s->rows.inner));
   if (s->key) {
-    keyed[KEY] = compute_keys(l, s->op->regions[0], values, call->captures);
-    keyed[PAYLOAD] = has_positions(s) ? affine_value(l, at[0], LIR_I32) : values[0];
-    values = keyed;
+    lir_node **item = NEW_ARRAY(l->arena, lir_node *, s->field_count);
+    item[KEY] = compute_keys(l, s->op->regions[0], values, call->captures);
+    item[PAYLOAD] = has_positions(s) ? affine_value(l, at[0], LIR_I32) : values[0];
+    values = item;
   }
   for (int f = 0; f < (is_ranked(s) ? 1 : s->field_count); f++)
     store_elements(l, field_dtype(s, f), values[f], s->fields[f], at[0], NULL);

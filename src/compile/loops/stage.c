@@ -85,8 +85,9 @@ void run_sinks(emitter *e, const affine *at, dims shape, lir_node **sums) {
     const sink *k = &e->step->sinks.at[i];
     if (k->kind == SINK_MAP) continue;
     const ir_op *op = k->op;
-    int source = k->kind == SINK_SCATTER ? op->result_count + 1 : k->kind == SINK_UPDATE;
-    dims sizes = k->box ? k->box->size : value_dims(op->operands[source]);
+    // The domain is that of a reduction's first input, or of the updates.
+    int source = k->kind == SINK_REDUCE ? 0 : k->kind == SINK_UPDATE ? 1 : op->result_count + 1;
+    dims sizes = k->kind == SINK_BOX ? k->box->size : value_dims(op->operands[source]);
     affine *from = position_reshape(e->lir, at, shape, sizes);
     if (k->kind == SINK_BOX) store_box(e, k, from);
     if (k->kind == SINK_UPDATE) store_update(e, op, from);

@@ -215,7 +215,7 @@ static void print_steps(plan_printer *p, const block_plan *block) {
     p->text.indent++;
     if (s->group) {
       print_group(p, s->group);
-    } else if (s->kind == STEP_REGISTERS) {
+    } else if (s->op && s->kind == STEP_REGISTERS) {
       i += print_registers(p, &block->steps.at[i]) - 1;
     } else {
       print_work(p, s);
