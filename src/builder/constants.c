@@ -27,7 +27,7 @@ hilo_value hilo_constant(hilo_builder *b, hilo_dtype dtype, hilo_dims shape, con
   return BUILD(b, constant, .dtype = dtype, .shape = shape, .details = data, .size = (int64_t)size);
 }
 
-// With an operand, the result has its type.
+// An array filled with one number. If there is an operand, the array has its type.
 static hilo_value full(hilo_builder *b, const op_request *r) {
   const double *number = r->details;
   const ir_type *type =

@@ -12,7 +12,7 @@ ir_value **emit_sizes(ir_builder *b, ir_value *x);
 // The vector of one or more scalars.
 ir_value *emit_vector(ir_builder *b, ir_value *const *items, int count);
 
-// One `?` in `shape` takes what is left; several take those of `x`, in order.
+// Reshapes a dynamic array. One `?` in `shape` is inferred; several take those of `x`, in order.
 ir_value *reshape_any(ir_builder *b, ir_value *x, dims shape);
 
 // Broadcasts `x` as NumPy does. Each `?` in `shape` is read from whichever of the `peers`, the

@@ -20,7 +20,7 @@ hilo_builder *hilo_call_site(hilo_builder *b, const char *function, const char *
   return b;
 }
 
-// It is empty for a call through a pointer, or from inside Hilo.
+// The user's source line for this call; empty for a call through a pointer, or from inside Hilo.
 static call_site take_call_site(hilo_builder *b, const char *function) {
   for (int i = b->waiting_count - 1; i >= 0; i--) {
     if (strcmp(b->waiting[i].function, function) == 0) return b->waiting[b->waiting_count = i];

@@ -43,7 +43,7 @@ static const option_info kOptions[OPTION_COUNT] = {
                       "the shape of a dynamic argument, or the value of one that is a size"},
     [OPTION_DEVICE] = {"--device", NULL, "NAME", "one that 'hilo devices' lists (default: cpu)"},
     [OPTION_THREADS] = {"--threads", NULL, "N",
-                        "threads that share a kernel (default: one per processor)"},
+                        "threads that share a run's work (default: one per processor)"},
     [OPTION_JSON] = {"--json", NULL, NULL, "print the measurements as one JSON object"},
     [OPTION_PROFILE] = {"--profile", NULL, NULL, "also time each kernel, by source line"},
     [OPTION_HTML] = {"--html", NULL, "FILE", "also write a report with plots, as one page"},
@@ -60,7 +60,7 @@ static const option_info kOptions[OPTION_COUNT] = {
     [OPTION_HELP] = {"--help", "-h", NULL, "print this"},
 };
 
-// Where an option means something more particular to one verb.
+// Help that replaces an option's usual help, for a verb in which it has a narrower meaning.
 static const struct {
   const verb *owner;
   int option;

@@ -120,7 +120,7 @@ static hilo_sample_options choose_options(const command *c) {
   return o;
 }
 
-// Each --device adds one.
+// Opens a device for each --device option, or the default device.
 static void open_devices(arena *a, const command *c, hilo_sample_options *o) {
   const word_list *names = &c->options[OPTION_DEVICE];
   hilo_client *client = open_client(a, c);

@@ -9,7 +9,7 @@
 // The file that --html names, or NULL. Fails if it cannot be written.
 output_file *prepare_report(arena *a, const command *c);
 
-// Each prints all that the one before it does.
+// Each level prints all that the level before it does.
 typedef enum summary_detail {
   PRINT_NOTHING,
   PRINT_NEW_WARNINGS,  // those that the sampler has not already given

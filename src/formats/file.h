@@ -34,7 +34,7 @@ text input_read_all(arena *owner, input_stream *in);
 // LFS.
 void refuse_lfs_pointer(const input_stream *in);
 
-// In either case. `extension` includes its dot.
+// Ignores upper and lower case. `extension` includes its dot.
 bool has_extension(const char *path, const char *extension);
 
 // The folder that TMPDIR names, or /tmp.

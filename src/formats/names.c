@@ -61,7 +61,7 @@ name_words name_words_of(arena *a, const char *name) {
   return split;
 }
 
-// As `resp` is for `response`, `x` for `xs`, and `x` for `x2`.
+// Whether `start` abbreviates `word`, as `resp` does `response`, and `x` does `xs` or `x2`.
 static bool is_short_for(const char *start, const char *word) {
   size_t length = strlen(start);
   if (strncmp(start, word, length) != 0) return false;

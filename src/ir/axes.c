@@ -242,7 +242,7 @@ ir_attrs attrs_with_first_axis(arena *a, const ir_op *op, int64_t length) {
   ir_attr *attrs = COPY_ARRAY(a, ir_attr, op->attrs.at, op->attrs.count);
   for (const axis_attr *known = kOps[op->code].attrs; known->name; known++) {
     const ir_attr *attr = attrs_find(op->attrs, known->name);
-    // Where there are axes, an empty list stands for the default.
+    // Unless the operand is a scalar, an empty list stands for the default.
     if (!attr || (attr->kind == ATTR_INTS && !attr->count && op->operands[0]->type->rank)) continue;
     attrs[attr - op->attrs.at] = with_first_axis(a, *attr, known->role, length);
   }

@@ -34,7 +34,7 @@ hilo_status *shape_count(hilo_shape shape, int64_t *out_count) {
   return NULL;
 }
 
-// With zeros for `size` bytes of its elements. NULL if there is no memory.
+// Allocates a tensor with `size` bytes of zeroed elements. NULL if there is no memory.
 static hilo_tensor *tensor_new(hilo_shape shape, int64_t count, size_t size) {
   size_t header = sizeof(hilo_tensor) + (size_t)shape.rank * sizeof(int64_t);
   hilo_tensor *tensor = calloc(1, header + DATA_ALIGNMENT + size);

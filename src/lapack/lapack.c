@@ -41,7 +41,7 @@ hilo_status *lapack_find(const char *symbol, void **out_routine) {
                       : status_new(HILO_NOT_FOUND, "the LAPACK that was loaded lacks %s", symbol);
 }
 
-// On x86-64 and AArch64, a function ignores the arguments that follow its own.
+// Every routine is called with 18 arguments: on x86-64 and AArch64, it ignores the extra ones.
 #define SIX(x, i) x(i), x((i) + 1), x((i) + 2), x((i) + 3), x((i) + 4), x((i) + 5)
 #define EIGHTEEN(x) SIX(x, 0), SIX(x, 6), SIX(x, 12)
 #define WORD_TYPE(i) uintptr_t

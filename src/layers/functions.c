@@ -6,7 +6,7 @@
 #include "hilo/layers.h"
 #include "hilo/random.h"
 
-// Not a maximum, whose slope at the tie would be 1/2.
+// This is a select, since a maximum's slope at 0 would be 1/2.
 static hilo_value relu(hilo_builder *b, const op_request *r) {
   hilo_value x = r->operands[0], zero = hilo_scalar(b, 0);
   return hilo_where(b, hilo_less_equal(b, x, zero), zero, x);

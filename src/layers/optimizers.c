@@ -23,7 +23,7 @@ static hilo_value track(hilo_builder *b, hilo_weights *w, const char *name, cons
   return next;
 }
 
-// In the type of `direction`, which may be wider than the weight's.
+// Subtracts rate * direction from a weight, in the type of `direction`, which may be the wider.
 static void descend(hilo_builder *b, hilo_weights *w, const char *name, hilo_value rate,
                     hilo_value direction) {
   if (builder_type(b, rate)->rank) fail(HILO_INVALID, "the rate must be a scalar");

@@ -138,7 +138,7 @@ hilo_value hilo_weights_declare_state(hilo_builder *b, hilo_weights *w, const ch
   return BUILD(b, declare, .dtype = dtype, .shape = shape, .details = &l);
 }
 
-// With an operand, that becomes the weight's value.
+// Gets a weight's value; or, if the request has an operand, sets the weight to it.
 static hilo_value exchange(hilo_builder *b, const op_request *r) {
   weight *found = find_weight(b, r->details);
   if (!found) fail(HILO_NOT_FOUND, "there is no weight \"%s\"", full_path(b, r->details));

@@ -30,7 +30,7 @@ static bytes keep(PJRT_Executable *e, bytes given) {
   return (bytes){COPY_ARRAY(&e->arena, char, given.at, given.size), given.size};
 }
 
-// One with no code yet, which `owner` releases.
+// Makes an executable that has no code yet. `owner` releases it.
 static PJRT_Executable *begin(arena *owner, PJRT_Client *client, bytes options) {
   PJRT_Executable *e = malloc(sizeof *e);
   if (!e) fail_with(status_out_of_memory());

@@ -17,7 +17,7 @@ static inline XLA_FFI_Error *as_ffi_error(hilo_status *status) { return (XLA_FFI
 
 // ffi_registry.c
 
-// All NULL if none has the name.
+// The stages of the handler with this name, which are all NULL if there is none.
 XLA_FFI_Handler_Bundle find_handler(const char *name);
 
 // The function that frees a state of a registered type, or NULL if there is none.
@@ -62,7 +62,7 @@ struct XLA_FFI_InvokeContext {
   const PJRT_Device *device;  // the same
 };
 
-// Its state is the client.
+// Binds a custom call to its FFI handler. The binder's state is the client.
 hilo_custom_binder bind_handler;
 
 // Whether this thread is in a handler whose run holds the devices' own streams.

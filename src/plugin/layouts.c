@@ -5,7 +5,7 @@
 
 #include "plugin/plugin.h"
 
-// It is never NULL, which clients take for none.
+// Encodes the rank in the pointer, plus one, since clients take NULL for no layout.
 PJRT_Layouts_MemoryLayout *layout_of_rank(size_t rank) {
   return (PJRT_Layouts_MemoryLayout *)(rank + 1);
 }

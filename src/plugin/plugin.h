@@ -107,7 +107,7 @@ void device_stop(PJRT_Device *device);
 // Takes over a reference to `work`.
 PJRT_Event *event_of_work(hilo_event *work);
 
-// One that has ended. It takes over `status`.
+// Makes an event that has already ended. It takes over `status`.
 PJRT_Event *event_of_outcome(hilo_status *status);
 
 // One that ends when either of these is called, which must happen once. The second takes over

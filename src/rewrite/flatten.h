@@ -17,8 +17,11 @@ bool op_touches(const ir_op *op, compound kind);
 // code.
 void flatten_op(ir_builder *b, const ir_op *op, compound kind, ir_value **out_results);
 
-// The module in which `*entry` takes and gives the members of its tuples, as its signature says.
-// `*entry` becomes that function.
+// The pass `tuples`. Returns a module in which `*entry` takes and gives the members of its tuples,
+// as its signature says. `*entry` becomes that function.
+//
+//   before   func @main(%p: tuple<f32, i32>) { ... }
+//   after    func @main(%a: f32, %b: i32) { %p = tuple %a, %b  ... }
 const hilo_module *flatten_entry(arena *owner, const hilo_module *module,
                                  const ir_function **entry);
 

@@ -20,7 +20,7 @@ ir_value *clamped_indices(ir_builder *b, const pairing *p);
 // The elements of `x` that a scatter would update, and `fill` for the updates that it would drop.
 ir_value *gather_or_fill(ir_builder *b, const pairing *p, ir_value *x, double fill);
 
-// With OP_UNKNOWN for a combiner, the updates replace the elements.
+// Scatters `updates` into `x`. If `combiner` is OP_UNKNOWN, they replace the elements.
 ir_value *scatter_paired(ir_builder *b, const pairing *p, ir_opcode combiner, ir_value *x,
                          ir_value *updates);
 

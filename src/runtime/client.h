@@ -54,7 +54,7 @@ struct hilo_client {
 hilo_status *client_create(const struct device_driver *const *drivers,
                            const hilo_client_options *options, hilo_client **out_client);
 
-// For the thread that took away the last reference.
+// Only the thread that released the last reference calls this.
 void client_destroy(hilo_client *client);
 
 // The key of the client's next run: a program with stablehlo.rng takes one as a last, hidden

@@ -29,6 +29,9 @@ static void drop_custom_rules(pipeline *p) {
 }
 
 // If the entry reaches a collective, writes the numbers of replicas and partitions into the module.
+//
+//   before   module { ... all_reduce %x, replica_groups = [[0, 1]] ... }
+//   after    module attributes {mhlo.num_partitions = 1, mhlo.num_replicas = 2} { ... }
 static void settle_grid(pipeline *p) {
   if (!module_has_collectives(p->module)) return;
   hilo_module *flat = inline_calls(p->arena, p->module, pipeline_entry(p));

@@ -38,10 +38,9 @@ file_layout write_run_description(arena *scratch, cursor file, const stored_run 
 // Fills in the rest of a run that has its identity, whose numbers of chains and draws are sound.
 file_layout read_stored_run(arena *owner, cursor file, stored_run *run, chain_entry *out_entries);
 
-// The same for a checkpoint of Hilo's first release, which does not say what its draws and states
-// are made of. So it is read as the checkpoint of the run at hand, and its checks then fail if it
-// is not. That run has the description `own`, a position of `size` numbers, and a kernel with
-// `memory_size` bytes of memory.
+// Reads a checkpoint of Hilo's first release, which does not describe its draws and states. It is
+// assumed to belong to the current run, and its checks fail if it does not. That run has the
+// description `own`, a position of `size` numbers, and a kernel with `memory_size` bytes of memory.
 void read_version_1(arena *owner, cursor file, record own, int64_t size, int64_t memory_size,
                     stored_run *stored);
 

@@ -28,7 +28,7 @@ void cursor_write(cursor *c, const void *data, int64_t size);
 // file's length.
 void *cursor_take(arena *owner, cursor *c, int64_t size);
 
-// With errno's reason.
+// Fails because a file operation did, and gives errno's reason.
 _Noreturn void fail_on_checkpoint(const char *verb, const char *path);
 void require_sound(const cursor *c, bool condition);
 
@@ -56,7 +56,7 @@ static inline field words(const char *name, const char *string) {
   return (field){name, (void *)string, (int64_t)strlen(string)};
 }
 
-// One that is absent has no data, and a size of -1.
+// Finds a field by name. An absent field has no data, and a size of -1.
 field record_find(record r, const char *name);
 
 // NULL unless the field has that many numbers.

@@ -38,7 +38,7 @@ hilo_distribution hilo_bernoulli_logit(hilo_value logit) {
   return (hilo_distribution){&kFamily, {logit}};
 }
 
-// From the logarithms of the probabilities of a success and of a failure.
+// The binomial log mass, given the log probabilities of a success and of a failure.
 static hilo_value binomial_mass(hilo_builder *b, hilo_value trials, hilo_value successes,
                                 hilo_value log_success, hilo_value log_failure) {
   hilo_value failures = SUB(trials, successes), fewer = hilo_minimum(b, successes, failures);

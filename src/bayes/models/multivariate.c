@@ -75,7 +75,7 @@ static hilo_value diagonal_weight(hilo_builder *b, hilo_value concentration, hil
   return ADD(KEEP(concentration), MUL(0.5, SUB((double)hilo_value_dim(b, i, 0) - 1, i)));
 }
 
-// With respect to the elements below the diagonal.
+// The log density is with respect to the factor's elements below the diagonal.
 static hilo_value lkj_cholesky_density(hilo_builder *b, const hilo_value *p, hilo_value x) {
   hilo_value i = hilo_iota(b, hilo_value_dtype(b, x), HILO_DIMS(hilo_value_dim(b, x, -1)), 0);
   hilo_value weight = diagonal_weight(b, p[0], i), half = MUL(i, 0.5);

@@ -10,7 +10,7 @@
 
 typedef struct checkpoint checkpoint;
 
-// What the chains share. Each writes only to its own rows of the draws.
+// The state that a run's chains share. Each writes only to its own rows of the draws.
 typedef struct sampler_run {
   const hilo_sampler *sampler;
   hilo_sample_options options;  // with the defaults filled in

@@ -6,7 +6,7 @@
 #include "base/release.h"
 #include "bayes/matrices.h"
 
-// For little work, the evaluator has finished before the compiler would.
+// Uses the evaluator for a small program, since it finishes sooner than compiling would.
 hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
                                       double work) {
   enum { MOST_EVALUATED = 200000 };

@@ -29,7 +29,7 @@ typedef enum index_question {
   // Is any index out of range? The program returns one bool. It tracks no taint and computes only
   // what the indices depend on, so it is the cheap one to try first.
   ANY_BAD_INDEX,
-  // Which one matters? The program returns the results below.
+  // Which bad index affects a result? The program returns the results below.
   WHICH_BAD_INDEX,
   // Like WHICH_BAD_INDEX, for a function that returns a log density and then values to record.
   // Those values may include rows that the density masks.

@@ -22,7 +22,7 @@ typedef struct gpu_compiler {
 // Makes a hilo.vmap op of each batched call that is worth it: see batches.c.
 void keep_batches(pipeline *p);
 
-// The same for each loop that only runs many small problems in lockstep: see unbatch.c.
+// Makes a hilo.vmap op of each loop that only runs many small problems in lockstep: see unbatch.c.
 void unbatch_loops(pipeline *p);
 
 // Emits the host function with its kernels, and fills in all of `code` that is not code.
@@ -34,7 +34,8 @@ const plan *plan_element(arena *owner, const hilo_module *module, const char *na
 // NULL if no element has this name.
 const plan *find_element(const gpu_compiler *c, const char *name);
 
-// What each element gets, by how many threads it could use. WHOLE_GRID means lockstep.
+// Gives each of `size` elements one thread, one block or the whole grid (lockstep). `parallelism`
+// is the number of threads that one element could use.
 group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work);
 
 // Appends the op, and returns its results.

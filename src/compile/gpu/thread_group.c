@@ -2,7 +2,7 @@
 
 #include "compile/math/arithmetic.h"
 
-// So that no count of threads, nor its sum with an index, overflows an i32.
+// These limits keep a count of threads, and its sum with an index, from overflowing an i32.
 enum { MOST_THREADS = 1 << 28, NARROW_COUNT = 1 << 29 };
 
 static lir_node *int32(lir *l, int64_t value) { return lir_int(l, LIR_I32, value); }

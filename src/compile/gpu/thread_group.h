@@ -77,7 +77,7 @@ void end_strided_loop(lir *l, const strided_loop *s);
 // Gives each of `count` items to one subgroup.
 strided_loop begin_items(thread_group *g, int64_t count, int width);
 
-// The same as a whole round.
+// Like begin_items(), but the loop over the items makes up a whole round.
 strided_loop begin_item_round(thread_group *g, int64_t count, int width);
 void end_item_round(thread_group *g, const strided_loop *items);
 
@@ -96,7 +96,7 @@ lir_node *combine_subgroup(thread_group *g, int width, ir_opcode code, hilo_dtyp
 
 // ---- Steps, each in its own file.
 
-// For all steps inside a kernel.
+// The backend that emits every step inside a GPU kernel.
 extern const backend kKernelBackend;
 
 // A stage, a matmul or a call, which is the current step.

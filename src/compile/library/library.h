@@ -23,7 +23,7 @@ int64_t library_temporary_bytes(const ir_op *op);
 // other op is refused by name.
 int64_t emit_library_op(const library_call *call);
 
-// Each op's part of the two functions above.
+// The two functions above dispatch to these, by the kind of op.
 int64_t sort_temporary_bytes(const ir_op *op);
 int64_t cholesky_temporary_bytes(const ir_op *op);
 int64_t lapack_temporary_bytes(const ir_op *op);

@@ -83,7 +83,7 @@ int64_t sort_temporary_bytes(const ir_op *op) {
   return s.split.shares_phases ? memory_bytes(&s) : 0;
 }
 
-// In memory form.
+// Loads one field of an item, and leaves it in its memory type.
 static lir_node *load_field(const sort *s, int field, lir_node *item) {
   return lir_load(s->lir, memory_type(field_dtype(s, field)), 1, s->fields[field], item, NULL);
 }

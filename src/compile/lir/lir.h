@@ -103,7 +103,7 @@ typedef enum lir_op {
   LIR_PREFETCH,  // (pointer), which need not be valid
   LIR_POLL,      // (pointer): a relaxed atomic load of an i32
   LIR_ATOMIC,    // (pointer, value, expected or NULL): see lir_atomic()
-  // Its operand again, with a promise: see lir_freeze() and lir_bound().
+  // These return their operand, with a promise attached: see lir_freeze() and lir_bound().
   LIR_FREEZE,
   LIR_BOUND,
   // Control.

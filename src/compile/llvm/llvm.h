@@ -17,8 +17,8 @@ typedef struct llvm_kernels {
   LIST(gpu_kernel) list;
 } llvm_kernels;
 
-// The same for a program whose target is a GPU. Fills in `kernels`, which starts as zeros, and
-// returns the module of the entry, which is for the host `t`.
+// Like llvm_print(), for a program whose target is a GPU. Fills in `kernels`, which starts as
+// zeros, and returns the module of the entry, which is for the host `t`.
 text llvm_print_with_kernels(lir *program, const target *t, llvm_kernels *kernels);
 
 // Loads LLVM, once in a process. If it is missing, the status says what to install.

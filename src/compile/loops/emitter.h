@@ -139,7 +139,7 @@ lir_node *read_stored(emitter *e, const ir_value *value, affine offset);
 // The value at a position, computing whatever is inline. It is a scalar if the same in all lanes.
 lir_node *element(emitter *e, const ir_value *value, const affine *at);
 
-// The same for each of several values of one shape.
+// Calls element() on each of several values of one shape.
 lir_node **elements_at(emitter *e, ir_value *const *values, int count, const affine *at);
 
 // The one element of a value that has one.
@@ -179,7 +179,7 @@ void emit_matmul(emitter *e, const step *s);
 // elements as its domain. `sums` has a value to update for each of the stage's sums.
 void run_sinks(emitter *e, const affine *at, dims shape, lir_node **sums);
 
-// The same for only the SINK_MAPs of the current step.
+// Like run_sinks(), but only for the SINK_MAPs of the current step.
 void store_maps(emitter *e, const affine *at, dims shape);
 lir_node **compute_maps(emitter *e, const affine *at, dims shape);  // without storing them
 

@@ -264,7 +264,7 @@ node_list emit_block(emitter *e, const block_plan *block) {
   for (int i = 0; i < block->steps.count; i++) {
     const step *s = block->steps.at[i];
     if (s->group && s->group->stages.at[0] != s) continue;
-    // To the profiler, a run of steps in registers is one.
+    // The profiler counts consecutive steps in registers as one step.
     bool goes_on = s->kind == STEP_REGISTERS && i && block->steps.at[i - 1]->kind == STEP_REGISTERS;
     if (s->kind == STEP_RETURN ? s->copies.count : !goes_on) mark_step(e, s);
     results = emit_step(e, s);

@@ -56,7 +56,7 @@ static void join(axis_node *root, axis_node *other) {
 
 static bool is_splat(const ir_value *value) { return value_is_splat(value, &(scalar){0}); }
 
-// For two values of one shape, such as a carry and its next value.
+// Joins each axis of `x` with that of `y`, which has the same shape, as a carry's next value does.
 static void join_all_axes(axis_classes *c, const ir_value *x, const ir_value *y) {
   if (is_splat(y)) return;
   for (int d = 0; d < x->type->rank; d++) join(class_of(c, x, d), class_of(c, y, d));

@@ -137,7 +137,7 @@ static ir_value *copy_scatter(const interleaver *s, const ir_op *op, ir_value *u
                             attrs_int(op->attrs, "unique_indices", false), region);
 }
 
-// For an op that keeps_interleaving().
+// Copies an op that passes keeps_interleaving(), to work on interleaved real and imaginary parts.
 static ir_value *copy_interleaved(const interleaver *s, const ir_op *op) {
   ir_builder *b = s->b;
   ir_value *updated = s->copies[op->operands[0]->id], *starts[HILO_MAX_RANK];

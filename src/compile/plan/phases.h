@@ -4,14 +4,14 @@
 
 #include "compile/plan/plan.h"
 
-// In order.
+// The phases of planning, in the order that they run.
 void survey(plan *p);                           // counts uses and estimates costs
 void fuse(plan *p);                             // places values and makes the steps
 void group_stages(plan *p, block_plan *block);  // makes the fusion groups
 void assign_buffers(plan *p);                   // decides what is updated in place, and what copied
 void lay_out_workspace(plan *p);
 
-// In place of group_stages(), for a GPU.
+// A GPU runs this in place of group_stages().
 void group_for_blocks(plan *p, block_plan *block, int64_t block_work);
 
 static inline bool writes_in_place(const step *s) {

@@ -71,7 +71,7 @@ affine *position_reshape(lir *l, const affine *at, dims from, dims to);
 // The position of element number `offset`: the inverse of position_offset().
 affine *position_at(lir *l, affine offset, dims shape);
 
-// The same for a count along only these axes. It leaves the rest of `position` as it is.
+// Like position_at(), but `offset` counts along only these axes. The rest of `position` is kept.
 void position_set(lir *l, affine *position, dims shape, dims axes, affine offset);
 
 #endif

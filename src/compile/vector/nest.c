@@ -419,7 +419,7 @@ static schedule along(const nest *n, schedule s, int loop) {
   return s;
 }
 
-// Either whole short rows, or a square of machine vectors.
+// Tries a vector that spans two loops: either whole short rows, or a square of machine vectors.
 static void consider_grid(best_schedule *found, schedule s, int across, int loop) {
   const nest *n = found->nest;
   s.vector[0] = across;

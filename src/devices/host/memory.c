@@ -23,7 +23,7 @@ void *host_allocate(hilo_device *device, size_t size) {
   size_t alignment = size < LARGE ? NATIVE_ALIGNMENT : size < HUGE_PAGE ? PAGE : HUGE_PAGE;
   void *start = NULL;
   if (posix_memalign(&start, alignment, offset + size)) return NULL;
-  // Only the whole huge pages, so that no more becomes resident than was asked for.
+  // Advise only whole huge pages, so that no more becomes resident than was asked for.
   if (size >= HUGE_PAGE) madvise(start, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return (char *)start + offset;
 }

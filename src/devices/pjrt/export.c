@@ -2,7 +2,10 @@
 //
 // XLA aborts or hangs on much that is well formed, such as recursion, marks of sharding or layout
 // that do not fit, and talk with devices that are not there. All of that is dropped or refused
-// here.
+// here. The last pass, `export`, also asks for full precision:
+//
+//   before   func @f(%x)    { dot_general %x, %x {mhlo.sharding = "{replicated}"} }
+//   after    func @main(%x) { dot_general %x, %x, precision = [HIGHEST, HIGHEST] }
 #include <string.h>
 
 #include "devices/pjrt/pjrt.h"
@@ -141,6 +144,10 @@ static void expand_newer(pipeline *p) {
   p->module = expand_newer_ops(p->arena, p->module, family_of(device_of(p))->plugin);
 }
 
+// Rewrites the ops for which XLA's answer is not Hilo's. For example, XLA misreads narrow indices:
+//
+//   before   dynamic_slice %table, %i                   (%i is a ui8)
+//   after    dynamic_slice %table, (convert %i : i64)
 static hilo_module *mend(arena *owner, const hilo_module *module) {
   return replace_ops(owner, module, choose_to_mend);
 }

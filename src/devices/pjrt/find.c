@@ -23,7 +23,7 @@ static const struct package {
      "cudnn"},
 };
 
-// Each comes after those that it needs.
+// The libraries in loading order: each comes after those that it needs.
 static const char kNvidiaLibraries[] =
     "cudart,nvrtc,nvJitLink,cublasLt,cublas,cupti,cusparse,cusolver,cufft,nccl,nvshmem_host,cudnn";
 

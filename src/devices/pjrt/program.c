@@ -13,7 +13,7 @@
 
 static const char kOptions[] = COMPILE_OPTIONS;
 
-// With one flag overridden by `false`. Left alone, maximum and minimum lose NaNs.
+// Turns off xla_cpu_enable_fast_min_max, under which maximum and minimum lose NaNs.
 static const char kHostOptions[] =
     COMPILE_OPTIONS "\x3A\x21\x0A\x1Bxla_cpu_enable_fast_min_max\x12\x02\x10\x00";
 

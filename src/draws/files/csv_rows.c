@@ -162,7 +162,7 @@ static void sort_into_chains(const row_sorter *s, bool is_stan_style, bool is_lo
     if (holds_whole_numbers(s, column)) order = column;
   }
   sort_rows(s, order);
-  // With nothing else to mark it as an index, a `draw` that repeats is a parameter.
+  // A `draw` column that repeats is a parameter, unless something else marks it as an index.
   if (order >= 0 && order == find_column(s->file, "draw") && chain_column < 0 && !is_long &&
       !counts_upwards(s, order)) {
     sort_rows(s, order = -1);
@@ -185,7 +185,8 @@ static void mark_row_names(const row_sorter *s) {
   }
 }
 
-// As ggmcmc, tidybayes and pandas' melt() name them.
+// Finds a long table's columns of names and values, as ggmcmc, tidybayes or pandas' melt() call
+// them.
 static void find_long_columns(const row_sorter *s, chain_rows *found) {
   static const char *const kPairs[][2] = {
       {"parameter", "value"}, {".variable", ".value"}, {"variable", "value"}};

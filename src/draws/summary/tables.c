@@ -100,7 +100,7 @@ const char *describe_run(arena *a, const hilo_summary *s) {
                       hilo_draws_partial(s->draws) ? ", partial" : "");
 }
 
-// In characters of UTF-8.
+// The number of characters in a UTF-8 string.
 static int width_of(const char *content) {
   int width = 0;
   for (; *content; content++) width += (*content & 0xc0) != 0x80;

@@ -74,7 +74,7 @@ ir_value *emit_process_number(ir_builder *b, process_grid grid);
 ir_value *emit_gather_among(ir_builder *b, ir_value *x, int axis, const int64_t *members, int count,
                             int width);
 
-// One of a single result. `region` and `type` may be NULL.
+// Emits a collective with a single result. `region` and `type` may be NULL.
 ir_value *emit_collective(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
                           ir_block *region, ir_attrs attrs, const ir_type *type);
 

@@ -11,7 +11,7 @@ typedef enum strategy { CROSS_REPLICA, CROSS_PARTITION, CROSS_BOTH, FLATTENED } 
 
 static const char kReplicas[] = "mhlo.num_replicas", kPartitions[] = "mhlo.num_partitions";
 
-// It is kept as written: `#stablehlo.channel_handle<handle = 1, type = 0>`.
+// The parser keeps a channel as text: `#stablehlo.channel_handle<handle = 1, type = 0>`.
 static bool has_channel(const ir_op *op) {
   const ir_attr *channel = attrs_find(op->attrs, "channel_handle");
   const char *fields =

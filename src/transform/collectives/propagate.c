@@ -10,7 +10,7 @@ typedef struct propagation {
   sharding **of;  // by a value's id
 } propagation;
 
-// It starts out whole on every partition.
+// A value's sharding so far. At first, every partition has the whole value.
 static sharding *sharding_of(propagation *p, const ir_value *x) {
   if (!p->of[x->id]) {
     sharding whole = sharding_whole(p->arena, p->partitions, x->type->rank);

@@ -38,7 +38,7 @@ typedef struct condensed {
   const char *explanation;  // for the user: a line for each change, or NULL if there is none
 } condensed;
 
-// In these two, `owner` holds what is returned, and there may be a fail().
+// The next two functions may fail(), and `owner` holds what they return.
 
 // Changes no op inside a loop or a branch. Returns the model itself if there is nothing to change,
 // or if it cannot be compiled, which the compiler will explain.

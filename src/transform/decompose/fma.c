@@ -1,6 +1,10 @@
 // A fused multiply-add from additions and exact products, after Boldo and Melquiond, "Emulation of
 // a FMA and Correctly-Rounded Sums: Proved Algorithms Using Rounding to Odd" (2008).
 //
+//   before   %r = fma %a, %b, %c : f32
+//   after    %p = multiply (convert %a), (convert %b) : f64     (exact)
+//            %r = convert (%p + convert %c, rounded to odd by a few more ops) : f32
+//
 // Rounding to odd sets the last bit of any inexact result. A later rounding to fewer digits then
 // gives what one rounding of the exact number would.
 #include <math.h>
@@ -36,7 +40,7 @@ static term single_rounded_to_odd(term x) {
   return SELECT(EQ(back, x), nearest, odd_neighbour(nearest, GT(ABS(back), ABS(x))));
 }
 
-// For a type whose products a wider one holds exactly.
+// The fma of a type whose products a wider type holds exactly, as f64 does those of f32.
 static term fma_in_wider_type(term a, term b, term c) {
   hilo_dtype dtype = a.value->type->dtype;
   hilo_dtype wide = dtype_of(dtype)->exponent_bits < 8 ? HILO_F32 : HILO_F64;

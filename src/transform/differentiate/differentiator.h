@@ -32,7 +32,7 @@ typedef struct value_facts {
   struct flow *users, *inputs;  // along which flags pass
   ir_value *derivative;         // its tangent, or the sum so far of its cotangents
   ir_value *substitute;         // what substitute_values() puts in its place, or NULL
-  // These are find_sides()'s.
+  // find_sides() fills in these.
   bool is_used;
   const struct dominator *dominator;
   int side;  // of an abs: its slope at 0

@@ -21,7 +21,7 @@ hilo_module *bind_lapack(arena *owner, const hilo_module *module);
 // For a device that cannot reach the library: LU and QR become plain ops at any size.
 hilo_module *avoid_lapack(arena *owner, const hilo_module *module);
 
-// For a GPU, after that: fails at any call of routines.h that is left.
+// For a GPU, after avoid_lapack(): fails at any call of routines.h that is left.
 hilo_module *refuse_lapack(arena *owner, const hilo_module *module);
 
 // The attributes of a hilo.lapack.

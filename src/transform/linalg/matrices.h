@@ -36,7 +36,7 @@ term solved(solve_flags how, term matrices, term sides);
 term part(term x, int axis, int64_t start, int64_t limit);
 term corner(term x, int64_t rows, int64_t columns);
 
-// With zeros before and after.
+// Pads `x` with zeros at both ends of an axis.
 term padded(term x, int axis, int64_t before, int64_t after);
 term joined(const term *parts, int count, int axis);
 

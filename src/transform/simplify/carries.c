@@ -108,7 +108,7 @@ typedef struct loop_copy {
   int kept_count;
 } loop_copy;
 
-// From a value for each of the original's carries to one for each of the copy's.
+// Picks from `all`, which has a value for each original carry, those that the copied loop keeps.
 static ir_value **keep(simplifier *s, const loop_copy *loop, ir_value *const *all) {
   ir_value **kept = NEW_ARRAY(s->scratch, ir_value *, loop->kept_count);
   for (int i = 0, next = 0; i < loop->original->operand_count; i++) {

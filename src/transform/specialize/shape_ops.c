@@ -50,7 +50,7 @@ static ir_value *emit_value(ir_builder *b, const ir_op *op) {
   }
 }
 
-// Its elements may be anything.
+// Emits a tensor whose elements may be anything.
 static ir_value *emit_empty(frame *f, const ir_op *op, ir_value **operands) {
   const char *form = "a size for each dynamic dimension";
   dims shape = value_dims(op->results[0]);

@@ -1,5 +1,8 @@
 // Dynamic shapes, as the rest of the library sees them. A dynamic program is never compiled: it is
-// made static first, for the shapes of one call.
+// made static first, for the shapes of one call. That is the pass `static`. For 4 elements:
+//
+//   before   func @main(%x: tensor<?xf32>) { return get_dimension_size %x, dim = 0 }
+//   after    func @main(%x: tensor<4xf32>) { return constant 4 }
 #ifndef HILO_TRANSFORM_SPECIALIZE_SPECIALIZE_H
 #define HILO_TRANSFORM_SPECIALIZE_SPECIALIZE_H
 

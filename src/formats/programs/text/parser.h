@@ -80,7 +80,7 @@ void scan_brackets(parser *p);
 // The text from `start` to the cursor, on one line, with aliases written out.
 const char *scan_spelling(parser *p, const char *start);
 
-// Each level of nesting lies between these two.
+// Call these around each level of nesting, so that its depth is limited.
 void scan_enter(parser *p);
 void scan_leave(parser *p);
 
@@ -215,7 +215,7 @@ void parse_file(parser *p);
 
 // parse_pretty.c
 
-// All between an op's name and its location.
+// Parses everything between an op's name and its location.
 void parse_pretty_op(parser *p, op_text *op);
 
 // Returns false, having read nothing, unless the op is one of ir/shape_ops.h.

@@ -42,7 +42,7 @@ typedef struct pending {
   bool misfit;  // one is absent or of a kind that the pretty form cannot hold
 } pending;
 
-// With those that MLIR requires and the IR may leave out.
+// The op's attributes to print, including those that MLIR requires and the IR may leave out.
 pending pending_attributes(arena *a, const ir_op *op);
 
 // Removes and returns an attribute. An absent one is all zeros, which reads as 0 or an empty list.

@@ -19,7 +19,7 @@ bool tensor_is_uniform(const hilo_tensor *tensor);
 
 typedef LIST(ir_attr) attr_list;
 
-// By name, which is the order that they are read into and written in.
+// Sorts by name, which is the order that attributes are stored and printed in.
 void sort_attributes(attr_list attrs);
 
 // Returns the attribute, or all zeros if there is none of that name. The order of the rest changes.
