@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes as c
+import inspect
 import numbers
 import os
 import sys
@@ -135,6 +136,15 @@ def _check_counts(**counts: int) -> None:
             raise ValueError(f"{name} must be from {least} to {most}, not {count}")
 
 
+def _refuse_clash(unfilled: list[str], **options: bool | None) -> None:
+    """The model would silently keep its default for an argument that was taken for an option."""
+    for name, value in options.items():
+        if value is not None and name in unfilled:
+            raise TypeError(
+                f"{name}= is an option of sample(): pass the model's {name} by position"
+            )
+
+
 def sample(
     model: Callable[..., Any] | Program | str | os.PathLike[str],
     /,
@@ -151,8 +161,8 @@ def sample(
     device: str = "cpu",
     threads: int = 0,
     progress: bool = True,
-    condense: bool = True,
-    explain: bool = False,
+    condense: bool | None = None,
+    explain: bool | None = None,
     **kwargs: Any,
 ) -> Any:
     """Draws from a posterior, and returns an InferenceData on ArviZ 0, or else a DataTree.
@@ -160,7 +170,7 @@ def sample(
     `model` is a NumPyro model; a JAX log density, whose first argument is a pytree shaped as
     `position` is; or a model's file or Program. `args` and `kwargs` are its other arguments.
     `init` is where the chains start, and `accept` the acceptance rate that warm-up aims at.
-    `condense` lets Hilo do the model's work on data once, and `explain` says on stderr what it did.
+    Hilo does a model's work on data once, unless `condense` is False; `explain` says what it did.
     An interrupt returns the draws so far, if there are any. If anything is raised once there are
     draws, they are saved to a file, which is named on stderr.
     """
@@ -170,6 +180,8 @@ def sample(
 
     density = None
     if callable(model):
+        names = list(inspect.signature(model).parameters)[position is not None :]
+        _refuse_clash(names[len(args) :], condense=condense, explain=explain)
         from hilo import _model  # which imports JAX
 
         density = _model.density_of(model, position, args, kwargs)
@@ -179,6 +191,9 @@ def sample(
     elif not isinstance(model, Program | str | os.PathLike):
         raise TypeError(f"the model must be a function or a file, not a {type(model).__name__}")
     program = model if isinstance(model, Program) else load(model)
+    if not density:
+        names = [p.name or "" for p in program.arguments[1 + len(args) :]]
+        _refuse_clash([*names, *program._constants], condense=condense, explain=explain)
 
     arrays = bind(program.arguments[1:], program._constants, args, kwargs)
     if any(-1 in p.shape for p in program.arguments + program.results):
@@ -186,7 +201,7 @@ def sample(
     place = open_device(device, threads)
     tensors = [new_tensor(p.code, x) for p, x in zip(program.arguments[1:], arrays, strict=True)]
     module = Handle("module", "module_fold_scalars", program._module, *_as_array(tensors))
-    how = _SamplerOptions(kernel=chosen_kernel, no_condense=not condense)
+    how = _SamplerOptions(kernel=chosen_kernel, no_condense=condense is not None and not condense)
     sampler = Handle("sampler", "sampler_create_with", place, module, c.byref(how))
     if explain:
         lines = function("sampler_explain", c.c_char_p)(sampler)

@@ -12,6 +12,7 @@ static inline void release_draws(void *draws) { hilo_draws_release(draws); }
 static inline void release_executable(void *executable) { hilo_executable_release(executable); }
 static inline void release_module(void *module) { hilo_module_release(module); }
 static inline void release_signature(void *signature) { hilo_signature_release(signature); }
+static inline void release_status(void *status) { hilo_status_free(status); }
 static inline void release_tensor(void *tensor) { hilo_tensor_release(tensor); }
 
 #endif

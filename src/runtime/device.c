@@ -28,7 +28,7 @@ static hilo_device *find_device(const hilo_client *client, const char *name) {
   return NULL;
 }
 
-static const device_driver *find_driver(const hilo_client *client, const char *name) {
+const device_driver *find_driver(const hilo_client *client, const char *name) {
   size_t length = strcspn(name, ":");
   for (const device_driver *const *driver = client->drivers; *driver; driver++) {
     const char *kind = (*driver)->names[0];

@@ -96,7 +96,7 @@ struct hilo_device {
 };
 
 // A kind of device. devices/drivers.c lists them all. Its functions are called inside
-// client_attempt(), and either may be NULL.
+// client_attempt(), and any may be NULL.
 typedef struct device_driver {
   // The device names that a listing tries to open, such as "pjrt:cpu". They share the part before
   // any colon, which starts the name of every device of this kind.
@@ -107,7 +107,13 @@ typedef struct device_driver {
 
   // Adds the device that `name` stands for, as NAME or NAME:0, with its siblings; or fails.
   void (*open)(arena *scratch, hilo_client *client, const char *name);
+
+  // The device's `print`, if that needs no hardware. It is called inside attempt().
+  const char *(*print)(pipeline *p, const char *last);
 } device_driver;
+
+// The driver of the devices with this name, which need not be open; or NULL.
+const device_driver *find_driver(const hilo_client *client, const char *name);
 
 // Adds a copy of `description`, whose first group of members is set. The caller is inside
 // client_attempt(). The strings and the family last as long as the client's arena, whose cleanups

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/release.h"
-#include "compile/gpu/gpu.h"
 #include "ir/signature.h"
 #include "runtime/buffer.h"
 #include "runtime/cache.h"
@@ -62,7 +61,8 @@ static void check_tensors(arena *scratch, const ir_function *entry, const char *
 }
 
 typedef struct compilation {
-  hilo_device *device;  // NULL to print for a GPU, which need not be there
+  const device_driver *driver;  // only for printing without a device
+  hilo_device *device;          // NULL to print for a GPU, which need not be there
   const hilo_module *module;
   hilo_compile_options options;
   const char *pass;  // to print after
@@ -141,16 +141,18 @@ hilo_status *hilo_executable_compile_text(hilo_device *device, const char *sourc
 static void print(arena *scratch, void *state) {
   compilation *c = state;
   pipeline p = begin_pipeline(scratch, c);
-  *c->out_text =
-      strdup(c->device ? c->device->vtable->print(c->device, &p, c->pass) : print_gpu(&p, c->pass));
+  *c->out_text = strdup(c->driver ? c->driver->print(&p, c->pass)
+                                  : c->device->vtable->print(c->device, &p, c->pass));
   if (!*c->out_text) fail_with(status_out_of_memory());
 }
 
-static hilo_status *print_after(hilo_device *device, const hilo_module *module,
-                                const hilo_compile_options *options, const char *last,
-                                char **out_text) {
+// The driver prints if it is not NULL, and otherwise the device.
+static hilo_status *print_after(const device_driver *driver, hilo_device *device,
+                                const hilo_module *module, const hilo_compile_options *options,
+                                const char *last, char **out_text) {
   REQUIRE_ARGUMENT(module);
-  compilation c = {.device = device, .module = module, .pass = last, .out_text = out_text};
+  compilation c = {
+      .driver = driver, .device = device, .module = module, .pass = last, .out_text = out_text};
   RETURN_IF_ERROR(read_options(options, &c.options, sizeof c.options));
   return attempt(print, &c);
 }
@@ -160,14 +162,16 @@ hilo_status *hilo_device_print_code(hilo_device *device, const hilo_module *modu
                                     char **out_text) {
   *out_text = NULL;
   REQUIRE_ARGUMENT(device);
-  if (form == HILO_FORM_PTX) return print_after(NULL, module, options, NULL, out_text);
+  if (form == HILO_FORM_PTX)
+    return print_after(find_driver(device->client, "cuda"), NULL, module, options, NULL, out_text);
   if (form != HILO_FORM_LLVM && form != HILO_FORM_ASSEMBLY) {
     return status_new(HILO_INVALID, "%d is not a form of code", (int)form);
   }
   if (!device->vtable->generates_code) {
     return status_new(HILO_UNSUPPORTED, "the device %s has no code to show", device->name);
   }
-  return print_after(device, module, options, form == HILO_FORM_LLVM ? "llvm" : NULL, out_text);
+  return print_after(NULL, device, module, options, form == HILO_FORM_LLVM ? "llvm" : NULL,
+                     out_text);
 }
 
 hilo_status *hilo_client_print_after(hilo_client *client, const char *device_name,
@@ -177,9 +181,11 @@ hilo_status *hilo_client_print_after(hilo_client *client, const char *device_nam
   REQUIRE_ARGUMENT(client);
   REQUIRE_ARGUMENT(last_pass);
   hilo_device *device = NULL;
-  bool is_any_gpu = device_name && !strcmp(device_name, "cuda");
-  if (!is_any_gpu) RETURN_IF_ERROR(hilo_device_open(client, device_name, &device));
-  hilo_status *status = print_after(device, module, options, last_pass, out_text);
+  const device_driver *driver = device_name ? find_driver(client, device_name) : NULL;
+  if (driver && driver->print)
+    return print_after(driver, NULL, module, options, last_pass, out_text);
+  RETURN_IF_ERROR(hilo_device_open(client, device_name, &device));
+  hilo_status *status = print_after(NULL, device, module, options, last_pass, out_text);
   hilo_device_release(device);
   return status;
 }

@@ -106,6 +106,15 @@ class GradientTest(unittest.TestCase):
     def test_numpyro(self):
         self.check(hierarchical)
 
+    def test_a_model_may_have_an_argument_named_as_an_option(self):
+        def model(explain=False):
+            numpyro.sample("x", dist.Normal(100 * explain, 1))
+
+        with self.assertRaisesRegex(TypeError, "explain by position"):
+            hilo.sample(model, explain=True)
+        draws = hilo.sample(model, True, explain=False, progress=False)
+        self.assertAlmostEqual(float(draws.posterior["x"].mean()), 100, delta=0.2)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -5,6 +5,7 @@
 // Under a pad or a concatenate a position may be out of range. The result is then never used.
 #include "compile/loops/emitter.h"
 #include "compile/math/arithmetic.h"
+#include "ir/axes.h"
 #include "transform/products.h"
 
 static affine *new_position(emitter *e, const ir_value *value) {
@@ -69,17 +70,12 @@ static const affine *viewed_position(emitter *e, const ir_op *op, const affine *
   if (op->code == OP_RESHAPE) return position_reshape(l, at, type_dims(to), type_dims(from));
   if (op->code == OP_GATHER) return indexed_position(e, op, at);
   affine *position = new_position(e, op->operands[0]);
-  if (op->code == OP_BROADCAST_IN_DIM) {
-    dims axes = attrs_dims(op->attrs, "broadcast_dimensions");
-    for (int d = 0; d < from->rank; d++)
-      position[d] = from->dims[d] == 1 ? affine_constant(0) : at[axes.at[d]];
-    return position;
+  dims sources = source_axes(op, 0);
+  for (int d = 0; d < from->rank; d++) {
+    int axis = dims_find(sources, d);  // there is none where an axis of length 1 is broadcast
+    position[d] = axis < 0 ? affine_constant(0) : at[axis];
   }
-  for (int d = 0; d < from->rank; d++) position[d] = at[d];
-  if (op->code == OP_TRANSPOSE) {
-    dims order = attrs_dims(op->attrs, "permutation");
-    for (int d = 0; d < from->rank; d++) position[order.at[d]] = at[d];
-  } else if (op->code == OP_REVERSE) {
+  if (op->code == OP_REVERSE) {
     dims axes = attrs_dims(op->attrs, "dimensions");
     for (int i = 0; i < axes.count; i++)
       position[axes.at[i]] = affine_scale(l, at[axes.at[i]], -1, from->dims[axes.at[i]] - 1);
@@ -239,7 +235,7 @@ lir_node *compute_element(emitter *e, const ir_value *value, const affine *at) {
 
 lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, affine *out_offset) {
   for (; plan_of(e->plan, value)->place == PLACE_INLINE; value = value->op->operands[0]) {
-    if (!is_view(value->op) || !value->op->operand_count) return NULL;
+    if (!is_free_to_inline(value->op) || !value->op->operand_count) return NULL;
     at = viewed_position(e, value->op, at);
   }
   *out_offset = position_offset(e->lir, at, value_dims(value));

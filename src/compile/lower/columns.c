@@ -213,7 +213,7 @@ static bool is_worth_splitting(const ir_block *body, int64_t rows) {
       work *= length_along(op->operands[0], dot_axes_of(op).contracting[0]);
     if (op->code == OP_DYNAMIC_UPDATE_SLICE) continue;
     if (work > rows * MOST_COLUMNS) return false;
-    if (!is_view(op)) ops += work / rows;
+    if (!is_free_to_inline(op)) ops += work / rows;
   }
   return ops <= MOST_OPS;
 }

@@ -96,7 +96,7 @@ static bool can_hoist(const ir_op *op) {
     case OP_BITCAST_CONVERT:
     case OP_CONCATENATE:
     case OP_DOT_GENERAL: return true;
-    default: return is_view(op) || opcode_is(op->code, ELEMENTWISE | VIEW);
+    default: return is_free_to_inline(op) || opcode_is(op->code, ELEMENTWISE | VIEW);
   }
 }
 
@@ -164,7 +164,7 @@ static bool choose_rows(hoister *s) {
   for (int i = ops.count - 1; i >= 0; i--) {
     const ir_op *op = ops.at[i];
     if (!op->result_count || !fact_of(s, op->results[0])->needed) continue;
-    if (!is_view(op)) elements = max_i64(elements, op->results[0]->type->count);
+    if (!is_free_to_inline(op)) elements = max_i64(elements, op->results[0]->type->count);
     for (int k = 0; k < op->operand_count; k++) {
       if (fact_of(s, op->operands[k])) fact_of(s, op->operands[k])->needed = true;
     }

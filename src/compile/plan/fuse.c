@@ -139,7 +139,7 @@ static int first_overwriter(const plan *p, const block_plan *block, const ir_op 
         s = s->block->owner;
       if (s && s->block == block) order = (int)max_i64(order, s->order);
       const ir_op *view = source->op;
-      if (!view || !is_view(view) || !view->operand_count) break;
+      if (!view || !is_free_to_inline(view) || !view->operand_count) break;
       bool is_part_of_part = k == 0 && takes_small_part(op) && takes_small_part(view);
       if (view->operands[0]->type->count != source->type->count && !is_part_of_part) break;
       source = view->operands[0];
@@ -217,20 +217,20 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   bool elsewhere = false, crowded = false;
   for (int i = 0; i < v->readings.count; i++) {
     const reading *a = &v->readings.at[i];
-    if (a->depth > MOST_DEPTH || (a->copies > MOST_COPIES && !is_view(op))) return false;
+    if (a->depth > MOST_DEPTH || (a->copies > MOST_COPIES && !is_free_to_inline(op))) return false;
     if (a->repeats > repeats) repeats = a->repeats;
     elsewhere |= a->step->block != block;
     crowded |= a->step->weight > MOST_WEIGHT;
   }
   // Inlining would delay the read past an update in place, which would then need a copy of its
   // operand.
-  bool keeps_size =
-      is_view(op) && op->operand_count && op->operands[0]->type->count == result->type->count;
+  bool keeps_size = is_free_to_inline(op) && op->operand_count &&
+                    op->operands[0]->type->count == result->type->count;
   if (!keeps_size && first_overwriter(p, block, op) >= last_reader(p, block, result)) return false;
 
   if (op->code == OP_TRANSPOSE && !is_tiny(result))
     return !elsewhere && repeats < kTransposedRepeats;
-  if (is_view(op)) return true;
+  if (is_free_to_inline(op)) return true;
   if (elsewhere) return false;
   if (is_tiny(result)) return op->code == OP_MULTIPLY && is_only_added(v);
   if (op->code == OP_CONCATENATE && !has_short_parts(p, op)) return false;

@@ -197,8 +197,9 @@ const char *print_plan(const plan *planned);
 // A line that says what a step or its whole fusion group does, and where that is in the source.
 const char *describe_step(arena *a, const step *s);
 
-// Whether the op only changes the index at which its first operand is read, or needs no operand.
-bool is_view(const ir_op *op);
+// Whether computing the op inside its reader costs only arithmetic on indices. That holds for
+// constants, iotas and most views, but not for a gather, which must load its indices.
+bool is_free_to_inline(const ir_op *op);
 
 // Whether the step is a stage with only SINK_MAPs.
 bool is_pure_map(const step *s);

@@ -4,7 +4,7 @@
 #include "ir/axes.h"
 #include "transform/cost.h"
 
-bool is_view(const ir_op *op) {
+bool is_free_to_inline(const ir_op *op) {
   if (op->code == OP_GATHER) return false;
   if (op->code == OP_DYNAMIC_SLICE) return !is_tiny(op->results[0]);
   return opcode_is(op->code, VIEW) || op->code == OP_WINDOWS || op->code == OP_CONSTANT ||
@@ -12,7 +12,7 @@ bool is_view(const ir_op *op) {
 }
 
 int op_weight(const ir_op *op) {
-  if (is_view(op)) return 0;
+  if (is_free_to_inline(op)) return 0;
   if (opcode_is(op->code, ELEMENTWISE)) return element_cost(op);
   if (op->code == OP_GATHER) return 8;
   int weight = op->region_count ? 1 : op->operand_count + 1;

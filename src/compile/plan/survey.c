@@ -21,7 +21,7 @@ bool takes_small_part(const ir_op *op) {
 bool is_fusible(const ir_op *op) {
   if (op->code == OP_DYNAMIC_UPDATE_SLICE) return !updates_in_place(op);
   if (op->code == OP_REDUCE) return is_short_reduction(op) && op->result_count == 1;
-  return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT || is_view(op);
+  return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT || is_free_to_inline(op);
 }
 
 static void estimate(plan *p, const ir_op *op) {
@@ -77,7 +77,7 @@ static op_list delay_scalars(plan *p, const ir_block *block) {
 }
 
 static const ir_value *without_views(const ir_value *value) {
-  while (value->op && value->op->operand_count && is_view(value->op))
+  while (value->op && value->op->operand_count && is_free_to_inline(value->op))
     value = value->op->operands[0];
   return value;
 }

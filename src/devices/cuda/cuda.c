@@ -211,4 +211,4 @@ static void add_devices(arena *scratch, hilo_client *client, const char *name) {
   }
 }
 
-const device_driver kCudaDriver = {{"cuda"}, .open = add_devices};
+const device_driver kCudaDriver = {{"cuda"}, .open = add_devices, .print = print_gpu};

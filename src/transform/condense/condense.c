@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/release.h"
 #include "base/text.h"
 #include "ir/emit.h"
 #include "ir/rules.h"
@@ -274,11 +275,13 @@ static void condense_model(arena *scratch, void *state) {
 }
 
 condensed condense(arena *owner, const hilo_module *model) {
-  const condensed unchanged = {.model = model};
+  condensed unchanged = {.model = model};
   condenser c = {owner, .model = model, .result = unchanged};
   hilo_status *status = attempt(condense_model, &c);
   if (hilo_status_code(status) == HILO_OUT_OF_MEMORY) fail_with(status);
   if (!status) return c.result;
-  hilo_status_free(status);
+  arena_defer(owner, release_status, status);
+  unchanged.explanation = arena_printf(owner, "the model is evaluated as it is written, since %s\n",
+                                       hilo_status_message(status));
   return unchanged;
 }
