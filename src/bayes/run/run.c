@@ -7,6 +7,7 @@
 
 #include "base/integers.h"
 #include "base/options.h"
+#include "base/release.h"
 #include "bayes/checkpoint/checkpoint.h"
 #include "bayes/run/group.h"
 #include "bayes/run/model_checks.h"
@@ -146,8 +147,6 @@ static void advance_chains(arena *scratch, void *chains) {
   check_ending_indices(scratch, chains);
 }
 
-static void free_status(void *status) { hilo_status_free(status); }
-
 static void sample(arena *a, void *state) {
   run_request *q = state;
   sampler_run *r = &q->run;
@@ -161,7 +160,7 @@ static void sample(arena *a, void *state) {
   }
   if (r->options.checkpoint) r->checkpoint = checkpoint_open(a, chains);
   hilo_status *failure = attempt(advance_chains, chains);
-  arena_defer(a, free_status, failure);
+  arena_defer(a, release_status, failure);
   int64_t length = r->options.draws;
   for (int i = 0; i < r->options.chains; i++) {
     // A chain that ran out of memory in warm-up may have half-updated state, and is not saved.

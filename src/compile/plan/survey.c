@@ -21,7 +21,8 @@ bool takes_small_part(const ir_op *op) {
 bool is_fusible(const ir_op *op) {
   if (op->code == OP_DYNAMIC_UPDATE_SLICE) return !updates_in_place(op);
   if (op->code == OP_REDUCE) return is_short_reduction(op) && op->result_count == 1;
-  return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT || is_free_to_inline(op);
+  return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT ||
+         is_free_to_inline(op);
 }
 
 static void estimate(plan *p, const ir_op *op) {
