@@ -1,9 +1,9 @@
-#include "cli/binding.h"
-
+// Deciding which input goes to which argument.
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/inputs.h"
 #include "formats/binding/constants.h"
 #include "formats/names.h"
 #include "formats/values/literal.h"
@@ -103,8 +103,8 @@ static void note_unmatched_keys(const binder *b, const array_holder *holder) {
 }
 
 static void want_column(arena *a, wanted_keys *keys, const char *name, bool needs_numbers) {
-  const char *folded = name ? fold_name(a, name) : "";
-  if (!*folded) return;
+  if (!name) return;
+  const char *folded = fold_name(a, name);
   wanted_column *column = NEW(a, wanted_column);
   column->needs_numbers = needs_numbers;
   *table_slot(a, &keys->columns, folded, strlen(folded)) = column;

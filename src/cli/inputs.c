@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "cli/binding.h"
 #include "cli/program.h"
 #include "formats/values/convert.h"
 #include "formats/values/literal.h"

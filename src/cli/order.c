@@ -2,7 +2,7 @@
 // a check: for f(x, y), `y.npy x.npy` binds by name, and `y_train.npy x_train.npy` is an error.
 #include <string.h>
 
-#include "cli/binding.h"
+#include "cli/inputs.h"
 #include "formats/names.h"
 
 enum { NONE = -1 };

@@ -71,8 +71,9 @@ static void obey_option(arena *a, const command *c, const hilo_signature *signat
   call->values[index] = data;
 }
 
-static call_shapes with_options(arena *a, const command *c, const hilo_signature *signature,
-                                call_shapes call) {
+static call_shapes shapes_from_options(arena *a, const command *c,
+                                       const hilo_signature *signature) {
+  call_shapes call = shapes_of(a, signature, NULL, 0);
   const word_list *options = &c->options[OPTION_SHAPE];
   for (int i = 0; i < options->count; i++) obey_option(a, c, signature, options->at[i], &call);
   return call;
@@ -91,7 +92,7 @@ hilo_module *load_shaped_module(arena *a, const command *c) {
   if (!option_value(c, OPTION_SHAPE)) return module;
   const char *entry = compile_options(c).entry;
   const hilo_signature *signature = module_signature(a, module, entry);
-  call_shapes call = with_options(a, c, signature, shapes_of(a, signature, NULL, 0));
+  call_shapes call = shapes_from_options(a, c, signature);
   fail_if(specialize_for(a, module, entry, call, &module));
   return module;
 }
@@ -100,7 +101,7 @@ hilo_module *specialize_model(arena *a, const command *c, const hilo_module *mod
                               const hilo_tensor *start, hilo_tensor ***out_data) {
   *out_data = NULL;
   const hilo_signature *signature = module_signature(a, model, NULL);
-  call_shapes call = with_options(a, c, signature, shapes_of(a, signature, NULL, 0));
+  call_shapes call = shapes_from_options(a, c, signature);
   hilo_module *result = NULL;
   hilo_status *status = specialize_for(a, model, NULL, call, &result);
   if (!call.count) fail_if(status);

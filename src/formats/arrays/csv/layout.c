@@ -38,9 +38,13 @@ static const wanted_column *find_wanted(const layout *l, const char *name) {
   return table_find(l->wanted, name, strlen(name));
 }
 
+static bool is_wanted(const layout *l, const char *name) {
+  return find_wanted(l, name) && *fold_name(l->file->arena, name);
+}
+
 static int count_wanted(const layout *l, const csv_row *row) {
   int count = 0;
-  for (int i = 0; i < row->count; i++) count += find_wanted(l, row->cells[i]) != NULL;
+  for (int i = 0; i < row->count; i++) count += is_wanted(l, row->cells[i]);
   return count;
 }
 
@@ -104,7 +108,7 @@ static csv_row split_comment(const layout *l, int index, int width) {
 
 static bool agree_on_wanted(const layout *l, const csv_row *x, const csv_row *y) {
   for (int i = 0; i < x->count && i < y->count; i++) {
-    if (find_wanted(l, x->cells[i]) && strcasecmp(x->cells[i], y->cells[i]) != 0) return false;
+    if (is_wanted(l, x->cells[i]) && strcasecmp(x->cells[i], y->cells[i]) != 0) return false;
   }
   return true;
 }

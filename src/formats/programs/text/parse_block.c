@@ -144,32 +144,30 @@ typedef struct result_name {
   int count;
 } result_name;
 
-typedef struct result_names {
-  LIST(result_name) list;
-  int64_t total;
-} result_names;
+typedef LIST(result_name) result_names;
 
 // result-names ::= ((`%` name (`:` integer)?),+ `=`)?
 static result_names parse_result_names(parser *p) {
   result_names names = {0};
   if (*p->at != '%') return names;
-  while (scan_item(p, names.list.count, "=")) {
+  while (scan_item(p, names.count, "=")) {
     span name = scan_value_name(p);
     uint64_t count = scan_takes(p, ":") ? scan_magnitude(p) : 1;
     if (!count || count > INT_MAX) scan_fail(p, name.start, "this count is out of range");
-    PUSH(p->temporary, names.list, (result_name){name, (int)count});
-    names.total += (int64_t)count;
+    PUSH(p->temporary, names, (result_name){name, (int)count});
   }
   return names;
 }
 
 static void bind_results(parser *p, const op_text *op, result_names names, ir_value **results) {
-  if (names.total && names.total != op->results.count) {
-    scan_fail(p, names.list.at[0].name.start, "%s has %d result%s, but %lld named", op->name,
-              op->results.count, op->results.count == 1 ? "" : "s", (long long)names.total);
+  int64_t total = 0;
+  for (int i = 0; i < names.count; i++) total += names.at[i].count;
+  if (total && total != op->results.count) {
+    scan_fail(p, names.at[0].name.start, "%s has %d result%s, but %lld named", op->name,
+              op->results.count, op->results.count == 1 ? "" : "s", (long long)total);
   }
-  for (int i = 0; i < names.list.count; results += names.list.at[i++].count) {
-    bind_name(p, names.list.at[i].name, results, names.list.at[i].count);
+  for (int i = 0; i < names.count; results += names.at[i++].count) {
+    bind_name(p, names.at[i].name, results, names.at[i].count);
   }
 }
 
@@ -271,7 +269,7 @@ static bool parse_op(parser *p) {
       discard_text(p->last_hex);
     return false;
   }
-  if (names.total || op.results.count || op.regions.count) {
+  if (names.count || op.results.count || op.regions.count) {
     scan_fail(p, start, "%s has no results and no regions", op.name);
   }
   ir_end_block(&p->builder, op.operands.at, op.operands.count);

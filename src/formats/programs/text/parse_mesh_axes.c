@@ -7,12 +7,6 @@
 #include "formats/programs/text/parser.h"
 #include "ir/mesh.h"
 
-// `at` is after `mesh =`, and `end` after the mesh, which is written out or named.
-static device_mesh mesh_at(parser *p, const char *at, const char *end) {
-  at += strspn(at, " ");
-  return *at == '@' ? module_mesh(p->temporary, p->module, at) : read_mesh(p->temporary, at, end);
-}
-
 // The offset of a group's member from its first. The last axis varies fastest.
 static int64_t offset_of(const mesh_axes *along, int64_t member) {
   int64_t offset = 0;
@@ -29,8 +23,11 @@ ir_attr expand_mesh_axes(parser *p, ir_attr groups) {
   const char *start = strchr(groups.string, '='), *end = groups.string + strlen(groups.string);
   const char *references = strstr(groups.string, "#stablehlo.axis_ref");
   if (!start) return groups;
-  device_mesh mesh = mesh_at(p, start + 1, references ? references : end);
-  mesh_axes along = read_mesh_axes(p->temporary, references ? references : end, end);
+  if (!references) references = end;
+  start += 1 + strspn(start + 1, " ");  // at the mesh, which is named or written out
+  device_mesh mesh = *start == '@' ? module_mesh(p->temporary, p->module, start)
+                                   : read_mesh(p->temporary, start, references);
+  mesh_axes along = read_mesh_axes(p->temporary, references, end);
   int64_t total = mesh.size, width = 1;
   for (int i = 0; total && i < along.count; i++) {
     if (!mesh_locate(&mesh, &along.at[i]) || total % (width *= along.at[i].size)) total = 0;
