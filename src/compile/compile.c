@@ -11,7 +11,7 @@
 
 typedef struct cpu_compiler {
   const target *target;
-  code_form form;
+  output_format format;
   int threads;
   plan *plan;
   lir loops;
@@ -45,9 +45,9 @@ static void write_llvm(pipeline *p) { compiler_of(p)->output = llvm_print(&compi
 
 static void run_llvm(pipeline *p) {
   cpu_compiler *c = compiler_of(p);
-  c->output = c->form == CODE_OBJECT
+  c->output = c->format == CODE_OBJECT
                   ? llvm_compile_in_parts(p->arena, c->target, &c->output, c->threads)
-                  : llvm_compile(p->arena, c->target, &c->output, c->form);
+                  : llvm_compile(p->arena, c->target, &c->output, c->format);
 }
 
 static const char *plan_text(pipeline *p) { return print_plan(compiler_of(p)->plan); }
@@ -75,16 +75,16 @@ static const pass kCpuPasses[] = {
     {0},
 };
 
-compiled_code compile_native(pipeline *p, const target *t, code_form form, int threads) {
+compiled_code compile_native(pipeline *p, const target *t, output_format format, int threads) {
   cpu_compiler *c = p->state = NEW(p->arena, cpu_compiler);
-  *c = (cpu_compiler){t, form, .threads = threads};
-  run_pipeline(p, kCpuPasses, form == CODE_LLVM ? "llvm" : NULL);
+  *c = (cpu_compiler){t, format, .threads = threads};
+  run_pipeline(p, kCpuPasses, format == CODE_LLVM ? "llvm" : NULL);
   c->code.data = c->output.data;
   c->code.size = c->output.length;
   return c->code;
 }
 
 const char *print_native(pipeline *p, const target *t, const char *last) {
-  p->state = COPY_ARRAY(p->arena, cpu_compiler, (&(cpu_compiler){t, .form = CODE_ASSEMBLY}), 1);
+  p->state = COPY_ARRAY(p->arena, cpu_compiler, (&(cpu_compiler){t, .format = CODE_ASSEMBLY}), 1);
   return print_pipeline(p, kCpuPasses, last);
 }

@@ -1,5 +1,5 @@
-// The interpreter's loop: control flow, and the lifetimes of tensors. plan.h explains routines and
-// places.
+// The interpreter's loop: control flow, and the lifetimes of tensors. routine.h explains routines
+// and places.
 #include "evaluate/evaluate.h"
 
 #include <assert.h>

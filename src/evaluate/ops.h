@@ -4,7 +4,7 @@
 #define HILO_EVALUATE_OPS_H
 
 #include "evaluate/elements.h"
-#include "evaluate/plan.h"
+#include "evaluate/routine.h"
 
 void evaluate_elementwise(const op_step *s);
 void evaluate_bitcast_convert(const op_step *s);

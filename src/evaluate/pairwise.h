@@ -3,7 +3,7 @@
 #ifndef HILO_EVALUATE_PAIRWISE_H
 #define HILO_EVALUATE_PAIRWISE_H
 
-#include "evaluate/plan.h"
+#include "evaluate/routine.h"
 
 // The elements that one result of a reduction combines, or one row of a running reduction, copied
 // so that they can be combined in place.

@@ -209,7 +209,7 @@ hilo_status *hilo_executable_launch_replicas_with(hilo_executable *executable,
     status = status_prefix(status, "replica %zu", r);
   }
   bool is_group = !status && events[0]->job.executable->replica_count > 1;
-  if (is_group) status = replica_group_form(events, device_count);
+  if (is_group) status = replica_group_create(events, device_count);
   for (size_t r = 0; r < device_count && status; r++) stream_discard(events[r]);
   // Two groups that were queued in different orders on two devices would wait for each other.
   pthread_mutex_t *order = &executable->device->client->registry_lock;

@@ -99,7 +99,7 @@ static void member_leave(void *member) {
   free(g);
 }
 
-hilo_status *replica_group_form(hilo_event *const *runs, size_t device_count) {
+hilo_status *replica_group_create(hilo_event *const *runs, size_t device_count) {
   const hilo_executable *executable = runs[0]->job.executable;
   hilo_client *client = executable->device->client;
   replica_group *g =

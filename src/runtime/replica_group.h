@@ -13,7 +13,7 @@ hilo_status *check_replica_count(const hilo_executable *executable, size_t devic
 
 // Makes a member of each prepared run, for a count that passed the check. A member is its job's
 // `release_state`, and leaves when the job is released. The group lasts until each has left.
-hilo_status *replica_group_form(hilo_event *const *runs, size_t device_count);
+hilo_status *replica_group_create(hilo_event *const *runs, size_t device_count);
 
 // If a member fails, or leaves before its success is noted, the others fail rather than wait for
 // it.

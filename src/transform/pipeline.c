@@ -20,8 +20,9 @@ static void flatten_tuples(pipeline *p) {
 
 static void make_static(pipeline *p) {
   const ir_function *entry = pipeline_entry(p);
-  const hilo_module *form = static_form(p->arena, p->module, entry);
-  p->module = form || p->allows_dynamic ? form : static_module(p->arena, p->module, &entry);
+  const hilo_module *specialized = try_specialize(p->arena, p->module, entry);
+  p->module =
+      specialized || p->allows_dynamic ? specialized : static_module(p->arena, p->module, &entry);
 }
 
 static void drop_custom_rules(pipeline *p) {

@@ -42,7 +42,7 @@ static void vmap_module(arena *scratch, void *state) {
   const ir_function *entry = module_entry(given->module, given->entry);
   const hilo_module *flat = flatten_entry(scratch, given->module, &entry);
   check_mapping(scratch, entry, m);
-  const hilo_module *source = static_form_with_rules(scratch, flat, entry);
+  const hilo_module *source = try_specialize_with_rules(scratch, flat, entry);
   bool is_static = source && m->size != HILO_DYNAMIC;
   *given->out_module = hilo_module_retain(is_static ? map_module(scratch, source, entry, m)
                                                     : map_later(scratch, flat, entry, m));

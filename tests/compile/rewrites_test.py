@@ -34,7 +34,7 @@ def check(function, *inputs):
 
 
 class Rewrites(unittest.TestCase):
-    def test_work_is_lifted_out_of_scans(self):
+    def test_work_is_hoisted_out_of_scans(self):
         def run(w, xs, table):
             def step(h, x):
                 e = jnp.tanh(x @ w)

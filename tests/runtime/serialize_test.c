@@ -49,7 +49,7 @@ static bytes serialize_sample(fixture *f) {
   return b;
 }
 
-static void mend_checksum(bytes b) {
+static void fix_checksum(bytes b) {
   uint64_t checksum = crc32_z(0, b.data + HEADER_SIZE, b.size - HEADER_SIZE);
   for (int i = 0; i < 8; i++) b.data[16 + i] = (uint8_t)(checksum >> 8 * i);
 }
@@ -97,19 +97,19 @@ DEVICE_TEST(damage_is_refused, SERIALIZATION) {
   free(b.data);
 }
 
-// With the checksum mended, only the reader's own checks stand between damage and an overread.
+// With the checksum fixed, only the reader's own checks stand between damage and an overread.
 DEVICE_TEST(the_reader_stays_within_its_data, SERIALIZATION | CUSTOM_CALLS) {
   bytes b = serialize_sample(f);
   for (size_t i = HEADER_SIZE + 1; i < b.size; i += i < 400 ? 1 : 7) {
     bytes cut = {malloc(i), i};
     assert_non_null(cut.data);
     memcpy(cut.data, b.data, i);
-    mend_checksum(cut);
+    fix_checksum(cut);
     hilo_executable *e = NULL;
     REQUIRE_ERROR(hilo_executable_deserialize(f->device, cut.data, i, &e), "damaged");
     free(cut.data);
     b.data[i] ^= 0xFF;
-    mend_checksum(b);
+    fix_checksum(b);
     hilo_status_free(hilo_executable_deserialize(f->device, b.data, b.size, &e));
     hilo_executable_release(e);
     b.data[i] ^= 0xFF;
@@ -132,13 +132,13 @@ DEVICE_TEST(version_2_has_no_aliases_and_still_runs, SERIALIZATION | HOST_MEMORY
   size_t list = find_aliases(b), reused = 1;
   hilo_executable *e = NULL;
   b.data[list + sizeof(uint64_t)] = 1;  // an argument that there is not
-  mend_checksum(b);
+  fix_checksum(b);
   REQUIRE_ERROR(hilo_executable_deserialize(f->device, b.data, b.size, &e), "damaged");
   list -= 2 * sizeof(uint64_t);  // the count of defaults, 0, then stands for that of replicas
   b.size -= LIST_SIZE;
   memmove(b.data + list, b.data + list + LIST_SIZE, b.size - list);
   b.data[8] = 2;
-  mend_checksum(b);
+  fix_checksum(b);
   REQUIRE_OK(hilo_executable_deserialize(f->device, b.data, b.size, &e));
   REQUIRE_OK(hilo_executable_alias_size(e, (bool[]){true}, &reused));
   assert_int_equal(reused, 0);

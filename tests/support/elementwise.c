@@ -39,9 +39,9 @@ static void emit_loop(native_program *p, const elementwise_case *c, const ir_op 
     hilo_dtype dtype = c->operands[i]->shape.dtype;
     lir_node *stored = lir_load(l, memory_type(dtype), lanes, native_argument(p, i), at, NULL);
     operands[i] = c->is_constant[i] ? element_constant(l, dtype, tensor_get(c->operands[i], 0))
-                                    : from_memory_form(l, dtype, stored);
+                                    : from_memory_type(l, dtype, stored);
   }
-  lir_node *result = to_memory_form(l, c->result, element_apply(l, op, operands));
+  lir_node *result = to_memory_type(l, c->result, element_apply(l, op, operands));
   lir_store(l, lir_spread(l, result, lanes), out, at, NULL);
   lir_end_for(l, NULL);
 }

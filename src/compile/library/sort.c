@@ -156,8 +156,8 @@ static lir_node *precedes(const sort *s, lir_node *a, lir_node *b) {
   if (s->key) return is_less(l, load_field(s, KEY, a), load_field(s, KEY, b));
   lir_node **x = NEW_ARRAY(l->arena, lir_node *, 2 * s->field_count), **y = x + s->field_count;
   for (int f = 0; f < s->field_count; f++) {
-    x[f] = from_memory_form(l, field_dtype(s, f), load_field(s, f, a));
-    y[f] = from_memory_form(l, field_dtype(s, f), load_field(s, f, b));
+    x[f] = from_memory_type(l, field_dtype(s, f), load_field(s, f, a));
+    y[f] = from_memory_type(l, field_dtype(s, f), load_field(s, f, b));
   }
   return apply_comparator(l, s->op->regions[0], x, y, s->split.call->captures);
 }

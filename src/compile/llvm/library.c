@@ -190,7 +190,7 @@ static void check(llvm_handles *c, int failed, const char *step) {
 typedef struct llvm_job {
   const target *target;
   const char *source;
-  code_form form;
+  output_format format;
   text result;
 } llvm_job;
 
@@ -209,7 +209,7 @@ static void compile(arena *scratch, void *state) {
   llvm_module *module = NULL;
   check(c, llvm.ParseIRInContext(c->context, input, &module, &c->message), "read the code");
   check(c, llvm.VerifyModule(module, VERIFY_RETURNS_STATUS, &c->message), "verify the code");
-  int type = job->form == CODE_ASSEMBLY ? FILE_ASSEMBLY : FILE_OBJECT;
+  int type = job->format == CODE_ASSEMBLY ? FILE_ASSEMBLY : FILE_OBJECT;
   check(c,
         llvm.TargetMachineEmitToMemoryBuffer(c->machine->handle, module, type, &c->message,
                                              &c->output),
@@ -253,9 +253,9 @@ hilo_status *llvm_load(void) {
   return status;
 }
 
-text llvm_compile(arena *owner, const target *t, const text *module, code_form form) {
+text llvm_compile(arena *owner, const target *t, const text *module, output_format format) {
   fail_if(llvm_load());
-  llvm_job job = {t, text_string(module), form, {.arena = owner}};
+  llvm_job job = {t, text_string(module), format, {.arena = owner}};
   enter_llvm();
   hilo_status *status = attempt(compile, &job);
   leave_llvm();

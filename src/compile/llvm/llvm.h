@@ -28,7 +28,7 @@ hilo_status *llvm_load(void);
 void llvm_release_pages(void);
 
 // Compiles what llvm_print() wrote to an object or to assembly, in `owner`.
-text llvm_compile(arena *owner, const target *t, const text *module, code_form form);
+text llvm_compile(arena *owner, const target *t, const text *module, output_format format);
 
 // Like llvm_compile(), on up to `threads` threads. The result is one or more objects, end to end,
 // which may refer to each other's functions.

@@ -134,7 +134,7 @@ lir_node *constant_element(lir *l, const hilo_tensor *data, int64_t index) {
   hilo_dtype dtype = data->shape.dtype;
   scalar bits =
       scalar_load(dtype_with(KIND_UNSIGNED, 8 * dtype_of(dtype)->size), data->data, index);
-  return from_memory_form(l, dtype, lir_int(l, memory_type(dtype), bits.i));
+  return from_memory_type(l, dtype, lir_int(l, memory_type(dtype), bits.i));
 }
 
 // The lanes at constant offsets, from a value's chunks or from a constant's data.

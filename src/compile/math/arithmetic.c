@@ -207,8 +207,8 @@ static expr compare(const ir_op *op, hilo_dtype dtype, expr x, expr y) {
 }
 
 static lir_node *bitcast(lir *l, hilo_dtype from, hilo_dtype to, lir_node *x) {
-  expr stored = {l, to_memory_form(l, from, x)};
-  return from_memory_form(l, to, cast(LIR_BITCAST, memory_type(to), stored).node);
+  expr stored = {l, to_memory_type(l, from, x)};
+  return from_memory_type(l, to, cast(LIR_BITCAST, memory_type(to), stored).node);
 }
 
 lir_node *element_binary(lir *l, ir_opcode code, hilo_dtype dtype, lir_node *x, lir_node *y) {

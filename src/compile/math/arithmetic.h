@@ -11,9 +11,9 @@
 lir_type register_type(hilo_dtype dtype);
 lir_type memory_type(hilo_dtype dtype);
 
-// Between the two forms. Every bit pattern of a narrow float, NaNs too, comes back as it was.
-lir_node *from_memory_form(lir *l, hilo_dtype dtype, lir_node *stored);
-lir_node *to_memory_form(lir *l, hilo_dtype dtype, lir_node *x);
+// Convert between those types. Every bit pattern of a narrow float, NaNs too, comes back as it was.
+lir_node *from_memory_type(lir *l, hilo_dtype dtype, lir_node *stored);
+lir_node *to_memory_type(lir *l, hilo_dtype dtype, lir_node *x);
 
 lir_node *element_constant(lir *l, hilo_dtype dtype, scalar value);
 lir_node *element_convert(lir *l, hilo_dtype from, hilo_dtype to, lir_node *x);

@@ -94,13 +94,13 @@ static expr narrow(const dtype_info *format, expr x) {
   return choose(binary(LIR_EQ, x, x), bits, integer_like(bits, sign));
 }
 
-lir_node *from_memory_form(lir *l, hilo_dtype dtype, lir_node *stored) {
+lir_node *from_memory_type(lir *l, hilo_dtype dtype, lir_node *stored) {
   if (dtype == HILO_BOOL) return lir_with(l, LIR_NE, stored, 0);
   expr x = {l, stored};
   return is_narrow_float(dtype) ? widen(dtype_of(dtype), x).node : wrapped(dtype, x).node;
 }
 
-lir_node *to_memory_form(lir *l, hilo_dtype dtype, lir_node *x) {
+lir_node *to_memory_type(lir *l, hilo_dtype dtype, lir_node *x) {
   expr value = is_narrow_float(dtype) ? narrow(dtype_of(dtype), (expr){l, x}) : (expr){l, x};
   return cast(LIR_UNSIGNED_CAST, memory_type(dtype), low_bits(dtype, value, false)).node;
 }
@@ -155,7 +155,7 @@ expr round_to(hilo_dtype dtype, expr x) {
 
 expr reduce_precision(hilo_dtype dtype, expr x, int64_t exponent_bits, int64_t mantissa_bits) {
   const dtype_info *format = dtype_of(dtype);
-  expr bits = bits_of((expr){x.l, to_memory_form(x.l, dtype, x.node)});
+  expr bits = bits_of((expr){x.l, to_memory_type(x.l, dtype, x.node)});
   int m = format->mantissa_bits;
   if (mantissa_bits < m) bits = round_bits_off(bits, m - (int)mantissa_bits);
   if (exponent_bits < format->exponent_bits) {

@@ -11,7 +11,7 @@ static inline expr wrapped(hilo_dtype dtype, expr x) {
   return low_bits(dtype, x, dtype_is(dtype, KIND_SIGNED));
 }
 
-// The value of the float type `dtype` that is nearest to an f32 or f64, in its register form.
+// The value of the float type `dtype` that is nearest to an f32 or f64, in its register type.
 expr round_to(hilo_dtype dtype, expr x);
 
 expr reduce_precision(hilo_dtype dtype, expr x, int64_t exponent_bits, int64_t mantissa_bits);

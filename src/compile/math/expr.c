@@ -44,8 +44,8 @@ expr call_libm_in_loop(const char *name, expr x) {
 expr unless_rare(expr usual, expr rare, expr (*special)(expr x), expr x) {
   lir *l = x.l;
   lir_begin_if(l, lir_any(l, rare.node));
-  expr mended = choose(rare, special(x), usual);
-  lir_else(l, &mended.node, 1);
+  expr fixed = choose(rare, special(x), usual);
+  lir_else(l, &fixed.node, 1);
   lir_end_if(l, &usual.node, 1);
   return usual;
 }

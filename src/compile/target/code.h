@@ -6,7 +6,7 @@
 #include "compile/target/target.h"
 #include "ir/ir.h"
 
-typedef enum code_form { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } code_form;
+typedef enum output_format { CODE_OBJECT, CODE_ASSEMBLY, CODE_LLVM } output_format;
 
 typedef struct compiled_code {
   const char *data;  // a position-independent ELF object, or zero-terminated text

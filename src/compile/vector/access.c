@@ -75,7 +75,7 @@ static lir_node *load_lanes(lir *l, lir_type type, lir_node *pointer, affine off
 
 lir_node *load_elements(lir *l, hilo_dtype dtype, lir_node *pointer, affine offset,
                         lir_node *mask) {
-  return from_memory_form(l, dtype, load_lanes(l, memory_type(dtype), pointer, offset, mask));
+  return from_memory_type(l, dtype, load_lanes(l, memory_type(dtype), pointer, offset, mask));
 }
 
 lir_node *load_guarded(lir *l, const ir_type *t, lir_node *pointer, affine offset) {
@@ -92,7 +92,7 @@ lir_node *load_guarded(lir *l, const ir_type *t, lir_node *pointer, affine offse
 void store_elements(lir *l, hilo_dtype dtype, lir_node *value, lir_node *pointer, affine offset,
                     lir_node *mask) {
   int lanes = affine_width(offset);
-  value = lir_spread(l, to_memory_form(l, dtype, value), lanes);
+  value = lir_spread(l, to_memory_type(l, dtype, value), lanes);
   pointer = advance(l, pointer, value->type, &offset);
   if (is_consecutive(offset)) {
     lir_store(l, value, pointer, lir_int(l, LIR_I64, 0), mask);

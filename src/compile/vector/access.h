@@ -6,7 +6,7 @@
 #include "compile/vector/affine.h"
 #include "ir/type.h"
 
-// Elements are in register form. Lanes that `mask` (or NULL) lets through must be in range.
+// Elements have their register type. Lanes that `mask` (or NULL) lets through must be in range.
 lir_node *load_elements(lir *l, hilo_dtype dtype, lir_node *pointer, affine offset, lir_node *mask);
 void store_elements(lir *l, hilo_dtype dtype, lir_node *value, lir_node *pointer, affine offset,
                     lir_node *mask);

@@ -12,8 +12,8 @@ typedef struct capture_reader {
 } capture_reader;
 
 // These two run a region once for each lane. `x` and `y` have an element of each of the op's
-// inputs, in register form (see compile/math/arithmetic.h). A region that holds a tensor of several
-// elements is refused.
+// inputs, in their register types (see compile/math/arithmetic.h). A region that holds a tensor of
+// several elements is refused.
 
 // The region of a reduction or a scatter. Its results replace `x`.
 void apply_combiner(lir *l, const ir_block *region, lir_node **x, lir_node *const *y,

@@ -122,7 +122,7 @@ static const ir_attrs *donors(arena *a, const ir_function *entry) {
   return each;
 }
 
-static replacement *choose_to_mend(const ir_op *op) {
+static replacement *choose_workaround(const ir_op *op) {
   replacement *chosen = choose_for_reductions(op);
   if (!chosen) chosen = choose_for_indexing(op);
   if (!chosen) chosen = choose_for_products(op);
@@ -148,8 +148,8 @@ static void expand_newer(pipeline *p) {
 //
 //   before   dynamic_slice %table, %i                   (%i is a ui8)
 //   after    dynamic_slice %table, (convert %i : i64)
-static hilo_module *mend(arena *owner, const hilo_module *module) {
-  return replace_ops(owner, module, choose_to_mend);
+static hilo_module *apply_workarounds(arena *owner, const hilo_module *module) {
+  return replace_ops(owner, module, choose_workaround);
 }
 
 static void export_entry(pipeline *p) {
@@ -174,7 +174,7 @@ static const pass kPjrtPasses[] = {
     {"factorizations", .run = avoid_unreachable_lapack},  // if the plugin cannot call LAPACK
     {"lapack", .rewrite = bind_lapack},                   // calls of the Fortran routines
     {"newer", .run = expand_newer},                       // ops that the plugin is too old to read
-    {"mend", .rewrite = mend},                            // ops to which XLA gives another answer
+    {"workarounds", .rewrite = apply_workarounds},        // ops to which XLA gives another answer
     {"export", .run = export_entry},                      // one @main, without foreign attributes
     {0},
 };

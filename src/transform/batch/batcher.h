@@ -87,7 +87,7 @@ ir_value *set_element(const batching *s, ir_value *batch, ir_value *index, ir_va
 // The batch, with the first active element in the place of each idle one.
 ir_value *mimic_active(const batching *s, ir_value *batch);
 
-// For tensors only.
+// Adds one to each axis, to make room for the batch axis in front.
 dims axes_after_batch(dims axes);
 
 // blocks.c

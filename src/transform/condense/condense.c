@@ -101,7 +101,7 @@ static void flatten_model(condenser *c) {
   }
   module = flatten_entry(a, module, &entry);
   const char *name = entry->name;
-  module = (c->gradient ? static_form : static_form_with_rules)(a, module, entry);
+  module = (c->gradient ? try_specialize : try_specialize_with_rules)(a, module, entry);
   if (!module) fail(HILO_UNSUPPORTED, "the model's shapes depend on its data");
   entry = module_find_function(module, name);
   check_runnable(a, module, entry);

@@ -7,23 +7,23 @@
 
 enum { MOST_DEPTH = 300, MOST_STEPS = 10000, LONGEST_PRODUCT = 16, NOT_POLYNOMIAL = 3 };
 
-typedef struct value_form {
+typedef struct polynomial_info {
   int degree;        // the least that it can be given
   bool is_monomial;  // a coefficient of degree 0 times one product of columns, such as b * x1 / x2
   bool is_guard;     // see is_guard()
   int depth;         // of the ops down to the leaves
-} value_form;
+} polynomial_info;
 
 struct term_table {
   arena *arena;
   const bool *is_data;
-  value_form *forms;  // by id
-  bool *is_mask;      // by id: whether it is the condition of a select that depends on the position
+  polynomial_info *infos;  // by id
+  bool *is_mask;  // by id: whether it is the condition of a select that depends on the position
   table terms, columns;
   int steps_left;  // for the current sum; negative once it has been given up
 };
 
-static value_form form(const term_table *t, const ir_value *x) { return t->forms[x->id]; }
+static polynomial_info info_of(const term_table *t, const ir_value *x) { return t->infos[x->id]; }
 
 static bool is_real(const ir_value *x) {
   return x->type->dtype == HILO_F32 || x->type->dtype == HILO_F64;
@@ -75,37 +75,37 @@ static const ir_value *checked_value(const ir_value *condition) {
 static bool is_guard(const term_table *t, const ir_value *x) {
   if (x->type->dtype != HILO_BOOL) return false;
   const ir_value *checked = checked_value(x);
-  if (checked && form(t, checked).degree < NOT_POLYNOMIAL) return true;
+  if (checked && info_of(t, checked).degree < NOT_POLYNOMIAL) return true;
   const ir_op *both = defined_by(x, OP_AND);
-  return !form(t, x).degree ||
-         (both && form(t, both->operands[0]).is_guard && form(t, both->operands[1]).is_guard);
+  return !info_of(t, x).degree ||
+         (both && info_of(t, both->operands[0]).is_guard && info_of(t, both->operands[1]).is_guard);
 }
 
 static bool is_guarded(const term_table *t, const ir_op *select) {
   scalar otherwise;
-  return form(t, select->operands[0]).degree && form(t, select->operands[0]).is_guard &&
+  return info_of(t, select->operands[0]).degree && info_of(t, select->operands[0]).is_guard &&
          value_is_splat(select->operands[2], &otherwise) && !isfinite(otherwise.re);
 }
 
 // Degrees.
 
-static const value_form kConstant = {.is_monomial = true}, kOther = {.degree = NOT_POLYNOMIAL};
+static const polynomial_info kConstant = {.is_monomial = true}, kOther = {.degree = NOT_POLYNOMIAL};
 
-static value_form form_of_product(value_form x, value_form y) {
+static polynomial_info info_of_product(polynomial_info x, polynomial_info y) {
   bool absorbs = x.is_monomial || y.is_monomial;
-  return (value_form){absorbs ? (int)max_i64(x.degree, y.degree) : x.degree + y.degree,
-                      .is_monomial = x.is_monomial && y.is_monomial};
+  return (polynomial_info){absorbs ? (int)max_i64(x.degree, y.degree) : x.degree + y.degree,
+                           .is_monomial = x.is_monomial && y.is_monomial};
 }
 
-static value_form form_of_sum(value_form x, value_form y) {
-  return (value_form){.degree = (int)max_i64(x.degree, y.degree)};
+static polynomial_info info_of_sum(polynomial_info x, polynomial_info y) {
+  return (polynomial_info){.degree = (int)max_i64(x.degree, y.degree)};
 }
 
-static value_form form_of_elementwise(const term_table *t, const ir_op *op) {
-  value_form x[3] = {0};
+static polynomial_info info_of_elementwise(const term_table *t, const ir_op *op) {
+  polynomial_info x[3] = {0};
   bool is_constant = true;
   for (int i = 0; i < op->operand_count; i++) {
-    x[i] = form(t, op->operands[i]);
+    x[i] = info_of(t, op->operands[i]);
     is_constant &= !x[i].degree;
   }
   if (is_constant) return kConstant;
@@ -115,13 +115,13 @@ static value_form form_of_elementwise(const term_table *t, const ir_op *op) {
     case OP_CONVERT:
     case OP_NEGATE: return x[0];
     case OP_ADD:
-    case OP_SUBTRACT: return form_of_sum(x[0], x[1]);
-    case OP_MULTIPLY: return form_of_product(x[0], x[1]);
-    case OP_DIVIDE: return x[1].is_monomial ? form_of_product(x[0], x[1]) : kOther;
-    case OP_POWER: return is_square(op) ? form_of_product(x[0], x[0]) : kOther;
+    case OP_SUBTRACT: return info_of_sum(x[0], x[1]);
+    case OP_MULTIPLY: return info_of_product(x[0], x[1]);
+    case OP_DIVIDE: return x[1].is_monomial ? info_of_product(x[0], x[1]) : kOther;
+    case OP_POWER: return is_square(op) ? info_of_product(x[0], x[0]) : kOther;
     case OP_SELECT:
-      if (is_guarded(t, op)) return form_of_sum(x[1], (value_form){.degree = 2});
-      return x[0].degree ? kOther : form_of_sum(x[1], x[2]);
+      if (is_guarded(t, op)) return info_of_sum(x[1], (polynomial_info){.degree = 2});
+      return x[0].degree ? kOther : info_of_sum(x[1], x[2]);
     default: return kOther;
   }
 }
@@ -137,18 +137,18 @@ static bool follows_masks(const term_table *t, const ir_op *op) {
   bool follows = op && is_elementwise(op);
   for (int i = 0; follows && i < op->operand_count; i++) {
     const ir_value *x = op->operands[i];
-    follows = !form(t, x).degree && (x->type->dtype != HILO_BOOL || t->is_mask[x->id]);
+    follows = !info_of(t, x).degree && (x->type->dtype != HILO_BOOL || t->is_mask[x->id]);
   }
   return follows;
 }
 
-static value_form form_of_value(const term_table *t, const ir_value *x) {
+static polynomial_info info_of_value(const term_table *t, const ir_value *x) {
   const ir_op *op = x->op;
   if (!type_is_concrete(x->type) || !x->type->count) return kOther;
   if (is_uniform(x)) return kConstant;
   if (t->is_data[x->id] && x->type->dtype == HILO_BOOL) return kConstant;
   if (t->is_data[x->id] && !follows_masks(t, op)) {
-    return is_real(x) ? (value_form){.degree = 1, .is_monomial = true} : kOther;
+    return is_real(x) ? (polynomial_info){.degree = 1, .is_monomial = true} : kOther;
   }
   if (!op) return kOther;
   if (op->code == OP_BROADCAST_IN_DIM) return kConstant;
@@ -156,26 +156,26 @@ static value_form form_of_value(const term_table *t, const ir_value *x) {
     return t->is_data[op->operands[1]->id] ? kConstant : kOther;
   const ir_value *matrix, *vector;
   if (is_matrix_times_vector(t->is_data, op, &matrix, &(int){0}, &vector))
-    return (value_form){.degree = 1};
+    return (polynomial_info){.degree = 1};
   if (!is_elementwise(op)) return kOther;
-  value_form result = form_of_elementwise(t, op);
+  polynomial_info result = info_of_elementwise(t, op);
   for (int i = 0; i < op->operand_count; i++) {
-    result.depth = (int)max_i64(result.depth, form(t, op->operands[i]).depth + 1);
+    result.depth = (int)max_i64(result.depth, info_of(t, op->operands[i]).depth + 1);
   }
   return result;
 }
 
 static void classify(term_table *t, const ir_value *x) {
-  value_form *f = &t->forms[x->id];
-  *f = form_of_value(t, x);
-  if (f->depth > MOST_DEPTH) *f = (value_form){NOT_POLYNOMIAL, .depth = f->depth};
+  polynomial_info *f = &t->infos[x->id];
+  *f = info_of_value(t, x);
+  if (f->depth > MOST_DEPTH) *f = (polynomial_info){NOT_POLYNOMIAL, .depth = f->depth};
   f->degree = (int)min_i64(f->degree, NOT_POLYNOMIAL);
   f->is_guard = f->depth < MOST_DEPTH && is_guard(t, x);
 }
 
 term_table *term_table_new(arena *a, const ir_function *function, const bool *is_data) {
   term_table *t = NEW(a, term_table);
-  *t = (term_table){a, is_data, .forms = NEW_ARRAY(a, value_form, function->value_count),
+  *t = (term_table){a, is_data, .infos = NEW_ARRAY(a, polynomial_info, function->value_count),
                     .is_mask = NEW_ARRAY(a, bool, function->value_count)};
   FOR_EACH_OP (op, function->body) {
     if (op->code == OP_SELECT && !is_data[op->results[0]->id])
@@ -235,7 +235,7 @@ static sum_term *expand(term_table *t, const ir_value *x, int degree, const colu
 // Takes a monomial apart. Returns its coefficient, and multiplies or divides `*weight` by its data.
 static sum_term *split_monomial(term_table *t, const ir_value *x, const column **weight,
                                 bool divides) {
-  if (--t->steps_left < 0 || !form(t, x).degree) return expand(t, x, 0, NULL);
+  if (--t->steps_left < 0 || !info_of(t, x).degree) return expand(t, x, 0, NULL);
   if (t->is_data[x->id]) {
     *weight = column_times(t, *weight, x, divides);
     return number(t, 1);
@@ -253,11 +253,11 @@ static sum_term *split_monomial(term_table *t, const ir_value *x, const column *
 // x * y or x / y
 static sum_term *expand_product(term_table *t, ir_opcode code, const ir_value *x, const ir_value *y,
                                 int degree, const column *weight) {
-  if (form(t, y).is_monomial) {
+  if (info_of(t, y).is_monomial) {
     sum_term *coefficient = split_monomial(t, y, &weight, code == OP_DIVIDE);
     return arithmetic(t, code, expand(t, x, degree, weight), coefficient);
   }
-  if (form(t, x).is_monomial) return expand_product(t, code, y, x, degree, weight);
+  if (info_of(t, x).is_monomial) return expand_product(t, code, y, x, degree, weight);
   return arithmetic(t, code, expand(t, x, 1, weight), expand(t, y, 1, NULL));
 }
 
@@ -268,7 +268,7 @@ static sum_term *same_op(term_table *t, const ir_value *x, sum_term *first, sum_
 // A check of data could be a flag too, but that would double the number of groups.
 static sum_term *expand_guard(term_table *t, const ir_value *x) {
   const ir_value *checked = checked_value(x);
-  int degree = checked ? form(t, checked).degree : 0;
+  int degree = checked ? info_of(t, checked).degree : 0;
   if (--t->steps_left < 0) return expand(t, x, 0, NULL);
   if (degree && degree < NOT_POLYNOMIAL) {
     sum_term *value = expand(t, checked, degree, NULL);
@@ -298,13 +298,13 @@ static sum_term *expand_constant(term_table *t, const ir_value *x) {
 static sum_term *raise_degree(term_table *t, const ir_value *x, int degree, const column *weight) {
   sum_term *raised =
       arithmetic(t, OP_MULTIPLY, expand(t, x, degree - 1, NULL), column_term(t, weight));
-  if (degree - form(t, x).degree < 2) return raised;
+  if (degree - info_of(t, x).degree < 2) return raised;
   // In R, the column of ones is 0 below its first row. There, x = -inf must not give NaN.
   return new_term(t, (sum_term){TERM_GATED, .operands = {raised, column_term(t, NULL)}});
 }
 
 static sum_term *expand_anew(term_table *t, const ir_value *x, int degree, const column *weight) {
-  int least = form(t, x).degree;
+  int least = info_of(t, x).degree;
   if (!least) return degree ? raise_degree(t, x, degree, weight) : expand_constant(t, x);
   if (t->is_data[x->id]) {
     return degree == 1 ? column_term(t, column_times(t, weight, x, false))
@@ -354,14 +354,14 @@ static sum_term *expand(term_table *t, const ir_value *x, int degree, const colu
 }
 
 sum_term *term_of_degree(term_table *t, const ir_value *x, int degree) {
-  if (form(t, x).degree > degree) return NULL;
+  if (info_of(t, x).degree > degree) return NULL;
   t->steps_left = MOST_STEPS;
   sum_term *expanded = expand(t, x, degree, NULL);
   return t->steps_left < 0 ? NULL : expanded;
 }
 
 sum_term *term_of_product(term_table *t, const ir_value *x, const ir_value *y) {
-  if (form_of_product(form(t, x), form(t, y)).degree > 2) return NULL;
+  if (info_of_product(info_of(t, x), info_of(t, y)).degree > 2) return NULL;
   t->steps_left = MOST_STEPS;
   sum_term *expanded = expand_product(t, OP_MULTIPLY, x, y, 2, NULL);
   return t->steps_left < 0 ? NULL : expanded;

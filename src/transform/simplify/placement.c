@@ -32,7 +32,7 @@ static bool same_values(ir_value *const *x, ir_value *const *y, int count, int o
   return true;
 }
 
-static bool same_form(const ir_op *x, const ir_op *y) {
+static bool same_kind_and_attrs(const ir_op *x, const ir_op *y) {
   return x->code == y->code && x->operand_count == y->operand_count &&
          x->result_count == y->result_count && x->region_count == y->region_count &&
          attrs_equal(x->attrs, y->attrs);
@@ -46,7 +46,8 @@ static bool same_region(const ir_block *a, const ir_block *b) {
   int offset = b->arguments[0]->id - a->arguments[0]->id;
   const ir_op *x = a->first, *y = b->first;
   for (; x && y; x = x->next, y = y->next) {
-    if (!same_form(x, y) || !same_values(x->operands, y->operands, x->operand_count, offset) ||
+    if (!same_kind_and_attrs(x, y) ||
+        !same_values(x->operands, y->operands, x->operand_count, offset) ||
         !same_values(x->results, y->results, x->result_count, offset)) {
       return false;
     }
@@ -55,7 +56,7 @@ static bool same_region(const ir_block *a, const ir_block *b) {
 }
 
 static bool same_op(const ir_op *x, const ir_op *y) {
-  if (!same_form(x, y)) return false;
+  if (!same_kind_and_attrs(x, y)) return false;
   for (int i = 0; i < x->result_count; i++) {
     if (!type_equal(x->results[i]->type, y->results[i]->type)) return false;
   }

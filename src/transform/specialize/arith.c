@@ -30,7 +30,7 @@ static ir_value *truncate_to(ir_builder *b, ir_value *x, hilo_dtype dtype) {
 
 // A size that came from a division by zero would be refused much later, or not at all.
 static void check_divisor(const ir_op *op, const ir_value *divisor) {
-  require_form(op, dtype_is(divisor->type->dtype, KIND_BITS), "integers");
+  require_of_op(op, dtype_is(divisor->type->dtype, KIND_BITS), "integers");
   const hilo_tensor *known = value_constant(divisor);
   for (int64_t i = 0; known && i < known->count; i++) {
     if (scalar_load(known->shape.dtype, known->data, i).u) continue;
@@ -56,7 +56,7 @@ static ir_value *is_nan(ir_builder *b, ir_value *x) { return emit_compare(b, COM
 static ir_value *compare_integers(ir_builder *b, const ir_op *op, ir_value *x, ir_value *y) {
   static const comparison kOrders[] = {COMPARE_LT, COMPARE_LE, COMPARE_GT, COMPARE_GE};
   int64_t predicate = attrs_int(op->attrs, "predicate", -1);
-  require_form(op, predicate >= 0 && predicate < 10, "a predicate");
+  require_of_op(op, predicate >= 0 && predicate < 10, "a predicate");
   if (predicate < 2) return emit_compare(b, predicate ? COMPARE_NE : COMPARE_EQ, x, y);
   bool is_unsigned = predicate >= 6;
   return emit_compare(b, kOrders[(predicate - 2) % 4], extend(b, x, is_unsigned),
@@ -68,7 +68,7 @@ static ir_value *compare_floats(ir_builder *b, const ir_op *op, ir_value *x, ir_
   static const char *const kHoldsFor[] = {"",   "=",  ">",   ">=", "<",   "<=",  "<>", "<=>",
                                           "=?", ">?", ">=?", "<?", "<=?", "<>?", "?",  "<=>?"};
   int64_t predicate = attrs_int(op->attrs, "predicate", -1);
-  require_form(op, predicate >= 0 && predicate < COUNT_OF(kHoldsFor), "a predicate");
+  require_of_op(op, predicate >= 0 && predicate < COUNT_OF(kHoldsFor), "a predicate");
   ir_value *holds = emit_full(b, type_tensor(b->arena, HILO_BOOL, value_dims(x)), 0);
   for (const char *c = kHoldsFor[predicate]; *c; c++) {
     comparison order = *c == '<' ? COMPARE_LT : *c == '>' ? COMPARE_GT : COMPARE_EQ;
@@ -101,7 +101,7 @@ ir_value *emit_arithmetic(ir_builder *b, const ir_op *op, const shape_op *meanin
     fail_at(op->location, HILO_UNSUPPORTED, "%s can only round to_nearest_even", op->name);
   }
   ir_value *x = operands[0], *y = operands[op->operand_count - 1];
-  require_form(op, type_equal(x->type, y->type), "operands of one type");
+  require_of_op(op, type_equal(x->type, y->type), "operands of one type");
   switch (meaning->kind) {
     case SHAPE_OP_COMPARE_INTEGERS: return compare_integers(b, op, x, y);
     case SHAPE_OP_COMPARE_FLOATS: return compare_floats(b, op, x, y);

@@ -14,10 +14,10 @@ static ir_attr attr_list_of(arena *a, const char *name, const int *items, int co
 
 static int *read_list(frame *f, const ir_op *op, const char *name, int *out_count) {
   const ir_attr *list = attrs_find(op->attrs, name);
-  require_form(op, list && list->kind == ATTR_INTS, name);
+  require_of_op(op, list && list->kind == ATTR_INTS, name);
   int *items = NEW_ARRAY(f->refiner->scratch, int, list->count);
   for (int i = 0; i < list->count; i++) {
-    require_form(op, list->ints[i] >= INT32_MIN && list->ints[i] <= INT32_MAX, name);
+    require_of_op(op, list->ints[i] >= INT32_MIN && list->ints[i] <= INT32_MAX, name);
     items[i] = (int)list->ints[i];
   }
   *out_count = (int)list->count;
@@ -78,7 +78,7 @@ static ir_value **call_transformed(frame *f, const ir_op *op, ir_value **operand
   refiner *r = f->refiner;
   PUSH(r->scratch, r->sources, module);
   const ir_function *function = module_entry(module, "main");
-  require_form(op, function->body->result_count == op->result_count, "another number of results");
+  require_of_op(op, function->body->result_count == op->result_count, "another number of results");
   call_facts facts = facts_of_call(f, function, operands, op->operand_count);
   facts.source = module;
   return emit_call(f, &facts);
@@ -120,7 +120,7 @@ static derivation read_derivation(frame *f, const ir_op *op, int argument_count,
     is_valid = position >= 0 && position < argument_count && !chosen[position];
     if (is_valid) chosen[position] = true;
   }
-  require_form(op, is_valid, "operands and attributes that fit its function");
+  require_of_op(op, is_valid, "operands and attributes that fit its function");
   return wanted;
 }
 
@@ -167,19 +167,19 @@ ir_value **take_deferred_vmap(frame *f, const ir_op *op, ir_value **operands) {
   int count = 0, result_count = 0;
   const int *axes = read_list(f, op, "argument_axes", &count);
   const int *result_axes = read_list(f, op, "result_axes", &result_count);
-  require_form(op, count == op->operand_count, "an axis for each operand");
+  require_of_op(op, count == op->operand_count, "an axis for each operand");
   int64_t size = attrs_int(op->attrs, "size", HILO_DYNAMIC);
   call_facts facts = facts_of_call(f, called_computation(f, op), operands, count);
   for (int i = 0; i < count; i++) {
     if (axes[i] == HILO_NOT_MAPPED) continue;
     const ir_type *type = facts.types[i];
-    require_form(op, axes[i] >= 0 && axes[i] < type->rank, "axes that its operands have");
+    require_of_op(op, axes[i] >= 0 && axes[i] < type->rank, "axes that its operands have");
     if (size == HILO_DYNAMIC) size = type->dims[axes[i]];
     dims element = dims_take(type_dims(type), dims_others(DIMS(axes[i]), type->rank));
     facts.types[i] = type_with_shape(f->b->arena, type, element);
     facts.constants[i] = NULL;
   }
-  require_form(op, size != HILO_DYNAMIC, "a size, or an operand that is mapped");
+  require_of_op(op, size != HILO_DYNAMIC, "a size, or an operand that is mapped");
   mapping m = {.size = size,
                .arguments = {.noun = "argument", .at = axes, .count = (size_t)count},
                .results = {.noun = "result", .at = result_axes, .count = (size_t)result_count}};

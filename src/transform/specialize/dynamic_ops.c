@@ -12,10 +12,10 @@ static ir_value **single(frame *f, ir_value *value) {
 }
 
 static void require_counts(const ir_op *op, int operands, int results) {
-  require_form(op, op->operand_count == operands && op->result_count == results,
-               "other numbers of operands and results");
+  require_of_op(op, op->operand_count == operands && op->result_count == results,
+                "other numbers of operands and results");
   for (int i = 0; i < results; i++) {
-    require_form(op, op->results[i]->type->kind == TYPE_TENSOR, "ranked tensors as results");
+    require_of_op(op, op->results[i]->type->kind == TYPE_TENSOR, "ranked tensors as results");
   }
 }
 
@@ -98,7 +98,7 @@ static ir_value **static_slice(frame *f, const ir_op *op, ir_value **operands) {
                      ATTRS(known_attr(f, op, "start_indices", start),
                            known_attr(f, op, "limit_indices", operands[2]), strides));
   }
-  require_form(op, dims_equal(value_dims(start), DIMS(rank)), "a start for each dimension");
+  require_of_op(op, dims_equal(value_dims(start), DIMS(rank)), "a start for each dimension");
   ir_value *starts[HILO_MAX_RANK];
   for (int d = 0; d < rank; d++) {
     starts[d] = emit_reshape(f->b, emit_slice_axis(f->b, start, 0, d, d + 1), NO_DIMS);
@@ -108,14 +108,14 @@ static ir_value **static_slice(frame *f, const ir_op *op, ir_value **operands) {
 
 static int read_dimension(const ir_op *op, const ir_value *x) {
   int64_t axis = attrs_int(op->attrs, "dimension", -1);
-  require_form(op, axis >= 0 && axis < x->type->rank, "a dimension of its operand");
+  require_of_op(op, axis >= 0 && axis < x->type->rank, "a dimension of its operand");
   return (int)axis;
 }
 
 static ir_value **static_size(frame *f, const ir_op *op, ir_value **operands) {
   require_counts(op, 1, 1);
   int64_t size = operands[0]->type->dims[read_dimension(op, operands[0])];
-  require_form(op, size <= INT32_MAX, "a size that fits in i32");
+  require_of_op(op, size <= INT32_MAX, "a size that fits in i32");
   return single(f, emit_splat(f->b, op->results[0]->type, (scalar){.i = size}));
 }
 
@@ -126,8 +126,8 @@ static ir_value **static_resize(frame *f, const ir_op *op, ir_value **operands) 
   int axis = read_dimension(op, x);
   int64_t size = known_integer(f, op, operands[1]);
   bool may_grow = op->operands[0]->type->dims[axis] == HILO_DYNAMIC;
-  require_form(op, x->type->dtype && size >= 0 && (may_grow || size <= x->type->dims[axis]),
-               "a size within its operand's");
+  require_of_op(op, x->type->dtype && size >= 0 && (may_grow || size <= x->type->dims[axis]),
+                "a size within its operand's");
   dims none = dims_repeat(0, x->type->rank), high = none;
   high.at[axis] = size - x->type->dims[axis];
   ir_value *zero = emit_full(f->b, type_with_shape(f->b->arena, x->type, NO_DIMS), 0);
@@ -164,7 +164,7 @@ static ir_value **static_top_k(frame *f, const ir_op *op, ir_value **operands) {
 static ir_value **static_random_bits(frame *f, const ir_op *op, ir_value **operands) {
   require_counts(op, 2, 2);
   const ir_attr *algorithm = attrs_find(op->attrs, "rng_algorithm");
-  require_form(op, algorithm, "an rng_algorithm");
+  require_of_op(op, algorithm, "an rng_algorithm");
   const ir_type *types[] = {operands[0]->type, shaped_result(f, op, 1, operands[1])};
   return append_refined(f, op,
                         (ir_draft){.code = OP_RNG_BIT_GENERATOR,
@@ -182,15 +182,15 @@ static ir_draft without_shape_operands(frame *f, const ir_op *op, ir_value **ope
   const ir_attr *list = attrs_find(op->attrs, "indices_of_shape_operands");
   if (!list) return draft;
   require_counts(op, op->operand_count, op->result_count);
-  require_form(op,
-               list->kind == ATTR_TENSOR && dtype_is(list->type->dtype, KIND_INTEGER) &&
-                   list->type->count == op->result_count,
-               "the index of a shape operand for each result");
+  require_of_op(op,
+                list->kind == ATTR_TENSOR && dtype_is(list->type->dtype, KIND_INTEGER) &&
+                    list->type->count == op->result_count,
+                "the index of a shape operand for each result");
   const ir_type **types = NEW_ARRAY(a, const ir_type *, op->result_count);
   bool *is_shape = NEW_ARRAY(a, bool, op->operand_count);
   for (int i = 0; i < op->result_count; i++) {
     int64_t index = scalar_load(list->type->dtype, list->tensor->data, i % list->tensor->count).i;
-    require_form(op, index >= 0 && index < op->operand_count, "shape operands that exist");
+    require_of_op(op, index >= 0 && index < op->operand_count, "shape operands that exist");
     types[i] = shaped_result(f, op, i, operands[index]);
     is_shape[index] = true;
   }
@@ -220,8 +220,8 @@ static ir_value **static_custom_call(frame *f, const ir_op *op, ir_value **opera
 static ir_value **static_approximate_top_k(frame *f, const ir_op *op, ir_value **operands) {
   arena *a = f->b->arena;
   ir_draft draft = without_shape_operands(f, op, operands);
-  require_form(op, draft.operand_count == 2 * op->result_count + 1,
-               "inputs, as many initial values, and k");
+  require_of_op(op, draft.operand_count == 2 * op->result_count + 1,
+                "inputs, as many initial values, and k");
   ir_attr k = attr_int("top_k", known_integer(f, op, operands[--draft.operand_count]));
   const char *name = "mhlo.backend_config";
   ir_attrs config = attrs_with(a, attrs_dictionary(op->attrs, name), k);
@@ -233,7 +233,7 @@ static ir_value **static_approximate_top_k(frame *f, const ir_op *op, ir_value *
 
 // In the message, {0} stands for the operand after the predicate, and so on.
 static ir_value **check_assertion(frame *f, const ir_op *op, ir_value **operands) {
-  require_form(op, op->operand_count && !op->result_count, "a predicate, and no results");
+  require_of_op(op, op->operand_count && !op->result_count, "a predicate, and no results");
   if (known_integer(f, op, operands[0])) return NULL;
   text message = {.arena = f->refiner->scratch};
   const char *at = attrs_string(op->attrs, "error_message", "a shape assertion does not hold");

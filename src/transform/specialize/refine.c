@@ -215,7 +215,7 @@ static ir_value **refine_call(frame *f, const ir_op *op, ir_draft draft) {
 
 const ir_function *called_computation(const frame *f, const ir_op *op) {
   const ir_function *function = module_called_computation(f->source, op);
-  require_form(op, function, "one function of the program as its called_computations");
+  require_of_op(op, function, "one function of the program as its called_computations");
   return function;
 }
 

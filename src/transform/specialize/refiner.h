@@ -94,7 +94,7 @@ int64_t known_integer(frame *f, const ir_op *user, const ir_value *value);
 // An op's name, or a custom call's target.
 const char *name_of(const ir_op *op);
 
-static inline void require_form(const ir_op *op, bool holds, const char *what) {
+static inline void require_of_op(const ir_op *op, bool holds, const char *what) {
   if (!holds) fail_at(op->location, HILO_INVALID, "%s needs %s", name_of(op), what);
 }
 

@@ -103,7 +103,7 @@ void require_known(frame *f, const ir_op *user, const ir_value *value) {
 }
 
 ir_attr known_attr(frame *f, const ir_op *user, const char *name, const ir_value *value) {
-  require_form(user, can_give_size(value->type), "its sizes as a few integers");
+  require_of_op(user, can_give_size(value->type), "its sizes as a few integers");
   int64_t count = value->type->count, *items = NEW_ARRAY(f->b->arena, int64_t, count);
   if (count) require_known(f, user, value);
   const hilo_tensor *data = value_constant(value);
@@ -115,7 +115,7 @@ ir_attr known_attr(frame *f, const ir_op *user, const char *name, const ir_value
 
 dims known_dims(frame *f, const ir_op *user, const ir_value *value) {
   ir_attr list = known_attr(f, user, NULL, value);
-  require_form(user, list.count <= HILO_MAX_RANK, "one size for each dimension");
+  require_of_op(user, list.count <= HILO_MAX_RANK, "one size for each dimension");
   return dims_from(list.ints, list.count);
 }
 
@@ -128,6 +128,6 @@ dims known_shape(frame *f, const ir_op *user, const ir_value *value) {
 }
 
 int64_t known_integer(frame *f, const ir_op *user, const ir_value *value) {
-  require_form(user, value->type->count == 1, "a single integer");
+  require_of_op(user, value->type->count == 1, "a single integer");
   return known_attr(f, user, NULL, value).ints[0];
 }

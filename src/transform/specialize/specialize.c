@@ -190,8 +190,8 @@ static hilo_status *specialize_alone(arena *owner, const hilo_module *module,
   return status;
 }
 
-static const hilo_module *form_for_any_call(arena *owner, const hilo_module *module,
-                                            const ir_function *entry, specialization call) {
+static const hilo_module *specialize_for_any_call(arena *owner, const hilo_module *module,
+                                                  const ir_function *entry, specialization call) {
   if (any_is_dynamic(entry->body->arguments, entry->body->argument_count)) return NULL;
   hilo_status *status = specialize_alone(owner, module, entry, &call, &module);
   if (!call.lacks_value) fail_if(status);
@@ -199,13 +199,14 @@ static const hilo_module *form_for_any_call(arena *owner, const hilo_module *mod
   return module;
 }
 
-const hilo_module *static_form_with_rules(arena *owner, const hilo_module *module,
-                                          const ir_function *entry) {
-  return form_for_any_call(owner, module, entry, (specialization){.with_rules = true});
+const hilo_module *try_specialize_with_rules(arena *owner, const hilo_module *module,
+                                             const ir_function *entry) {
+  return specialize_for_any_call(owner, module, entry, (specialization){.with_rules = true});
 }
 
-const hilo_module *static_form(arena *owner, const hilo_module *module, const ir_function *entry) {
-  return form_for_any_call(owner, module, entry, (specialization){0});
+const hilo_module *try_specialize(arena *owner, const hilo_module *module,
+                                  const ir_function *entry) {
+  return specialize_for_any_call(owner, module, entry, (specialization){0});
 }
 
 const hilo_module *static_module(arena *owner, const hilo_module *module,

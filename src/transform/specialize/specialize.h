@@ -30,15 +30,16 @@ hilo_status *specialize(const hilo_module *module, const ir_function *entry, spe
 // Whether no function has a `?`, a dynamic op, a shape assertion or a platform's index.
 bool module_is_static(const hilo_module *module);
 
-// The module itself if it is static, or else its static form, which `owner` holds. NULL if that
+// The module itself if it is static, or else a static copy, which `owner` holds. NULL if that
 // depends on the call.
-const hilo_module *static_form_with_rules(arena *owner, const hilo_module *module,
-                                          const ir_function *entry);
+const hilo_module *try_specialize_with_rules(arena *owner, const hilo_module *module,
+                                             const ir_function *entry);
 
-// The same for a program that is to be run, whose custom rules need not be made static.
-// static_module() fails in place of returning NULL; and otherwise also drops the rules, and updates
+// These are for a program that is to be run, whose custom rules need not be made static. Where
+// try_specialize() returns NULL, static_module() fails. It also drops the rules, and updates
 // `*entry`.
-const hilo_module *static_form(arena *owner, const hilo_module *module, const ir_function *entry);
+const hilo_module *try_specialize(arena *owner, const hilo_module *module,
+                                  const ir_function *entry);
 const hilo_module *static_module(arena *owner, const hilo_module *module,
                                  const ir_function **entry);
 

@@ -1,15 +1,15 @@
-#include "evaluate/plan.h"
+#include "evaluate/routine.h"
 
 #include "base/integers.h"
 #include "ir/geometry.h"
 
-typedef struct planner {
+typedef struct routine_builder {
   arena *arena;
   const hilo_module *module;
   const evaluate_host *host;
   table variables_by_value;  // the first of each value's variables
   table routines_by_function;
-} planner;
+} routine_builder;
 
 typedef LIST(variable *) variables;
 
@@ -23,7 +23,7 @@ static void release_places(void *object) {
   for (int i = 0; i < held->count; i++) hilo_tensor_release(held->at[i]);
 }
 
-static hilo_tensor **new_places(planner *p, int count) {
+static hilo_tensor **new_places(routine_builder *p, int count) {
   places *held = NEW(p->arena, places);
   *held = (places){count, NEW_ARRAY(p->arena, hilo_tensor *, count)};
   arena_defer(p->arena, release_places, held);
@@ -36,7 +36,7 @@ static int count_tensors(const ir_type *type) {
   return count;
 }
 
-static void add_variables(planner *p, variables *list, const ir_type *type) {
+static void add_variables(routine_builder *p, variables *list, const ir_type *type) {
   for (int i = 0; i < type->member_count; i++) add_variables(p, list, type->members[i]);
   if (type->kind != TYPE_TENSOR) return;
   PUSH(p->arena, *list, NEW(p->arena, variable));
@@ -44,14 +44,14 @@ static void add_variables(planner *p, variables *list, const ir_type *type) {
 }
 
 // Gives each value its variables from `list`, in order: one for a tensor, several for a tuple.
-static void bind(planner *p, ir_value *const *values, int count, variable **list) {
+static void bind(routine_builder *p, ir_value *const *values, int count, variable **list) {
   for (int i = 0, first = 0; i < count; first += count_tensors(values[i++]->type)) {
     void **entry = table_slot(p->arena, &p->variables_by_value, &values[i], sizeof(ir_value *));
     *entry = list ? (void *)(list + first) : NULL;
   }
 }
 
-static variables look_up(planner *p, ir_value *const *values, int count) {
+static variables look_up(routine_builder *p, ir_value *const *values, int count) {
   variables list = {0};
   for (int i = 0; i < count; i++) {
     variable **first = table_find(&p->variables_by_value, &values[i], sizeof(ir_value *));
@@ -61,7 +61,7 @@ static variables look_up(planner *p, ir_value *const *values, int count) {
 }
 
 // New variables, which live until the next step of `r` unless something later uses them.
-static variables define(planner *p, routine *r, ir_value *const *values, int count,
+static variables define(routine_builder *p, routine *r, ir_value *const *values, int count,
                         hilo_tensor ***out_places) {
   variables list = {0};
   for (int i = 0; i < count; i++) add_variables(p, &list, values[i]->type);
@@ -75,7 +75,7 @@ static variables define(planner *p, routine *r, ir_value *const *values, int cou
   return list;
 }
 
-static op_step *add_step(planner *p, routine *r, const ir_op *op, ir_value *const *operands,
+static op_step *add_step(routine_builder *p, routine *r, const ir_op *op, ir_value *const *operands,
                          int count) {
   variables sources = look_up(p, operands, count);
   PUSH(p->arena, r->steps,
@@ -92,7 +92,7 @@ static op_step *add_step(planner *p, routine *r, const ir_op *op, ir_value *cons
   return &r->steps.at[r->steps.count - 1];
 }
 
-static routine *begin_routine(planner *p, ir_value *const *arguments, int count) {
+static routine *begin_routine(routine_builder *p, ir_value *const *arguments, int count) {
   routine *r = NEW(p->arena, routine);
   *r = (routine){.host = p->host, .combiner = OP_UNKNOWN, .scratch = arena_child(p->arena)};
   variables parameters = define(p, r, arguments, count, &r->arguments);
@@ -109,7 +109,7 @@ static void schedule_deaths(routine *r, variable *const *list, int count) {
   }
 }
 
-static routine *end_routine(planner *p, routine *r, ir_value *const *results, int count) {
+static routine *end_routine(routine_builder *p, routine *r, ir_value *const *results, int count) {
   add_step(p, r, NULL, results, count);
   schedule_deaths(r, r->parameters, r->argument_count);
   for (int i = 0; i < r->steps.count; i++) {
@@ -125,7 +125,7 @@ static bool only_renames(const ir_op *op) {
          op->code == OP_SHARDING_CONSTRAINT;
 }
 
-static void rename_operands(planner *p, const ir_op *op) {
+static void rename_operands(routine_builder *p, const ir_op *op) {
   variable **list = look_up(p, op->operands, op->operand_count).at;
   if (list && op->code == OP_GET_TUPLE_ELEMENT) {
     int64_t index = attrs_int(op->attrs, "index", 0);
@@ -134,32 +134,32 @@ static void rename_operands(planner *p, const ir_op *op) {
   bind(p, op->results, op->result_count, list);
 }
 
-static routine *plan_block(planner *p, const ir_block *block);
+static routine *prepare_block(routine_builder *p, const ir_block *block);
 
-static routine *plan_callee(planner *p, const ir_function *function) {
+static routine *prepare_callee(routine_builder *p, const ir_function *function) {
   routine *r = table_find(&p->routines_by_function, &function, sizeof(ir_function *));
   if (r) return r;
-  r = plan_block(p, function->body);
+  r = prepare_block(p, function->body);
   *table_slot(p->arena, &p->routines_by_function, &function, sizeof(ir_function *)) = r;
   return r;
 }
 
-static void add_op(planner *p, routine *r, const ir_op *op) {
+static void add_op(routine_builder *p, routine *r, const ir_op *op) {
   if (only_renames(op)) {
     rename_operands(p, op);
     return;
   }
   op_step *s = add_step(p, r, op, op->operands, op->operand_count);
   s->regions = NEW_ARRAY(p->arena, routine *, op->region_count + 1);
-  for (int i = 0; i < op->region_count; i++) s->regions[i] = plan_block(p, op->regions[i]);
+  for (int i = 0; i < op->region_count; i++) s->regions[i] = prepare_block(p, op->regions[i]);
   const ir_function *callee = module_callee(p->module, op);
-  if (callee) s->regions[0] = plan_callee(p, callee);
+  if (callee) s->regions[0] = prepare_callee(p, callee);
   variables targets = define(p, r, op->results, op->result_count, &s->results);
   s->targets = targets.at;
   s->result_count = targets.count;
 }
 
-static routine *plan_block(planner *p, const ir_block *block) {
+static routine *prepare_block(routine_builder *p, const ir_block *block) {
   routine *r = begin_routine(p, block->arguments, block->argument_count);
   r->combiner = combiner_of(block);
   FOR_EACH_OP (op, block) add_op(p, r, op);
@@ -168,11 +168,12 @@ static routine *plan_block(planner *p, const ir_block *block) {
 
 routine *routine_of_function(arena *a, const hilo_module *module, const ir_function *function,
                              const evaluate_host *host) {
-  return plan_block(&(planner){.arena = a, .module = module, .host = host}, function->body);
+  return prepare_block(&(routine_builder){.arena = a, .module = module, .host = host},
+                       function->body);
 }
 
 routine *routine_of_op(arena *a, const ir_op *op, const evaluate_host *host) {
-  planner p = {.arena = a, .host = host};
+  routine_builder p = {.arena = a, .host = host};
   routine *r = begin_routine(&p, op->operands, op->operand_count);
   add_op(&p, r, op);
   return end_routine(&p, r, op->results, op->result_count);

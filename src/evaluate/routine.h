@@ -2,11 +2,11 @@
 // one for each op, with the variables that die after each step.
 //
 // No function is recursive, so each variable has one place, a `hilo_tensor *`, for the whole run. A
-// place is NULL or holds a reference, which the plan's arena releases however the run ends. A tuple
-// is the variables of its tensors, in order, and a token has none. So ops that only rename values,
-// as tuples and barriers do, need no step.
-#ifndef HILO_EVALUATE_PLAN_H
-#define HILO_EVALUATE_PLAN_H
+// place is NULL or holds a reference, which the routine's arena releases however the run ends. A
+// tuple is the variables of its tensors, in order, and a token has none. So ops that only rename
+// values, as tuples and barriers do, need no step.
+#ifndef HILO_EVALUATE_ROUTINE_H
+#define HILO_EVALUATE_ROUTINE_H
 
 #include "evaluate/evaluate.h"
 
