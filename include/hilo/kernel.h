@@ -80,4 +80,9 @@ HILO_API hilo_status *hilo_kernel_find(const char *name, hilo_kernel *out_kernel
 HILO_API hilo_status *hilo_kernel_modules(const hilo_kernel *kernel, const hilo_module *model,
                                           hilo_module **out_init, hilo_module **out_step);
 
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define hilo_target_evaluate(...) HILO_CALL(hilo_target_evaluate, __VA_ARGS__)
+#endif
+
 #endif

@@ -53,7 +53,7 @@ HILO_API hilo_constraint hilo_correlation_cholesky(void);
 //
 // All but parameters may stand in loops and branches, of either form. What is recorded there gains
 // a first axis for each loop, which must be a `for` with constant bounds, and is missing wherever
-// the statement was not reached. Statements in branches may share a name.
+// the statement was not reached. Statements in different branches may share a name.
 
 // An argument of the model's float type.
 HILO_API hilo_value hilo_model_data(hilo_model *m, const char *name, hilo_dims shape);
@@ -87,5 +87,20 @@ HILO_API hilo_status *hilo_predict_posterior(hilo_device *device, const hilo_mod
                                              uint64_t seed, const hilo_draws *posterior,
                                              hilo_tensor *const *data, size_t data_count,
                                              hilo_draws **out_draws);
+
+// hilo_call_site() for a statement. Returns `m`.
+HILO_API hilo_model *hilo_model_call_site(hilo_model *m, const char *function, const char *file,
+                                          int line);
+
+// So that errors name the line of the call: see hilo.h.
+#ifdef HILO_CALL
+#define HILO_STATEMENT(f, m, ...) f(hilo_model_call_site(m, #f, __FILE__, __LINE__), __VA_ARGS__)
+#define hilo_model_data(...) HILO_STATEMENT(hilo_model_data, __VA_ARGS__)
+#define hilo_model_parameter(...) HILO_STATEMENT(hilo_model_parameter, __VA_ARGS__)
+#define hilo_model_constrained(...) HILO_STATEMENT(hilo_model_constrained, __VA_ARGS__)
+#define hilo_model_derived(...) HILO_STATEMENT(hilo_model_derived, __VA_ARGS__)
+#define hilo_model_observe(...) HILO_STATEMENT(hilo_model_observe, __VA_ARGS__)
+#define hilo_model_add_log_density(...) HILO_STATEMENT(hilo_model_add_log_density, __VA_ARGS__)
+#endif
 
 #endif

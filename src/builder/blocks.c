@@ -11,6 +11,7 @@
 #include "builder/request.h"
 #include "builder/scopes.h"
 #include "rewrite/captures.h"
+#include "rewrite/induction.h"
 #include "rewrite/while.h"
 
 static const hilo_value kNothing = {0};
@@ -198,12 +199,48 @@ void hilo_end_if(hilo_builder *b) { BUILD(b, end_if, 0); }
 
 // Loops
 
+// Whether `x` is arithmetic on constants, at most `depth` ops deep, that does not wrap around.
+static bool is_constant(const ir_value *x, int depth, wide_int *out_number) {
+  if (value_is_integer(x, out_number)) return true;
+  const ir_op *op = x->op;
+  if (!depth || !op || !dtype_is(x->type->dtype, KIND_INTEGER) || op->operand_count > 2)
+    return false;
+  wide_int n[2] = {0};
+  for (int i = 0; i < op->operand_count; i++) {
+    if (!is_constant(op->operands[i], depth - 1, &n[i]) || n[i] > INT64_MAX) return false;
+  }
+  switch (op->code) {
+    case OP_CONVERT: break;
+    case OP_ADD: n[0] += n[1]; break;
+    case OP_SUBTRACT: n[0] -= n[1]; break;
+    case OP_MULTIPLY: n[0] *= n[1]; break;
+    case OP_DIVIDE:
+      if (!n[1]) return false;
+      n[0] /= n[1];
+      break;
+    default: return false;
+  }
+  *out_number = n[0];
+  return interval_holds(interval_of_dtype(x->type->dtype), (interval){n[0], n[0]});
+}
+
+// A bound such as `N + 1` becomes one constant, so that the number of trips is known.
+static ir_value *folded_bound(hilo_builder *b, ir_value *x) {
+  enum { MOST_DEPTH = 12 };
+  wide_int n;
+  if (value_is_integer(x, &n) || !is_constant(x, MOST_DEPTH, &n) || n > INT64_MAX) return x;
+  return builder_unwrap_like(b, hilo_integer(b, (int64_t)n), x->type);
+}
+
 static hilo_value begin_for(hilo_builder *b, const op_request *r) {
   ir_value **bounds = unwrap_alike(b, r->operands, 2);
   for (int i = 0; i < 2; i++) {
     const ir_type *type = bounds[i]->type;
-    if (!type->rank && dtype_is(type->dtype, KIND_INTEGER)) continue;
-    fail(HILO_INVALID, "the bounds must be integer scalars, not %s", type_string(b->scratch, type));
+    if (type->rank || !dtype_is(type->dtype, KIND_INTEGER)) {
+      fail(HILO_INVALID, "the bounds must be integer scalars, not %s",
+           type_string(b->scratch, type));
+    }
+    bounds[i] = folded_bound(b, bounds[i]);
   }
   variable *counter = declare_variable(b, b->scope, "its index", bounds[0]);
   scope *loop = open_block(b, SCOPE_LOOP, NULL);
@@ -305,7 +342,7 @@ static ir_block *end_loop_block(hilo_builder *b, scope *s, ir_value *const *resu
 // stops instead.
 static bool stops_if_rejected(hilo_builder *b, const scope *loop) {
   if (loop->counter && !loop->must_stop_if_rejected) return false;
-  if (is_sealed_off(b)) return false;
+  if (b->ir.function != b->main || b->isolated) return false;  // it cannot see the rejection
   if (b->rejection) return true;
   for (scope *s = loop->outer; s; s = s->outer) s->must_stop_if_rejected = true;
   return false;

@@ -6,17 +6,22 @@
 #include <string.h>
 
 #include "builder/state.h"
+#include "builder/statements.h"
 
 bool hilo_builder_ok(const hilo_builder *b) { return b && !b->status; }
 
 // A call's arguments may be calls too, and C leaves open whether their sites are noted before or
 // after the outer one. So sites wait on a stack, and a function takes the latest with its own name.
-hilo_builder *hilo_call_site(hilo_builder *b, const char *function, const char *file, int line) {
-  if (!b || !function || !file) return b;
+void builder_note_site(hilo_builder *b, const char *function, const char *file, int line) {
+  if (!b || !function || !file) return;
   if (b->waiting_count == COUNT_OF(b->waiting)) {
     memmove(b->waiting, b->waiting + 1, (size_t)--b->waiting_count * sizeof *b->waiting);
   }
   b->waiting[b->waiting_count++] = (call_site){function, file, line};
+}
+
+hilo_builder *hilo_call_site(hilo_builder *b, const char *function, const char *file, int line) {
+  builder_note_site(b, function, file, line);
   return b;
 }
 
@@ -116,8 +121,8 @@ static void run_work(arena *scratch, void *state) {
   w->work(w->builder, scratch, w->state);
 }
 
-bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *operands, size_t count,
-                        builder_work *work, void *state) {
+bool builder_attempt_as(hilo_builder *b, const char *function, const char *name,
+                        const hilo_value *operands, size_t count, builder_work *work, void *state) {
   if (!hilo_builder_ok(b)) return false;
   bool accepted_any_size = b->accepts_any_size;
   b->accepts_any_size = false;
@@ -125,7 +130,7 @@ bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *ope
     work(b, b->scratch, state);
   } else {
     call_site outer = b->site;
-    b->site = take_call_site(b, name);
+    b->site = take_call_site(b, function);
     hilo_status *status = attempt(run_work, &(running_work){b, work, state});
     b->scratch = NULL;
     keep_if_first((failure){b, status, name, b->site, operands, count});
@@ -133,6 +138,11 @@ bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *ope
   }
   b->accepts_any_size = accepted_any_size;
   return !b->status;
+}
+
+bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *operands, size_t count,
+                        builder_work *work, void *state) {
+  return builder_attempt_as(b, name, name, operands, count, work, state);
 }
 
 bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state) {

@@ -94,12 +94,14 @@ static hilo_value gather(hilo_builder *b, ir_value *x, ir_value *indices, const 
   return builder_wrap(b, emit_gather_along(&b->ir, x, indices, how, sizes));
 }
 
-static hilo_value take_dynamic(hilo_builder *b, const op_request *r, const selection *s) {
-  ir_value *x = builder_unwrap(b, r->operands[0]), **sizes = emit_sizes(&b->ir, x);
+// For an array with a dynamic size. Leaves `s` with indices that count from the start.
+static hilo_value take_dynamic(hilo_builder *b, ir_value *x, selection *s) {
+  ir_value **sizes = emit_sizes(&b->ir, x);
   hilo_value at = hilo_convert(b, s->indices, HILO_I64);
   hilo_value wrapped = hilo_add(b, at, builder_wrap(b, sizes[s->axis]));
   if (s->size == HILO_DYNAMIC)
     at = hilo_where(b, hilo_less(b, at, hilo_integer(b, 0)), wrapped, at);
+  s->indices = at;
   sizes[s->axis] = emit_index(&b->ir, 1);
   ir_value *operands[] = {x, builder_unwrap(b, at), emit_vector(&b->ir, sizes, x->type->rank)};
   ir_attrs attrs = attrs_with(b->ir.arena, indexing_attrs(b->ir.arena, OP_GATHER, &s->indexing),
@@ -111,7 +113,7 @@ static hilo_value take_dynamic(hilo_builder *b, const op_request *r, const selec
 static hilo_value take(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   selection s = select_along(b, x->type, r->operands[1], r->axis);
-  if (type_is_dynamic(x->type)) return take_dynamic(b, r, &s);
+  if (type_is_dynamic(x->type)) return take_dynamic(b, x, &s);
   if (!s.is_single) {
     return gather(b, x, builder_unwrap(b, s.indices), &s.indexing,
                   resized(value_dims(x), s.axis, 1));
@@ -169,10 +171,14 @@ static hilo_value put_single(hilo_builder *b, hilo_value x, const selection *s, 
 static hilo_value put(hilo_builder *b, const op_request *r) {
   ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
   selection s = select_along(b, x->type, r->operands[2], r->axis);
-  ir_value *updates = broadcast_value(b, arrays[1], s.shape);
   bool adds = r->code == OP_ADD;
+  bool is_dynamic = type_is_dynamic(x->type) || dims_find(s.shape, HILO_DYNAMIC) >= 0;
+  ir_value *old = is_dynamic ? builder_unwrap(b, take_dynamic(b, x, &s)) : NULL;  // for its sizes
+  require_broadcasts(b, arrays[1], s.shape);
+  ir_value *updates = broadcast_among(&b->ir, arrays[1], s.shape, &old, is_dynamic);
   if (!s.size) return builder_wrap(b, x);
-  if (s.is_single) return put_single(b, builder_wrap(b, x), &s, builder_wrap(b, updates), adds);
+  if (s.is_single && !is_dynamic)
+    return put_single(b, builder_wrap(b, x), &s, builder_wrap(b, updates), adds);
 
   const ir_type *element = type_with_shape(b->ir.arena, x->type, NO_DIMS);
   ir_value **pair = ir_begin_block(&b->ir, (const ir_type *[]){element, element}, 2)->arguments;
@@ -185,10 +191,10 @@ static hilo_value put(hilo_builder *b, const op_request *r) {
 
 hilo_value hilo_put(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,
                     int axis) {
-  return BUILD(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_SCATTER);
+  return BUILD_ANY_SIZE(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_SCATTER);
 }
 
 hilo_value hilo_put_add(hilo_builder *b, hilo_value x, hilo_value indices, hilo_value updates,
                         int axis) {
-  return BUILD(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_ADD);
+  return BUILD_ANY_SIZE(b, put, OPERANDS(x, updates, indices), .axis = axis, .code = OP_ADD);
 }

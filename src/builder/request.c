@@ -45,11 +45,15 @@ dims broadcast_shapes(hilo_builder *b, dims x, dims y) {
   return shape;
 }
 
-ir_value *broadcast_value(hilo_builder *b, ir_value *x, dims shape) {
+void require_broadcasts(hilo_builder *b, const ir_value *x, dims shape) {
   if (!dims_equal(broadcast_shapes(b, value_dims(x), shape), shape)) {
     fail(HILO_INVALID, "the shape %s does not broadcast to %s", shape_text(b, value_dims(x)),
          shape_text(b, shape));
   }
+}
+
+ir_value *broadcast_value(hilo_builder *b, ir_value *x, dims shape) {
+  require_broadcasts(b, x, shape);
   return emit_broadcast(&b->ir, x, shape, dims_range(shape.count - x->type->rank, shape.count));
 }
 

@@ -46,6 +46,7 @@ dims broadcast_shapes(hilo_builder *b, dims x, dims y);
 
 // Stretches `x` to `shape`, with their last axes aligned. Fails if it does not fit.
 ir_value *broadcast_value(hilo_builder *b, ir_value *x, dims shape);
+void require_broadcasts(hilo_builder *b, const ir_value *x, dims shape);
 
 // The operands, in their common element type.
 ir_value **unwrap_alike(hilo_builder *b, const hilo_value *operands, size_t count);

@@ -56,6 +56,10 @@ struct hilo_builder {
 // Such as "model.stan:4:3" or "main.c:12"; NULL if neither is known. A location comes first.
 const char *place_text(arena *a, const ir_location *location, call_site site);
 
+// builder_attempt_on() for a public `function` that its errors call by another name.
+bool builder_attempt_as(hilo_builder *b, const char *function, const char *name,
+                        const hilo_value *operands, size_t count, builder_work *work, void *state);
+
 // Appends the op that check/rejection.h reads, if the program can reject.
 void mark_rejections(hilo_builder *b);
 

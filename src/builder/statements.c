@@ -17,11 +17,46 @@ static void run_plain(hilo_builder *b, arena *scratch, void *state) {
   w->work(scratch, w->state);
 }
 
-void builder_run(hilo_builder *b, const char *what, const char *name,
+void builder_run(hilo_builder *b, const char *function, const char *what, const char *name,
                  void (*work)(arena *scratch, void *state), void *state) {
   char label[256];
   if (name) snprintf(label, sizeof label, "%s \"%.200s\"", what, name);
-  builder_attempt(b, name ? label : what, run_plain, &(plain_work){work, state});
+  builder_attempt_as(b, function, name ? label : what, NULL, 0, run_plain,
+                     &(plain_work){work, state});
+}
+
+typedef struct lone_callback {
+  traced function;
+  hilo_value *out_result;
+} lone_callback;
+
+static void run_callback(hilo_builder *b, arena *scratch, void *state) {
+  (void)scratch;
+  const lone_callback *c = state;
+  const hilo_value *results = builder_trace(b, c->function, NULL);
+  if (c->out_result) *c->out_result = results[0];
+}
+
+void builder_run_callback(hilo_builder *b, const char *name, hilo_callback *callback, void *state,
+                          hilo_value *out_result) {
+  builder_attempt(b, name, run_callback,
+                  &(lone_callback){{callback, state, 0, out_result != NULL}, out_result});
+}
+
+static hilo_value require_type(hilo_builder *b, const op_request *r) {
+  hilo_value x = r->operands[0];
+  if (r->dtype == HILO_NO_DTYPE) {
+    if (builder_type(b, x)->count == 1) return x;
+    fail(HILO_INVALID, "it must be a scalar");
+  }
+  const ir_type *type = builder_tensor_type(b, r->dtype, r->shape);
+  if (type_equal(builder_unwrap_like(b, x, type)->type, type)) return x;
+  fail(HILO_INVALID, "it must be %s", type_string(b->scratch, type));
+}
+
+void builder_require_type(hilo_builder *b, const char *name, hilo_value x, hilo_dtype dtype,
+                          hilo_dims shape) {
+  build_op(b, name, require_type, &(op_request){OPERANDS(x), .dtype = dtype, .shape = shape});
 }
 
 // The most trips that a loop makes, or -1 if its bounds are not constants.
@@ -40,7 +75,7 @@ nesting builder_nesting(hilo_builder *b) {
                .is_counted = true};
   dims trips = NO_DIMS;
   for (const scope *s = b->scope; s; s = s->outer) {
-    n.in_branch |= s->kind == SCOPE_BRANCH;
+    if (!n.branch && (s->kind == SCOPE_BRANCH || s->kind == SCOPE_GUARD)) n.branch = s;
     if (s->kind != SCOPE_LOOP && s->kind != SCOPE_CONDITION) continue;
     n.is_counted &= most_trips(s) >= 0 && trips.count < HILO_MAX_RANK;
     if (n.is_counted) trips = dims_join(DIMS(most_trips(s)), trips);

@@ -1,20 +1,33 @@
-// The builder's internal functions that a model's statements need.
+// The builder's internal functions that a model's statements and a sampler's kernels need.
 #ifndef HILO_BUILDER_STATEMENTS_H
 #define HILO_BUILDER_STATEMENTS_H
 
 #include "base/arena.h"
 #include "hilo/builder.h"
 
-// Runs `work` as one call of the builder, unless it has an error already. If `work` fails, or a
+// What hilo_call_site() does.
+void builder_note_site(hilo_builder *b, const char *function, const char *file, int line);
+
+// Runs a callback with no arguments and at most one result, which cannot end or leave the blocks
+// around it. Errors call it `name`.
+void builder_run_callback(hilo_builder *b, const char *name, hilo_callback *callback, void *state,
+                          hilo_value *out_result);
+
+// Gives the builder an error that begins with `name`, unless `x` can be used here and has this
+// type. HILO_NO_DTYPE asks only for a single element, of any type.
+void builder_require_type(hilo_builder *b, const char *name, hilo_value x, hilo_dtype dtype,
+                          hilo_dims shape);
+
+// Runs `work` as a call of `function`, unless the builder has an error already. If it fails, or a
 // public function that it calls does, the builder's error reads `WHAT "NAME": message`. `name` may
 // be NULL. All below may be called only from such work.
-void builder_run(hilo_builder *b, const char *what, const char *name,
+void builder_run(hilo_builder *b, const char *function, const char *what, const char *name,
                  void (*work)(arena *scratch, void *state), void *state);
 
 // The loops and branches around the place where ops now go.
 typedef struct nesting {
-  bool in_block;            // in any loop or branch
-  bool in_branch;           // other than one that only `break` or `continue` implies
+  bool in_block;       // in any loop or branch
+  const void *branch;  // identifies the innermost, or is NULL; what follows a `continue` is one
   bool in_sealed_callback;  // such as hilo_vmap()'s, which cannot set variables
   bool is_counted;          // each of the loops is a `for` with constant bounds
   hilo_dims trips;          // if so, how many each has, outermost first

@@ -74,6 +74,24 @@ static void with_blocks(hilo_builder *b, hilo_model *m, void *state) {
   hilo_end_loop(b);
 }
 
+// As from a language that counts from 1, and with `continue` in place of `else`.
+static void with_arithmetic(hilo_builder *b, hilo_model *m, void *state) {
+  (void)state;
+  rows r = begin_rows(b, m);
+  hilo_value one = hilo_integer(b, 1),
+             twice = MUL(hilo_convert(b, hilo_size(b, r.y, 0), HILO_I32), 2);
+  r.n = SUB(hilo_begin_for(b, SUB(ADD(one, one), one), ADD(DIV(twice, 2), one)), one);
+  hilo_begin_if(b, LT(r.n, 2));
+  observe(b, &r, VALUE(0), 1);
+  hilo_continue(b);
+  hilo_end_if(b);
+  hilo_begin_if(b, EQ(r.n, MISSING));
+  hilo_continue(b);
+  hilo_end_if(b);
+  observe(b, &r, r.n, 2);
+  hilo_end_loop(b);
+}
+
 #define CALLBACK(name)                                                                           \
   static void name(hilo_builder *b __attribute__((unused)), void *state __attribute__((unused)), \
                    const hilo_value *in __attribute__((unused)),                                 \
@@ -95,7 +113,7 @@ static void with_callbacks(hilo_builder *b, hilo_model *m, void *state) {
   hilo_for(b, hilo_integer(b, 0), hilo_integer(b, ROWS), row, &r, NULL, 0, NULL);
 }
 
-static hilo_model_function *const kBothForms[] = {with_blocks, with_callbacks};
+static hilo_model_function *const kForms[] = {with_blocks, with_arithmetic, with_callbacks};
 
 DEVICE_TEST(observations_in_loops_and_branches_add_to_the_density, 0) {
   double mu = 0.4, want = -(mu * mu + log(2 * M_PI)) / 2, want_slope = -mu, slope;
@@ -105,8 +123,8 @@ DEVICE_TEST(observations_in_loops_and_branches_add_to_the_density, 0) {
     want -= (z * z + log(2 * M_PI)) / 2 + log(scale);
     want_slope += z / scale;
   }
-  for (int form = 0; form < 2; form++) {
-    hilo_module *model = build(kBothForms[form], NULL, HILO_DENSITY);
+  for (int form = 0; form < COUNT_OF(kForms); form++) {
+    hilo_module *model = build(kForms[form], NULL, HILO_DENSITY);
     assert_near(density_at(f, model, mu, &slope), want, 1e-12);
     assert_near(slope, want_slope, 1e-12);
     hilo_module_release(model);
@@ -125,8 +143,8 @@ static hilo_draws *prior_draws(fixture *f, hilo_model_function *model, void *sta
 
 DEVICE_TEST(each_trip_draws_afresh_and_has_a_row, 0) {
   only_on_cpu(f);
-  for (int form = 0; form < 2; form++) {
-    hilo_draws *draws = prior_draws(f, kBothForms[form], NULL);
+  for (int form = 0; form < COUNT_OF(kForms); form++) {
+    hilo_draws *draws = prior_draws(f, kForms[form], NULL);
     const double *mu = hilo_tensor_data(hilo_draws_find(draws, "mu"));
     const double(*y)[ROWS] = hilo_tensor_data(hilo_draws_find(draws, "y"));
     double products[ROWS][ROWS] = {0};
@@ -198,6 +216,7 @@ static void meaningless(hilo_builder *b, hilo_model *m, void *state) {
     case 5: hilo_call(b, "f", rejects, NULL, &x, 1, &x, 1); break;
     case 6: hilo_reject_if(b, GT(x, 0), "{} and {}", &first, 1); break;
     case 7: hilo_reject_if(b, GT(x, 0), "{}", &x, 1); break;
+    case 8: hilo_model_derived(m, "y", x), hilo_model_derived(m, "y", x); break;
     default: break;
   }
 }
@@ -212,6 +231,7 @@ TEST(what_has_no_meaning_is_refused) {
       "it cannot stand in a callback",
       "has 2 {} for 1 numbers",
       "number 0 is not a scalar",
+      "already has a value of that name",
       "was never ended",
   };
   for (int i = 0; i < COUNT_OF(kWords); i++) {
@@ -245,6 +265,33 @@ DEVICE_TEST(a_rejected_point_has_no_density_and_no_slope, 0) {
   double slope;
   assert_near(density_at(f, model, 0.25, &slope), -0.0625 / 2 - log(2 * M_PI), 1e-12);
   assert_near(slope, -0.25, 1e-12);
+  assert_true(density_at(f, model, -0.25, &slope) == -INFINITY && slope == 0);
+  hilo_module_release(model);
+}
+
+CALLBACK(doubles_until_one) {
+  hilo_variable size = hilo_declare(b, "size", *in);
+  hilo_begin_while(b);
+  hilo_do(b, LT(GET(size), 1));
+  SET(size, MUL(GET(size), 2));
+  hilo_end_loop(b);
+  *out = GET(size);
+}
+
+static void loops_in_callbacks(hilo_builder *b, hilo_model *m, void *state) {
+  (void)state;
+  hilo_value x = hilo_model_parameter(m, "x", HILO_NO_DIMS, hilo_flat()), slope, sizes;
+  hilo_value pair = hilo_stack(b, (hilo_value[]){x, MUL(x, 3)}, 2, 0);
+  hilo_reject_if(b, LE(x, 0), "no", NULL, 0);
+  hilo_grad(b, doubles_until_one, NULL, (hilo_value[]){hilo_stop_gradient(b, x)}, 1, &slope);
+  hilo_vmap(b, doubles_until_one, NULL, &pair, NULL, 1, &sizes, NULL, 1);
+  hilo_model_add_log_density(m, MUL(sizes, slope));
+}
+
+DEVICE_TEST(a_rejection_stops_loops_in_derivatives_and_batches, 0) {
+  hilo_module *model = build(loops_in_callbacks, NULL, HILO_DENSITY);
+  double slope;
+  assert_true(density_at(f, model, 0.25, &slope) == (1 + 1.5) * 4 && slope == (4 + 6) * 4);
   assert_true(density_at(f, model, -0.25, &slope) == -INFINITY && slope == 0);
   hilo_module_release(model);
 }
@@ -288,6 +335,29 @@ DEVICE_TEST(draws_avoid_rejected_points_or_say_why_there_is_no_start, 0) {
   RELEASE_ALL(hilo_draws, posterior, prior);
 }
 
+static void checks_its_index(hilo_builder *b, hilo_model *m, void *state) {
+  rows r = begin_rows(b, m);
+  r.n = hilo_begin_for(b, hilo_integer(b, 0), hilo_integer(b, ROWS + 1));
+  hilo_reject_if(b, EQ(r.n, *(int *)state), "there is no row {}", &r.n, 1);
+  hilo_value logits = hilo_broadcast_to(b, r.mu, HILO_DIMS(ROWS));
+  hilo_model_observe(m, NULL, r.n, hilo_categorical_logit(logits));
+  hilo_end_loop(b);
+}
+
+DEVICE_TEST(the_models_own_reason_comes_before_a_bad_index, 0) {
+  only_on_cpu(f);
+  for (int row = ROWS; row < ROWS + 2; row++) {
+    hilo_module *model = build(checks_its_index, &row, HILO_DENSITY);
+    hilo_sampler *sampler;
+    hilo_draws *none;
+    REQUIRE_OK(hilo_sampler_create(f->device, model, NULL, &sampler));
+    REQUIRE_ERROR(hilo_sampler_run(sampler, NULL, NULL, 0, &none),
+                  row == ROWS ? "there is no row 5" : "the index 5 is out of range");
+    hilo_sampler_release(sampler);
+    hilo_module_release(model);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_DEVICE(observations_in_loops_and_branches_add_to_the_density),
@@ -296,6 +366,8 @@ int main(void) {
       cmocka_unit_test(what_has_no_meaning_is_refused),
       ON_DEVICE(a_rejected_point_has_no_density_and_no_slope),
       ON_DEVICE(draws_avoid_rejected_points_or_say_why_there_is_no_start),
+      ON_DEVICE(a_rejection_stops_loops_in_derivatives_and_batches),
+      ON_DEVICE(the_models_own_reason_comes_before_a_bad_index),
   };
   return run_on_devices(tests, COUNT_OF(tests));
 }

@@ -59,6 +59,23 @@ static hilo_value ordered(hilo_builder *b, hilo_value x) {
   return hilo_take(b, hilo_sort(b, hilo_take(b, x, order, 0), 1), hilo_argmax(b, x, 1), 1);
 }
 
+static void writes(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
+  (void)state;
+  hilo_value x = *in, last = hilo_integer(b, -1);
+  x = hilo_put(b, x, last, hilo_sin(b, hilo_take(b, x, hilo_integer(b, 0), 0)), 0);
+  x = hilo_put(b, x, hilo_add(b, hilo_size(b, x, 0), hilo_integer(b, 1)), hilo_scalar(b, 9),
+               0);  // dropped
+  x = hilo_put_add(b, x, last, hilo_max(b, x, HILO_ALL_AXES), 1);
+  x = hilo_put_add(b, x, hilo_argmax(b, x, 1), hilo_scalar(b, 2), 1);
+  *out = hilo_sum(b, hilo_square(b, x), HILO_ALL_AXES);
+}
+
+static hilo_value written(hilo_builder *b, hilo_value x) {
+  hilo_value y;
+  hilo_value_and_grad(b, writes, NULL, &x, 1, &y, 1, &x);
+  return hilo_add(b, x, y);
+}
+
 static hilo_value factored(hilo_builder *b, hilo_value x) {
   hilo_value gram = hilo_matmul(b, x, hilo_transpose(b, x, HILO_DIMS(1, 0)));
   hilo_value factor = hilo_cholesky(b, gram);
@@ -103,8 +120,8 @@ static hilo_value network(hilo_builder *b, hilo_value x) {
 }
 
 ARENA_TEST(ops_agree_with_their_static_forms) {
-  formula *formulas[] = {statistics, rearranged, ordered,          factored,
-                         looped,     network,    second_derivative};
+  formula *formulas[] = {statistics, rearranged, ordered,           factored,
+                         looped,     network,    second_derivative, written};
   for (int i = 0; i < COUNT_OF(formulas); i++) {
     hilo_module *any = built(scratch, formulas[i], HILO_DIMS(HILO_DYNAMIC, HILO_DYNAMIC));
     hilo_module *rows = built(scratch, formulas[i], HILO_DIMS(HILO_DYNAMIC, 7));

@@ -61,6 +61,19 @@ TEST(an_error_starts_with_the_line_of_the_wrong_call) {
   REQUIRE_ERROR(finish(b, n), "a loop from " __FILE__ ":");
 }
 
+enum { LINE_OF_STATEMENT = __LINE__ + 4 };
+static void states_twice(hilo_builder *b, hilo_model *m, void *state) {
+  (void)b, (void)state;
+  hilo_value y = hilo_model_data(m, "y", HILO_DIMS(2));
+  hilo_model_observe(m, "y", hilo_model_derived(m, "y", y), hilo_normal(y, y));
+}
+
+TEST(a_statement_of_a_model_has_its_line_too) {
+  hilo_module *module = NULL;
+  require_start(hilo_model_build(states_twice, NULL, HILO_F64, HILO_DENSITY, &module),
+                on_line(LINE_OF_STATEMENT, "observation \"y\": the model already has"));
+}
+
 TEST(a_call_through_a_pointer_claims_no_line) {
   hilo_builder *b = hilo_builder_create();
   hilo_value (*function)(hilo_builder *, hilo_value, hilo_value) = hilo_add;
@@ -160,6 +173,7 @@ TEST(locations_reach_text_derivatives_and_later_errors) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(an_error_starts_with_the_line_of_the_wrong_call),
+      cmocka_unit_test(a_statement_of_a_model_has_its_line_too),
       cmocka_unit_test(a_call_through_a_pointer_claims_no_line),
       cmocka_unit_test(a_location_takes_the_place_of_the_line_once),
       cmocka_unit_test(locations_reach_text_derivatives_and_later_errors),

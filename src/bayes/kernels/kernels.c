@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "bayes/target/target.h"
+#include "builder/statements.h"
 #include "hilo/random.h"
 
 const char *const kStatisticNames[STATISTIC_COUNT] = {"lp__",        "accept_stat__", "stepsize__",
@@ -57,11 +58,65 @@ hilo_kernel kernel_read(const hilo_kernel *given) {
   return kernel;
 }
 
+// A kernel's functions run as callbacks, so that they cannot end or leave the sampler's own blocks.
+typedef struct kernel_call {
+  const hilo_kernel *kernel;
+  hilo_transition *transition;
+} kernel_call;
+
+static void call_init(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
+  (void)in;
+  const kernel_call *call = state;
+  *out = call->kernel->init(b, call->kernel, call->transition->point);
+}
+
+static void call_step(hilo_builder *b, void *state, const hilo_value *in, hilo_value *out) {
+  (void)in, (void)out;
+  const kernel_call *call = state;
+  call->kernel->step(b, call->kernel, call->transition);
+}
+
+hilo_value kernel_init(hilo_builder *b, const hilo_kernel *kernel, hilo_point point) {
+  hilo_transition t = {.point = point};
+  builder_run_callback(b, "the kernel's `init`", call_init, &(kernel_call){kernel, &t}, &t.memory);
+  return t.memory;
+}
+
+static void check_members(hilo_builder *b, const hilo_transition *t, const hilo_transition *old) {
+  const struct {
+    const char *name;
+    hilo_value value, old;  // a statistic has no old value, and is optional
+  } members[] = {
+      {"the kernel's `position`", t->point.position, old->point.position},
+      {"the kernel's `log_density`", t->point.log_density, old->point.log_density},
+      {"the kernel's `gradient`", t->point.gradient, old->point.gradient},
+      {"the kernel's `memory`", t->memory, old->memory},
+      {"the kernel's `acceptance`", .value = t->acceptance},
+      {"the kernel's `depth`", .value = t->depth},
+      {"the kernel's `evaluations`", .value = t->evaluations},
+      {"the kernel's `divergent`", .value = t->divergent},
+      {"the kernel's `energy`", .value = t->energy},
+      {"the kernel's `blocked`", .value = t->blocked},
+  };
+  for (int i = 0; i < COUNT_OF(members); i++) {
+    hilo_value x = members[i].value, like = members[i].old;
+    if (like.builder) {
+      builder_require_type(b, members[i].name, x, hilo_value_dtype(b, like),
+                           hilo_value_dims(b, like));
+    } else if (x.builder) {
+      builder_require_type(b, members[i].name, x, HILO_NO_DTYPE, HILO_NO_DIMS);
+    }
+  }
+}
+
 unsigned kernel_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition *transition,
                      hilo_value out_statistics[STATISTIC_COUNT]) {
   bool is_tuned = kernel->target_acceptance > 0;
   hilo_value step_size = is_tuned ? transition->step_size : (hilo_value){0};
-  kernel->step(b, kernel, transition);
+  hilo_transition old = *transition;
+  builder_run_callback(b, "the kernel's `step`", call_step, &(kernel_call){kernel, transition},
+                       NULL);
+  check_members(b, transition, &old);
   if (is_tuned && !transition->acceptance.builder) {
     hilo_builder_fail(
         b, status_new(HILO_INVALID, "a kernel with a target acceptance must set `acceptance`"));
@@ -99,7 +154,7 @@ static hilo_module *build_init(arena *a, const model *m, const hilo_kernel *kern
   hilo_value position = hilo_argument(b, "position", m->dtype, HILO_DIMS(m->size));
   target_declare_data(b, &target);
   hilo_point point = hilo_target_evaluate(b, &target, position);
-  hilo_value memory = kernel->init ? kernel->init(b, kernel, point) : (hilo_value){0};
+  hilo_value memory = kernel->init ? kernel_init(b, kernel, point) : (hilo_value){0};
   hilo_value state[MOST_STATE];
   return finish_module(a, b, state, name_state(b, kernel, point, memory, state));
 }

@@ -24,6 +24,9 @@ extern const char *const kStatisticNames[STATISTIC_COUNT];
 // A checked copy of a user's kernel, which may be NULL. It may fail().
 hilo_kernel kernel_read(const hilo_kernel *given);
 
+// Builds the memory of a kernel that has an `init`.
+hilo_value kernel_init(hilo_builder *b, const hilo_kernel *kernel, hilo_point point);
+
 // Takes a step. Gives each statistic as an f64 scalar, and returns a bit for each one that the
 // kernel has. The rest are zeros, or 1 for the evaluations.
 unsigned kernel_step(hilo_builder *b, const hilo_kernel *kernel, hilo_transition *transition,

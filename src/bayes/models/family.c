@@ -154,7 +154,7 @@ static void find_log_density(arena *scratch, void *state) {
 
 hilo_value hilo_log_density(hilo_builder *b, hilo_distribution distribution, hilo_value x) {
   query q = {.builder = b, .distribution = distribution, .operand = x};
-  builder_run(b, __func__, NULL, find_log_density, &q);
+  builder_run(b, __func__, __func__, NULL, find_log_density, &q);
   return q.answer;
 }
 
@@ -175,6 +175,6 @@ static void find_draw(arena *scratch, void *state) {
 hilo_value hilo_random_draw(hilo_builder *b, hilo_value key, hilo_distribution distribution,
                             hilo_dtype dtype, hilo_dims shape) {
   query q = {b, distribution, .operand = key, .dtype = dtype, .shape = shape};
-  builder_run(b, __func__, NULL, find_draw, &q);
+  builder_run(b, __func__, __func__, NULL, find_draw, &q);
   return q.answer;
 }

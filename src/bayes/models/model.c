@@ -59,10 +59,16 @@ typedef struct statement {
   hilo_value value;
 } statement;
 
-static hilo_value make(const char *what, void (*work)(arena *, void *), statement s) {
+static hilo_value make(const char *function, const char *what, void (*work)(arena *, void *),
+                       statement s) {
   if (!s.model) return (hilo_value){0};
-  builder_run(s.model->builder, what, s.name, work, &s);
+  builder_run(s.model->builder, function, what, s.name, work, &s);
   return hilo_builder_ok(s.model->builder) ? s.value : (hilo_value){0};
+}
+
+hilo_model *hilo_model_call_site(hilo_model *m, const char *function, const char *file, int line) {
+  if (m) builder_note_site(m->builder, function, file, line);
+  return m;
 }
 
 static nesting checked_nesting(const hilo_model *m) {
@@ -83,10 +89,13 @@ static recorded *claim_name(hilo_model *m, const char *name) {
   nesting n = checked_nesting(m);
   void **slot = table_slot(m->arena, &m->results_by_name, name, length);
   recorded *earlier = *slot;
-  if (earlier && !(earlier->nesting.in_branch && n.in_branch)) {
-    fail(HILO_INVALID, "the model already has a value of that name");
+  if (earlier) {
+    if (!earlier->nesting.branch || !n.branch || earlier->nesting.branch == n.branch) {
+      fail(HILO_INVALID, "the model already has a value of that name");
+    }
+    earlier->nesting.branch = n.branch;
+    return earlier;
   }
-  if (earlier) return earlier;
   recorded fresh = {arena_string(m->arena, name, length), .nesting = n};
   return *slot = COPY_ARRAY(m->arena, recorded, &fresh, 1);
 }
@@ -219,17 +228,24 @@ static void state_parameter(arena *scratch, void *state) {
 
 hilo_value hilo_model_parameter(hilo_model *m, const char *name, hilo_dims shape,
                                 hilo_distribution prior) {
-  return make("parameter", state_parameter, (statement){m, name, shape, .distribution = prior});
+  return make(__func__, "parameter", state_parameter,
+              (statement){m, name, shape, .distribution = prior});
 }
 
 hilo_value hilo_model_constrained(hilo_model *m, const char *name, hilo_dims shape,
                                   hilo_constraint constraint, hilo_distribution prior) {
-  return make("parameter", state_parameter,
+  return make(__func__, "parameter", state_parameter,
               (statement){m, name, shape, &constraint, .distribution = prior});
 }
 
+static void state_data(arena *scratch, void *state) {
+  (void)scratch;
+  statement *s = state;
+  s->value = hilo_argument(s->model->builder, s->name, s->model->dtype, s->shape);
+}
+
 hilo_value hilo_model_data(hilo_model *m, const char *name, hilo_dims shape) {
-  return m ? hilo_argument(m->builder, name, m->dtype, shape) : (hilo_value){0};
+  return make(__func__, "data", state_data, (statement){m, name, .shape = shape});
 }
 
 static void state_derived(arena *scratch, void *state) {
@@ -239,7 +255,7 @@ static void state_derived(arena *scratch, void *state) {
 }
 
 hilo_value hilo_model_derived(hilo_model *m, const char *name, hilo_value x) {
-  return make("derived value", state_derived, (statement){m, name, .value = x});
+  return make(__func__, "derived value", state_derived, (statement){m, name, .value = x});
 }
 
 static void state_observation(arena *scratch, void *state) {
@@ -263,7 +279,7 @@ static void state_observation(arena *scratch, void *state) {
 
 hilo_value hilo_model_observe(hilo_model *m, const char *name, hilo_value y,
                               hilo_distribution distribution) {
-  return make("observation", state_observation,
+  return make(__func__, "observation", state_observation,
               (statement){m, name, .distribution = distribution, .value = y});
 }
 
@@ -279,7 +295,7 @@ static void state_terms(arena *scratch, void *state) {
 }
 
 void hilo_model_add_log_density(hilo_model *m, hilo_value terms) {
-  make(__func__, state_terms, (statement){m, .value = terms});
+  make(__func__, __func__, state_terms, (statement){m, .value = terms});
 }
 
 // Building

@@ -6,9 +6,8 @@
 
 #include "base/integers.h"
 #include "bayes/splitmix.h"
-#include "bayes/target/preparation.h"
+#include "bayes/target/index_check.h"
 #include "bayes/warmup/fisher.h"
-#include "check/rejection.h"
 
 enum { MOST_STARTS = 100 };
 enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
@@ -28,18 +27,23 @@ double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *la
   return log_density;
 }
 
-hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
-                              const double *position) {
+static hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const double *position) {
   const model *m = &r->sampler->model;
-  size_t count = hilo_signature_result_count(hilo_executable_signature(program));
   hilo_tensor **arguments = NEW_ARRAY(owner, hilo_tensor *, 1 + m->data_count);
-  hilo_tensor **results = NEW_ARRAY(owner, hilo_tensor *, count);
   arguments[0] = arena_tensor(owner, (hilo_shape){m->dtype, 1, &m->size});
   for (int64_t i = 0; i < m->size; i++) {
     scalar_store(m->dtype, arguments[0]->data, i, (scalar){.re = position[i]});
   }
   for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = r->data[i];
-  fail_if(hilo_executable_run(program, arguments, 1 + m->data_count, results, count));
+  return arguments;
+}
+
+hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
+                              const double *position) {
+  size_t count = hilo_signature_result_count(hilo_executable_signature(program));
+  hilo_tensor **results = NEW_ARRAY(owner, hilo_tensor *, count);
+  fail_if(hilo_executable_run(program, arguments_at(owner, r, position),
+                              1 + r->sampler->model.data_count, results, count));
   for (size_t i = 0; i < count; i++) arena_adopt_tensor(owner, results[i]);
   return results;
 }
@@ -118,17 +122,6 @@ static const char *name_of_non_number(double x) {
   return isnan(x) ? "NaN" : x > 0 ? "inf" : "-inf";
 }
 
-// The model's own reason for rejecting the chain's position, or NULL.
-static const char *find_rejection(arena *scratch, const chain *c) {
-  const hilo_module *module = c->run->sampler->model.module;
-  const hilo_module *program = build_rejection_program(scratch, module);
-  if (!program) return NULL;
-  hilo_executable *executable =
-      compile_for_few_runs(scratch, c->probed_on->device, program, INFINITY);
-  return describe_rejection(scratch, module,
-                            run_at_position(scratch, c->run, executable, c->position));
-}
-
 static void find_start(arena *scratch, chain *c, const hilo_launch_options *launch) {
   bool is_given = c->run->options.start;
   double bad_derivative = 0;
@@ -151,7 +144,8 @@ static void find_start(arena *scratch, chain *c, const hilo_launch_options *laun
          "taken",
          where, bad_element, name_of_non_number(bad_derivative));
   }
-  const char *rejection = find_rejection(scratch, c);
+  const char *rejection = find_rejection(scratch, c->probed_on->device, &c->run->sampler->model,
+                                         arguments_at(scratch, c->run, c->position));
   if (rejection) {
     fail(HILO_INVALID, "the log density is not finite %s. The model rejected %s: %s", where,
          is_given ? "it" : "the last", rejection);

@@ -149,7 +149,7 @@ static hilo_value pack_state(hilo_builder *b, const stepper *s) {
 
 static hilo_value initial_memory(hilo_builder *b, const stepper *s) {
   if (!s->kernel->init) return hilo_argument(b, NULL, HILO_F64, HILO_NO_DIMS);
-  hilo_value fresh = s->kernel->init(b, s->kernel, point_get(b, s->point));
+  hilo_value fresh = kernel_init(b, s->kernel, point_get(b, s->point));
   hilo_value kept = hilo_argument(b, NULL, hilo_value_dtype(b, fresh), hilo_value_dims(b, fresh));
   return hilo_where(b, hilo_convert(b, s->steps[STEPS_FRESH], HILO_BOOL), fresh, kept);
 }

@@ -6,6 +6,7 @@
 #include "bayes/splitmix.h"
 #include "bayes/target/preparation.h"
 #include "check/indices/indices.h"
+#include "check/rejection.h"
 #include "ir/dtype.h"
 #include "ir/tensor.h"
 
@@ -97,8 +98,20 @@ static void choose_position(hilo_tensor *position, const hilo_tensor *start, int
   }
 }
 
-static void check_function(arena *scratch, const index_query *any, index_question question,
-                           const hilo_tensor *start, hilo_tensor *const *arguments) {
+const char *find_rejection(arena *scratch, hilo_device *device, const model *m,
+                           hilo_tensor *const *arguments) {
+  const hilo_module *program = build_rejection_program(scratch, m->module);
+  if (!program) return NULL;
+  hilo_tensor *results[2];
+  hilo_executable *executable = compile_for_few_runs(scratch, device, program, INFINITY);
+  fail_if(hilo_executable_run(executable, arguments, 1 + m->data_count, results, 2));
+  for (int i = 0; i < 2; i++) arena_adopt_tensor(scratch, results[i]);
+  return describe_rejection(scratch, m->module, results);
+}
+
+static void check_function(arena *scratch, const model *m, const index_query *any,
+                           index_question question, const hilo_tensor *start,
+                           hilo_tensor *const *arguments) {
   bool is_suspect = false;
   for (int trial = 0; !is_suspect && trial < (any->program.varies ? TRIALS : 1); trial++) {
     choose_position(arguments[0], start, trial);
@@ -122,6 +135,8 @@ static void check_function(arena *scratch, const index_query *any, index_questio
   // A categorical distribution gives -inf for a category out of range, so no taint reaches the
   // result.
   if (finite_count || !answers[ANY_TAINT]) return;
+  if (find_rejection(scratch, any->device, m, arguments))
+    return;  // the search for a start says why
   fail(HILO_INVALID, "the log density is not finite at any start, and this is the likely cause: %s",
        describe(&which, answers[ANY_TAINT], arguments));
 }
@@ -133,8 +148,8 @@ void check_model_indices(arena *owner, const index_check *check, const hilo_tens
   hilo_tensor **arguments = NEW_ARRAY(scratch, hilo_tensor *, 1 + m->data_count);
   arguments[0] = arena_tensor(scratch, hilo_signature_argument(m->signature, 0)->shape);
   for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = data[i];
-  check_function(scratch, &check->density, WHICH_BAD_INDEX_OF_MODEL, start, arguments);
-  check_function(scratch, &check->gradient, WHICH_BAD_INDEX, start, arguments);
+  check_function(scratch, m, &check->density, WHICH_BAD_INDEX_OF_MODEL, start, arguments);
+  check_function(scratch, m, &check->gradient, WHICH_BAD_INDEX, start, arguments);
   arena_clear(scratch);
 }
 

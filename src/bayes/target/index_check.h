@@ -23,4 +23,8 @@ bool indices_vary(const index_check *check);
 void check_program_indices(arena *owner, hilo_device *device, const hilo_module *module,
                            int varying_count, hilo_tensor *const *arguments);
 
+// The model's own reason for rejecting these arguments, or NULL: see hilo_reject_if().
+const char *find_rejection(arena *scratch, hilo_device *device, const model *m,
+                           hilo_tensor *const *arguments);
+
 #endif

@@ -1,6 +1,7 @@
 #include "bayes/target/target.h"
 
 #include "base/release.h"
+#include "builder/statements.h"
 
 hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count) {
   hilo_module *module = NULL;
@@ -112,6 +113,7 @@ static void call_model(hilo_builder *b, const hilo_target *t, hilo_value positio
 }
 
 hilo_point hilo_target_evaluate(hilo_builder *b, const hilo_target *target, hilo_value position) {
+  builder_require_type(b, __func__, position, target->model->dtype, HILO_DIMS(target->model->size));
   call_model(b, target, position, target->with_gradient);
   hilo_point point = {position, target->results[0], target->results[1]};
   if (!target->with_gradient) {

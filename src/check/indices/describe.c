@@ -51,7 +51,8 @@ static void put_origin(text *out, const index_sites *sites, const index_site *si
     }
     return;
   }
-  text_put(out, named ? ". It is computed from " : ". It comes from the model's constants");
+  text_put(out,
+           named ? ". It is computed from " : ". It comes from a constant or a loop's counter");
   for (int i = 0; i < body->argument_count; i++) {
     if (!is_source[body->arguments[i]->id]) continue;
     put_name(out, names, i);
