@@ -60,3 +60,11 @@ void **table_slot(arena *a, table *t, const void *key, size_t size) {
 void *table_find(const table *t, const void *key, size_t size) {
   return t->count ? probe(t, hash_bytes(0, key, size), key, size)->value : NULL;
 }
+
+void *table_get(const table *t, const void *address) {
+  return table_find(t, (const void *)&address, sizeof address);
+}
+
+void table_put(arena *a, table *t, const void *address, const void *value) {
+  *table_slot(a, t, (const void *)&address, sizeof address) = (void *)value;
+}

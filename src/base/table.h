@@ -20,6 +20,10 @@ void **table_slot(arena *a, table *t, const void *key, size_t size);
 // The key's value, or NULL.
 void *table_find(const table *t, const void *key, size_t size);
 
+// The same for a table whose keys are addresses.
+void *table_get(const table *t, const void *address);
+void table_put(arena *a, table *t, const void *address, const void *value);
+
 // Mixes bytes into `seed`. Quick, and not meant to resist an adversary.
 uint64_t hash_bytes(uint64_t seed, const void *data, size_t size);
 

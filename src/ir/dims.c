@@ -20,6 +20,11 @@ dims dims_join(dims a, dims b) {
   return a;
 }
 
+dims dims_splice(dims d, int position, int removed, dims inserted) {
+  dims rest = dims_from(d.at + position + removed, d.count - position - removed);
+  return dims_join(dims_join(dims_from(d.at, position), inserted), rest);
+}
+
 dims dims_repeat(int64_t item, int count) {
   dims d = NO_DIMS;
   for (int i = 0; i < count; i++) dims_push(&d, item);

@@ -19,6 +19,8 @@ typedef struct dims {
 dims dims_from(const int64_t *items, int64_t count);
 void dims_push(dims *d, int64_t item);
 dims dims_join(dims a, dims b);
+// `d` with `inserted` in the place of the `removed` items from `position` on.
+dims dims_splice(dims d, int position, int removed, dims inserted);
 dims dims_repeat(int64_t item, int count);
 
 // first, first + 1, ... up to but without `end`.

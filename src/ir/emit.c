@@ -4,12 +4,17 @@
 
 static const ir_attrs kNoAttrs = {0};
 
+ir_value **emit_results(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                        ir_attrs attrs, const ir_type *const *types, int result_count) {
+  ir_draft draft = {.code = code, .operands = operands, .operand_count = count, .attrs = attrs};
+  draft.result_types = types;
+  draft.result_count = result_count;
+  return ir_append(b, &draft);
+}
+
 ir_value *emit_op(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
                   ir_attrs attrs, const ir_type *type) {
-  ir_draft draft = {.code = code, .operands = operands, .operand_count = count, .attrs = attrs};
-  draft.result_types = type ? &type : NULL;
-  draft.result_count = type != NULL;
-  return ir_append(b, &draft)[0];
+  return emit_results(b, code, operands, count, attrs, type ? &type : NULL, type != NULL)[0];
 }
 
 ir_value **emit_with_region(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
@@ -202,6 +207,7 @@ ir_value *emit_fft(ir_builder *b, fft_kind kind, ir_value *x, dims lengths) {
 ir_block *emit_combiner(ir_builder *b, ir_opcode combiner, hilo_dtype dtype) {
   const ir_type *type = type_tensor(b->arena, dtype, NO_DIMS);
   ir_block *region = ir_begin_block(b, (const ir_type *[]){type, type}, 2);
+  if (combiner == OP_UNKNOWN) return ir_end_block(b, &region->arguments[1], 1);
   ir_value *combined = emit_binary(b, combiner, region->arguments[0], region->arguments[1]);
   return ir_end_block(b, &combined, 1);
 }

@@ -10,6 +10,10 @@
 ir_value *emit_op(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
                   ir_attrs attrs, const ir_type *type);
 
+// The same with any number of results.
+ir_value **emit_results(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
+                        ir_attrs attrs, const ir_type *const *types, int result_count);
+
 // An op with one region, such as a reduction or a sort; and an `if` or a `case`.
 ir_value **emit_with_region(ir_builder *b, ir_opcode code, ir_value *const *operands, int count,
                             ir_block *region, ir_attrs attrs);
@@ -60,7 +64,7 @@ ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions);
 ir_value *emit_solve(ir_builder *b, ir_value *a, ir_value *rhs, solve_flags flags);
 ir_value *emit_fft(ir_builder *b, fft_kind kind, ir_value *x, dims lengths);
 
-// The region `(a, b) -> combiner(a, b)` on scalars.
+// The region `(a, b) -> combiner(a, b)` on scalars; for OP_UNKNOWN, `(a, b) -> b`.
 ir_block *emit_combiner(ir_builder *b, ir_opcode combiner, hilo_dtype dtype);
 
 // The element that changes nothing under an op that COMMUTES. For adding floats it is -0.

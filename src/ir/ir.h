@@ -108,6 +108,22 @@ struct hilo_module {
   const char *metadata;             // what `{-# ... #-}` holds beyond constants' data, or NULL
 };
 
+// Visits each op of a block or a module, at any depth, before those in its regions:
+//
+//   for (op_walk w = {.block = body}; walk_next(&w);) count += w.op->code == OP_WHILE;
+typedef struct op_walk {
+  const ir_block *block;
+  const hilo_module *module;
+  ir_op *op;
+  int functions_done, depth;
+  struct open_op {
+    ir_op *op;
+    int regions_done;
+  } open[MAX_NESTING + 1];
+} op_walk;
+
+bool walk_next(op_walk *w);
+
 // An empty module, with the name, attributes and declarations of `base` unless that is NULL.
 // `owner` holds the only reference: retain the module to hand it out.
 hilo_module *module_new(arena *owner, const hilo_module *base);
@@ -160,6 +176,8 @@ static inline ir_op *defined_by(const ir_value *value, ir_opcode code) {
 static inline dims value_dims(const ir_value *value) { return type_dims(value->type); }
 
 bool any_is_dynamic(ir_value *const *values, int count);
+bool have_same_types(ir_value *const *x, ir_value *const *y, int count);
+void push_values(arena *a, value_list *list, ir_value *const *values, int count);
 
 // For each value, by id: how many times it is used, as an operand or as a block's result.
 int *count_uses(arena *a, const ir_function *function);

@@ -48,6 +48,33 @@ bool op_has_effects(const ir_op *op) {
   return false;
 }
 
+bool walk_next(op_walk *w) {
+  if (w->op) w->open[w->depth++] = (struct open_op){w->op, 0};
+  w->op = w->block ? w->block->first : NULL;
+  w->block = NULL;
+  while (!w->op && w->depth) {
+    struct open_op *top = &w->open[w->depth - 1];
+    bool is_done = top->regions_done == top->op->region_count;
+    w->op = is_done ? top->op->next : top->op->regions[top->regions_done++]->first;
+    w->depth -= is_done;
+  }
+  while (!w->op && w->module && w->functions_done < w->module->functions.count) {
+    w->op = w->module->functions.at[w->functions_done++]->body->first;
+  }
+  return w->op != NULL;
+}
+
+bool have_same_types(ir_value *const *x, ir_value *const *y, int count) {
+  for (int i = 0; i < count; i++) {
+    if (!type_equal(x[i]->type, y[i]->type)) return false;
+  }
+  return true;
+}
+
+void push_values(arena *a, value_list *list, ir_value *const *values, int count) {
+  for (int i = 0; i < count; i++) PUSH(a, *list, values[i]);
+}
+
 bool any_is_dynamic(ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) {
     if (type_is_dynamic(values[i]->type)) return true;

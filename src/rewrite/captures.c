@@ -21,10 +21,9 @@ typedef struct captures {
 static void note_captures(void *state, ir_value **values, int count) {
   captures *c = state;
   for (int i = 0; i < count; i++) {
-    if (values[i]->block->depth >= c->depth) continue;
-    void **slot = table_slot(c->arena, &c->seen, (const void *)&values[i], sizeof(ir_value *));
-    if (!*slot) PUSH(c->arena, c->found, values[i]);
-    *slot = values[i];
+    if (values[i]->block->depth >= c->depth || table_get(&c->seen, values[i])) continue;
+    table_put(c->arena, &c->seen, values[i], values[i]);
+    PUSH(c->arena, c->found, values[i]);
   }
 }
 
@@ -34,29 +33,31 @@ value_list captured_by(arena *a, ir_block *const *regions, int count) {
   return c.found;
 }
 
+ir_function *outline_into(hilo_module *module, arena *scratch, const ir_block *region,
+                          const char *name, value_list passed) {
+  value_list inputs = {0}, outside = captured_by(scratch, (ir_block *const *)&region, 1);
+  push_values(scratch, &inputs, region->arguments, region->argument_count);
+  push_values(scratch, &inputs, passed.at, passed.count);
+  ir_builder b = ir_begin_function(module, name, false,
+                                   ir_types_of(scratch, inputs.at, inputs.count), inputs.count);
+  copier c = {.builder = &b, .scratch = scratch};
+  for (int i = 0; i < inputs.count; i++) set_counterpart(&c, inputs.at[i], b.block->arguments[i]);
+  for (int i = 0; i < outside.count; i++) {
+    if (counterpart(&c, outside.at[i]) == outside.at[i]) append_copy(&c, outside.at[i]->op);
+  }
+  ir_end_block(&b, append_copies(&c, region, b.block->arguments), region->result_count);
+  return b.function;
+}
+
 hilo_module *outline_region(arena *owner, const ir_builder *b, const ir_block *region,
                             const char *name, value_list *out_captured) {
-  value_list outside = captured_by(owner, (ir_block *const *)&region, 1), bound = {0};
-  for (int i = 0; i < region->argument_count; i++) PUSH(owner, bound, region->arguments[i]);
+  value_list outside = captured_by(owner, (ir_block *const *)&region, 1);
   *out_captured = (value_list){0};
   for (int i = 0; i < outside.count; i++) {
-    if (defined_by(outside.at[i], OP_CONSTANT)) continue;
-    PUSH(owner, bound, outside.at[i]);
-    PUSH(owner, *out_captured, outside.at[i]);
+    if (!defined_by(outside.at[i], OP_CONSTANT)) PUSH(owner, *out_captured, outside.at[i]);
   }
   hilo_module *module = module_new(owner, NULL);
-  ir_builder outlined =
-      ir_begin_function(module, name, true, ir_types_of(owner, bound.at, bound.count), bound.count);
-  value_list given = {outlined.block->arguments, bound.count, bound.count};
-  for (int i = 0; i < outside.count; i++) {
-    if (!defined_by(outside.at[i], OP_CONSTANT)) continue;
-    PUSH(owner, bound, outside.at[i]);
-    PUSH(owner, given, emit_again(&outlined, outside.at[i]->op, NULL));
-  }
-  ir_block closed = *region;
-  closed.arguments = bound.at;
-  closed.argument_count = bound.count;
-  ir_end_block(&outlined, inline_block(&outlined, &closed, given.at), region->result_count);
+  outline_into(module, owner, region, name, *out_captured)->is_public = true;
   add_callees(module, b->module);
   return module;
 }

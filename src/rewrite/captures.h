@@ -11,6 +11,11 @@ void visit_uses(const ir_block *block, use_visitor *visit, void *state);
 // The values that the regions use from outside, once each.
 value_list captured_by(arena *a, ir_block *const *regions, int count);
 
+// Adds a private function that does the work of a region. It takes the region's arguments and then
+// `passed`. Any other value from outside must be a constant, and is copied in.
+ir_function *outline_into(hilo_module *module, arena *scratch, const ir_block *region,
+                          const char *name, value_list passed);
+
 // A module that `owner` holds, with one public function that does the work of a region. It takes
 // the region's arguments and then `*out_captured`, the values from outside that are not constants.
 // It borrows from the builder's module, which must outlive it.

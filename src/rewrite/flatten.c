@@ -1,6 +1,7 @@
 #include "rewrite/flatten.h"
 
 #include "rewrite/formula.h"
+#include "rewrite/functions.h"
 #include "rewrite/rewrite.h"
 
 static bool is_compound(const ir_type *type, compound kind) {
@@ -36,6 +37,19 @@ static type_list member_types(arena *a, compound kind, ir_value *const *values, 
   return list;
 }
 
+ir_value *emit_member(ir_builder *b, ir_value *tuple, int index) {
+  ir_attrs attrs = ATTRS({.name = "index", .kind = ATTR_INT, .integer = index, .type_name = "i32"});
+  return emit_op(b, OP_GET_TUPLE_ELEMENT, &tuple, 1, attrs, NULL);
+}
+
+ir_value *emit_placeholder(ir_builder *b, const ir_type *type) {
+  if (!is_compound(type, COMPOUND_TUPLE)) return emit_zeros(b, type);
+  ir_value **members = NEW_ARRAY(b->arena, ir_value *, type->member_count);
+  for (int i = 0; i < type->member_count; i++) members[i] = emit_placeholder(b, type->members[i]);
+  return emit_op(b, type->kind == TYPE_TOKEN ? OP_CREATE_TOKEN : OP_TUPLE, members,
+                 type->member_count, (ir_attrs){0}, type);
+}
+
 static void push_members(ir_builder *b, compound kind, ir_value *value, value_list *list) {
   if (!is_compound(value->type, kind)) {
     PUSH(b->arena, *list, value);
@@ -45,8 +59,7 @@ static void push_members(ir_builder *b, compound kind, ir_value *value, value_li
     PUSH(b->arena, *list, z.im.value);
   } else {
     for (int i = 0; i < value->type->member_count; i++) {
-      ir_attrs index = ATTRS({.name = "index", .kind = ATTR_INT, .integer = i, .type_name = "i32"});
-      push_members(b, kind, emit_op(b, OP_GET_TUPLE_ELEMENT, &value, 1, index, NULL), list);
+      push_members(b, kind, emit_member(b, value, i), list);
     }
   }
 }
@@ -85,21 +98,27 @@ static ir_value **group_by_side(arena *a, const ir_op *sort, const ir_block *com
   return grouped;
 }
 
+// Fills and ends the open block with a copy of `block`, whose arguments have these members.
+static ir_block *fill_flat_block(ir_builder *b, compound kind, const ir_block *block,
+                                 ir_value **members) {
+  ir_value **arguments = NEW_ARRAY(b->arena, ir_value *, block->argument_count);
+  for (int i = 0; i < block->argument_count; i++) {
+    arguments[i] = put_together(b, kind, block->arguments[i]->type, &members);
+    if (!block->parent) arguments[i]->location = block->arguments[i]->location;  // which names it
+  }
+  value_list results = take_apart(b, kind, inline_block(b, block, arguments), block->result_count);
+  return ir_end_block(b, results.at, results.count);
+}
+
 static ir_block *flatten_region(ir_builder *b, compound kind, const ir_op *op,
                                 const ir_block *region) {
   type_list types = member_types(b->arena, kind, region->arguments, region->argument_count);
   ir_block *flat = ir_begin_block(b, types.at, types.count);
-  ir_value **next = op->code == OP_SORT ? group_by_side(b->arena, op, flat) : flat->arguments;
-  ir_value **arguments = NEW_ARRAY(b->arena, ir_value *, region->argument_count);
-  for (int i = 0; i < region->argument_count; i++) {
-    arguments[i] = put_together(b, kind, region->arguments[i]->type, &next);
-  }
-  value_list results =
-      take_apart(b, kind, inline_block(b, region, arguments), region->result_count);
-  return ir_end_block(b, results.at, results.count);
+  return fill_flat_block(b, kind, region,
+                         op->code == OP_SORT ? group_by_side(b->arena, op, flat) : flat->arguments);
 }
 
-void flatten_op(ir_builder *b, const ir_op *op, compound kind, ir_value **out_results) {
+static void flatten_op(ir_builder *b, const ir_op *op, compound kind, ir_value **out_results) {
   value_list operands = take_apart(b, kind, op->operands, op->operand_count);
   type_list types = member_types(b->arena, kind, op->results, op->result_count);
   ir_block **regions = NEW_ARRAY(b->arena, ir_block *, op->region_count);
@@ -116,6 +135,14 @@ void flatten_op(ir_builder *b, const ir_op *op, compound kind, ir_value **out_re
   for (int i = 0; i < op->result_count; i++) {
     out_results[i] = put_together(b, kind, op->results[i]->type, &next);
   }
+}
+
+void pass_tuple_members(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  flatten_op(b, op, COMPOUND_TUPLE, out_results);
+}
+
+void pass_complex_parts(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  flatten_op(b, op, COMPOUND_COMPLEX, out_results);
 }
 
 // A value that is not taken apart keeps its attributes.
@@ -139,22 +166,11 @@ const hilo_module *flatten_entry(arena *owner, const hilo_module *module,
                      .results = body->results,
                      .result_count = body->result_count};
   if (!op_touches(&signature, COMPOUND_TUPLE)) return module;
-  hilo_module *flat = module_new(owner, module);
-  for (int i = 0; i < module->functions.count; i++) {
-    if (module->functions.at[i] != old) module_add_function(flat, module->functions.at[i]);
-  }
+  hilo_module *flat = module_without(owner, module, old);
   arena *a = &flat->arena;
   type_list types = member_types(a, COMPOUND_TUPLE, body->arguments, body->argument_count);
   ir_builder b = ir_begin_function(flat, old->name, old->is_public, types.at, types.count);
-  ir_value **next = b.block->arguments,
-           **arguments = NEW_ARRAY(a, ir_value *, body->argument_count);
-  for (int i = 0; i < body->argument_count; i++) {
-    arguments[i] = put_together(&b, COMPOUND_TUPLE, body->arguments[i]->type, &next);
-    arguments[i]->location = body->arguments[i]->location;
-  }
-  value_list results =
-      take_apart(&b, COMPOUND_TUPLE, inline_block(&b, body, arguments), body->result_count);
-  ir_end_block(&b, results.at, results.count);
+  fill_flat_block(&b, COMPOUND_TUPLE, body, b.block->arguments);
   b.function->attrs = old->attrs;
   b.function->location = old->location;
   b.function->argument_attrs =

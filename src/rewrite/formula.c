@@ -55,6 +55,10 @@ halves halves_of(term x) {
   return (halves){high, SUB(x, high)};
 }
 
+pair pair_product(pair z, pair w) {
+  return (pair){SUB(MUL(z.re, w.re), MUL(z.im, w.im)), ADD(MUL(z.re, w.im), MUL(z.im, w.re))};
+}
+
 pair pair_of(ir_builder *b, ir_value *z) {
   const ir_op *joined = defined_by(z, OP_COMPLEX);
   if (joined) return (pair){term_of(b, joined->operands[0]), term_of(b, joined->operands[1])};

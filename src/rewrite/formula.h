@@ -74,6 +74,9 @@ typedef struct pair {
 
 static inline bool is_complex(const ir_value *x) { return dtype_is(x->type->dtype, KIND_COMPLEX); }
 
+static inline pair conjugate(pair z) { return (pair){z.re, NEG(z.im)}; }
+static inline pair swap_parts(pair z) { return (pair){z.im, z.re}; }
+pair pair_product(pair z, pair w);
 pair pair_of(ir_builder *b, ir_value *z);
 ir_value *pair_join(pair z);
 

@@ -22,17 +22,10 @@ static void follow_symbols(const callee_search *s, const ir_attr *attrs, int64_t
   }
 }
 
-static void follow_block(const callee_search *s, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    follow_symbols(s, op->attrs.at, op->attrs.count);
-    for (int r = 0; r < op->region_count; r++) follow_block(s, op->regions[r]);
-  }
-}
-
 // Follows the target's last function, and each that this adds after it.
 static void follow_from_last(const callee_search *s) {
-  for (int i = s->target->functions.count - 1; i < s->target->functions.count; i++)
-    follow_block(s, s->target->functions.at[i]->body);
+  op_walk w = {.module = s->target, .functions_done = s->target->functions.count - 1};
+  while (walk_next(&w)) follow_symbols(s, w.op->attrs.at, w.op->attrs.count);
 }
 
 void add_callees(hilo_module *module, const hilo_module *source) {
@@ -55,11 +48,16 @@ hilo_module *keep_needed(arena *owner, const hilo_module *module, const ir_funct
   return needed;
 }
 
-hilo_module *module_to_extend(arena *owner, const hilo_module *module) {
+hilo_module *module_without(arena *owner, const hilo_module *module, const ir_function *function) {
   hilo_module *copy = module_new(owner, module);
-  for (int i = 0; i < module->functions.count; i++)
-    module_add_function(copy, module->functions.at[i]);
+  for (int i = 0; i < module->functions.count; i++) {
+    if (module->functions.at[i] != function) module_add_function(copy, module->functions.at[i]);
+  }
   return copy;
+}
+
+hilo_module *module_to_extend(arena *owner, const hilo_module *module) {
+  return module_without(owner, module, NULL);
 }
 
 const char *unused_name(hilo_module *module, const char *stem) {

@@ -7,7 +7,8 @@
 // A name that no function of the module has.
 const char *unused_name(hilo_module *module, const char *stem);
 
-// A derived module with the same functions, to which more may be added.
+// A derived module with the same functions, or all but one, to which more may be added.
+hilo_module *module_without(arena *owner, const hilo_module *module, const ir_function *function);
 hilo_module *module_to_extend(arena *owner, const hilo_module *module);
 
 // A derived module with only `entry`, as a public function called `name`, and those that it needs.

@@ -62,14 +62,7 @@ ir_value *gather_or_fill(ir_builder *b, const pairing *p, ir_value *x, double fi
 
 ir_value *scatter_paired(ir_builder *b, const pairing *p, ir_opcode combiner, ir_value *x,
                          ir_value *updates) {
-  const ir_type *element = type_with_shape(b->arena, x->type, NO_DIMS);
-  ir_block *region = NULL;
-  if (combiner == OP_UNKNOWN) {
-    region = ir_begin_block(b, (const ir_type *[]){element, element}, 2);
-    ir_end_block(b, &region->arguments[1], 1);
-  } else {
-    region = emit_combiner(b, combiner, element->dtype);
-  }
+  ir_block *region = emit_combiner(b, combiner, x->type->dtype);
   return emit_with_region(b, OP_SCATTER, (ir_value *[]){x, p->indices, updates}, 3, region,
                           indexing_attrs(b->arena, OP_SCATTER, &p->axes))[0];
 }

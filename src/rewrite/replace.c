@@ -15,33 +15,18 @@ bool op_is_concrete(const ir_op *op) {
          all_concrete(op->results, op->result_count);
 }
 
-static bool block_has_op(const ir_block *block, op_test *test, const void *state) {
-  FOR_EACH_OP (op, block) {
-    if (test(op, state)) return true;
-    for (int r = 0; r < op->region_count; r++) {
-      if (block_has_op(op->regions[r], test, state)) return true;
-    }
+bool module_has_op(const hilo_module *module, op_test *test) {
+  for (op_walk w = {.module = module}; walk_next(&w);) {
+    if (test(w.op)) return true;
   }
   return false;
-}
-
-bool module_has_op(const hilo_module *module, op_test *test, const void *state) {
-  for (int i = 0; i < module->functions.count; i++) {
-    if (block_has_op(module->functions.at[i]->body, test, state)) return true;
-  }
-  return false;
-}
-
-static bool has_code(const ir_op *op, const void *code) {
-  return op->code == *(const ir_opcode *)code;
 }
 
 bool module_has_opcode(const hilo_module *module, ir_opcode code) {
-  return module_has_op(module, has_code, &code);
-}
-
-static bool has_replacement(const ir_op *op, const void *choose) {
-  return (*(replacement_choice *const *)choose)(op) != NULL;
+  for (op_walk w = {.module = module}; walk_next(&w);) {
+    if (w.op->code == code) return true;
+  }
+  return false;
 }
 
 static bool replace_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -52,8 +37,8 @@ static bool replace_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
 }
 
 hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_choice *choose) {
-  if (module_has_op(module, has_replacement, (const void *)&choose)) {
-    return rewrite_module(owner, module, replace_op, (void *)&choose);
+  for (op_walk w = {.module = module}; walk_next(&w);) {
+    if (choose(w.op)) return rewrite_module(owner, module, replace_op, (void *)&choose);
   }
   hilo_module *same = hilo_module_retain((hilo_module *)module);
   arena_adopt_module(owner, same);
@@ -68,6 +53,16 @@ void forward_operands(ir_builder *b, const ir_op *op, ir_value **out_results) {
 void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results) {
   ir_value **results = ir_append(b, draft);
   for (int i = 0; i < draft->result_count; i++) out_results[i] = results[i];
+}
+
+void replace_as(ir_builder *b, const ir_op *op, ir_opcode code, ir_value *const *operands,
+                int count, ir_attrs attrs, ir_value **out_results) {
+  ir_draft draft = ir_draft_of(b->arena, op);
+  draft.code = code;
+  draft.operands = operands;
+  draft.operand_count = count;
+  draft.attrs = attrs;
+  replace_by(b, &draft, out_results);
 }
 
 ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype) {

@@ -20,9 +20,9 @@ typedef replacement *replacement_choice(const ir_op *op);
 // never run may be of any type, so a pass leaves other ops alone.
 bool op_is_concrete(const ir_op *op);
 
-typedef bool op_test(const ir_op *op, const void *state);
+typedef bool op_test(const ir_op *op);
 
-bool module_has_op(const hilo_module *module, op_test *test, const void *state);
+bool module_has_op(const hilo_module *module, op_test *test);
 bool module_has_opcode(const hilo_module *module, ir_opcode code);
 
 // The module with its ops replaced, held by `owner`; `module` itself if it has none to replace.
@@ -33,6 +33,9 @@ replacement forward_operands;
 
 // Appends the draft, whose results stand for those of the op that is being replaced.
 void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results);
+// The same for an op that has the regions and the result types of `op`.
+void replace_as(ir_builder *b, const ir_op *op, ir_opcode code, ir_value *const *operands,
+                int count, ir_attrs attrs, ir_value **out_results);
 
 // Appends `op` again, with other operands and `dtype` for the elements of its one result.
 ir_value *append_like(ir_builder *b, const ir_op *op, ir_value *const *operands, hilo_dtype dtype);

@@ -1,28 +1,28 @@
 #include "rewrite/rewrite.h"
 
-typedef struct copier {
-  ir_builder *builder;
-  arena *scratch;
-  table copies;  // from an original value's address to its copy
-} copier;
-
-static void remember(copier *c, ir_value *const *originals, ir_value *const *copies, int count) {
-  for (int i = 0; i < count; i++) {
-    *table_slot(c->scratch, &c->copies, (const void *)&originals[i], sizeof(ir_value *)) =
-        copies[i];
-  }
+void set_counterpart(copier *c, const ir_value *original, ir_value *copy) {
+  table_put(c->scratch, &c->counterparts, original, copy);
 }
 
-static ir_value **look_up(copier *c, arena *a, ir_value *const *originals, int count) {
-  ir_value **values = NEW_ARRAY(a, ir_value *, count);
-  for (int i = 0; i < count; i++) {
-    ir_value *copy = table_find(&c->copies, (const void *)&originals[i], sizeof(ir_value *));
-    values[i] = copy ? copy : originals[i];
-  }
-  return values;
+void bind_arguments(copier *c, const ir_block *block, ir_value *const *copies) {
+  for (int i = 0; i < block->argument_count; i++)
+    set_counterpart(c, block->arguments[i], copies[i]);
 }
 
-static ir_value **copy_ops(copier *c, const ir_block *block, ir_value *const *arguments);
+void bind_results(copier *c, const ir_op *op, ir_value *const *copies) {
+  for (int i = 0; i < op->result_count; i++) set_counterpart(c, op->results[i], copies[i]);
+}
+
+ir_value *counterpart(const copier *c, ir_value *original) {
+  ir_value *copy = table_get(&c->counterparts, original);
+  return copy ? copy : original;
+}
+
+ir_value **counterparts(const copier *c, ir_value *const *originals, int count) {
+  ir_value **copies = NEW_ARRAY(c->scratch, ir_value *, count);
+  for (int i = 0; i < count; i++) copies[i] = counterpart(c, originals[i]);
+  return copies;
+}
 
 static void keep_argument_locations(ir_block *copy, const ir_block *block) {
   for (int i = 0; i < block->argument_count; i++) {
@@ -34,32 +34,41 @@ static ir_block *copy_block(copier *c, const ir_block *block) {
   const ir_type **types = ir_types_of(c->scratch, block->arguments, block->argument_count);
   ir_block *copy = ir_begin_block(c->builder, types, block->argument_count);
   keep_argument_locations(copy, block);
-  ir_end_block(c->builder, copy_ops(c, block, copy->arguments), block->result_count);
+  ir_end_block(c->builder, append_copies(c, block, copy->arguments), block->result_count);
   copy->return_location = block->return_location;
   return copy;
 }
 
-static ir_value **copy_ops(copier *c, const ir_block *block, ir_value *const *arguments) {
+void append_with_regions(copier *c, const ir_op *op, ir_draft draft) {
+  ir_block **regions = NEW_ARRAY(c->scratch, ir_block *, op->region_count);
+  for (int r = 0; r < op->region_count; r++) regions[r] = copy_block(c, op->regions[r]);
+  draft.regions = regions;
+  c->builder->original = op;
+  bind_results(c, op, ir_append(c->builder, &draft));
+}
+
+void append_copy(copier *c, const ir_op *op) {
+  ir_draft draft = ir_draft_of(c->scratch, op);
+  draft.operands = counterparts(c, op->operands, op->operand_count);
+  append_with_regions(c, op, draft);
+}
+
+ir_value **append_copies(copier *c, const ir_block *block, ir_value *const *arguments) {
   ir_builder *b = c->builder;
   const ir_location *outer = b->location;
-  remember(c, block->arguments, arguments, block->argument_count);
+  bind_arguments(c, block, arguments);
   FOR_EACH_OP (op, block) {
     b->location = op->location ? op->location : outer;
-    ir_draft draft = ir_draft_of(c->scratch, op);
-    ir_block **regions = NEW_ARRAY(c->scratch, ir_block *, op->region_count);
-    for (int r = 0; r < op->region_count; r++) regions[r] = copy_block(c, op->regions[r]);
-    draft.regions = regions;
-    draft.operands = look_up(c, c->scratch, op->operands, op->operand_count);
-    b->original = op;
-    remember(c, op->results, ir_append(b, &draft), op->result_count);
+    append_copy(c, op);
   }
   b->location = outer;
-  return look_up(c, b->arena, block->results, block->result_count);
+  return counterparts(c, block->results, block->result_count);
 }
 
 ir_value **inline_block(ir_builder *b, const ir_block *block, ir_value *const *arguments) {
   copier c = {.builder = b, .scratch = arena_child(b->arena)};
-  ir_value **results = copy_ops(&c, block, arguments);
+  ir_value **results =
+      COPY_ARRAY(b->arena, ir_value *, append_copies(&c, block, arguments), block->result_count);
   arena_clear(c.scratch);
   return results;
 }

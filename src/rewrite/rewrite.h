@@ -28,4 +28,23 @@ ir_function *rewrite_function(hilo_module *module, const ir_function *function, 
 hilo_module *rewrite_module(arena *owner, const hilo_module *module, ir_rewrite *rewrite,
                             void *state);
 
+// The steps of those, for a pass that walks the ops itself. A copier knows the counterpart of each
+// original value: what stands for it in the copy. One that was given none stands for itself.
+typedef struct copier {
+  ir_builder *builder;
+  arena *scratch;
+  table counterparts;
+} copier;
+
+void set_counterpart(copier *c, const ir_value *original, ir_value *copy);
+void bind_arguments(copier *c, const ir_block *block, ir_value *const *copies);
+void bind_results(copier *c, const ir_op *op, ir_value *const *copies);
+ir_value *counterpart(const copier *c, ir_value *original);
+ir_value **counterparts(const copier *c, ir_value *const *originals, int count);
+// These append a copy of `op`, or `draft` with copies of its regions, and bind its results.
+void append_copy(copier *c, const ir_op *op);
+void append_with_regions(copier *c, const ir_op *op, ir_draft draft);
+// What inline_block() does.
+ir_value **append_copies(copier *c, const ir_block *block, ir_value *const *arguments);
+
 #endif

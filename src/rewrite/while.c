@@ -8,7 +8,7 @@ static int hidden_count(const while_loop *loop) { return loop->index != NULL; }
 static value_list joined(arena *a, ir_value *first, ir_value *const *rest, int count) {
   value_list all = {0};
   if (first) PUSH(a, all, first);
-  for (int i = 0; i < count; i++) PUSH(a, all, rest[i]);
+  push_values(a, &all, rest, count);
   return all;
 }
 

@@ -46,29 +46,23 @@ static double applications_of(const ir_op *op) {
   }
 }
 
-static op_counts count_block(const ir_block *block) {
-  op_counts total = {0};
+static double count_block(const ir_block *block, bool transcendentals) {
+  double total = 0;
   FOR_EACH_OP (op, block) {
-    *(opcode_is(op->code, TRANSCENDENTAL) ? &total.transcendentals : &total.flops) += flops_of(op);
-    op_counts regions = {0};
+    if (opcode_is(op->code, TRANSCENDENTAL) == transcendentals) total += flops_of(op);
+    double regions = 0;
     for (int r = 0; r < op->region_count; r++) {
-      op_counts one = count_block(op->regions[r]);
-      if (op->code != OP_CASE) {
-        regions.flops += one.flops;
-        regions.transcendentals += one.transcendentals;
-      } else {
-        regions.flops = fmax(regions.flops, one.flops);
-        regions.transcendentals = fmax(regions.transcendentals, one.transcendentals);
-      }
+      double one = count_block(op->regions[r], transcendentals);
+      regions = op->code == OP_CASE ? fmax(regions, one) : regions + one;
     }
-    total.flops += regions.flops * applications_of(op);
-    total.transcendentals += regions.transcendentals * applications_of(op);
+    total += regions * applications_of(op);
   }
   return total;
 }
 
 op_counts count_operations(const hilo_module *module) {
-  return count_block(module_entry(module, NULL)->body);
+  const ir_block *body = module_entry(module, NULL)->body;
+  return (op_counts){.flops = count_block(body, false), .transcendentals = count_block(body, true)};
 }
 
 // For these, multiplications, a division and a square root give x^y in at most three roundings.

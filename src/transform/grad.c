@@ -96,7 +96,7 @@ static void differentiate_module(arena *scratch, void *state) {
     case HILO_VJP: wanted.kept_results = entry->body->result_count; break;
     default: fail(HILO_INVALID, "%d is not a kind of derivative", (int)r->derivative);
   }
-  const hilo_module *module = try_specialize_with_rules(scratch, flat, entry);
+  const hilo_module *module = try_specialize(scratch, flat, entry, /*with_rules=*/true);
   hilo_module *derived =
       module ? differentiate(scratch, module, module_entry(module, entry->name), wanted)
              : defer_derivative(scratch, flat, entry, wanted);

@@ -48,8 +48,8 @@ void check_entry(pipeline *p);   // refuses, by name, what no target can run
 void inline_entry(pipeline *p);  // leaves one function
 
 // Runs the rows that follow `p->done`, up to the one named `last` or, for NULL, to the end. An
-// unknown name is an error that lists the rows.
-void run_pipeline(pipeline *p, const pass *passes, const char *last);
+// unknown name is an error that lists the rows. Returns the last row.
+const pass *run_pipeline(pipeline *p, const pass *passes, const char *last);
 
 // Like run_pipeline(), but also prints the last pass's output. The text is in `p->arena`.
 const char *print_pipeline(pipeline *p, const pass *passes, const char *last);

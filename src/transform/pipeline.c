@@ -7,7 +7,6 @@
 #include "rewrite/flatten.h"
 #include "transform/collectives/collectives.h"
 #include "transform/legalize/legalize.h"
-#include "transform/legalize/random_ops.h"
 #include "transform/passes.h"
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/specialize.h"
@@ -20,7 +19,7 @@ static void flatten_tuples(pipeline *p) {
 
 static void make_static(pipeline *p) {
   const ir_function *entry = pipeline_entry(p);
-  const hilo_module *specialized = try_specialize(p->arena, p->module, entry);
+  const hilo_module *specialized = try_specialize(p->arena, p->module, entry, /*with_rules=*/false);
   p->module =
       specialized || p->allows_dynamic ? specialized : static_module(p->arena, p->module, &entry);
 }
@@ -103,8 +102,7 @@ static int find_row(arena *a, const pass_list *rows, const char *name) {
   fail(HILO_NOT_FOUND, "there is no pass '%s'; the passes are %s", name, names.data);
 }
 
-// Returns the last row.
-static const pass *run_rows(pipeline *p, const pass *passes, const char *last) {
+const pass *run_pipeline(pipeline *p, const pass *passes, const char *last) {
   pass_list rows = {0};
   list_rows(p->arena, passes, &rows);
   assert(rows.at);
@@ -121,10 +119,8 @@ static const pass *run_rows(pipeline *p, const pass *passes, const char *last) {
   return rows.at[end - 1];
 }
 
-void run_pipeline(pipeline *p, const pass *passes, const char *last) { run_rows(p, passes, last); }
-
 const char *print_pipeline(pipeline *p, const pass *passes, const char *last) {
-  const pass *row = run_rows(p, passes, last);
+  const pass *row = run_pipeline(p, passes, last);
   return row->print ? row->print(p) : module_text(p->arena, p->module);
 }
 

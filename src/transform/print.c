@@ -1,7 +1,7 @@
 // Printing a module as text that other compilers read too.
 #include "formats/programs/text/print.h"
 
-#include "transform/legalize/own_ops.h"
+#include "transform/legalize/legalize.h"
 
 typedef struct print_call {
   const hilo_module *module;

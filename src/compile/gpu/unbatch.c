@@ -145,10 +145,7 @@ static int64_t parallelism_in_loops(const block_plan *body) {
   return parallelism;
 }
 
-static bool calls_out(const ir_op *op, const void *state) {
-  (void)state;
-  return op_calls_out(op);
-}
+static bool calls_out(const ir_op *op) { return op_calls_out(op); }
 
 // The loop stays in lockstep if one block can run all of it, or each element has work for several.
 static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
@@ -157,7 +154,7 @@ static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *class
   for (int n = c->elements.count; !name || find_element(c, name); n++)
     name = arena_printf(u->arena, "loop_%d", n);
   const hilo_module *outlined = outline_element(u->arena, u->module, loop, classes, name);
-  if (module_has_op(outlined, calls_out, NULL)) return false;
+  if (module_has_op(outlined, calls_out)) return false;
   const plan *element = plan_element(u->arena, outlined, name);
   int64_t parallelism = parallelism_in_loops(element->body);
   if (parallelism > c->block_work ||

@@ -61,10 +61,7 @@ static ir_op *source_of_row(const ir_op *write) {
   return found ? x->op : NULL;
 }
 
-static bool puts_row_back(const ir_op *op, const void *unused) {
-  (void)unused;
-  return source_of_row(op);
-}
+static bool puts_row_back(const ir_op *op) { return source_of_row(op); }
 
 // ---- Scans.
 
@@ -174,7 +171,7 @@ static bool update_stack(ir_builder *outer, const ir_op *op, ir_value **out_resu
 }
 
 hilo_module *update_rows_in_place(arena *owner, const hilo_module *module) {
-  if (!module_has_op(module, puts_row_back, NULL)) return (hilo_module *)module;
+  if (!module_has_op(module, puts_row_back)) return (hilo_module *)module;
   module =
       rewrite_module(owner, module, start_from_source, count_uses(owner, module->functions.at[0]));
   const ir_function *function = module->functions.at[0];

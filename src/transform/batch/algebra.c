@@ -26,15 +26,9 @@ void batch_dot(batching *s, const ir_op *op) {
   dims shape = type_dims(type);
   for (int d = 0; d <= place; d++) shape.at[d] = type->dims[d == place ? 0 : d + 1];
   ir_value *product =
-      emit_op(s->b, OP_DOT_GENERAL, counterparts(s, op->operands, 2), 2,
+      emit_op(s->b, OP_DOT_GENERAL, counterparts(&s->copier, op->operands, 2), 2,
               changed_attrs(a, op->attrs, changes), type_with_shape(a, type, shape));
-  set_counterpart(s, op->results[0], emit_move_axis(s->b, product, place, 0));
-}
-
-// `shape` with the sizes `parts` in the place of one axis.
-static dims split_axis(dims shape, int axis, dims parts) {
-  return dims_join(dims_join(dims_from(shape.at, axis), parts),
-                   dims_from(shape.at + axis + 1, shape.count - axis - 1));
+  set_counterpart(&s->copier, op->results[0], emit_move_axis(s->b, product, place, 0));
 }
 
 static dims merged_shape(const batching *s, const ir_value *original, int axis) {
@@ -47,8 +41,9 @@ static dims merged_shape(const batching *s, const ir_value *original, int axis) 
 // batch of B, an axis of G groups of N becomes one of G * B * N, in that order.
 static ir_value *merge_batch(const batching *s, ir_value *original, int axis, int64_t groups) {
   dims shape = value_dims(original);
-  dims split = split_axis(shape, axis, DIMS(groups, shape.at[axis] / groups));
-  ir_value *x = emit_reshape(s->b, counterpart(s, original), dims_join(DIMS(s->job->size), split));
+  dims split = dims_splice(shape, axis, 1, DIMS(groups, shape.at[axis] / groups));
+  ir_value *x =
+      emit_reshape(s->b, counterpart(&s->copier, original), dims_join(DIMS(s->job->size), split));
   return emit_reshape(s->b, emit_move_axis(s->b, x, 0, axis + 1), merged_shape(s, original, axis));
 }
 
@@ -60,8 +55,9 @@ static void append_merged(batching *s, const ir_op *op, ir_value *const *operand
   ir_value *x = emit_op(b, op->code, operands, 2, attrs,
                         type_with_shape(b->arena, type, merged_shape(s, op->results[0], axis)));
   dims parts = DIMS(groups, s->job->size, type->dims[axis] / groups);
-  x = emit_move_axis(b, emit_reshape(b, x, split_axis(type_dims(type), axis, parts)), axis + 1, 0);
-  set_counterpart(s, op->results[0], emit_reshape(b, x, type_dims(batched_type(s, type))));
+  x = emit_move_axis(b, emit_reshape(b, x, dims_splice(type_dims(type), axis, 1, parts)), axis + 1,
+                     0);
+  set_counterpart(&s->copier, op->results[0], emit_reshape(b, x, type_dims(batched_type(s, type))));
 }
 
 // A batch of inputs joins the convolution's own batch axis, and a batch of filters joins its output
@@ -69,7 +65,7 @@ static void append_merged(batching *s, const ir_op *op, ir_value *const *operand
 void batch_convolution(batching *s, const ir_op *op) {
   convolution_axes axes = convolution_axes_of(op);
   ir_value *input = op->operands[0], *kernel = op->operands[1];
-  ir_value **operands = counterparts(s, op->operands, 2);
+  ir_value **operands = counterparts(&s->copier, op->operands, 2);
   int64_t groups = axes.feature_groups * axes.batch_groups;
   if (!is_batched(s->analysis, kernel)) {
     operands[0] = merge_batch(s, input, axes.input_batch, axes.batch_groups);
@@ -91,7 +87,7 @@ void batch_convolution(batching *s, const ir_op *op) {
 // With a shared matrix, the batch is more right-hand sides.
 void batch_triangular_solve(batching *s, const ir_op *op) {
   int axis = op->operands[1]->type->rank - (attrs_int(op->attrs, "left_side", 0) ? 1 : 2);
-  ir_value *operands[] = {counterpart(s, op->operands[0]),
+  ir_value *operands[] = {counterpart(&s->copier, op->operands[0]),
                           merge_batch(s, op->operands[1], axis, 1)};
   append_merged(s, op, operands, op->attrs, axis, 1);
 }

@@ -17,7 +17,7 @@ void enter_level(batch_job *job, const ir_op *op) {
 void leave_level(batch_job *job) { job->depth--; }
 
 static callee *callee_of(batch_job *job, const ir_function *function) {
-  callee *c = table_find(&job->callees, (const void *)&function, sizeof(void *));
+  callee *c = table_get(&job->callees, function);
   if (c) return c;
   hilo_module *alone = module_new(job->scratch, NULL);
   module_add_function(alone, (ir_function *)function);
@@ -25,7 +25,7 @@ static callee *callee_of(batch_job *job, const ir_function *function) {
   // The batched ops will share types and attributes with this copy.
   c->body = resolve(&job->module->arena, alone)->functions.at[0]->body;
   c->needs_mask = needs_mask(job, c->body);
-  *table_slot(job->scratch, &job->callees, (const void *)&function, sizeof(void *)) = c;
+  table_put(job->scratch, &job->callees, function, c);
   return c;
 }
 
@@ -45,16 +45,12 @@ bool needs_mask(batch_job *job, const ir_block *block) {
 
 // Dependence on the batch. Marks are only ever added, so loops settle. An op has a mark too.
 
-static bool is_marked(const analysis *a, const void *item) {
-  return table_find(&a->batched, (const void *)&item, sizeof item) != NULL;
-}
-
 static void mark_if(analysis *a, const void *item, bool batched) {
-  if (batched) *table_slot(a->job->scratch, &a->batched, (const void *)&item, sizeof item) = a;
+  if (batched) table_put(a->job->scratch, &a->batched, item, a);
 }
 
-bool is_batched(const analysis *a, const ir_value *value) { return is_marked(a, value); }
-bool is_shared(const analysis *a, const ir_op *op) { return !is_marked(a, op); }
+bool is_batched(const analysis *a, const ir_value *value) { return table_get(&a->batched, value); }
+bool is_shared(const analysis *a, const ir_op *op) { return !table_get(&a->batched, op); }
 
 bool any_batched(const analysis *a, ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) {

@@ -5,7 +5,9 @@
 #include "ir/composites.h"
 #include "ir/emit.h"
 #include "rewrite/captures.h"
+#include "rewrite/flatten.h"
 #include "rewrite/functions.h"
+#include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 
 // One use of vmap.
@@ -41,7 +43,7 @@ typedef struct batching {
   ir_builder *b;
   batch_job *job;
   const analysis *analysis;
-  table copies;  // from a value's address to what stands for it
+  copier copier;  // into `b`
   // The elements whose paths lead here, as a vector of i1; NULL for all. Wherever a loop or a
   // custom call is reached, at least one is active.
   ir_value *active;
@@ -73,7 +75,8 @@ void leave_level(batch_job *job);
 // values.c: these take tuples too.
 
 const ir_type *batched_type(const batching *s, const ir_type *type);
-ir_value *emit_placeholder(ir_builder *b, const ir_type *type);
+// The types of the values, batched where `a` says so; for NULL, all of them.
+type_list batched_types(const batching *s, const analysis *a, ir_value *const *values, int count);
 
 // A batch of copies of `x`.
 ir_value *repeat_for_batch(const batching *s, ir_value *x);
@@ -90,33 +93,20 @@ ir_value *mimic_active(const batching *s, ir_value *batch);
 // Adds one to each axis, to make room for the batch axis in front.
 dims axes_after_batch(dims axes);
 
-// blocks.c
-
-void set_counterpart(batching *s, const ir_value *original, ir_value *copy);
-ir_value *counterpart(const batching *s, ir_value *original);
-ir_value **counterparts(const batching *s, ir_value *const *originals, int count);
-
+// rules.c
 // Like counterpart(), but batched whether or not the original depends on the batch.
 ir_value *batch_of(const batching *s, ir_value *original);
-
-void set_counterparts(batching *s, const ir_op *op, ir_value *const *results);
-void set_arguments(batching *s, const ir_block *block, ir_value *const *arguments);
-
-// Appends the block's ops. `arguments` stand for its own.
+ir_value **batches_of(const batching *s, ir_value *const *originals, int count);
+// Appends the block's ops, or those before `end`. `arguments` stand for its own.
 void batch_block(batching *s, const ir_block *block, ir_value *const *arguments);
 void batch_block_until(batching *s, const ir_block *block, ir_value *const *arguments,
                        const ir_op *end);
-
 // Appends `op` with these operands and attributes, copies of its regions and batched results.
 void append_batched(batching *s, const ir_op *op, ir_value *const *operands, ir_attrs attrs);
-
-// Appends `op` with the copies of its operands and regions.
-void append_unbatched(batching *s, const ir_op *op);
 
 // The rules. Each appends what stands for the op, and binds its results.
 typedef void batch_rule(batching *s, const ir_op *op);
 
-batch_rule batch_op;                                                        // rules.c: for any op
 batch_rule batch_in_loop;                                                   // control.c
 batch_rule batch_while, batch_branches;                                     // control.c
 batch_rule batch_call;                                                      // calls.c

@@ -5,7 +5,7 @@
 
 static bool flatten_control(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (!op_is_control(op) || !op_touches(op, COMPOUND_TUPLE)) return false;
-  flatten_op(b, op, COMPOUND_TUPLE, out_results);
+  pass_tuple_members(b, op, out_results);
   return true;
 }
 
@@ -30,7 +30,8 @@ static value_list counterparts_like(const batching *s, ir_value *const *values,
   value_list list = {0};
   for (int i = 0; i < count; i++) {
     PUSH(s->job->scratch, list,
-         is_batched(s->analysis, like[i]) ? batch_of(s, values[i]) : counterpart(s, values[i]));
+         is_batched(s->analysis, like[i]) ? batch_of(s, values[i])
+                                          : counterpart(&s->copier, values[i]));
   }
   return list;
 }
@@ -62,18 +63,24 @@ typedef struct rebinding {
   ir_value **before;
 } rebinding;
 
-static rebinding save_batched(const batching *s, value_list values) {
+// Binds each of the values that is batched to its element `index`; for NULL, to mimic_active().
+static rebinding rebind(batching *s, value_list values, ir_value *index) {
   rebinding saved = {0};
   for (int i = 0; i < values.count; i++) {
     if (is_batched(s->analysis, values.at[i])) PUSH(s->job->scratch, saved.originals, values.at[i]);
   }
-  saved.before = counterparts(s, saved.originals.at, saved.originals.count);
+  saved.before = counterparts(&s->copier, saved.originals.at, saved.originals.count);
+  for (int i = 0; i < saved.originals.count; i++) {
+    ir_value *batch = saved.before[i];
+    set_counterpart(&s->copier, saved.originals.at[i],
+                    index ? get_element(s, batch, index) : mimic_active(s, batch));
+  }
   return saved;
 }
 
 static void restore(batching *s, const rebinding *saved) {
   for (int i = 0; i < saved->originals.count; i++) {
-    set_counterpart(s, saved->originals.at[i], saved->before[i]);
+    set_counterpart(&s->copier, saved->originals.at[i], saved->before[i]);
   }
 }
 
@@ -85,13 +92,10 @@ static void batch_for_active(batching *s, const ir_block *region, ir_value *cons
   }
   arena *scratch = s->job->scratch;
   value_list inputs = captured_by(scratch, (ir_block *const *)&region, 1);
-  for (int i = 0; i < region->argument_count; i++) PUSH(scratch, inputs, region->arguments[i]);
-  set_arguments(s, region, arguments);
-  rebinding saved = save_batched(s, inputs);
-  for (int i = 0; i < saved.originals.count; i++) {
-    set_counterpart(s, saved.originals.at[i], mimic_active(s, saved.before[i]));
-  }
-  batch_block(s, region, counterparts(s, region->arguments, region->argument_count));
+  push_values(scratch, &inputs, region->arguments, region->argument_count);
+  bind_arguments(&s->copier, region, arguments);
+  rebinding saved = rebind(s, inputs, NULL);
+  batch_block(s, region, counterparts(&s->copier, region->arguments, region->argument_count));
   restore(s, &saved);
 }
 
@@ -101,17 +105,17 @@ static void batch_uniform_loop(batching *s, const ir_op *loop, value_list carrie
   const ir_block *condition = loop->regions[0], *body = loop->regions[1];
   while_loop copy = begin_while(s->b, carries.at, carries.count);
   batch_block(s, condition, copy.carries);
-  begin_body(s->b, &copy, counterpart(s, condition->results[0]));
+  begin_body(s->b, &copy, counterpart(&s->copier, condition->results[0]));
   batch_block(s, body, copy.carries);
   value_list next = counterparts_like(s, body->results, body->arguments, carries.count);
-  set_counterparts(s, loop, end_flat_while(s->b, &copy, next.at));
+  bind_results(&s->copier, loop, end_flat_while(s->b, &copy, next.at));
 }
 
 // The active elements for which the loop goes on.
 static ir_value *test_condition(batching *s, const ir_op *loop, ir_value *const *carries) {
   const ir_block *condition = loop->regions[0];
   (s->active ? batch_for_active : batch_block)(s, condition, carries);
-  return among_active(s, counterpart(s, condition->results[0]));
+  return among_active(s, counterpart(&s->copier, condition->results[0]));
 }
 
 // The next value of a batched carry, in which idle elements are as they were. A loop that writes
@@ -150,14 +154,15 @@ static void batch_lockstep_loop(batching *s, const ir_op *loop, value_list carri
   s->active = before[mask];
   batch_for_active(s, body, before);
   for (int i = 0; i < count; i++) {
-    next[i] = counterpart(s, body->results[i]);
+    next[i] = counterpart(&s->copier, body->results[i]);
     next[kept_in[i]] = hold_idle(s, body, i, before[kept_in[i]]);
   }
   next[mask] = test_condition(s, loop, next);
   s->active = outer;
 
   ir_value **results = end_flat_while(s->b, &copy, next);
-  for (int i = 0; i < count; i++) set_counterpart(s, loop->results[i], results[kept_in[i]]);
+  for (int i = 0; i < count; i++)
+    set_counterpart(&s->copier, loop->results[i], results[kept_in[i]]);
 }
 
 void batch_while(batching *s, const ir_op *op) {
@@ -178,15 +183,16 @@ static void batch_uniform_branches(batching *s, const ir_op *op) {
         counterparts_like(s, op->regions[r]->results, op->results, op->result_count);
     ir_end_block(s->b, results.at, results.count);
   }
-  ir_value *selector = counterpart(s, op->operands[0]);
-  set_counterparts(s, op, append_branches(s->b, op->code, selector, regions, op->region_count));
+  ir_value *selector = counterpart(&s->copier, op->operands[0]);
+  bind_results(&s->copier, op,
+               append_branches(s->b, op->code, selector, regions, op->region_count));
 }
 
 // The elements that choose a branch. The last branch of a case also takes any index out of range,
 // and as an unsigned number a negative index is beyond it.
 static ir_value *choosers(const batching *s, const ir_op *op, int branch) {
   ir_builder *b = s->b;
-  ir_value *selector = counterpart(s, op->operands[0]);
+  ir_value *selector = counterpart(&s->copier, op->operands[0]);
   if (op->code == OP_IF) return branch ? emit_unary(b, OP_NOT, selector) : selector;
   ir_value *index = emit_bitcast(b, selector, HILO_U32);
   return emit_compare(b, branch == op->region_count - 1 ? COMPARE_GE : COMPARE_EQ, index,
@@ -218,7 +224,7 @@ void batch_branches(batching *s, const ir_op *op) {
     }
     s->active = outer;
   }
-  set_counterparts(s, op, merged);
+  bind_results(&s->copier, op, merged);
 }
 
 // One element at a time
@@ -228,15 +234,13 @@ static value_list run_element(batching *s, const ir_op *op, ir_value *index,
                               ir_value *const *batches) {
   arena *scratch = s->job->scratch;
   value_list inputs = captured_by(scratch, op->regions, op->region_count), updated = {0};
-  for (int i = 0; i < op->operand_count; i++) PUSH(scratch, inputs, op->operands[i]);
-  rebinding saved = save_batched(s, inputs);
-  for (int i = 0; i < saved.originals.count; i++) {
-    set_counterpart(s, saved.originals.at[i], get_element(s, saved.before[i], index));
-  }
-  append_unbatched(s, op);
+  push_values(scratch, &inputs, op->operands, op->operand_count);
+  rebinding saved = rebind(s, inputs, index);
+  append_copy(&s->copier, op);
   restore(s, &saved);
   for (int i = 0; i < op->result_count; i++) {
-    PUSH(scratch, updated, set_element(s, batches[i], index, counterpart(s, op->results[i])));
+    PUSH(scratch, updated,
+         set_element(s, batches[i], index, counterpart(&s->copier, op->results[i])));
   }
   return updated;
 }
@@ -255,5 +259,5 @@ void batch_in_loop(batching *s, const ir_op *op) {
   if (is_active) ir_begin_block(b, NULL, 0);
   value_list updated = run_element(s, op, loop.index, loop.carries);
   ir_value **next = is_active ? end_conditional(s, is_active, updated, loop.carries) : updated.at;
-  set_counterparts(s, op, end_flat_while(b, &loop, next));
+  bind_results(&s->copier, op, end_flat_while(b, &loop, next));
 }

@@ -11,13 +11,10 @@ static const ir_function *expanded_function(expander *e, const ir_op *call,
                                             const ir_function *function);
 
 static bool holds_batched_call(expander *e, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    if (is_composite_named(op, BATCHED_CALL)) return true;
-    const ir_function *callee = module_callee(e->job.module, op);
-    if (callee && expanded_function(e, op, callee) != callee) return true;
-    for (int r = 0; r < op->region_count; r++) {
-      if (holds_batched_call(e, op->regions[r])) return true;
-    }
+  for (op_walk w = {.block = block}; walk_next(&w);) {
+    if (is_composite_named(w.op, BATCHED_CALL)) return true;
+    const ir_function *callee = module_callee(e->job.module, w.op);
+    if (callee && expanded_function(e, w.op, callee) != callee) return true;
   }
   return false;
 }
@@ -45,9 +42,7 @@ static ir_value **expand_batched_call(ir_builder *b, expander *e, const ir_op *c
   }
   const analysis *a = analyze_function(&job, expanded_function(e, call, element), batched);
   ir_value **results = emit_lockstep(b, a, call->operands);
-  for (int i = 0; i < call->result_count; i++) {
-    require_match(call, type_equal(results[i]->type, call->results[i]->type));
-  }
+  require_match(call, have_same_types(results, call->results, call->result_count));
   return results;
 }
 
@@ -72,7 +67,7 @@ static bool expand_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
 // `call` is where to report an error.
 static const ir_function *expanded_function(expander *e, const ir_op *call,
                                             const ir_function *function) {
-  const ir_function *expanded = table_find(&e->expanded, (const void *)&function, sizeof(void *));
+  const ir_function *expanded = table_get(&e->expanded, function);
   if (expanded) return expanded;
   enter_level(&e->job, call);
   expanded = function;
@@ -83,8 +78,7 @@ static const ir_function *expanded_function(expander *e, const ir_op *call,
     expanded = rewrite_function(e->job.module, &renamed, expand_op, e);
   }
   leave_level(&e->job);
-  *table_slot(e->job.scratch, &e->expanded, (const void *)&function, sizeof(void *)) =
-      (void *)expanded;
+  table_put(e->job.scratch, &e->expanded, function, expanded);
   return expanded;
 }
 

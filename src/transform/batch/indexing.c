@@ -33,14 +33,14 @@ void batch_gather(batching *s, const ir_op *op) {
   ir_attrs changes = batched_gather(s, indexing_of(op), attrs_dims(op->attrs, "slice_sizes"),
                                     is_batched(s->analysis, op->operands[0]),
                                     is_batched(s->analysis, op->operands[1]));
-  append_batched(s, op, counterparts(s, op->operands, 2),
+  append_batched(s, op, counterparts(&s->copier, op->operands, 2),
                  changed_attrs(s->b->arena, op->attrs, changes));
 }
 
 void batch_scatter(batching *s, const ir_op *op) {
   arena *a = s->b->arena;
   int indices = op->result_count;
-  ir_value **operands = counterparts(s, op->operands, op->operand_count);
+  ir_value **operands = counterparts(&s->copier, op->operands, op->operand_count);
   for (int i = 0; i < op->operand_count; i++) {
     if (i != indices) operands[i] = batch_of(s, op->operands[i]);
   }
@@ -90,7 +90,8 @@ static slice_place place_slice(const batching *s, const ir_op *op, const ir_valu
   } else {
     ir_value *zero = rank ? emit_full(b, starts[0]->type, 0) : emit_index(b, 0);
     for (int d = 0; d <= rank; d++) {
-      place.starts[d] = dims_find(moving, d - 1) < 0 ? zero : counterpart(s, starts[d - 1]);
+      place.starts[d] =
+          dims_find(moving, d - 1) < 0 ? zero : counterpart(&s->copier, starts[d - 1]);
     }
   }
   return place;
@@ -109,9 +110,7 @@ static ir_value *write_slices(const batching *s, const slice_place *place, ir_va
                               ir_value *update) {
   ir_builder *b = s->b;
   if (!place->indices) return emit_dynamic_update_slice(b, x, update, place->starts);
-  const ir_type *element = type_with_shape(b->arena, x->type, NO_DIMS);
-  ir_block *replace = ir_begin_block(b, (const ir_type *[]){element, element}, 2);
-  ir_end_block(b, &replace->arguments[1], 1);
+  ir_block *replace = emit_combiner(b, OP_UNKNOWN, x->type->dtype);
   ir_attrs attrs =
       changed_attrs(b->arena, batched_indexing(b->arena, OP_SCATTER, place->layout, true, true),
                     ATTRS(attr_bool("unique_indices", true)));
@@ -121,14 +120,16 @@ static ir_value *write_slices(const batching *s, const slice_place *place, ir_va
 
 void batch_dynamic_slice(batching *s, const ir_op *op) {
   slice_place place = place_slice(s, op, op->results[0]);
-  ir_value *x = place.indices ? counterpart(s, op->operands[0]) : batch_of(s, op->operands[0]);
-  set_counterpart(s, op->results[0], read_slices(s, &place, x));
+  ir_value *x =
+      place.indices ? counterpart(&s->copier, op->operands[0]) : batch_of(s, op->operands[0]);
+  set_counterpart(&s->copier, op->results[0], read_slices(s, &place, x));
 }
 
 void batch_update(batching *s, const ir_op *op) {
   slice_place place = place_slice(s, op, op->operands[1]);
   ir_value *x = batch_of(s, op->operands[0]);
-  set_counterpart(s, op->results[0], write_slices(s, &place, x, batch_of(s, op->operands[1])));
+  set_counterpart(&s->copier, op->results[0],
+                  write_slices(s, &place, x, batch_of(s, op->operands[1])));
 }
 
 ir_value *update_active_elements(batching *s, const ir_op *update, ir_value *operand) {

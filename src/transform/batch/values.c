@@ -4,9 +4,7 @@
 const ir_type *batched_type(const batching *s, const ir_type *type) {
   arena *a = s->b->arena;
   if (type->kind == TYPE_TOKEN) return type;
-  if (type_is_concrete(type)) {
-    return type_with_shape(a, type, dims_join(DIMS(s->job->size), type_dims(type)));
-  }
+  if (type_is_concrete(type)) return type_of_rows(a, type, s->job->size);
   if (type->kind != TYPE_TUPLE) {
     fail_at(s->b->location, HILO_UNSUPPORTED, "cannot batch a value of type %s",
             type_string(a, type));
@@ -16,21 +14,16 @@ const ir_type *batched_type(const batching *s, const ir_type *type) {
   return type_tuple(a, members, type->member_count);
 }
 
-ir_value *emit_placeholder(ir_builder *b, const ir_type *type) {
-  if (type->kind == TYPE_TOKEN) return emit_op(b, OP_CREATE_TOKEN, NULL, 0, (ir_attrs){0}, type);
-  if (type->kind != TYPE_TUPLE) return emit_full(b, type, 0);
-  ir_value **members = NEW_ARRAY(b->arena, ir_value *, type->member_count);
-  for (int i = 0; i < type->member_count; i++) members[i] = emit_placeholder(b, type->members[i]);
-  return emit_op(b, OP_TUPLE, members, type->member_count, (ir_attrs){0}, type);
+type_list batched_types(const batching *s, const analysis *a, ir_value *const *values, int count) {
+  const ir_type **types = ir_types_of(s->job->scratch, values, count);
+  for (int i = 0; i < count; i++) {
+    if (!a || is_batched(a, values[i])) types[i] = batched_type(s, types[i]);
+  }
+  return (type_list){types, count, count};
 }
 
 // `x` and `y` are tensors; `y` and `control`, a mask or an index, may be NULL.
 typedef ir_value *tensor_work(const batching *s, ir_value *control, ir_value *x, ir_value *y);
-
-static ir_value *member_of(ir_builder *b, ir_value *tuple, int index) {
-  ir_attrs attrs = ATTRS({.name = "index", .kind = ATTR_INT, .integer = index, .type_name = "i32"});
-  return tuple ? emit_op(b, OP_GET_TUPLE_ELEMENT, &tuple, 1, attrs, NULL) : NULL;
-}
 
 static ir_value *for_each_tensor(const batching *s, tensor_work *work, ir_value *control,
                                  ir_value *x, ir_value *y) {
@@ -39,8 +32,8 @@ static ir_value *for_each_tensor(const batching *s, tensor_work *work, ir_value 
   int count = x->type->member_count;
   ir_value **members = NEW_ARRAY(s->b->arena, ir_value *, count);
   for (int i = 0; i < count; i++) {
-    ir_value *member = member_of(s->b, x, i);
-    members[i] = for_each_tensor(s, work, control, member, member_of(s->b, y, i));
+    ir_value *member = emit_member(s->b, x, i);
+    members[i] = for_each_tensor(s, work, control, member, y ? emit_member(s->b, y, i) : NULL);
   }
   return emit_op(s->b, OP_TUPLE, members, count, (ir_attrs){0}, NULL);
 }
@@ -67,14 +60,7 @@ ir_value *select_elements(const batching *s, ir_value *mask, ir_value *on_true,
 // Reads the element at `index`, or writes it if one is given.
 static ir_value *access_row(const batching *s, ir_value *index, ir_value *batch,
                             ir_value *element) {
-  ir_builder *b = s->b;
-  dims row = value_dims(batch);
-  row.at[0] = 1;
-  ir_value *starts[HILO_MAX_RANK] = {index};
-  for (int d = 1; d < row.count; d++) starts[d] = emit_index(b, 0);
-  if (element) return emit_dynamic_update_slice(b, batch, emit_reshape(b, element, row), starts);
-  return emit_reshape(b, emit_dynamic_slice(b, batch, starts, row),
-                      dims_from(row.at + 1, row.count - 1));
+  return element ? emit_write_row(s->b, batch, index, element) : emit_read_row(s->b, batch, index);
 }
 
 ir_value *get_element(const batching *s, ir_value *batch, ir_value *index) {

@@ -30,6 +30,27 @@ int mapped_axis(arena *a, const axis_list *list, int index, const ir_type *type,
   return axis < 0 ? axis + rank : axis;
 }
 
+const int *mapped_axes(arena *a, const axis_list *list, ir_value *const *values, int count) {
+  int *axes = NEW_ARRAY(a, int, count);
+  for (int i = 0; i < count; i++) {
+    const ir_type *type = values[i]->type;
+    axes[i] =
+        axis_is_mapped(list, i) ? mapped_axis(a, list, i, type, type->rank + 1) : HILO_NOT_MAPPED;
+  }
+  return axes;
+}
+
+type_list mapped_types(arena *a, ir_value *const *values, int count, const int *axes,
+                       int64_t size) {
+  const ir_type **types = ir_types_of(a, values, count);
+  for (int i = 0; i < count; i++) {
+    if (axes[i] == HILO_NOT_MAPPED) continue;
+    types[i] =
+        type_with_shape(a, types[i], dims_splice(type_dims(types[i]), axes[i], 0, DIMS(size)));
+  }
+  return (type_list){types, count, count};
+}
+
 ir_value **map_body(ir_builder *b, arena *scratch, const ir_block *body, ir_value *const *arguments,
                     int64_t size, const axis_list *axes) {
   ir_value **batched = emit_batched(b, scratch, body, arguments, size);
@@ -81,17 +102,10 @@ const ir_attrs *result_names(arena *a, const ir_function *entry) {
 static ir_function *map_entry(arena *scratch, hilo_module *module, const ir_function *entry,
                               const mapping *m) {
   const ir_block *body = entry->body;
-  int count = body->argument_count, *axes = NEW_ARRAY(scratch, int, count);
-  const ir_type **types = ir_types_of(scratch, body->arguments, count);
-  for (int i = 0; i < count; i++) {
-    if (!axis_is_mapped(&m->arguments, i)) continue;
-    int axis = axes[i] = mapped_axis(scratch, &m->arguments, i, types[i], types[i]->rank + 1);
-    dims shape = dims_from(types[i]->dims, axis);
-    dims_push(&shape, m->size);
-    shape = dims_join(shape, dims_from(types[i]->dims + axis, types[i]->rank - axis));
-    types[i] = type_with_shape(&module->arena, types[i], shape);
-  }
-  ir_builder b = ir_begin_function(module, unused_name(module, entry->name), true, types, count);
+  int count = body->argument_count;
+  const int *axes = mapped_axes(scratch, &m->arguments, body->arguments, count);
+  type_list types = mapped_types(&module->arena, body->arguments, count, axes, m->size);
+  ir_builder b = ir_begin_function(module, unused_name(module, entry->name), true, types.at, count);
   ir_value **arguments = COPY_ARRAY(scratch, ir_value *, b.block->arguments, count);
   for (int i = 0; i < count; i++) {
     arguments[i]->location = body->arguments[i]->location;

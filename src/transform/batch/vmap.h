@@ -18,6 +18,9 @@ bool axis_is_mapped(const axis_list *list, int index);
 
 // The axis, counted from the front, of an array that has `rank` dimensions with the batch.
 int mapped_axis(arena *a, const axis_list *list, int index, const ir_type *type, int rank);
+// That axis, or HILO_NOT_MAPPED, for each value of one element; and their types with the batch.
+const int *mapped_axes(arena *a, const axis_list *list, ir_value *const *values, int count);
+type_list mapped_types(arena *a, ir_value *const *values, int count, const int *axes, int64_t size);
 
 // Batches `body` over `arguments`, which have the batch first if at all.
 ir_value **map_body(ir_builder *b, arena *scratch, const ir_block *body, ir_value *const *arguments,

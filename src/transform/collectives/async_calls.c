@@ -8,28 +8,17 @@
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/decompose.h"
 
-// The op's attributes are in a JSON object, under these keys.
+// The op's integer attributes are in a JSON object, under these keys.
 static const struct async_op {
   const char *stem;
   ir_opcode code;
-  const char *groups_key;
-  struct {
-    const char *key, *attribute;
-  } integers[3];
+  const char *keys[4];
 } kAsyncOps[] = {
-    {"all-reduce", OP_ALL_REDUCE, "replica_groups", {{0}}},
-    {"all-gather", OP_ALL_GATHER, "replica_groups", {{"all_gather_dimension", "all_gather_dim"}}},
-    {"reduce-scatter",
-     OP_REDUCE_SCATTER,
-     "replica_groups",
-     {{"scatter_dimension", "scatter_dimension"}}},
-    {"all-to-all",
-     OP_ALL_TO_ALL,
-     "replica_groups",
-     {{"split_dimension", "split_dimension"},
-      {"concat_dimension", "concat_dimension"},
-      {"split_count", "split_count"}}},
-    {"collective-permute", OP_COLLECTIVE_PERMUTE, "permutation", {{0}}},
+    {"all-reduce", OP_ALL_REDUCE, {NULL}},
+    {"all-gather", OP_ALL_GATHER, {"all_gather_dimension"}},
+    {"reduce-scatter", OP_REDUCE_SCATTER, {"scatter_dimension"}},
+    {"all-to-all", OP_ALL_TO_ALL, {"split_dimension", "concat_dimension", "split_count"}},
+    {"collective-permute", OP_COLLECTIVE_PERMUTE, {NULL}},
 };
 
 // NULL unless `call` is one of them, with this ending.
@@ -77,12 +66,13 @@ static void start_collective(ir_builder *b, const ir_op *call, ir_value **out_re
   require_of_call(call, call->operand_count == 1 && call->result_count == 1,
                   "one operand and one result");
   const json_t *given = configuration_of(a, call);
-  const char *name = op->code == OP_COLLECTIVE_PERMUTE ? "source_target_pairs" : "replica_groups";
-  ir_attrs attrs = attrs_with(a, (ir_attrs){0},
-                              groups_from(a, call, name, json_object_get(given, op->groups_key)));
-  for (int i = 0; i < COUNT_OF(op->integers) && op->integers[i].key; i++) {
-    int64_t value = integer_of(call, json_object_get(given, op->integers[i].key));
-    attrs = attrs_with(a, attrs, attr_int(op->integers[i].attribute, value));
+  bool permutes = op->code == OP_COLLECTIVE_PERMUTE;
+  const json_t *rows = json_object_get(given, permutes ? "permutation" : "replica_groups");
+  ir_attrs attrs =
+      ATTRS(groups_from(a, call, permutes ? "source_target_pairs" : "replica_groups", rows));
+  for (const char *const *key = op->keys; *key; key++) {
+    const char *name = op->code == OP_ALL_GATHER ? "all_gather_dim" : *key;
+    attrs = attrs_with(a, attrs, attr_int(name, integer_of(call, json_object_get(given, *key))));
   }
   if (json_integer_value(json_object_get(given, "channel_id")) > 0)
     attrs = attrs_with(a, attrs, channel_attr());

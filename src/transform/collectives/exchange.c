@@ -56,9 +56,8 @@ static hilo_tensor *new_routes(const collective *l, int sources) {
 }
 
 static uint64_t hash_region(uint64_t hash, const ir_block *region) {
-  FOR_EACH_OP (op, region) {
-    hash = attrs_hash(hash_bytes(hash, op->name, strlen(op->name)), op->attrs);
-    for (int i = 0; i < op->region_count; i++) hash = hash_region(hash, op->regions[i]);
+  for (op_walk w = {.block = region}; walk_next(&w);) {
+    hash = attrs_hash(hash_bytes(hash, w.op->name, strlen(w.op->name)), w.op->attrs);
   }
   return hash;
 }
@@ -130,11 +129,7 @@ static ir_value *scatter(const collective *l, ir_value *x, int axis) {
     fail_at(l->op->location, HILO_INVALID, "%s cannot share %" PRId64 " elements in a group of %d",
             l->op->name, x->type->dims[axis], parts);
   }
-  dims shape = NO_DIMS;
-  for (int d = 0; d < x->type->rank; d++) {
-    if (d == axis) dims_push(&shape, parts);
-    dims_push(&shape, x->type->dims[d] / (d == axis ? parts : 1));
-  }
+  dims shape = dims_splice(value_dims(x), axis, 1, DIMS(parts, x->type->dims[axis] / parts));
   return exchange_in_groups(l, emit_move_axis(l->b, emit_reshape(l->b, x, shape), axis, 0), parts);
 }
 

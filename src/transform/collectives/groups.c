@@ -46,30 +46,24 @@ static int64_t id_at(const ir_attr *ids, int64_t index) {
   return ((const int64_t *)ids->tensor->data)[ids->tensor->count == 1 ? 0 : index];
 }
 
-static void fit_grid(const ir_block *block, int64_t *counts) {
-  FOR_EACH_OP (op, block) {
-    for (int r = 0; r < op->region_count; r++) fit_grid(op->regions[r], counts);
-    if (!opcode_is(op->code, COLLECTIVE) || !op->operand_count) continue;
-    const ir_attr *ids = read_ids(op);
-    int64_t *count = &counts[strategy_of(op)];
-    for (int64_t i = 0; i < ids->type->count; i++) {
-      *count = max_i64(*count, min_i64(id_at(ids, i), MOST_PROCESSES) + 1);
-    }
-  }
-}
-
-static bool is_collective(const ir_op *op, const void *unused) {
-  (void)unused;
+static bool is_collective(const ir_op *op) {
   return opcode_is(op->code, COLLECTIVE) || starts_collective(op);
 }
 
 bool module_has_collectives(const hilo_module *module) {
-  return module_has_op(module, is_collective, NULL);
+  return module_has_op(module, is_collective);
 }
 
 process_grid grid_of(const hilo_module *module, process_grid asked) {
   int64_t least[] = {1, 1, 1, 1};  // for each strategy
-  for (int i = 0; i < module->functions.count; i++) fit_grid(module->functions.at[i]->body, least);
+  for (op_walk w = {.module = module}; walk_next(&w);) {
+    if (!opcode_is(w.op->code, COLLECTIVE) || !w.op->operand_count) continue;
+    const ir_attr *ids = read_ids(w.op);
+    int64_t *count = &least[strategy_of(w.op)];
+    for (int64_t i = 0; i < ids->type->count; i++) {
+      *count = max_i64(*count, min_i64(id_at(ids, i), MOST_PROCESSES) + 1);
+    }
+  }
   process_grid g = asked;
   if (!g.partitions) g.partitions = attrs_int(module->attrs, kPartitions, least[CROSS_PARTITION]);
   if (!g.replicas) {
@@ -88,9 +82,8 @@ process_grid grid_of(const hilo_module *module, process_grid asked) {
 void set_grid(hilo_module *module, process_grid grid) {
   ir_attr counts[] = {{kPartitions, ATTR_INT, .integer = grid.partitions, .type_name = "i32"},
                       {kReplicas, ATTR_INT, .integer = grid.replicas, .type_name = "i32"}};
-  for (int i = 0; i < COUNT_OF(counts); i++) {
-    module->attrs = attrs_with(&module->arena, module->attrs, counts[i]);
-  }
+  module->attrs =
+      changed_attrs(&module->arena, module->attrs, (ir_attrs){counts, COUNT_OF(counts)});
 }
 
 // The groups as the op writes them, of ids below `limit`, with padding moved to the rows' ends.

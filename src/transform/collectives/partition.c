@@ -14,9 +14,9 @@
 
 #include "ir/custom_call.h"
 #include "ir/emit.h"
+#include "rewrite/flatten.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
-#include "transform/collectives/propagate.h"
 #include "transform/collectives/sharding.h"
 #include "transform/simplify/simplify.h"
 
@@ -93,17 +93,13 @@ static ir_value *whole_of(ir_builder *b, shard part, const ir_type *type) {
   }
   if (dims_product(part.sharding.parts) == 1) return part.value;
   ir_value *whole = part.is_gathered ? gather(b, part.value, &part.sharding) : emit_zeros(b, type);
-  *table_slot(b->arena, &p->shards, (const void *)&whole, sizeof(ir_value *)) =
-      COPY_ARRAY(b->arena, shard, &part, 1);
+  table_put(b->arena, &p->shards, whole, COPY_ARRAY(b->arena, shard, &part, 1));
   return whole;
 }
 
-static const shard *find_shard(const partitioner *p, ir_value *whole) {
-  return table_find(&p->shards, (const void *)&whole, sizeof(ir_value *));
-}
-
 static ir_value *shard_of(ir_builder *b, ir_value *whole, const sharding *wanted) {
-  const shard *known = find_shard(b->state, whole);
+  const partitioner *p = b->state;
+  const shard *known = table_get(&p->shards, whole);
   if (known && sharding_equal(&known->sharding, wanted)) return known->value;
   if (known && !known->is_gathered) whole = gather(b, known->value, &known->sharding);
   return cut(b, whole, wanted);
@@ -151,11 +147,6 @@ static void call_with_shards(ir_builder *b, const ir_op *call, ir_value **out_re
   for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
 }
 
-static ir_value *placeholder(ir_builder *b, const ir_type *type) {
-  if (type->kind != TYPE_TOKEN) return emit_zeros(b, type);
-  return emit_op(b, OP_CREATE_TOKEN, NULL, 0, (ir_attrs){0}, type);
-}
-
 // The `x` of one partition, on all of them.
 static ir_value *take_from(ir_builder *b, ir_value *x, int owner, int partitions) {
   if (x->type->kind == TYPE_TOKEN || !x->type->count) return x;
@@ -172,7 +163,7 @@ static void call_once(ir_builder *b, const ir_op *call, int owner, ir_value **ou
   branches[1] = ir_end_block(b, append_call(b, call, call->operands), call->result_count);
   ir_begin_block(b, NULL, 0);
   for (int i = 0; i < call->result_count; i++)
-    out_results[i] = placeholder(b, call->results[i]->type);
+    out_results[i] = emit_placeholder(b, call->results[i]->type);
   branches[0] = ir_end_block(b, out_results, call->result_count);
 
   ir_value *own = emit_op(b, OP_PARTITION_ID, NULL, 0, (ir_attrs){0}, NULL);
@@ -206,16 +197,12 @@ static bool is_call_or_draw(const ir_op *op) {
 
 static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const partitioner *p = b->state;
-  if (op->code == OP_MANUAL_COMPUTATION) {
-    run_on_shards(b, op, out_results);
-    return true;
-  }
-  if (is_mark(op)) {
-    out_results[0] = op->operands[0];
+  if (op->code == OP_MANUAL_COMPUTATION || is_mark(op)) {
+    (is_mark(op) ? forward_operands : run_on_shards)(b, op, out_results);
     return true;
   }
   if (!is_call_or_draw(op)) return false;
-  bool is_outer = table_find(&p->outer_calls, (const void *)&b->original, sizeof(ir_op *));
+  bool is_outer = table_get(&p->outer_calls, b->original);
   if (!strcmp(call_target(op), "InspectSharding") && op->operand_count == 1 &&
       op->result_count == 1) {
     inspect(b, op, is_outer);
@@ -235,7 +222,7 @@ static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results)
 
 static void find_outer_calls(arena *a, const ir_block *block, table *calls) {
   FOR_EACH_OP (op, block) {
-    if (is_call_or_draw(op)) *table_slot(a, calls, (const void *)&op, sizeof(ir_op *)) = op;
+    if (is_call_or_draw(op)) table_put(a, calls, op, op);
     for (int r = 0; op_is_control(op) && r < op->region_count; r++) {
       find_outer_calls(a, op->regions[r], calls);
     }
@@ -274,13 +261,6 @@ static sharding marked_sharding(arena *a, const partitioner *p, const ir_attrs *
   return inferred ? *inferred : sharding_whole(a, p->partitions, type->rank);
 }
 
-static void print_shardings(text *out, const sharding *shardings, int count) {
-  for (int i = 0; i < count; i++) {
-    print_xla_sharding(out, &shardings[i]);
-    text_put(out, "\n");
-  }
-}
-
 partitioned partition_module(arena *owner, const hilo_module *module, int partitions) {
   const ir_function *entry = module_entry(module, NULL);
   const hilo_module *flat = inline_calls(owner, module, entry);
@@ -290,7 +270,8 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
   arena *a = &made->arena;
   partitioner p = {module, partitions, .whole_uses = count_whole_uses(a, entry)};
 
-  sharding *arguments = NEW_ARRAY(a, sharding, body->argument_count);
+  // The shardings of the arguments, and then those of the results.
+  sharding *arguments = NEW_ARRAY(a, sharding, body->argument_count + body->result_count);
   const ir_type **types = ir_types_of(a, body->arguments, body->argument_count);
   for (int i = 0; i < body->argument_count; i++) {
     arguments[i] = marked_sharding(a, &p, entry->argument_attrs, i, types[i], NULL);
@@ -310,7 +291,7 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
   }
 
   ir_value **values = inline_block(&b, body, wholes);
-  sharding *results = NEW_ARRAY(a, sharding, body->result_count);
+  sharding *results = arguments + body->argument_count;
   for (int i = 0; i < body->result_count; i++) {
     results[i] = marked_sharding(a, &p, entry->result_attrs, i, values[i]->type,
                                  p.inferred[body->results[i]->id]);
@@ -318,7 +299,9 @@ partitioned partition_module(arena *owner, const hilo_module *module, int partit
   }
   ir_end_block(&b, values, body->result_count);
   text shardings = {.arena = a};
-  print_shardings(&shardings, arguments, body->argument_count);
-  print_shardings(&shardings, results, body->result_count);
+  for (int i = 0; i < body->argument_count + body->result_count; i++) {
+    print_xla_sharding(&shardings, &arguments[i]);
+    text_put(&shardings, "\n");
+  }
   return (partitioned){made, text_string(&shardings), p.inspections};
 }

@@ -1,4 +1,8 @@
-#include "transform/collectives/propagate.h"
+// Inferring how the values of a program are spread, from its arguments and its marks.
+//
+// It goes forwards, an axis at a time. If x is a f32[8,4] whose rows are cut in two, then so are
+// the rows of sin(x), of x @ w and of a sum over x's columns, and so are the columns of x.T.
+#include "transform/collectives/sharding.h"
 
 #include "base/attempt.h"
 #include "ir/axes.h"

@@ -35,4 +35,10 @@ bool sharding_equal(const sharding *x, const sharding *y);
 // Such as `{devices=[2,1]0,1}`.
 void print_xla_sharding(text *out, const sharding *s);
 
+// propagate.c
+// The sharding of each value of a function without calls, by its id; NULL for one that nothing is
+// known of. `module` declares the meshes.
+const sharding **propagate_shardings(arena *a, const hilo_module *module, int partitions,
+                                     const ir_function *function, const sharding *arguments);
+
 #endif

@@ -41,13 +41,9 @@ static const ir_function *only_function(const hilo_module *module) {
   return module->functions.at[0];
 }
 
-static void push_values(arena *a, value_list *list, ir_value *const *values, int first, int end) {
-  for (int i = first; i < end; i++) PUSH(a, *list, values[i]);
-}
-
 static value_list values_between(arena *a, ir_value *const *values, int first, int end) {
   value_list list = {0};
-  push_values(a, &list, values, first, end);
+  push_values(a, &list, values + first, end - first);
   return list;
 }
 
@@ -69,7 +65,7 @@ static const ir_function *join_with_gradient(condenser *c, hilo_module *module,
   const ir_block *bodies[] = {entry->body, c->gradient->body};
   for (int k = 0; k < 2; k++) {
     ir_value **values = inline_block(&b, bodies[k], b.block->arguments);
-    push_values(c->scratch, &results, values, 0, bodies[k]->result_count);
+    push_values(c->scratch, &results, values, bodies[k]->result_count);
   }
   ir_end_block(&b, results.at, results.count);
   return b.function;
@@ -101,7 +97,7 @@ static void flatten_model(condenser *c) {
   }
   module = flatten_entry(a, module, &entry);
   const char *name = entry->name;
-  module = (c->gradient ? try_specialize : try_specialize_with_rules)(a, module, entry);
+  module = try_specialize(a, module, entry, /*with_rules=*/!c->gradient);
   if (!module) fail(HILO_UNSUPPORTED, "the model's shapes depend on its data");
   entry = module_find_function(module, name);
   check_runnable(a, module, entry);
@@ -225,8 +221,9 @@ static void split_model(condenser *c) {
 
   const char *name = module_entry(c->model, NULL)->name;
   value_list arguments = values_between(a, body->arguments, 0, flat->argument_count);
-  push_values(a, &arguments, precomputed.at, 0, precomputed.count);
-  push_values(a, &arguments, body->arguments, flat->argument_count, body->argument_count);
+  push_values(a, &arguments, precomputed.at, precomputed.count);
+  push_values(a, &arguments, body->arguments + flat->argument_count,
+              body->argument_count - flat->argument_count);
   hilo_module *model = module_new(a, c->rewritten);
   int split = flat->result_count - (c->gradient ? 2 : 0);
   program_slice slice =
@@ -242,7 +239,8 @@ static void split_model(condenser *c) {
   c->result.explanation = arena_printf(c->owner, "%s", c->explanation.data);
   c->result.precomputed_count = (size_t)precomputed.count;
 
-  push_values(a, &precomputed, body->results, flat->result_count, body->result_count);
+  push_values(a, &precomputed, body->results + flat->result_count,
+              body->result_count - flat->result_count);
   if (!precomputed.count) return;
   hilo_module *preparation = module_new(a, c->rewritten);
   slice = slice_back(a, whole, precomputed, false, NULL);

@@ -65,7 +65,7 @@ void pass_members(ir_builder *b, const ir_op *call, ir_value **out_results) {
   if (attrs_find(noted.attrs, kTokenNotes[RESULTS])) {  // which would otherwise be dead code
     noted.attrs = attrs_with(b->arena, noted.attrs, attr_bool("has_side_effect", true));
   }
-  flatten_op(b, &noted, COMPOUND_TUPLE, out_results);
+  pass_tuple_members(b, &noted, out_results);
 }
 
 // An array's axes from major to minor. Its layout lists them the other way round, as in

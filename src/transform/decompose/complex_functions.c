@@ -21,19 +21,13 @@ static pair real_number(pair like, double number) {
 }
 
 static pair negate(pair z) { return (pair){NEG(z.re), NEG(z.im)}; }
-static pair conjugate(pair z) { return (pair){z.re, NEG(z.im)}; }
 static pair times_i(pair z) { return (pair){NEG(z.im), z.re}; }
 static pair plus_one(pair z) { return (pair){ADD(z.re, 1), z.im}; }
-static pair swap_parts(pair z) { return (pair){z.im, z.re}; }
 static term is_zero(pair z) { return AND(EQ(z.re, 0), EQ(z.im, 0)); }
 static term is_infinite(pair z) { return OR(EQ(ABS(z.re), INFINITY), EQ(ABS(z.im), INFINITY)); }
 static term larger_part(pair z) { return LARGER(ABS(z.re), ABS(z.im)); }
 
 // Arithmetic
-
-static pair multiply(pair z, pair w) {
-  return (pair){SUB(MUL(z.re, w.re), MUL(z.im, w.im)), ADD(MUL(z.re, w.im), MUL(z.im, w.re))};
-}
 
 static pair square(pair z) {
   term cancels = AND(EQ(ABS(z.re), ABS(z.im)), term_unary(OP_IS_FINITE, z.re));
@@ -203,7 +197,7 @@ static pair logistic(pair z) {
 }
 
 static pair power(pair z, pair w) {
-  pair general = exponential(multiply(w, logarithm(z)));
+  pair general = exponential(pair_product(w, logarithm(z)));
   general = select_pair(AND(is_zero(z), GT(w.re, 0)), real_number(z, 0), general);
   term is_one = AND(EQ(z.re, 1), EQ(z.im, 0));
   return select_pair(OR(is_zero(w), is_one), real_number(z, 1), general);
@@ -253,8 +247,8 @@ static arc arc_of(pair z) {
   pair below = square_root(plus_one(negate(z))), above = square_root(plus_one(z));
   term huge = GT(larger_part(z), kHuge);
   term far = ADD(log_modulus(scale_to_square(z)), M_LN2);
-  term near = real_asinh(multiply(conjugate(below), above).im);
-  return (arc){ABS(SELECT(huge, z.im, multiply(below, above).re)),
+  term near = real_asinh(pair_product(conjugate(below), above).im);
+  return (arc){ABS(SELECT(huge, z.im, pair_product(below, above).re)),
                term_copy_sign(SELECT(huge, far, near), z.im)};
 }
 
@@ -300,7 +294,7 @@ static const struct {
   pair (*binary)(pair, pair);
   bool in_own_type;
 } kFunctions[OPCODE_COUNT] = {
-    [OP_MULTIPLY] = {.binary = multiply, .in_own_type = true},
+    [OP_MULTIPLY] = {.binary = pair_product, .in_own_type = true},
     [OP_SQUARE] = {.unary = square, .in_own_type = true},
     [OP_CONJ] = {.unary = conjugate, .in_own_type = true},
     [OP_DIVIDE] = {.binary = divide},

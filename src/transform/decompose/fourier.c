@@ -9,7 +9,6 @@
 // n.
 #include <math.h>
 
-#include "base/integers.h"
 #include "rewrite/formula.h"
 #include "transform/decompose/decompose.h"
 
@@ -25,15 +24,7 @@ enum {
 
 static pair plus(pair z, pair w) { return (pair){ADD(z.re, w.re), ADD(z.im, w.im)}; }
 static pair minus(pair z, pair w) { return (pair){SUB(z.re, w.re), SUB(z.im, w.im)}; }
-static pair conjugate(pair z) { return (pair){z.re, NEG(z.im)}; }
 static pair scaled(pair z, double factor) { return (pair){MUL(z.re, factor), MUL(z.im, factor)}; }
-
-// The inverse transform is the forward one, with the parts exchanged before and after.
-static pair exchanged(pair z) { return (pair){z.im, z.re}; }
-
-static pair times(pair z, pair w) {
-  return (pair){SUB(MUL(z.re, w.re), MUL(z.im, w.im)), ADD(MUL(z.re, w.im), MUL(z.im, w.re))};
-}
 
 // sum + z w, as four multiply-adds.
 static pair plus_product(pair sum, pair z, pair w) {
@@ -68,8 +59,7 @@ static pair joined(pair z, pair w) {
 }
 
 static pair padded(pair z, int64_t before, int64_t after) {
-  ir_builder *b = z.re.builder;
-  ir_value *zero = emit_full(b, type_with_shape(b->arena, z.re.value->type, NO_DIMS), 0);
+  ir_value *zero = emit_scalar_like(z.re.builder, z.re.value, 0);
   return ON_PARTS(emit_pad, z, zero, DIMS(0, before, 0), DIMS(0, after, 0), DIMS(0, 0, 0));
 }
 
@@ -127,6 +117,7 @@ static pair powers(pair z, dims axes, int64_t step, int64_t n) {
 
 // Complex transforms
 
+// The inverse transform is this forward one, with the parts swapped before and after.
 static pair transform(pair z);
 
 // 0 if there is none that a pass can take.
@@ -175,8 +166,8 @@ static pair in_four_steps(pair z, int64_t rows) {
   z = transform(reshaped(z, DIMS(outer, rows, columns * inner)));
   z = reshaped(z, DIMS(outer, rows, columns / fine, fine, inner));
   z = transposed(z, DIMS(0, 2, 3, 1, 4));
-  z = times(z, twiddles(z, DIMS(1, 3), fine, n));
-  if (fine > 1) z = times(z, twiddles(z, DIMS(2, 3), 1, n));
+  z = pair_product(z, twiddles(z, DIMS(1, 3), fine, n));
+  if (fine > 1) z = pair_product(z, twiddles(z, DIMS(2, 3), 1, n));
   return reshaped(transform(reshaped(z, DIMS(outer, columns, rows * inner))), shape);
 }
 
@@ -193,9 +184,9 @@ static pair by_convolution(pair z) {
   filter = scaled(transform(conjugate(filter)), 1 / (double)length);
 
   chirp = spread(chirp, shape, DIMS(0, 1, 2));
-  z = transform(padded(times(z, chirp), 0, length - n));
-  z = times(z, spread(filter, shape_of(z), DIMS(0, 1, 2)));
-  return times(part(exchanged(transform(exchanged(z))), 1, 0, n), chirp);
+  z = transform(padded(pair_product(z, chirp), 0, length - n));
+  z = pair_product(z, spread(filter, shape_of(z), DIMS(0, 1, 2)));
+  return pair_product(part(swap_parts(transform(swap_parts(z))), 1, 0, n), chirp);
 }
 
 // How many of `count` transforms to run side by side: whole vectors if possible, and few enough to
@@ -253,9 +244,9 @@ static term real_inverse(pair z, int64_t n) {
   term k = term_of(b, emit_iota(b, HILO_I32, shape_of(z), 1));
   z.im = SELECT(OR(EQ(k, 0), GE(k, (double)((n + 1) >> 1))), 0, z.im);
   if (n % 2) {
-    return transform(exchanged(joined(z, conjugate(reversed(part(z, 1, 1, n / 2 + 1)))))).im;
+    return transform(swap_parts(joined(z, conjugate(reversed(part(z, 1, 1, n / 2 + 1)))))).im;
   }
-  z = transform(exchanged(part(untangle(z, true), 1, 0, n / 2)));
+  z = transform(swap_parts(part(untangle(z, true), 1, 0, n / 2)));
   return joined_terms(z.im, z.re, 2);
 }
 
@@ -286,7 +277,7 @@ void expand_fft(ir_builder *b, const ir_op *op, ir_value **out_results) {
                : pair_of(b, x);
   for (int axis = last - (kind >= FFT_REAL); axis > last - lengths.count; axis--) {
     z = along(z, shape, axis);
-    z = inverse ? exchanged(transform(exchanged(z))) : transform(z);
+    z = inverse ? swap_parts(transform(swap_parts(z))) : transform(z);
   }
   if (kind == FFT_REAL_INVERSE) {
     z.re = z.im = real_inverse(along(z, shape, last), lengths.at[lengths.count - 1]);

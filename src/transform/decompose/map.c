@@ -22,43 +22,37 @@ bool is_elementwise_on_scalars(const ir_block *body) {
   return true;
 }
 
-typedef struct vectorizer {
-  ir_builder *b;
-  dims shape;
-  table tensors;  // from the address of a value of the body to the tensor of all its values
-} vectorizer;
-
-static void remember(vectorizer *v, ir_value *value, ir_value *tensor) {
-  *table_slot(v->b->arena, &v->tensors, (const void *)&value, sizeof(ir_value *)) = tensor;
+// The counterpart of a value of the body is the tensor of all its values. A scalar from outside the
+// body is the same for every element.
+static ir_value *vectorized(const copier *c, ir_value *value, dims shape) {
+  ir_value *x = counterpart(c, value);
+  return x->type->rank ? x : emit_broadcast(c->builder, x, shape, NO_DIMS);
 }
 
-// A scalar from outside the body is the same for every element.
-static ir_value *vectorized(vectorizer *v, ir_value *value) {
-  ir_value *tensor = table_find(&v->tensors, (const void *)&value, sizeof(ir_value *));
-  return tensor ? tensor : emit_broadcast(v->b, value, v->shape, NO_DIMS);
-}
-
-static ir_value *vectorize_op(vectorizer *v, const ir_op *op) {
+static ir_value *vectorize_op(const copier *c, const ir_op *op, dims shape) {
+  ir_builder *b = c->builder;
   const ir_type *type = op->results[0]->type;
-  if (opcode_is(op->code, VIEW)) return vectorized(v, op->operands[0]);
-  if (op->code == OP_CONSTANT) return vectorized(v, append_like(v->b, op, NULL, type->dtype));
-  ir_value **operands = NEW_ARRAY(v->b->arena, ir_value *, op->operand_count);
-  for (int i = 0; i < op->operand_count; i++) operands[i] = vectorized(v, op->operands[i]);
-  return emit_op(v->b, op->code, operands, op->operand_count, op->attrs,
-                 type_with_shape(v->b->arena, type, v->shape));
+  if (opcode_is(op->code, VIEW)) return vectorized(c, op->operands[0], shape);
+  if (op->code == OP_CONSTANT) return vectorized(c, append_like(b, op, NULL, type->dtype), shape);
+  ir_value **operands = NEW_ARRAY(b->arena, ir_value *, op->operand_count);
+  for (int i = 0; i < op->operand_count; i++) operands[i] = vectorized(c, op->operands[i], shape);
+  return emit_op(b, op->code, operands, op->operand_count, op->attrs,
+                 type_with_shape(b->arena, type, shape));
 }
 
 static void apply_to_tensors(ir_builder *b, const ir_block *body, ir_value *const *arguments,
                              ir_value **out_results) {
   const ir_location *outer = b->location;
-  vectorizer v = {.b = b, .shape = value_dims(arguments[0])};
-  for (int i = 0; i < body->argument_count; i++) remember(&v, body->arguments[i], arguments[i]);
+  dims shape = value_dims(arguments[0]);
+  copier c = {.builder = b, .scratch = b->arena};
+  bind_arguments(&c, body, arguments);
   FOR_EACH_OP (op, body) {
     b->location = op->location;
-    remember(&v, op->results[0], vectorize_op(&v, op));
+    set_counterpart(&c, op->results[0], vectorize_op(&c, op, shape));
   }
   b->location = outer;
-  for (int i = 0; i < body->result_count; i++) out_results[i] = vectorized(&v, body->results[i]);
+  for (int i = 0; i < body->result_count; i++)
+    out_results[i] = vectorized(&c, body->results[i], shape);
 }
 
 static void apply_in_loop(ir_builder *b, const ir_block *body, ir_value *const *arguments,

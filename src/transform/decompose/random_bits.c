@@ -2,10 +2,7 @@
 // 1, 2, 3" (2011).
 #include "rewrite/formula.h"
 #include "transform/decompose/decompose.h"
-
-static term spread(term x, term like) {
-  return term_of(x.builder, emit_broadcast(x.builder, x.value, value_dims(like.value), NO_DIMS));
-}
+#include "transform/linalg/matrices.h"
 
 static term low_word(term x) { return term_convert(x, HILO_U32); }
 static term high_word(term x) { return low_word(SHIFT_RIGHT(x, 32)); }

@@ -80,10 +80,6 @@ static void expand_index_select(ir_builder *b, const ir_op *op, ir_value **out_r
   out_results[0] = emit_gather_along(b, op->operands[0], op->operands[1], &axes, sizes);
 }
 
-static dims with_axis_first(int axis, int rank) {
-  return dims_join(DIMS(axis), dims_others(DIMS(axis), rank));
-}
-
 // The loop carries the outputs so far, and then the scan's own carries.
 static void expand_scan(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int axis = (int)attrs_int(op->attrs, "dimension", 0);
@@ -91,9 +87,7 @@ static void expand_scan(ir_builder *b, const ir_op *op, ir_value **out_results) 
   int outputs = op->result_count - (op->operand_count - inputs);
   int64_t length = (inputs ? op->operands[0] : op->results[0])->type->dims[axis];
   ir_value **arguments = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
-  for (int i = 0; i < inputs; i++) {
-    arguments[i] = emit_transpose(b, arguments[i], with_axis_first(axis, arguments[i]->type->rank));
-  }
+  for (int i = 0; i < inputs; i++) arguments[i] = emit_move_axis(b, arguments[i], axis, 0);
   ir_value **carries = NEW_ARRAY(b->arena, ir_value *, op->result_count);
   for (int i = 0; i < op->result_count; i++) {
     const ir_type *type = op->regions[0]->results[i]->type;
@@ -115,9 +109,7 @@ static void expand_scan(ir_builder *b, const ir_op *op, ir_value **out_results) 
     carries = end_while(b, &loop, next);
   }
   for (int i = 0; i < op->result_count; i++) {
-    ir_value *y = carries[i];
-    out_results[i] =
-        i < outputs ? emit_transpose(b, y, dims_inverse(with_axis_first(axis, y->type->rank))) : y;
+    out_results[i] = i < outputs ? emit_move_axis(b, carries[i], 0, axis) : carries[i];
   }
 }
 
@@ -126,17 +118,10 @@ static void drop_group(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (op->result_count) fail_at(op->location, HILO_INVALID, "%s has no results", op->name);
 }
 
-static bool all_alike(ir_value *const *x, ir_value *const *y, int count) {
-  for (int i = 0; i < count; i++) {
-    if (!type_equal(x[i]->type, y[i]->type)) return false;
-  }
-  return true;
-}
-
 static void inline_manual_computation(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const ir_block *body = op->regions[0];
-  if (!all_alike(op->operands, body->arguments, op->operand_count) ||
-      !all_alike(op->results, body->results, op->result_count)) {
+  if (!have_same_types(op->operands, body->arguments, op->operand_count) ||
+      !have_same_types(op->results, body->results, op->result_count)) {
     fail_at(op->location, HILO_UNSUPPORTED, "this %s splits its data among several devices",
             op->name);
   }

@@ -113,8 +113,8 @@ void expand_ragged_dot(ir_builder *b, const ir_op *op, ir_value **out_results) {
     axes.contracting[1] = dims_join(group, axes.contracting[1]);
   }
   ir_value *z = emit_dot(b, x, y, &axes);
-  dims first = comes_first ? DIMS(axes.batch[0].count + axes.free[0].count) : NO_DIMS;
-  out_results[0] = emit_transpose(b, z, dims_join(first, dims_others(first, z->type->rank)));
+  out_results[0] =
+      comes_first ? emit_move_axis(b, z, axes.batch[0].count + axes.free[0].count, 0) : z;
 }
 
 // Batch normalization

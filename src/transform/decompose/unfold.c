@@ -16,13 +16,10 @@
 // Combines two lists of tensors, element by element, with the op's region.
 static void combine(ir_builder *b, const ir_op *op, ir_value *const *first, ir_value *const *second,
                     ir_value **out_results) {
-  int count = op->result_count;
-  ir_value **arguments = NEW_ARRAY(b->arena, ir_value *, 2 * count);
-  for (int i = 0; i < count; i++) {
-    arguments[i] = first[i];
-    arguments[count + i] = second[i];
-  }
-  apply_to_elements(b, op->regions[0], arguments, out_results);
+  value_list arguments = {0};
+  push_values(b->arena, &arguments, first, op->result_count);
+  push_values(b->arena, &arguments, second, op->result_count);
+  apply_to_elements(b, op->regions[0], arguments.at, out_results);
 }
 
 static ir_value **initial_values(ir_builder *b, const ir_op *op, dims shape) {
@@ -124,11 +121,9 @@ static ir_value *lay_out_windows(ir_builder *b, ir_value *x, int axis, int64_t s
   dims shape = value_dims(x);
   shape.at[axis] = places;
   if (stride == size && dilation == 1) {
-    dims tiles = dims_join(dims_from(shape.at, axis + 1), DIMS(size));
-    tiles = dims_join(tiles, dims_from(shape.at + axis + 1, rank - axis - 1));
+    dims tiles = dims_splice(shape, axis + 1, 0, DIMS(size));
     ir_value *tiled = emit_reshape(b, emit_slice_axis(b, x, axis, 0, places * size), tiles);
-    return emit_transpose(b, tiled,
-                          dims_join(DIMS(axis + 1), dims_others(DIMS(axis + 1), rank + 1)));
+    return emit_move_axis(b, tiled, axis + 1, 0);
   }
   if (size <= MOST_SLICES) {
     ir_value *parts[MOST_SLICES];
@@ -175,14 +170,13 @@ void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int count = op->result_count, axis = 0;
   bool reversed = false;
   is_cumulative(op, &axis, &reversed);
-  dims rest = dims_others(DIMS(axis), op->results[0]->type->rank),
-       order = dims_join(DIMS(axis), rest);
+  dims rest = dims_others(DIMS(axis), op->results[0]->type->rank);
   dims flipped = reversed ? DIMS(0) : NO_DIMS;
   ir_value **inputs = NEW_ARRAY(b->arena, ir_value *, 2 * count), **rows = inputs + count;
   ir_value **initial = initial_values(b, op, dims_take(value_dims(op->results[0]), rest));
   ir_value **carries = NEW_ARRAY(b->arena, ir_value *, 2 * count), **so_far = carries + count;
   for (int i = 0; i < count; i++) {
-    inputs[i] = emit_reverse(b, emit_transpose(b, op->operands[i], order), flipped);
+    inputs[i] = emit_reverse(b, emit_move_axis(b, op->operands[i], axis, 0), flipped);
     carries[i] = initial[i];
     so_far[i] = emit_zeros(b, inputs[i]->type);
   }
@@ -195,7 +189,7 @@ void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
   }
   ir_value **results = end_while(b, &loop, carries) + count;
   for (int i = 0; i < count; i++) {
-    out_results[i] = emit_transpose(b, emit_reverse(b, results[i], flipped), dims_inverse(order));
+    out_results[i] = emit_move_axis(b, emit_reverse(b, results[i], flipped), 0, axis);
   }
 }
 

@@ -25,10 +25,8 @@ static ir_attrs configuration_of(const ir_op *call) {
 }
 
 void drop_mark(ir_builder *b, const ir_op *call, ir_value **out_results) {
-  bool alike = call->operand_count == call->result_count;
-  for (int i = 0; alike && i < call->result_count; i++) {
-    alike = type_equal(call->operands[i]->type, call->results[i]->type);
-  }
+  bool alike = call->operand_count == call->result_count &&
+               have_same_types(call->operands, call->results, call->result_count);
   require_of_call(call, alike, "results of the same types as its operands, as on one device");
   forward_operands(b, call, out_results);
 }
@@ -50,16 +48,6 @@ static void allocate_buffer(ir_builder *b, const ir_op *call, ir_value **out_res
   out_results[0] = emit_full(b, call->results[0]->type, 0);
 }
 
-// The call's first operand and its results, with another op.
-static void append_as(ir_builder *b, const ir_op *call, ir_opcode code, ir_attrs attrs,
-                      ir_value **out_results) {
-  ir_draft draft = ir_draft_of(b->arena, call);
-  draft.code = code;
-  draft.operand_count = 1;
-  draft.attrs = attrs;
-  replace_by(b, &draft, out_results);
-}
-
 // @mhlo.NAME, for a function of one operand that CHLO has.
 static ir_opcode function_of(const ir_op *call) {
   static const char kPrefix[] = "mhlo.";
@@ -77,7 +65,7 @@ static term apply_opcode(ir_builder *b, const ir_op *call, ir_opcode code) {
   require_tensors(call, 1, 1);
   require_of_call(call, call->operand_count == 1, "one operand");
   ir_value *result = NULL;
-  append_as(b, call, code, (ir_attrs){0}, &result);
+  replace_as(b, call, code, call->operands, 1, (ir_attrs){0}, &result);
   return term_of(b, result);
 }
 
@@ -100,7 +88,8 @@ static void take_top(ir_builder *b, const ir_op *call, ir_value **out_results) {
   const ir_type *type = call->results[0]->type;
   require_of_call(call, type->rank && attrs_int(configuration_of(call), "largest", true),
                   "to take the largest along an axis");
-  append_as(b, call, OP_TOP_K, ATTRS(attr_int("k", type->dims[type->rank - 1])), out_results);
+  replace_as(b, call, OP_TOP_K, call->operands, 1, ATTRS(attr_int("k", type->dims[type->rank - 1])),
+             out_results);
 }
 
 // No call refers to the function, so it may be left only in a module that this one derives from.

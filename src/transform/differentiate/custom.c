@@ -22,24 +22,14 @@
 #include "transform/differentiate/differentiator.h"
 #include "transform/simplify/simplify.h"
 
-// A sealed composite is a custom call to this target, with the composite's attributes after its
-// own.
+// A sealed composite is a custom call to this target, which keeps the composite's attributes.
 static const char kSeal[] = "hilo.sealed";
-enum { SEAL_ATTRS = 2 };
 
 static const char *name_of(const ir_op *op) { return attrs_string(op->attrs, "name", ""); }
 
 bool is_sealed(const ir_op *op, const char *name) {
   if (op->code != OP_CUSTOM_CALL || strcmp(call_target(op), kSeal) != 0) return false;
   return !name || !strcmp(name_of(op), name);
-}
-
-static void append_as(ir_builder *b, const ir_op *op, ir_opcode code, ir_attrs attrs,
-                      ir_value **out_results) {
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.code = code;
-  draft.attrs = attrs;
-  replace_by(b, &draft, out_results);
 }
 
 static const char *note_of(const ir_op *op, const char *name, const char *absent) {
@@ -62,29 +52,26 @@ static void require_tensors(const ir_op *op, ir_value *const *values, int count)
 static void seal(ir_builder *b, const ir_op *op, ir_value **out_results) {
   require_tensors(op, op->operands, op->operand_count);
   require_tensors(op, op->results, op->result_count);
-  ir_attr *attrs = NEW_ARRAY(b->arena, ir_attr, SEAL_ATTRS + op->attrs.count);
-  attrs[0] = attr_string("call_target_name", kSeal);
   // A backward rule that clips is not linear, so each call must get its own cotangent, not a sum.
-  attrs[1] = attr_bool(STAYS_IN_PLACE, !strcmp(name_of(op), CUSTOM_VJP));
-  for (int i = 0; i < op->attrs.count; i++) attrs[SEAL_ATTRS + i] = op->attrs.at[i];
-  append_as(b, op, OP_CUSTOM_CALL, (ir_attrs){attrs, SEAL_ATTRS + op->attrs.count}, out_results);
+  ir_attrs added = ATTRS(attr_string("call_target_name", kSeal),
+                         attr_bool(STAYS_IN_PLACE, !strcmp(name_of(op), CUSTOM_VJP)));
+  replace_as(b, op, OP_CUSTOM_CALL, op->operands, op->operand_count,
+             changed_attrs(b->arena, op->attrs, added), out_results);
 }
 
 static void unseal(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  ir_attrs own = {op->attrs.at + SEAL_ATTRS, op->attrs.count - SEAL_ATTRS};
-  append_as(b, op, OP_COMPOSITE, own, out_results);
+  ir_attrs own = attrs_without(b->arena, op->attrs, "call_target_name");
+  own = attrs_without(b->arena, own, STAYS_IN_PLACE);
+  replace_as(b, op, OP_COMPOSITE, op->operands, op->operand_count, own, out_results);
 }
 
 static replacement *choose_to_seal(const ir_op *op) { return is_derivative_mark(op) ? seal : NULL; }
 
-static replacement *choose_to_unseal(const ir_op *op) {
-  return is_sealed(op, NULL) ? unseal : NULL;
-}
-
-static bool has_seal(const ir_op *op, const void *name) { return is_sealed(op, name); }
+static bool has_seal(const ir_op *op) { return is_sealed(op, NULL); }
+static replacement *choose_to_unseal(const ir_op *op) { return has_seal(op) ? unseal : NULL; }
 
 hilo_module *seal_composites(arena *owner, const hilo_module *module) {
-  if (module_has_op(module, has_seal, NULL))
+  if (module_has_op(module, has_seal))
     fail(HILO_INVALID, "a custom call cannot be named @%s, which Hilo keeps for itself", kSeal);
   return replace_ops(owner, module, choose_to_seal);
 }
@@ -104,10 +91,6 @@ typedef struct custom_rule {
   value_list given, from, kept, to;
 } custom_rule;
 
-static void push_values(arena *a, value_list *list, ir_value *const *values, int count) {
-  for (int i = 0; i < count; i++) PUSH(a, *list, values[i]);
-}
-
 static value_list with_derivatives(arena *a, const ir_op *op, ir_value *const *values, int count) {
   value_list list = {0};
   for (int i = 0; i < count; i++) {
@@ -118,12 +101,8 @@ static value_list with_derivatives(arena *a, const ir_op *op, ir_value *const *v
 }
 
 static bool have_types_of(ir_value *const *values, int count, value_list first, value_list rest) {
-  if (count != first.count + rest.count) return false;
-  for (int i = 0; i < count; i++) {
-    const ir_value *like = i < first.count ? first.at[i] : rest.at[i - first.count];
-    if (!type_equal(values[i]->type, like->type)) return false;
-  }
-  return true;
+  return count == first.count + rest.count && have_same_types(values, first.at, first.count) &&
+         have_same_types(values + first.count, rest.at, rest.count);
 }
 
 static custom_rule find_rule(arena *a, const hilo_module *source, const ir_op *op) {
@@ -225,8 +204,8 @@ static const char kReplaced[] = "replaced by its rule";
 
 bool mark_replaced(differentiator *d, ir_block *block) {
   bool found = false;
-  for (ir_op *op = block->first; op; op = op->next) {
-    for (int r = 0; r < op->region_count; r++) found |= mark_replaced(d, op->regions[r]);
+  for (op_walk w = {.block = block}; walk_next(&w);) {
+    ir_op *op = w.op;
     if (!is_sealed(op, NULL) || !rule_gives_results(op) || !has_active_result(d, op)) continue;
     op->attrs = attrs_with(d->b->arena, op->attrs, attr_bool(kReplaced, true));
     found = true;
@@ -248,8 +227,8 @@ hilo_module *replace_by_rules(arena *owner, const hilo_module *module, const hil
 
 bool open_linear_calls(differentiator *d, ir_block *block) {
   bool found = false;
-  for (ir_op *op = block->first; op; op = op->next) {
-    for (int r = 0; r < op->region_count; r++) found |= open_linear_calls(d, op->regions[r]);
+  for (op_walk w = {.block = block}; walk_next(&w);) {
+    ir_op *op = w.op;
     if (!is_sealed(op, CUSTOM_JVP) || !rule_gives_results(op) || !has_active_result(d, op))
       continue;
     ir_attr callee = attr_symbol("callee", attrs_string(op->attrs, "decomposition", ""));

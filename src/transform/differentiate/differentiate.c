@@ -12,7 +12,6 @@
 #include "ir/rules.h"
 #include "ir/signature.h"
 #include "rewrite/functions.h"
-#include "rewrite/rewrite.h"
 #include "transform/batch/batch.h"
 #include "transform/differentiate/differentiator.h"
 #include "transform/legalize/legalize.h"

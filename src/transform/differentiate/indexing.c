@@ -1,6 +1,7 @@
 // The derivatives of gather and scatter, each of which transposes into the other.
 #include "rewrite/pairing.h"
 #include "rewrite/rewrite.h"
+#include "transform/decompose/decompose.h"
 #include "transform/differentiate/differentiator.h"
 
 static bool replaces(const ir_op *scatter) {
@@ -8,9 +9,8 @@ static bool replaces(const ir_op *scatter) {
 }
 
 bool scatter_has_rule(const ir_op *scatter) {
-  ir_opcode combiner = combiner_of(scatter->regions[0]);
-  return scatter->result_count == 1 && (replaces(scatter) || combiner == OP_ADD ||
-                                        combiner == OP_MAXIMUM || combiner == OP_MINIMUM);
+  return scatter->result_count == 1 &&
+         (replaces(scatter) || is_sum_or_extreme(combiner_of(scatter->regions[0])));
 }
 
 // A mask of the updates of an overwriting scatter that no later update overwrites. With few

@@ -115,11 +115,7 @@ static void reverse_branches(differentiator *d, ir_op *op) {
     plan_tape(d, region, backwards[r]);
     tape_branch(d, op, region, backwards[r]);
   }
-  ir_value **sums = ir_append(b, &(ir_draft){.code = OP_CASE,
-                                             .operands = op->operands,
-                                             .operand_count = 1,
-                                             .regions = backwards,
-                                             .region_count = op->region_count});
+  ir_value **sums = emit_branches(b, OP_CASE, op->operands[0], backwards, op->region_count);
   for (int i = 0; i < captured.count; i++) facts_of(d, captured.at[i])->derivative = sums[i];
 }
 

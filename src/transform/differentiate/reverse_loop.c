@@ -34,10 +34,6 @@ typedef struct reversal {
   value_list captured, sums;
 } reversal;
 
-static void push_all(arena *a, value_list *list, ir_value *const *values, int count) {
-  for (int i = 0; i < count; i++) PUSH(a, *list, values[i]);
-}
-
 // Takes the sums back through one trip, which is the body or a copy of it, and appends them to
 // `out_sums`.
 static void reverse_trip(differentiator *d, const reversal *r, const ir_block *trip,
@@ -119,7 +115,7 @@ static ir_value **reverse_from_tape(differentiator *d, const reversal *r, int64_
   double room = LARGEST_TAPE + state_bytes(r->loop) * checkpoint_count(r->loop);
   value_list initial = {0};
   PUSH(d->scratch, initial, emit_index(b, trips - 1));
-  push_all(d->scratch, &initial, r->sums.at, r->sums.count);
+  push_values(d->scratch, &initial, r->sums.at, r->sums.count);
   classify_for_tape(d, r->loop, body);
 
   while_loop back = begin_loop_while(b, initial, COMPARE_GE, emit_index(b, 0));
@@ -239,8 +235,8 @@ static ir_value **reverse_from_checkpoints(differentiator *d, const reversal *r)
   value_list stack = first_checkpoint(d, loop);
   value_list initial = {0};
   PUSH(d->scratch, initial, r->loop->results[counter]);
-  push_all(d->scratch, &initial, stack.at, stack.count);
-  push_all(d->scratch, &initial, r->sums.at, r->sums.count);
+  push_values(d->scratch, &initial, stack.at, stack.count);
+  push_values(d->scratch, &initial, r->sums.at, r->sums.count);
 
   while_loop back = begin_loop_while(b, initial, COMPARE_GT, emit_index(b, 0));
   ir_value **carries = back.carries;
@@ -249,7 +245,7 @@ static ir_value **reverse_from_checkpoints(differentiator *d, const reversal *r)
   value_list next = {0};
   PUSH(d->scratch, next, wanted.value);
   PUSH(d->scratch, next, SUB(term_of(b, reached[TOP]), 1).value);
-  push_all(d->scratch, &next, reached + 1, stack.count - 1);
+  push_values(d->scratch, &next, reached + 1, stack.count - 1);
   ir_block trip = repeat_trip(d, loop->regions[1], top_state(d, loop, reached));
   reverse_trip(d, r, &trip, carries + 1 + stack.count, &next);
   return end_while(b, &back, next.at) + 1 + stack.count;

@@ -69,16 +69,11 @@ static ir_value *emit_convolution(ir_builder *b, ir_value *x, ir_value *kernel,
 // `from` and `to` become (a, g * b).
 static ir_value *move_groups(ir_builder *b, ir_value *x, int64_t groups, int from, int to) {
   if (groups == 1) return x;
-  dims shape = value_dims(x), split = NO_DIMS, order = NO_DIMS;
+  dims shape = value_dims(x);
   shape.at[from] /= groups;
-  for (int axis = 0; axis < shape.count; axis++) {
-    if (axis == from) dims_push(&split, groups);
-    dims_push(&split, shape.at[axis]);
-    if (axis == to) dims_push(&order, from);
-    dims_push(&order, axis + (axis >= from));
-  }
+  x = emit_move_axis(b, emit_reshape(b, x, dims_splice(shape, from, 0, DIMS(groups))), from, to);
   shape.at[to] *= groups;
-  return emit_reshape(b, emit_transpose(b, emit_reshape(b, x, split), order), shape);
+  return emit_reshape(b, x, shape);
 }
 
 // The kernel's spatial axes whose "window_reversal" is `flag`.

@@ -10,6 +10,7 @@
 //
 // This file chooses the replacement for each op. The others are in decompose/ and linalg/.
 #include "rewrite/formula.h"
+#include "rewrite/pairing.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
@@ -39,11 +40,9 @@ static ir_block *emit_selecting_region(ir_builder *b, const ir_block *select,
 // The row-major position of the element that each window selects, or -1 if it holds only padding.
 static ir_value *selected_positions(ir_builder *b, const ir_op *op) {
   ir_value *operand = op->operands[0];
-  hilo_dtype dtype = operand->type->count <= INT32_MAX ? HILO_I32 : HILO_I64;
-  ir_value *positions =
-      emit_reshape(b, emit_iota(b, dtype, DIMS(operand->type->count), 0), value_dims(operand));
+  ir_value *positions = emit_positions(b, value_dims(operand));
   ir_value *nothing = emit_full(b, op->regions[0]->arguments[0]->type, 0);
-  ir_value *nowhere = emit_full(b, type_tensor(b->arena, dtype, NO_DIMS), -1);
+  ir_value *nowhere = emit_scalar_like(b, positions, -1);
   ir_block *selecting = emit_selecting_region(b, op->regions[0], nowhere->type);
   return emit_with_region(b, OP_REDUCE_WINDOW, (ir_value *[]){operand, positions, nothing, nowhere},
                           4, selecting, op->attrs)[1];
@@ -115,19 +114,18 @@ static replacement *choose_for_derivatives(const ir_op *op) {
 
 // A running reduction other than a sum. The derivative of a running sum is a running sum in the
 // other direction, so that one is never cut up.
-static bool runs_without_rule(const ir_op *op, const void *state) {
-  (void)state;
+static bool runs_without_rule(const ir_op *op) {
   return op->code == OP_REDUCE_WINDOW && is_cumulative(op, &(int){0}, &(bool){false}) &&
          combiner_of(op->regions[0]) != OP_ADD;
 }
 
 static replacement *choose_running(const ir_op *op) {
-  return runs_without_rule(op, NULL) ? choose_regrouping(op) : NULL;
+  return runs_without_rule(op) ? choose_regrouping(op) : NULL;
 }
 
 hilo_module *expand_for_derivatives(arena *owner, const hilo_module *module) {
   hilo_module *expanded = replace_ops(owner, module, choose_for_derivatives);
-  if (!module_has_op(expanded, runs_without_rule, NULL)) return expanded;
+  if (!module_has_op(expanded, runs_without_rule)) return expanded;
   // Only simplifying shows the inits as constants, and puts a region's constants inside it.
   return replace_ops(owner, simplify(owner, expanded), choose_running);
 }

@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_LEGALIZE_LEGALIZE_H
 #define HILO_TRANSFORM_LEGALIZE_LEGALIZE_H
 
-#include "ir/ir.h"
+#include "rewrite/replace.h"
 
 // SHORTHAND ops, and custom calls that have a meaning in StableHLO (LAPACK's, XLA's own, sharding
 // marks), become ordinary ops.
@@ -36,5 +36,27 @@ hilo_module *expand_for_derivatives(arena *owner, const hilo_module *module);
 // Computes with real and imaginary parts apart. Complex tensors remain only as the arguments and
 // results of functions and custom calls, taken apart and put together by real, imag and complex.
 hilo_module *split_complex(arena *owner, const hilo_module *module);
+
+// own_ops.c
+// Writes Hilo's own functions as composites, for printing; `module` itself if it has none.
+const hilo_module *wrap_own_ops(arena *owner, const hilo_module *module);
+
+// Turns such a composite back into its op.
+replacement_choice choose_to_unwrap;
+
+// random_ops.c
+// Writes out stablehlo.rng. Each function draws one seed when it starts, and computes its other
+// draws from that. So they have derivatives by their parameters, and a trip of a loop that is run
+// again gives the same numbers. A call still draws for itself.
+const hilo_module *seed_random_ops(arena *owner, const hilo_module *module);
+
+// If `*entry` uses stablehlo.rng, replaces it by a function that does not, and returns true. That
+// function has one more argument at the end: the key, a tensor<ui64> from which all its draws
+// follow. Otherwise nothing changes.
+bool add_key_argument(arena *owner, const hilo_module **module, const ir_function **entry);
+
+// Gives "has_side_effect" to each composite that draws. Differentiation does not look inside those
+// that have rules, and must neither merge nor repeat them.
+const hilo_module *mark_random_composites(arena *owner, const hilo_module *module);
 
 #endif

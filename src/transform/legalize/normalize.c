@@ -12,7 +12,6 @@
 #include "transform/decompose/functions.h"
 #include "transform/decompose/map.h"
 #include "transform/legalize/legalize.h"
-#include "transform/legalize/random_ops.h"
 #include "transform/simplify/simplify.h"
 
 // Tuples and control flow
@@ -22,13 +21,9 @@ static void take_member(ir_builder *b, const ir_op *op, ir_value **out_results) 
   out_results[0] = op->operands[0]->op->operands[attrs_int(op->attrs, "index", 0)];
 }
 
-static void flatten_tuples(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  flatten_op(b, op, COMPOUND_TUPLE, out_results);
-}
-
 // Ops with effects keep their order anyway, so after_all becomes a fresh token.
 static void make_token(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  out_results[0] = emit_op(b, OP_CREATE_TOKEN, NULL, 0, (ir_attrs){0}, op->results[0]->type);
+  out_results[0] = emit_placeholder(b, op->results[0]->type);
 }
 
 static replacement *choose_for_tuples(const ir_op *op) {
@@ -38,7 +33,7 @@ static replacement *choose_for_tuples(const ir_op *op) {
     case OP_WHILE:
     case OP_CASE:
     case OP_OPTIMIZATION_BARRIER:
-    case OP_CUSTOM_CALL: return op_touches(op, COMPOUND_TUPLE) ? flatten_tuples : NULL;
+    case OP_CUSTOM_CALL: return op_touches(op, COMPOUND_TUPLE) ? pass_tuple_members : NULL;
     default: return NULL;
   }
 }
@@ -134,9 +129,7 @@ static void promote_combination(ir_builder *b, const ir_op *op, ir_value **out_r
   for (int i = 0; i < op->operand_count; i++) {
     operands[i] = emit_convert(b, op->operands[i], combined_dtype(op, i));
   }
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.operands = operands;
-  replace_by(b, &draft, out_results);
+  replace_as(b, op, op->code, operands, op->operand_count, op->attrs, out_results);
 }
 
 // The rest

@@ -1,4 +1,18 @@
-#include "transform/legalize/own_ops.h"
+// Hilo's own functions, which neither StableHLO nor CHLO has: the rows of the op table that are
+// named "hilo.*" and have a FORMULA.
+//
+// In memory they are ops like any other. In text they are composites, which any other compiler can
+// run. So this op
+//
+//   %y = hilo.f %x : tensor<4xf32> -> tensor<4xf32>
+//
+// is printed as
+//
+//   %y = stablehlo.composite "hilo.f" %x {decomposition = @hilo.f_0} : ...
+//   func.func private @hilo.f_0(%x: tensor<4xf32>) -> tensor<4xf32> { its formula }
+//
+// and the `resolve` pass makes the op of it again, so that its derivative follows its own rule.
+#include "transform/legalize/legalize.h"
 
 #include <string.h>
 
@@ -11,8 +25,7 @@ static bool is_own(ir_opcode code, const ir_type *type) {
          dtype_is(type->dtype, KIND_FLOAT);
 }
 
-static bool is_own_op(const ir_op *op, const void *state) {
-  (void)state;
+static bool is_own_op(const ir_op *op) {
   return op->result_count == 1 && is_own(op->code, op->results[0]->type);
 }
 
@@ -51,7 +64,7 @@ static const char *decomposition_of(const ir_builder *caller, const ir_op *op) {
 }
 
 static bool wrap(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  if (!is_own_op(op, NULL)) return false;
+  if (!is_own_op(op)) return false;
   ir_attrs attrs =
       ATTRS(attr_string("name", op->name), attr_symbol("decomposition", decomposition_of(b, op)));
   out_results[0] = emit_op(b, OP_COMPOSITE, op->operands, 1, attrs, op->results[0]->type);
@@ -59,7 +72,7 @@ static bool wrap(ir_builder *b, const ir_op *op, ir_value **out_results) {
 }
 
 const hilo_module *wrap_own_ops(arena *owner, const hilo_module *module) {
-  if (!module_has_op(module, is_own_op, NULL)) return module;
+  if (!module_has_op(module, is_own_op)) return module;
   return rewrite_module(owner, module, wrap, (void *)module);
 }
 

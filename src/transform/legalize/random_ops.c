@@ -1,3 +1,5 @@
+// Writing out stablehlo.rng, which draws afresh each time that it runs and takes no state.
+//
 // Each block has a seed, from which its ops derive theirs, and a loop carries one:
 //
 //   while (...) {                  %seed = the key, or a draw of one
@@ -5,11 +7,11 @@
 //   }                                %x = %a + (%b - %a) * threefry(mix(%s, 2))
 //                                    next %s = mix(%s, 3)
 //                                  }
-#include "transform/legalize/random_ops.h"
 
 #include <math.h>
 
 #include "base/splitmix.h"
+#include "rewrite/edit.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/decompose.h"
@@ -41,13 +43,8 @@ static ir_value *draw(ir_builder *b, const ir_op *op, ir_value *seed) {
   const ir_type *type = op->results[0]->type;
   ir_value *state = emit_broadcast(b, seed, DIMS(2), NO_DIMS);
   const ir_type *types[] = {state->type, type_tensor(b->arena, HILO_U64, type_dims(type))};
-  term bits =
-      term_of(b, ir_append(b, &(ir_draft){.code = OP_RNG_BIT_GENERATOR,
-                                          .operands = &state,
-                                          .operand_count = 1,
-                                          .attrs = ATTRS(attr_enum("rng_algorithm", "THREE_FRY")),
-                                          .result_types = types,
-                                          .result_count = 2})[1]);
+  ir_attrs attrs = ATTRS(attr_enum("rng_algorithm", "THREE_FRY"));
+  term bits = term_of(b, emit_results(b, OP_RNG_BIT_GENERATOR, &state, 1, attrs, types, 2)[1]);
   term x = term_of(b, emit_broadcast(b, op->operands[0], type_dims(type), NO_DIMS));
   term y = term_of(b, emit_broadcast(b, op->operands[1], type_dims(type), NO_DIMS));
   if (dtype_is(type->dtype, KIND_BITS)) {
@@ -85,9 +82,8 @@ static ir_block *seed_region(ir_builder *b, const ir_op *op, int index, ir_value
   seeder *outer = b->state;
   seeder inner = {copy, repeats ? copy->arguments[count] : seed, outer->sites};
   b->state = &inner;
-  ir_value **copied = inline_block(b, region, copy->arguments);
   value_list results = {0};
-  for (int i = 0; i < region->result_count; i++) PUSH(b->arena, results, copied[i]);
+  push_values(b->arena, &results, inline_block(b, region, copy->arguments), region->result_count);
   if (op->code == OP_WHILE && index == 1) PUSH(b->arena, results, derive_seed(b, &inner));
   b->state = outer;
   outer->sites = inner.sites;
@@ -172,20 +168,14 @@ const hilo_module *seed_random_ops(arena *owner, const hilo_module *module) {
 
 // Opens a function like this one, but with a key after its arguments.
 static ir_builder begin_keyed_function(hilo_module *module, const ir_function *function) {
-  arena *a = &module->arena;
   int count = function->body->argument_count;
-  ir_block body = *function->body;
-  body.arguments = NEW_ARRAY(a, ir_value *, ++body.argument_count);
-  ir_attrs *attrs = NEW_ARRAY(a, ir_attrs, count + 1);
-  for (int i = 0; i < count; i++) {
-    body.arguments[i] = function->body->arguments[i];
-    if (function->argument_attrs) attrs[i] = function->argument_attrs[i];
-  }
-  body.arguments[count] = &(ir_value){.type = seed_type(a)};
-  ir_function keyed = *function;
-  keyed.body = &body;
-  keyed.argument_attrs = attrs;
-  return begin_function_like(module, &keyed);
+  ir_builder b = begin_function_like(module, function);
+  add_argument(begin_editing(b.arena, module, b.function), b.block, seed_type(b.arena));
+  ir_attrs *attrs = NEW_ARRAY(b.arena, ir_attrs, count + 1);
+  for (int i = 0; function->argument_attrs && i < count; i++)
+    attrs[i] = function->argument_attrs[i];
+  b.function->argument_attrs = attrs;
+  return b;
 }
 
 bool add_key_argument(arena *owner, const hilo_module **module, const ir_function **entry) {
@@ -211,9 +201,8 @@ static bool mark_composite(ir_builder *b, const ir_op *op, ir_value **out_result
   bool is_random = hilo_module_has_rng(inline_calls(scratch, module, callee));
   arena_clear(scratch);
   if (!is_random) return false;
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.attrs = attrs_with(b->arena, op->attrs, attr_bool("has_side_effect", true));
-  replace_by(b, &draft, out_results);
+  ir_attrs attrs = attrs_with(b->arena, op->attrs, attr_bool("has_side_effect", true));
+  replace_as(b, op, op->code, op->operands, op->operand_count, attrs, out_results);
   return true;
 }
 

@@ -8,8 +8,6 @@
 #include "transform/collectives/collectives.h"
 #include "transform/decompose/decompose.h"
 #include "transform/legalize/legalize.h"
-#include "transform/legalize/own_ops.h"
-#include "transform/legalize/random_ops.h"
 #include "transform/linalg/linalg.h"
 
 static replacement *choose(const ir_op *op) {

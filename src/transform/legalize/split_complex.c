@@ -95,10 +95,6 @@ static void apply_to_each_part(ir_builder *b, const ir_op *op, ir_value **out_re
   out_results[0] = emit_binary(b, OP_COMPLEX, result_re, append_like(b, op, im, result_part(op)));
 }
 
-static void flatten_parts(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  flatten_op(b, op, COMPOUND_COMPLEX, out_results);
-}
-
 // Applies the binary `op` to two real parts, in place of its complex operands.
 static term on_parts(const ir_op *op, term x, term y) {
   ir_value *operands[] = {x.value, y.value};
@@ -182,7 +178,7 @@ static replacement *choose(const ir_op *op) {
     case OP_REDUCE:
     case OP_REDUCE_WINDOW:
     case OP_SCATTER:
-    case OP_SORT: return flatten_parts;
+    case OP_SORT: return pass_complex_parts;
     case OP_DOT_GENERAL: return is_short_dot(op) ? sum_products : split_contraction;
     case OP_CONVOLUTION: return split_contraction;
     case OP_COMPARE: return split_compare;

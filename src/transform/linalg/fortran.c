@@ -64,10 +64,12 @@ static void require_i32(const caller *c, int64_t number) {
           "these matrices are too large for LAPACK's %s, which counts in 32 bits", c->call.symbol);
 }
 
-// An integer, or a letter.
-static void pass_value(caller *c, int64_t number) {
-  require_i32(c, number);
-  add_argument(c, ATTRS(attr_int("value", number)));
+// Integers, or letters.
+static void pass_values(caller *c, dims numbers) {
+  for (int i = 0; i < numbers.count; i++) {
+    require_i32(c, numbers.at[i]);
+    add_argument(c, ATTRS(attr_int("value", numbers.at[i])));
+  }
 }
 
 static void pass_scratch(caller *c, hilo_dtype dtype, int64_t count, int operand) {
@@ -102,7 +104,7 @@ static void pass_array(caller *c, int operand, int result) {
     c->stands_for[c->result_count] = result;
     c->types[c->result_count++] = type_tensor(c->b->arena, dtype, shape);
   }
-  if (is_matrix) pass_value(c, type->dims[batch]);
+  if (is_matrix) pass_values(c, DIMS(type->dims[batch]));
 }
 
 static void pass_result(caller *c, int result) { pass_array(c, NO_OPERAND, result); }
@@ -115,13 +117,13 @@ static void pass_optional(caller *c, int32_t flag, int result) {
     pass_result(c, result);
   } else {
     pass_ignored(c);
-    pass_value(c, 1);
+    pass_values(c, DIMS(1));
   }
 }
 
 static void pass_work_and_size(caller *c, hilo_dtype dtype, int64_t count) {
   pass_scratch(c, dtype, count, NO_OPERAND);
-  pass_value(c, count);
+  pass_values(c, DIMS(count));
 }
 
 // `extra` elements, and more than any of the routines asks for to work in blocks.
@@ -151,9 +153,8 @@ static int64_t operand_size(const caller *c, int operand, int axis) {
 
 static void list_factorization(caller *c) {
   routine r = c->call.routine;
-  pass_value(c, c->call.rows);
-  pass_value(c, c->call.columns);
-  if (r == ORGQR) pass_value(c, operand_size(c, 1, COLUMNS));
+  pass_values(c, DIMS(c->call.rows, c->call.columns));
+  if (r == ORGQR) pass_values(c, DIMS(operand_size(c, 1, COLUMNS)));
   pass_array(c, 0, 0);
   pass_array(c, r == ORGQR || r == GEQP3 ? 1 : NO_OPERAND, r == ORGQR ? NOT_KEPT : 1);
   if (r == GETRF) {
@@ -170,11 +171,8 @@ static void list_ormqr(caller *c) {
   enum { BLOCK = 32 };
   int64_t rows = operand_size(c, 2, ROWS), columns = operand_size(c, 2, COLUMNS);
   int adjoint_flag = dtype_is(c->dtype, KIND_COMPLEX) ? 'C' : 'T';
-  pass_value(c, c->call.flags[0] ? 'L' : 'R');
-  pass_value(c, c->call.flags[1] ? adjoint_flag : 'N');
-  pass_value(c, rows);
-  pass_value(c, columns);
-  pass_value(c, operand_size(c, 1, COLUMNS));
+  pass_values(c, DIMS(c->call.flags[0] ? 'L' : 'R', c->call.flags[1] ? adjoint_flag : 'N', rows,
+                      columns, operand_size(c, 1, COLUMNS)));
   pass_array(c, 0, NOT_KEPT);
   pass_array(c, 1, NOT_KEPT);
   pass_array(c, 2, 0);
@@ -185,9 +183,7 @@ static void list_ormqr(caller *c) {
 static void list_syevd(caller *c) {
   int64_t n = c->call.rows;
   bool is_real = !dtype_is(c->dtype, KIND_COMPLEX);
-  pass_value(c, c->call.flags[0]);
-  pass_value(c, c->call.flags[1]);
-  pass_value(c, n);
+  pass_values(c, DIMS(c->call.flags[0], c->call.flags[1], n));
   pass_array(c, 0, 0);
   pass_result(c, 1);
   pass_work(c, (1 + is_real) * n * n);
@@ -201,10 +197,9 @@ static void list_svd(caller *c) {
   int32_t mode = c->call.flags[0];
   bool divides = c->call.routine == GESDD;
   int64_t square = mode == 'N' ? 0 : k * k;
-  pass_value(c, mode);
-  if (!divides) pass_value(c, mode);
-  pass_value(c, m);
-  pass_value(c, n);
+  pass_values(c, DIMS(mode));
+  if (!divides) pass_values(c, DIMS(mode));
+  pass_values(c, DIMS(m, n));
   pass_array(c, 0, NOT_KEPT);
   pass_result(c, 1);
   pass_optional(c, mode, 2);
@@ -216,9 +211,7 @@ static void list_svd(caller *c) {
 }
 
 static void list_geev(caller *c) {
-  pass_value(c, c->call.flags[0]);
-  pass_value(c, c->call.flags[1]);
-  pass_value(c, c->call.rows);
+  pass_values(c, DIMS(c->call.flags[0], c->call.flags[1], c->call.rows));
   pass_array(c, 0, NOT_KEPT);
   int vectors = pass_eigenvalues(c, 0);
   for (int side = 0; side < 2; side++) pass_optional(c, c->call.flags[side], vectors + side);
@@ -228,10 +221,9 @@ static void list_geev(caller *c) {
 }
 
 static void list_gees(caller *c) {
-  pass_value(c, c->call.flags[0]);
-  pass_value(c, c->call.flags[1]);
+  pass_values(c, DIMS(c->call.flags[0], c->call.flags[1]));
   pass_ignored(c);  // the function that sorts
-  pass_value(c, c->call.rows);
+  pass_values(c, DIMS(c->call.rows));
   pass_array(c, 0, 0);
   pass_ignored(c);  // how many it chose
   pass_eigenvalues(c, 2);
@@ -243,9 +235,9 @@ static void list_gees(caller *c) {
 }
 
 static void list_reduction(caller *c) {
-  if (c->call.routine == SYTRD) pass_value(c, c->call.flags[0]);
-  pass_value(c, c->call.rows);
-  for (int i = 0; c->call.routine == GEHRD && i < 2; i++) pass_value(c, c->call.flags[i]);
+  if (c->call.routine == SYTRD) pass_values(c, DIMS(c->call.flags[0]));
+  pass_values(c, DIMS(c->call.rows));
+  if (c->call.routine == GEHRD) pass_values(c, DIMS(c->call.flags[0], c->call.flags[1]));
   pass_array(c, 0, 0);
   for (int i = 1; i < c->op->result_count - 1; i++) pass_result(c, i);
   pass_work(c, 0);
@@ -305,12 +297,8 @@ static void call_fortran(ir_builder *b, const ir_op *op, ir_value **out_results)
       ATTRS(attr_string("routine", arena_printf(b->arena, "%s", c.call.symbol)),
             attr_int("batch", dims_product(c.call.batch)), attr_int("work_bytes", c.work_bytes),
             {"arguments", ATTR_LIST, c.arguments.count, .items = c.arguments.at});
-  ir_value **results = ir_append(b, &(ir_draft){.code = OP_LAPACK,
-                                                .operands = c.operands,
-                                                .operand_count = op->operand_count,
-                                                .result_types = c.types,
-                                                .result_count = c.result_count,
-                                                .attrs = attrs});
+  ir_value **results =
+      emit_results(b, OP_LAPACK, c.operands, op->operand_count, attrs, c.types, c.result_count);
   for (int i = 0; i < op->result_count; i++) out_results[i] = emit_full(b, op->results[i]->type, 0);
   for (int i = 0; i < c.result_count; i++) {
     term x = term_of(b, results[i]);

@@ -17,8 +17,7 @@ term transposed(term x) {
 
 term conjugated(term x) {
   if (!is_complex(x.value)) return x;
-  pair z = pair_of(x.builder, x.value);
-  return term_of(x.builder, pair_join((pair){z.re, NEG(z.im)}));
+  return term_of(x.builder, pair_join(conjugate(pair_of(x.builder, x.value))));
 }
 
 term adjoint(term x) { return conjugated(transposed(x)); }
@@ -71,8 +70,7 @@ term padded(term x, int axis, int64_t before, int64_t after) {
   dims none = dims_repeat(0, x.value->type->rank), low = none, high = none;
   low.at[axis_of(x, axis)] = before;
   high.at[axis_of(x, axis)] = after;
-  ir_value *zero = emit_full(b, type_with_shape(b->arena, x.value->type, NO_DIMS), 0);
-  return term_of(b, emit_pad(b, x.value, zero, low, high, none));
+  return term_of(b, emit_pad(b, x.value, emit_scalar_like(b, x.value, 0), low, high, none));
 }
 
 term joined(const term *parts, int count, int axis) {

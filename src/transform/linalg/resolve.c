@@ -86,14 +86,6 @@ static void resolve_lu(ir_builder *b, const ir_op *op, ir_value **out_results) {
   give(b, op, (ir_value *[]){lu[0], pivots.value, order.value}, 3, out_results);
 }
 
-static void resolve_qr(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = GEQRF}, 0, 1), 2, out_results);
-}
-
-static void resolve_reflectors(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = ORGQR}, 0, 2), 1, out_results);
-}
-
 // Its configuration is "LOWER,SORTED,ITERATIONS,TOLERANCE". A failure gives NaN.
 static void resolve_eigh(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const ir_attr *config = attrs_find(op->attrs, "backend_config");
@@ -107,27 +99,7 @@ static void resolve_eigh(ir_builder *b, const ir_op *op, ir_value **out_results)
   give(b, op, marked, 2, out_results);
 }
 
-// ---- What JAX writes for a GPU. QR is as for a TPU.
-
-static int32_t triangle_flag(const ir_op *op) {
-  const ir_attr *lower = call_setting(op, "lower");
-  require_of_call(op, lower && lower->kind == ATTR_BOOL, "`lower` in its backend_config");
-  return lower && lower->integer ? 'L' : 'U';
-}
-
-static void resolve_gpu_potrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  lapack_call call = {.routine = POTRF, .flags = {triangle_flag(op)}};
-  give(b, op, call_instead(b, op, call, 0, 1), 2, out_results);
-}
-
-static void resolve_gpu_getrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = GETRF}, 0, 1), 3, out_results);
-}
-
-static void resolve_gpu_syevd(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  lapack_call call = {.routine = SYEVD, .flags = {'V', triangle_flag(op)}};
-  give(b, op, call_instead(b, op, call, 0, 1), 3, out_results);
-}
+// ---- What JAX writes for a GPU.
 
 static void resolve_permutation(ir_builder *b, const ir_op *op, ir_value **out_results) {
   require_of_call(op, op->operand_count == 1 && op->result_count == 1,
@@ -154,11 +126,6 @@ static int32_t constant_flag(const ir_op *op, int operand, const char *letters) 
   return letters[choice.u];
 }
 
-static void resolve_old_potrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  lapack_call call = {.routine = POTRF, .flags = {constant_flag(op, 0, "UL")}};
-  give(b, op, call_instead(b, op, call, 3, 1), 2, out_results);
-}
-
 static void resolve_old_trsm(ir_builder *b, const ir_op *op, ir_value **out_results) {
   enum { ALPHA = 7 };
   lapack_call call = {.routine = TRSM,
@@ -169,63 +136,71 @@ static void resolve_old_trsm(ir_builder *b, const ir_op *op, ir_value **out_resu
   give(b, op, &x.value, 1, out_results);
 }
 
-static void resolve_old_getrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = GETRF}, 3, 1), 3, out_results);
-}
+// ---- The names
 
-static void resolve_old_geqrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = GEQRF}, 4, 1), 2, out_results);
-}
+static replacement resolve_plain;
 
-static void resolve_old_orgqr(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  give(b, op, call_instead(b, op, (lapack_call){.routine = ORGQR}, 5, 2), 1, out_results);
-}
-
-static void resolve_old_syevd(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  lapack_call call = {.routine = SYEVD, .flags = {'V', constant_flag(op, 0, "UL")}};
-  give(b, op, call_instead(b, op, call, 3, 1), 3, out_results);
-}
-
-// The oldest exports give their results in a tuple.
-static void untuple(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  flatten_op(b, op, COMPOUND_TUPLE, out_results);
-}
-
-static const struct {
+static const struct other_name {
   const char *pattern;
   replacement *resolve;
+  // For resolve_plain(): the routine, how many scalars come before its operands, and how many
+  // results it gives.
+  routine routine;
+  int scalars, results;
 } kOtherNames[] = {
-    {"*tridiagonal_solve_perturbed*", resolve_perturbed_solve},
-    {"cpu_csr_sparse_dense_ffi", expand_sparse_product},
-    {"LuDecomposition", resolve_lu},
-    {"Qr", resolve_qr},
-    {"ProductOfElementaryHouseholderReflectors", resolve_reflectors},
-    {"Eigh", resolve_eigh},
-    {"cusolver_potrf_ffi", resolve_gpu_potrf},
-    {"cusolver_getrf_ffi", resolve_gpu_getrf},
-    {"cusolver_geqrf_ffi", resolve_qr},
-    {"cusolver_orgqr_ffi", resolve_reflectors},
-    {"cusolver_syevd_ffi", resolve_gpu_syevd},
-    {"cu_lu_pivots_to_permutation", resolve_permutation},
-    {"lapack_[sdcz]potrf", resolve_old_potrf},
-    {"blas_[sdcz]trsm", resolve_old_trsm},
-    {"lapack_[sdcz]getrf", resolve_old_getrf},
-    {"lapack_[sdcz]geqrf", resolve_old_geqrf},
-    {"lapack_[sd]orgqr", resolve_old_orgqr},
-    {"lapack_[cz]ungqr", resolve_old_orgqr},
-    {"lapack_[sd]syevd", resolve_old_syevd},
-    {"lapack_[cz]heevd", resolve_old_syevd},
+    {"*tridiagonal_solve_perturbed*", .resolve = resolve_perturbed_solve},
+    {"cpu_csr_sparse_dense_ffi", .resolve = expand_sparse_product},
+    {"LuDecomposition", .resolve = resolve_lu},
+    {"Qr", resolve_plain, GEQRF, 0, 2},
+    {"ProductOfElementaryHouseholderReflectors", resolve_plain, ORGQR, 0, 1},
+    {"Eigh", .resolve = resolve_eigh},
+    {"cusolver_potrf_ffi", resolve_plain, POTRF, 0, 2},
+    {"cusolver_getrf_ffi", resolve_plain, GETRF, 0, 3},
+    {"cusolver_geqrf_ffi", resolve_plain, GEQRF, 0, 2},
+    {"cusolver_orgqr_ffi", resolve_plain, ORGQR, 0, 1},
+    {"cusolver_syevd_ffi", resolve_plain, SYEVD, 0, 3},
+    {"cu_lu_pivots_to_permutation", .resolve = resolve_permutation},
+    {"lapack_[sdcz]potrf", resolve_plain, POTRF, 3, 2},
+    {"blas_[sdcz]trsm", .resolve = resolve_old_trsm},
+    {"lapack_[sdcz]getrf", resolve_plain, GETRF, 3, 3},
+    {"lapack_[sdcz]geqrf", resolve_plain, GEQRF, 4, 2},
+    {"lapack_[sd]orgqr", resolve_plain, ORGQR, 5, 1},
+    {"lapack_[cz]ungqr", resolve_plain, ORGQR, 5, 1},
+    {"lapack_[sd]syevd", resolve_plain, SYEVD, 3, 3},
+    {"lapack_[cz]heevd", resolve_plain, SYEVD, 3, 3},
 };
+
+static const struct other_name *other_name_of(const ir_op *op) {
+  for (int i = 0; i < COUNT_OF(kOtherNames); i++) {
+    if (!fnmatch(kOtherNames[i].pattern, call_target(op), 0)) return &kOtherNames[i];
+  }
+  return NULL;
+}
+
+static int32_t triangle_flag(const ir_op *op, const struct other_name *name) {
+  if (name->scalars) return constant_flag(op, 0, "UL");
+  const ir_attr *lower = call_setting(op, "lower");
+  require_of_call(op, lower && lower->kind == ATTR_BOOL, "`lower` in its backend_config");
+  return lower && lower->integer ? 'L' : 'U';
+}
+
+// A call that gives just what one of LAPACK's routines does.
+static void resolve_plain(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  const struct other_name *name = other_name_of(op);
+  lapack_call call = {.routine = name->routine};
+  if (call.routine == POTRF) call.flags[0] = triangle_flag(op, name);
+  if (call.routine == SYEVD) call = (lapack_call){SYEVD, .flags = {'V', triangle_flag(op, name)}};
+  ir_value **results = call_instead(b, op, call, name->scalars, call.routine == ORGQR ? 2 : 1);
+  give(b, op, results, name->results, out_results);
+}
 
 replacement *choose_to_resolve_linalg(const ir_op *op) {
   routine r = lapack_call_of(op).routine;
   if (r == POTRF) return resolve_potrf;
   if (r == TRSM) return resolve_trsm;
   if (r || op->code != OP_CUSTOM_CALL) return NULL;
-  const char *target = call_target(op);
-  for (int i = 0; i < COUNT_OF(kOtherNames); i++) {
-    if (fnmatch(kOtherNames[i].pattern, target, 0)) continue;
-    return op_touches(op, COMPOUND_TUPLE) ? untuple : kOtherNames[i].resolve;
-  }
-  return NULL;
+  const struct other_name *name = other_name_of(op);
+  if (!name) return NULL;
+  // The oldest exports give their results in a tuple.
+  return op_touches(op, COMPOUND_TUPLE) ? pass_tuple_members : name->resolve;
 }

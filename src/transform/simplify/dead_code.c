@@ -155,12 +155,7 @@ static ir_block *copy_block(sweeper *s, const ir_block *block, ir_value *const *
 
 static ir_value **copy_op(sweeper *s, const ir_op *op) {
   bool loops = op->code == OP_WHILE;
-  ir_draft draft = {.code = op->code,
-                    .name = op->name,
-                    .operand_count = op->operand_count,
-                    .region_count = op->region_count,
-                    .result_count = op->result_count,
-                    .attrs = op->attrs};
+  ir_draft draft = ir_draft_of(s->scratch, op);
   draft.operands = use_live(s, op->operands, loops ? op->results : NULL, &draft.operand_count);
   draft.result_types = live_types(s, op->results, &draft.result_count);
   ir_block **regions = NEW_ARRAY(s->scratch, ir_block *, op->region_count);

@@ -17,11 +17,11 @@ typedef struct op_counter {
 static int64_t count_ops(op_counter *c, const ir_block *block, int depth);
 
 static int64_t count_callee(op_counter *c, const ir_function *callee, int depth) {
-  int64_t *size = table_find(&c->sizes, (const void *)&callee, sizeof(void *));
+  int64_t *size = table_get(&c->sizes, callee);
   if (!size) {
     size = NEW(c->scratch, int64_t);
     *size = count_ops(c, callee->body, depth);
-    *table_slot(c->scratch, &c->sizes, (const void *)&callee, sizeof(void *)) = size;
+    table_put(c->scratch, &c->sizes, callee, size);
   }
   return *size;
 }

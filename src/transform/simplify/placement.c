@@ -56,10 +56,8 @@ static bool same_region(const ir_block *a, const ir_block *b) {
 }
 
 static bool same_op(const ir_op *x, const ir_op *y) {
-  if (!same_kind_and_attrs(x, y)) return false;
-  for (int i = 0; i < x->result_count; i++) {
-    if (!type_equal(x->results[i]->type, y->results[i]->type)) return false;
-  }
+  if (!same_kind_and_attrs(x, y) || !have_same_types(x->results, y->results, x->result_count))
+    return false;
   for (int r = 0; r < x->region_count; r++) {
     if (!same_region(x->regions[r], y->regions[r])) return false;
   }

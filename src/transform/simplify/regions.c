@@ -64,13 +64,8 @@ ir_value *simplify_scatter(simplifier *s, const ir_op *scatter) {
   ir_value *corner[HILO_MAX_RANK];
   if (!is_elementwise(scatter) || !find_corner(b, scatter, &axes, corner)) return NULL;
 
-  int rank = x->type->rank;
-  dims spanned = dims_others(dims_join(axes.collapsed_axes, axes.operand_batching), rank);
-  dims sizes = dims_repeat(1, rank);
-  for (int i = 0; i < spanned.count; i++) {
-    sizes.at[spanned.at[i]] = updates->type->dims[axes.window_axes.at[i]];
-  }
-  for (int d = 0; d < rank; d++) {
+  dims sizes = slice_sizes_of(scatter);
+  for (int d = 0; d < sizes.count; d++) {
     interval in_bounds = {0, x->type->dims[d] - sizes.at[d]};
     if (!interval_holds(in_bounds, bounds_of(s, corner[d]))) return NULL;
   }

@@ -132,12 +132,9 @@ static void simplify_function(arena *scratch, hilo_module *module, const ir_func
   ir_end_block(&s.builder, results, function->body->result_count);
 }
 
-static bool holds_loop_to_improve(arena *scratch, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    if (op->code == OP_WHILE && loop_can_improve(scratch, op)) return true;
-    for (int r = 0; r < op->region_count; r++) {
-      if (holds_loop_to_improve(scratch, op->regions[r])) return true;
-    }
+static bool holds_loop_to_improve(arena *scratch, const hilo_module *module) {
+  for (op_walk w = {.module = module}; walk_next(&w);) {
+    if (w.op->code == OP_WHILE && loop_can_improve(scratch, w.op)) return true;
   }
   return false;
 }
@@ -153,11 +150,7 @@ hilo_module *simplify(arena *owner, const hilo_module *module) {
       arena_clear(scratch);
     }
     simpler = remove_dead_code(owner, simpler);
-    bool again = false;
-    for (int i = 0; i < simpler->functions.count; i++) {
-      again = again || holds_loop_to_improve(scratch, simpler->functions.at[i]->body);
-    }
-    if (!again || round == MOST_ROUNDS) return simpler;
+    if (round == MOST_ROUNDS || !holds_loop_to_improve(scratch, simpler)) return simpler;
     module = simpler;
   }
 }

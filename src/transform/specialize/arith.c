@@ -5,11 +5,8 @@
 // Integers are extended to 64 bits, with or without their sign as the op says, and the result is
 // truncated. That serves every width, and i1 too, which is a number here but a boolean in
 // StableHLO.
+#include "rewrite/formula.h"
 #include "transform/specialize/refiner.h"
-
-static ir_value *full_like(ir_builder *b, const ir_value *x, double number) {
-  return emit_full(b, x->type, number);
-}
 
 static hilo_dtype unsigned_twin(hilo_dtype dtype) {
   return dtype == HILO_BOOL ? dtype : dtype_with(KIND_UNSIGNED, dtype_of(dtype)->bits);
@@ -24,7 +21,7 @@ static ir_value *extend(ir_builder *b, ir_value *x, bool is_unsigned) {
 }
 
 static ir_value *truncate_to(ir_builder *b, ir_value *x, hilo_dtype dtype) {
-  if (dtype == HILO_BOOL) x = emit_binary(b, OP_AND, x, full_like(b, x, 1));
+  if (dtype == HILO_BOOL) x = emit_binary(b, OP_AND, x, emit_full(b, x->type, 1));
   return emit_convert(b, x, dtype);
 }
 
@@ -39,15 +36,11 @@ static void check_divisor(const ir_op *op, const ir_value *divisor) {
 }
 
 // StableHLO's quotient is rounded toward zero, which is down if it is positive and else up.
-static ir_value *round_quotient(ir_builder *b, ir_value *x, ir_value *y, bool up) {
-  ir_value *rest = emit_binary(b, OP_REMAINDER, x, y), *zero = full_like(b, x, 0);
-  ir_value *has_wrong_sense =
-      emit_compare(b, up ? COMPARE_EQ : COMPARE_NE, emit_compare(b, COMPARE_LT, x, zero),
-                   emit_compare(b, COMPARE_LT, y, zero));
-  ir_value *moves =
-      emit_binary(b, OP_AND, has_wrong_sense, emit_compare(b, COMPARE_NE, rest, zero));
-  return emit_binary(b, up ? OP_ADD : OP_SUBTRACT, emit_binary(b, OP_DIVIDE, x, y),
-                     emit_convert(b, moves, x->type->dtype));
+static ir_value *round_quotient(term x, term y, bool up) {
+  term rest = term_binary(OP_REMAINDER, x, y);
+  term has_wrong_sense = term_compare(up ? COMPARE_EQ : COMPARE_NE, LT(x, 0), LT(y, 0));
+  term step = term_convert(AND(has_wrong_sense, NE(rest, 0)), x.value->type->dtype);
+  return term_binary(up ? OP_ADD : OP_SUBTRACT, DIV(x, y), step).value;
 }
 
 static ir_value *is_nan(ir_builder *b, ir_value *x) { return emit_compare(b, COMPARE_NE, x, x); }
@@ -84,8 +77,8 @@ static ir_value *compute(ir_builder *b, const ir_op *op, const shape_op *meaning
                          ir_value *y) {
   switch (meaning->kind) {
     case SHAPE_OP_CONVERT: return x;
-    case SHAPE_OP_CEILING_DIVISION: return round_quotient(b, x, y, true);
-    case SHAPE_OP_FLOOR_DIVISION: return round_quotient(b, x, y, false);
+    case SHAPE_OP_CEILING_DIVISION: return round_quotient(term_of(b, x), term_of(b, y), true);
+    case SHAPE_OP_FLOOR_DIVISION: return round_quotient(term_of(b, x), term_of(b, y), false);
     case SHAPE_OP_SKIP_NAN:
       return emit_binary(b, meaning->code, emit_select(b, is_nan(b, x), y, x),
                          emit_select(b, is_nan(b, y), x, y));

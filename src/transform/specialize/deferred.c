@@ -28,11 +28,6 @@ static type_list types_of(arena *a, ir_value *const *values, int count) {
   return (type_list){ir_types_of(a, values, count), count, count};
 }
 
-static type_list own_argument_types(arena *a, const ir_function *entry) {
-  int hidden = takes_platform_index(entry);
-  return types_of(a, entry->body->arguments + hidden, entry->body->argument_count - hidden);
-}
-
 // Fills `wrapper` with a function that takes the entry's name and is one custom call of a copy.
 static void wrap(arena *scratch, hilo_module *wrapper, const ir_function *entry,
                  type_list arguments, type_list results, const char *target, ir_attrs settings) {
@@ -51,18 +46,13 @@ static void wrap(arena *scratch, hilo_module *wrapper, const ir_function *entry,
     module_add_function(wrapper, copy);
   }
   ir_attr callee = attr_symbol(NULL, needed->functions.at[0]->name);
-  LIST(ir_attr) attrs = {0};
-  PUSH(scratch, attrs, attr_string("call_target_name", target));
-  PUSH(scratch, attrs,
-       (ir_attr){"called_computations", ATTR_LIST, 1, .items = COPY_ARRAY(a, ir_attr, &callee, 1)});
-  for (int i = 0; i < settings.count; i++) PUSH(scratch, attrs, settings.at[i]);
-  ir_draft call = {.code = OP_CUSTOM_CALL,
-                   .operands = b.block->arguments,
-                   .operand_count = arguments.count,
-                   .attrs = {attrs.at, attrs.count},
-                   .result_types = results.at,
-                   .result_count = results.count};
-  ir_end_block(&b, ir_append(&b, &call), results.count);
+  ir_attrs attrs =
+      ATTRS(attr_string("call_target_name", target),
+            {"called_computations", ATTR_LIST, 1, .items = COPY_ARRAY(a, ir_attr, &callee, 1)});
+  ir_value **called =
+      emit_results(&b, OP_CUSTOM_CALL, b.block->arguments, arguments.count,
+                   changed_attrs(scratch, attrs, settings), results.at, results.count);
+  ir_end_block(&b, called, results.count);
 }
 
 // A module of its own for a function that has been made static.
@@ -89,7 +79,10 @@ static ir_value **call_transformed(frame *f, const ir_op *op, ir_value **operand
 hilo_module *defer_derivative(arena *owner, const hilo_module *module, const ir_function *entry,
                               derivation wanted) {
   check_derivation(owner, entry, wanted);
-  type_list arguments = own_argument_types(owner, entry), chosen = {0};
+  int hidden = takes_platform_index(entry);
+  type_list arguments = types_of(owner, entry->body->arguments + hidden,
+                                 entry->body->argument_count - hidden),
+            chosen = {0};
   type_list original = types_of(owner, entry->body->results, entry->body->result_count);
   type_list results = types_of(owner, entry->body->results, wanted.kept_results);
   for (int i = 0; i < wanted.wrt_count; i++) PUSH(owner, chosen, arguments.at[wanted.wrt[i]]);
@@ -137,29 +130,20 @@ ir_value **take_deferred_derivative(frame *f, const ir_op *op, ir_value **operan
 
 // Batches
 
-static const ir_type *with_batch(arena *a, const ir_type *type, int axis, int64_t size) {
-  if (axis == HILO_NOT_MAPPED) return type;
-  dims shape = dims_from(type->dims, axis);
-  dims_push(&shape, size);
-  return type_with_shape(a, type,
-                         dims_join(shape, dims_from(type->dims + axis, type->rank - axis)));
-}
-
 hilo_module *defer_vmap(arena *owner, const hilo_module *module, const ir_function *entry,
-                        int64_t size, const int *argument_axes, const int *result_axes) {
+                        const mapping *m) {
   hilo_module *wrapper = module_new(owner, module);
   arena *a = &wrapper->arena;
-  type_list arguments = own_argument_types(owner, entry);
-  type_list results = types_of(owner, entry->body->results, entry->body->result_count);
-  for (int i = 0; i < arguments.count; i++) {
-    arguments.at[i] = with_batch(a, arguments.at[i], argument_axes[i], size);
-  }
-  for (int i = 0; i < results.count; i++) {
-    results.at[i] = with_batch(a, results.at[i], result_axes[i], size);
-  }
-  wrap(owner, wrapper, entry, arguments, results, BATCHED_CALL,
-       ATTRS(attr_list_of(a, "argument_axes", argument_axes, arguments.count),
-             attr_list_of(a, "result_axes", result_axes, results.count), attr_int("size", size)));
+  const ir_block *body = entry->body;
+  int hidden = takes_platform_index(entry), count = body->argument_count - hidden;
+  const int *result_axes = mapped_axes(owner, &m->results, body->results, body->result_count);
+  const int *axes = mapped_axes(owner, &m->arguments, body->arguments + hidden, count);
+  wrap(owner, wrapper, entry, mapped_types(a, body->arguments + hidden, count, axes, m->size),
+       mapped_types(a, body->results, body->result_count, result_axes, m->size), BATCHED_CALL,
+       ATTRS(attr_list_of(a, "argument_axes", axes, count),
+             attr_list_of(a, "result_axes", result_axes, body->result_count),
+             attr_int("size", m->size)));
+  wrapper->functions.at[0]->result_attrs = result_names(a, entry);
   return wrapper;
 }
 

@@ -8,13 +8,14 @@
 #ifndef HILO_TRANSFORM_SPECIALIZE_DEFERRED_H
 #define HILO_TRANSFORM_SPECIALIZE_DEFERRED_H
 
+#include "transform/batch/vmap.h"
 #include "transform/differentiate/differentiate.h"
 
 hilo_module *defer_derivative(arena *owner, const hilo_module *module, const ir_function *entry,
                               derivation wanted);
 
-// An axis counts from the front, or is HILO_NOT_MAPPED. `size` may be HILO_DYNAMIC.
+// The size may be HILO_DYNAMIC.
 hilo_module *defer_vmap(arena *owner, const hilo_module *module, const ir_function *entry,
-                        int64_t size, const int *argument_axes, const int *result_axes);
+                        const mapping *m);
 
 #endif

@@ -40,16 +40,12 @@ static ir_value **static_broadcast(frame *f, const ir_op *op, ir_value **operand
   return single(f, emit_op(f->b, OP_BROADCAST_IN_DIM, operands, 1, attrs, type));
 }
 
-static ir_value **static_iota(frame *f, const ir_op *op, ir_value **operands) {
-  require_counts(op, 1, 1);
-  return single(f,
-                emit_op(f->b, OP_IOTA, NULL, 0, op->attrs, shaped_result(f, op, 0, operands[0])));
-}
-
-static ir_value **static_reshape(frame *f, const ir_op *op, ir_value **operands) {
-  require_counts(op, 2, 1);
-  const ir_type *type = shaped_result(f, op, 0, operands[1]);
-  return single(f, emit_op(f->b, OP_RESHAPE, operands, 1, op->attrs, type));
+// The last operand of an iota or a reshape is the shape of its result.
+static ir_value **static_shape(frame *f, const ir_op *op, ir_value **operands) {
+  int kept = op->code == OP_DYNAMIC_RESHAPE;
+  require_counts(op, kept + 1, 1);
+  const ir_type *type = shaped_result(f, op, 0, operands[kept]);
+  return single(f, emit_op(f->b, kept ? OP_RESHAPE : OP_IOTA, operands, kept, op->attrs, type));
 }
 
 static ir_value **static_pad(frame *f, const ir_op *op, ir_value **operands) {
@@ -130,8 +126,7 @@ static ir_value **static_resize(frame *f, const ir_op *op, ir_value **operands) 
                 "a size within its operand's");
   dims none = dims_repeat(0, x->type->rank), high = none;
   high.at[axis] = size - x->type->dims[axis];
-  ir_value *zero = emit_full(f->b, type_with_shape(f->b->arena, x->type, NO_DIMS), 0);
-  return single(f, emit_pad(f->b, x, zero, none, high, none));
+  return single(f, emit_pad(f->b, x, emit_scalar_like(f->b, x, 0), none, high, none));
 }
 
 // JAX's custom calls
@@ -166,12 +161,7 @@ static ir_value **static_random_bits(frame *f, const ir_op *op, ir_value **opera
   const ir_attr *algorithm = attrs_find(op->attrs, "rng_algorithm");
   require_of_op(op, algorithm, "an rng_algorithm");
   const ir_type *types[] = {operands[0]->type, shaped_result(f, op, 1, operands[1])};
-  return append_refined(f, op,
-                        (ir_draft){.code = OP_RNG_BIT_GENERATOR,
-                                   .operands = operands,
-                                   .operand_count = 1,
-                                   .attrs = {algorithm, 1},
-                                   .result_types = types});
+  return emit_results(f->b, OP_RNG_BIT_GENERATOR, operands, 1, (ir_attrs){algorithm, 1}, types, 2);
 }
 
 // The operands that "indices_of_shape_operands" lists give the shapes of the results, and go.
@@ -278,8 +268,8 @@ static static_rule *rule_of_custom_call(const ir_op *op) {
 static_rule *static_rule_of(const ir_op *op) {
   switch (op->code) {
     case OP_DYNAMIC_BROADCAST_IN_DIM: return static_broadcast;
-    case OP_DYNAMIC_IOTA: return static_iota;
-    case OP_DYNAMIC_RESHAPE: return static_reshape;
+    case OP_DYNAMIC_IOTA:
+    case OP_DYNAMIC_RESHAPE: return static_shape;
     case OP_DYNAMIC_PAD: return static_pad;
     case OP_DYNAMIC_GATHER: return static_gather;
     case OP_DYNAMIC_CONV: return static_convolution;

@@ -1,5 +1,6 @@
 // Sizes: folding what computes them, reading them, and telling why one cannot be read.
 #include "ir/custom_call.h"
+#include "rewrite/replace.h"
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/refiner.h"
 
@@ -23,15 +24,8 @@ static bool computes_sizes(const ir_op *op) {
 }
 
 bool fold_sizes(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  if (!computes_sizes(op) || !is_self_contained(op)) return false;
-  for (int i = 0; i < op->result_count; i++) {
-    if (!type_is_concrete(op->results[i]->type)) return false;
-  }
-  for (int r = 0; r < op->region_count; r++) {
-    FOR_EACH_OP (inner, op->regions[r]) {
-      if (op_has_effects(inner)) return false;
-    }
-  }
+  if (!computes_sizes(op) || !is_self_contained(op) || !op_is_concrete(op) || op_has_effects(op))
+    return false;
   return fold_small_op(b, ((refiner *)b->state)->scratch, op, out_results);
 }
 
@@ -51,9 +45,8 @@ typedef struct size_search {
 static void visit(size_search *s, const frame *f, ir_value *const *values, int count) {
   arena *scratch = s->refiner->scratch;
   for (int i = 0; i < count; i++) {
-    void **slot = table_slot(scratch, &s->seen, (const void *)&values[i], sizeof(ir_value *));
-    if (!*slot) PUSH(scratch, s->pending, (source){f, values[i]});
-    *slot = s;
+    if (!table_get(&s->seen, values[i])) PUSH(scratch, s->pending, (source){f, values[i]});
+    table_put(scratch, &s->seen, values[i], s);
   }
 }
 

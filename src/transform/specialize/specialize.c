@@ -83,15 +83,14 @@ static call_facts facts_of_entry(refiner *r, const hilo_module *module, const ir
   return facts;
 }
 
-static bool is_deferred_derivative(const ir_op *op, const void *state) {
-  (void)state;
+static bool is_deferred_derivative(const ir_op *op) {
   return op->code == OP_CUSTOM_CALL && !strcmp(name_of(op), DEFERRED_DERIVATIVE);
 }
 
 static void refine_module(arena *scratch, void *state) {
   platform_trial *t = state;
   const hilo_module *source = t->module;
-  if (!t->refiner.call->with_rules && !module_has_op(source, is_deferred_derivative, NULL)) {
+  if (!t->refiner.call->with_rules && !module_has_op(source, is_deferred_derivative)) {
     source = drop_rules(scratch, source, t->entry);
   }
   refiner *r = &t->refiner;
@@ -190,23 +189,14 @@ static hilo_status *specialize_alone(arena *owner, const hilo_module *module,
   return status;
 }
 
-static const hilo_module *specialize_for_any_call(arena *owner, const hilo_module *module,
-                                                  const ir_function *entry, specialization call) {
+const hilo_module *try_specialize(arena *owner, const hilo_module *module, const ir_function *entry,
+                                  bool with_rules) {
+  specialization call = {.with_rules = with_rules};
   if (any_is_dynamic(entry->body->arguments, entry->body->argument_count)) return NULL;
   hilo_status *status = specialize_alone(owner, module, entry, &call, &module);
   if (!call.lacks_value) fail_if(status);
   if (call.lacks_value) hilo_status_free(status);
   return module;
-}
-
-const hilo_module *try_specialize_with_rules(arena *owner, const hilo_module *module,
-                                             const ir_function *entry) {
-  return specialize_for_any_call(owner, module, entry, (specialization){.with_rules = true});
-}
-
-const hilo_module *try_specialize(arena *owner, const hilo_module *module,
-                                  const ir_function *entry) {
-  return specialize_for_any_call(owner, module, entry, (specialization){0});
 }
 
 const hilo_module *static_module(arena *owner, const hilo_module *module,

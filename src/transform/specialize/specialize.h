@@ -31,15 +31,10 @@ hilo_status *specialize(const hilo_module *module, const ir_function *entry, spe
 bool module_is_static(const hilo_module *module);
 
 // The module itself if it is static, or else a static copy, which `owner` holds. NULL if that
-// depends on the call.
-const hilo_module *try_specialize_with_rules(arena *owner, const hilo_module *module,
-                                             const ir_function *entry);
-
-// These are for a program that is to be run, whose custom rules need not be made static. Where
-// try_specialize() returns NULL, static_module() fails. It also drops the rules, and updates
-// `*entry`.
-const hilo_module *try_specialize(arena *owner, const hilo_module *module,
-                                  const ir_function *entry);
+// depends on the call. A program that is only run does not need its custom rules made static.
+const hilo_module *try_specialize(arena *owner, const hilo_module *module, const ir_function *entry,
+                                  bool with_rules);
+// The same without the rules, but it fails in place of returning NULL, and updates `*entry`.
 const hilo_module *static_module(arena *owner, const hilo_module *module,
                                  const ir_function **entry);
 
