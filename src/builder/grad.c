@@ -47,10 +47,9 @@ static void build_derivative(hilo_builder *b, arena *scratch, void *state) {
   wanted.wrt_count = count;
   wanted.kept_results = r->out_results ? result_count : 0;
   value_list captured;
-  // A dynamic program keeps this name, and a checkpoint holds a hash of its model's text.
   hilo_module *outlined =
       outline_region(scratch, ir, expand_batched_calls_in_region(ir, scratch, region),
-                     builder_fresh_name(b, "lifted"), &captured);
+                     builder_fresh_name(b, "outlined"), &captured);
   bool is_static = module_is_static(outlined);
   hilo_module *derived = (is_static ? differentiate : defer_derivative)(
       scratch, outlined, outlined->functions.at[0], wanted);
