@@ -54,12 +54,7 @@ ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_
     types[i] = type_with_shape(b->arena, types[i], dims_join(DIMS(size), type_dims(types[i])));
   ir_attrs attrs = ATTRS(attr_symbol("function", element->function->name), attr_int("size", size),
                          attr_string("level", level == ONE_THREAD ? "thread" : "block"));
-  return ir_append(b, &(ir_draft){.code = OP_VMAP,
-                                  .operands = operands,
-                                  .operand_count = body->argument_count,
-                                  .attrs = attrs,
-                                  .result_types = types,
-                                  .result_count = body->result_count});
+  return emit_results(b, OP_VMAP, operands, body->argument_count, attrs, types, body->result_count);
 }
 
 static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {

@@ -20,21 +20,19 @@ enum { LEAST_SIZE = 32, ENOUGH_FOR_THREADS = 256 };
 // ---- One element's loop.
 
 typedef struct narrower {
-  ir_builder b;
-  arena *scratch;
+  copier c;
   const axis_classes *classes;
-  ir_value **copies;  // by id
 } narrower;
 
 static const ir_type *narrowed_type(const narrower *n, const ir_value *value, int64_t axis) {
   if (axis < 0) return value->type;
   dims shape = value_dims(value);
   shape.at[axis] = 1;
-  return type_with_shape(n->b.arena, value->type, shape);
+  return type_with_shape(n->c.builder->arena, value->type, shape);
 }
 
 static const ir_type **narrowed_types(const narrower *n, ir_value *const *values, int count) {
-  const ir_type **types = NEW_ARRAY(n->scratch, const ir_type *, count);
+  const ir_type **types = NEW_ARRAY(n->c.scratch, const ir_type *, count);
   for (int i = 0; i < count; i++)
     types[i] = narrowed_type(n, values[i], batch_axis_of(n->classes, values[i]));
   return types;
@@ -42,60 +40,55 @@ static const ir_type **narrowed_types(const narrower *n, ir_value *const *values
 
 // `axis` is where the reader expects the batch. A splat is made anew for each reader, in that
 // shape.
-static ir_value *copy_of(narrower *n, const ir_value *value, int64_t axis) {
+static ir_value *copy_of(narrower *n, ir_value *value, int64_t axis) {
   scalar element;
-  if (!value_is_splat(value, &element)) return n->copies[value->id];
-  return emit_splat(&n->b, narrowed_type(n, value, axis), element);
+  if (!value_is_splat(value, &element)) return counterpart(&n->c, value);
+  return emit_splat(n->c.builder, narrowed_type(n, value, axis), element);
 }
 
 // For values that become the results of a loop or a branch; with NULL for `control`, for scalars.
 static ir_value **copies_of(narrower *n, ir_value *const *values, int count, const ir_op *control) {
-  ir_value **copies = NEW_ARRAY(n->scratch, ir_value *, count);
+  ir_value **copies = NEW_ARRAY(n->c.scratch, ir_value *, count);
   for (int i = 0; i < count; i++)
     copies[i] =
         copy_of(n, values[i], control ? batch_axis_of(n->classes, control->results[i]) : -1);
   return copies;
 }
 
-static void set_copies(const narrower *n, ir_value *const *values, ir_value *const *copies,
-                       int count) {
-  for (int i = 0; i < count; i++) n->copies[values[i]->id] = copies[i];
-}
-
 static void copy_op(narrower *n, const ir_op *op) {
   if (op->result_count && value_is_splat(op->results[0], &(scalar){0})) return;
+  ir_builder *b = n->c.builder;
   bool is_loop = op->code == OP_WHILE;
-  ir_draft draft = ir_draft_of(n->scratch, op);
-  ir_block **regions = NEW_ARRAY(n->scratch, ir_block *, op->region_count);
+  ir_draft draft = ir_draft_of(n->c.scratch, op);
+  ir_block **regions = NEW_ARRAY(n->c.scratch, ir_block *, op->region_count);
   for (int r = 0; r < op->region_count; r++) {
     const ir_block *block = op->regions[r];
     const ir_type **types = narrowed_types(n, block->arguments, block->argument_count);
-    set_copies(n, block->arguments, ir_begin_block(&n->b, types, block->argument_count)->arguments,
-               block->argument_count);
+    bind_arguments(&n->c, block, ir_begin_block(b, types, block->argument_count)->arguments);
     FOR_EACH_OP (inner, block) copy_op(n, inner);
     const ir_op *control = op_is_control(op) && !(is_loop && r == 0) ? op : NULL;
-    regions[r] = ir_end_block(&n->b, copies_of(n, block->results, block->result_count, control),
+    regions[r] = ir_end_block(b, copies_of(n, block->results, block->result_count, control),
                               block->result_count);
   }
   int axis = has_axis_map(op) ? batch_axis_of(n->classes, op->results[0]) : -1;
-  ir_value **operands = NEW_ARRAY(n->scratch, ir_value *, op->operand_count);
+  ir_value **operands = NEW_ARRAY(n->c.scratch, ir_value *, op->operand_count);
   for (int k = 0; k < op->operand_count; k++) {
     int64_t source = axis < 0 ? -1 : source_axes(op, k).at[axis];
     operands[k] =
         copy_of(n, op->operands[k], is_loop ? batch_axis_of(n->classes, op->results[k]) : source);
   }
-  if (axis >= 0) draft.attrs = attrs_with_axis_length(n->b.arena, op, axis, 1);
+  if (axis >= 0) draft.attrs = attrs_with_axis_length(b->arena, op, axis, 1);
   draft.regions = regions;
   draft.operands = operands;
   draft.result_types = narrowed_types(n, op->results, op->result_count);
-  n->b.location = op->location;
-  set_copies(n, op->results, ir_append(&n->b, &draft), op->result_count);
+  b->location = op->location;
+  bind_results(&n->c, op, ir_append(b, &draft));
 }
 
 // The loop's operands and the values that its regions capture, leaving out splats.
 static value_list inputs_of(arena *a, const ir_op *loop) {
   value_list all = captured_by(a, loop->regions, loop->region_count), inputs = {0};
-  for (int i = 0; i < loop->operand_count; i++) PUSH(a, all, loop->operands[i]);
+  push_values(a, &all, loop->operands, loop->operand_count);
   for (int i = 0; i < all.count; i++) {
     if (!value_is_splat(all.at[i], &(scalar){0})) PUSH(a, inputs, all.at[i]);
   }
@@ -107,15 +100,13 @@ static const hilo_module *outline_element(arena *a, const hilo_module *source, c
                                           const axis_classes *classes, const char *name) {
   value_list inputs = inputs_of(a, loop);
   hilo_module *module = module_new(a, source);
-  narrower n = {{.arena = &module->arena},
-                a,
-                classes,
-                NEW_ARRAY(a, ir_value *, source->functions.at[0]->value_count)};
-  n.b = ir_begin_function(module, name, true, narrowed_types(&n, inputs.at, inputs.count),
-                          inputs.count);
-  set_copies(&n, inputs.at, n.b.block->arguments, inputs.count);
+  ir_builder b = {.arena = &module->arena};
+  narrower n = {{&b, .scratch = a}, classes};
+  b = ir_begin_function(module, name, true, narrowed_types(&n, inputs.at, inputs.count),
+                        inputs.count);
+  for (int i = 0; i < inputs.count; i++) set_counterpart(&n.c, inputs.at[i], b.block->arguments[i]);
   copy_op(&n, loop);
-  ir_end_block(&n.b, copies_of(&n, loop->results, loop->result_count, loop), loop->result_count);
+  ir_end_block(&b, copies_of(&n, loop->results, loop->result_count, loop), loop->result_count);
   return module;
 }
 
@@ -162,8 +153,7 @@ static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *class
     return false;
   PUSH(u->arena, c->elements, element);
   batched_loop found = {element, size, choose_level(size, parallelism, c->block_work), classes};
-  *table_slot(u->arena, &u->chosen, (const void *)&loop, sizeof(void *)) =
-      COPY_ARRAY(u->arena, batched_loop, &found, 1);
+  table_put(u->arena, &u->chosen, loop, COPY_ARRAY(u->arena, batched_loop, &found, 1));
   return true;
 }
 
@@ -200,8 +190,7 @@ static void choose_loops(unbatcher *u, const ir_block *block) {
 static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results) {
   unbatcher *u = b->state;
   const ir_op *original = b->original;
-  const batched_loop *found =
-      op->code == OP_WHILE ? table_find(&u->chosen, (const void *)&original, sizeof(void *)) : NULL;
+  const batched_loop *found = op->code == OP_WHILE ? table_get(&u->chosen, original) : NULL;
   if (!found) return false;
   value_list inputs = inputs_of(u->arena, op), originals = inputs_of(u->arena, original);
   for (int i = 0; i < inputs.count; i++) {

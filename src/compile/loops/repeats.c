@@ -155,7 +155,7 @@ static void find_in_block(emitter *e, table *families, const block_plan *block, 
     if (!same_attributes(d, (*f)->first)) continue;
     d->family = *f;
     d->family->size++;
-    *table_slot(a, &e->repeats, (const void *)&s, sizeof(const step *)) = d;
+    table_put(a, &e->repeats, s, d);
   }
 }
 
@@ -247,7 +247,7 @@ static void emit_call(emitter *e, const description *d) {
 }
 
 void emit_loops(emitter *e, const step *s) {
-  const description *d = table_find(&e->repeats, (const void *)&s, sizeof(const step *));
+  const description *d = table_get(&e->repeats, s);
   if (d && d->family->size > 1) {
     emit_call(e, d);
   } else {

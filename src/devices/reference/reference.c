@@ -24,13 +24,13 @@ static void bind_sites(arena *scratch, table *seen, hilo_executable *executable,
     if (op_calls_out(op)) {
       call_site site = call_site_of(a, executable->device, op);
       PUSH(a, executable->sites, site);
-      *table_slot(a, &p->sites, &op, sizeof op) = COPY_ARRAY(a, call_site, &site, 1);
+      table_put(a, &p->sites, op, COPY_ARRAY(a, call_site, &site, 1));
     }
     for (int i = 0; i < op->region_count; i++)
       bind_sites(scratch, seen, executable, op->regions[i]);
     ir_function *callee = module_callee(p->module, op);
-    if (callee && !table_find(seen, &callee, sizeof callee)) {
-      *table_slot(scratch, seen, &callee, sizeof callee) = callee;
+    if (callee && !table_get(seen, callee)) {
+      table_put(scratch, seen, callee, callee);
       bind_sites(scratch, seen, executable, callee->body);
     }
   }
@@ -107,7 +107,7 @@ static hilo_status *custom_call(void *own_run, const ir_op *op, hilo_tensor *con
   for (int i = 0; i < op->operand_count; i++) arrays[i] = operands[i]->data;
   for (int i = 0; i < op->result_count; i++) arrays[op->operand_count + i] = results[i]->data;
   hilo_status *status =
-      call_site_run(r, table_find(&p->sites, &op, sizeof op), arrays, arrays + op->operand_count);
+      call_site_run(r, table_get(&p->sites, op), arrays, arrays + op->operand_count);
   free(arrays);
   return status;
 }
