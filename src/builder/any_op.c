@@ -2,15 +2,9 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "builder/state.h"
+#include "builder/request.h"
 #include "formats/programs/text/parse.h"
 #include "ir/rules.h"
-
-typedef struct described_op {
-  const hilo_op_description *op;
-  hilo_value *results;
-  size_t result_count;
-} described_op;
 
 static ir_value **unwrap_any(hilo_builder *b, const hilo_value *values, size_t count) {
   ir_value **unwrapped = NEW_ARRAY(b->scratch, ir_value *, builder_count(values, count));
@@ -27,11 +21,10 @@ static ir_block *trace_region(hilo_builder *b, ir_opcode code, const hilo_region
   return (captures ? builder_trace_region : builder_trace_isolated)(b, f, types);
 }
 
-static void build_described(hilo_builder *b, arena *scratch, void *state) {
-  const described_op *given = state;
-  if (!given->op) fail(HILO_INVALID, "the description is NULL");
+static hilo_value build_described(hilo_builder *b, const op_request *r) {
+  if (!r->details) fail(HILO_INVALID, "the description is NULL");
   hilo_op_description description = {0};
-  fail_if(read_options(given->op, &description, sizeof description));
+  fail_if(read_options(r->details, &description, sizeof description));
   const hilo_op_description *op = &description;
   if (!op->name || !strchr(op->name, '.') || strstr(op->name, ".return")) {
     fail(HILO_INVALID, "it needs an op's full name, such as \"stablehlo.add\"");
@@ -42,28 +35,27 @@ static void build_described(hilo_builder *b, arena *scratch, void *state) {
                     .operands = unwrap_any(b, op->operands, op->operand_count),
                     .operand_count = (int)op->operand_count,
                     .region_count = builder_count(op->regions, op->region_count)};
-  parse_draft(scratch, b->ir.module, op->attributes, op->result_types, &draft);
-  ir_block **regions = NEW_ARRAY(scratch, ir_block *, draft.region_count);
+  parse_draft(b->scratch, b->ir.module, op->attributes, op->result_types, &draft);
+  ir_block **regions = NEW_ARRAY(b->scratch, ir_block *, draft.region_count);
   for (int i = 0; i < draft.region_count; i++)
     regions[i] = trace_region(b, draft.code, &op->regions[i]);
   draft.regions = regions;
   ir_value **results = ir_append(&b->ir, &draft);
-  check_call(scratch, b->ir.module, b->ir.block->last);
+  check_call(b->scratch, b->ir.module, b->ir.block->last);
   int count = b->ir.block->last->result_count;
-  if ((size_t)count != given->result_count) {
+  if ((size_t)count != r->result_count) {
     if (draft.code == OP_UNKNOWN && !draft.result_types) {
       fail(HILO_INVALID, "Hilo does not know %s; if that is the op's name, give its result types",
            op->name);
     }
-    fail(HILO_INVALID, "%s has %d results here, not %zu%s", op->name, count, given->result_count,
+    fail(HILO_INVALID, "%s has %d results here, not %zu%s", op->name, count, r->result_count,
          count || draft.result_types ? "" : "; give their types");
   }
-  builder_wrap_all(b, results, count, given->results);
+  builder_wrap_all(b, results, count, r->results);
+  return kNothing;
 }
 
 void hilo_op(hilo_builder *b, const hilo_op_description *op, hilo_value *out_results,
              size_t result_count) {
-  builder_attempt_results(b, __func__, build_described,
-                          &(described_op){op, out_results, result_count}, out_results,
-                          result_count);
+  BUILD(b, build_described, .details = op, RESULTS(out_results, result_count));
 }

@@ -8,13 +8,10 @@
 //     if (p) break;         if (p) is_broken = skips_rest = true;
 //     rest;                 if (!skips_rest) rest;
 //   }                     }
-#include "builder/request.h"
 #include "builder/scopes.h"
 #include "rewrite/captures.h"
 #include "rewrite/induction.h"
 #include "rewrite/while.h"
-
-static const hilo_value kNothing = {0};
 
 static scope *open_block(hilo_builder *b, scope_kind kind, scope *previous) {
   ir_begin_block(&b->ir, NULL, 0);

@@ -6,10 +6,6 @@
 #include "builder/scopes.h"
 #include "ir/rules.h"
 
-void builder_accept_any_size(hilo_builder *b) { b->accepts_any_size = true; }
-
-ir_builder *builder_ir(hilo_builder *b) { return &b->ir; }
-
 const char *builder_fresh_name(hilo_builder *b, const char *stem) {
   const char *name = arena_string(b->ir.arena, stem, strlen(stem));
   for (int *made = table_find(&b->name_counts, stem, strlen(stem));;) {
@@ -23,11 +19,12 @@ const char *builder_fresh_name(hilo_builder *b, const char *stem) {
   }
 }
 
-static void open_main(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch, (void)state;
+static hilo_value open_main(hilo_builder *b, const op_request *r) {
+  (void)r;
   b->ir = ir_begin_function(module_new(&b->arena, NULL), "main", true, NULL, 0);
   b->main = b->ir.function;
   b->outermost = push_scope(b, SCOPE_SEALED);
+  return kNothing;
 }
 
 hilo_builder *hilo_builder_create(void) {
@@ -37,7 +34,7 @@ hilo_builder *hilo_builder_create(void) {
   // and its address reused.
   uint64_t birth[] = {(uintptr_t)b, (uint64_t)clock_now()};
   b->identity = hash_bytes(0, birth, sizeof birth) | 1;
-  builder_attempt(b, __func__, open_main, NULL);
+  BUILD(b, open_main, 0);
   return b;
 }
 
@@ -56,23 +53,17 @@ void hilo_builder_discard(hilo_builder *b) {
   free(b);
 }
 
-typedef struct result_list {
-  const hilo_value *at;
-  size_t count;
-} result_list;
-
-static void close_main(hilo_builder *b, arena *scratch, void *state) {
-  const result_list *given = state;
+static hilo_value close_main(hilo_builder *b, const op_request *r) {
   require_all_ended(b, b->outermost);
-  int count = builder_count(given->at, given->count);
-  ir_value **results = NEW_ARRAY(scratch, ir_value *, count);
+  int count = (int)r->argument_count;
+  ir_value **results = NEW_ARRAY(b->scratch, ir_value *, count);
   ir_attrs *attrs = NEW_ARRAY(b->ir.arena, ir_attrs, count);
   table names = {0};
   for (int i = 0; i < count; i++) {
-    results[i] = builder_unwrap_any(b, given->at[i]);
-    const char *name = builder_record(b, given->at[i]).name;
+    results[i] = builder_unwrap_any(b, r->arguments[i]);
+    const char *name = builder_record(b, r->arguments[i]).name;
     if (!name) continue;
-    void **slot = table_slot(scratch, &names, name, strlen(name));
+    void **slot = table_slot(b->scratch, &names, name, strlen(name));
     if (*slot) fail(HILO_INVALID, "two results are named \"%s\"", name);
     *slot = results[i];
     // JAX writes a result's path as ['a']['b']. One key, ['a.b'], reads back as the same name.
@@ -82,21 +73,17 @@ static void close_main(hilo_builder *b, arena *scratch, void *state) {
   }
   mark_rejections(b);
   ir_end_block(&b->ir, results, count);
-  check_calls(scratch, b->ir.module);
+  check_calls(b->scratch, b->ir.module);
+  return kNothing;
 }
 
 hilo_status *hilo_builder_finish(hilo_builder *b, const hilo_value *results, size_t count,
                                  hilo_module **out_module) {
   *out_module = NULL;
   if (!b) return status_new(HILO_INVALID, "the builder is NULL");
-  hilo_status *status = NULL;
-  if (b->callback_depth) {
-    status = freed_in_callback();
-  } else if (builder_attempt(b, __func__, close_main, &(result_list){results, count})) {
-    *out_module = hilo_module_retain(b->ir.module);
-  } else {
-    status = status_copy(b->status);
-  }
+  if (!b->callback_depth) BUILD(b, close_main, ARGUMENTS(results, count));
+  hilo_status *status = b->callback_depth ? freed_in_callback() : status_copy(b->status);
+  if (!status) *out_module = hilo_module_retain(b->ir.module);
   hilo_builder_discard(b);
   return status;
 }
@@ -122,47 +109,32 @@ ir_value *append_block_argument(ir_function *function, arena *a, ir_block *block
   return value;
 }
 
-typedef struct declaration {
-  const char *name;
-  hilo_dtype dtype;
-  hilo_dims shape;
-  hilo_value value;
-} declaration;
-
-static void declare_argument(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  declaration *d = state;
+static hilo_value declare_argument(hilo_builder *b, const op_request *r) {
   arena *a = b->ir.arena;
-  const ir_type *element = builder_tensor_type(b, d->dtype, HILO_NO_DIMS);
-  const ir_type *type = type_with_shape(a, element, dims_from_public(d->shape));
+  const ir_type *element = builder_tensor_type(b, r->dtype, HILO_NO_DIMS);
+  const ir_type *type = type_with_shape(a, element, dims_from_public(r->shape));
   ir_value *argument = append_block_argument(b->main, a, b->main->body, &b->arguments, type);
-  if (d->name) {
-    ir_origin origin = {.kind = ORIGIN_NAME, .text = checked_name(b, d->name)};
+  if (r->name) {
+    ir_origin origin = {.kind = ORIGIN_NAME, .text = checked_name(b, r->name)};
     ir_location location = {.origin = COPY_ARRAY(a, ir_origin, &origin, 1)};
     argument->location = COPY_ARRAY(a, ir_location, &location, 1);
-    void **slot = table_slot(&b->arena, &b->argument_names, d->name, strlen(d->name));
-    if (*slot) fail(HILO_INVALID, "two arguments are named \"%s\"", d->name);
+    void **slot = table_slot(&b->arena, &b->argument_names, r->name, strlen(r->name));
+    if (*slot) fail(HILO_INVALID, "two arguments are named \"%s\"", r->name);
     *slot = argument;
   }
-  d->value = builder_wrap(b, argument);
+  return builder_wrap(b, argument);
 }
 
 hilo_value hilo_argument(hilo_builder *b, const char *name, hilo_dtype dtype, hilo_dims shape) {
-  declaration d = {.name = name, .dtype = dtype, .shape = shape};
-  builder_attempt(b, __func__, declare_argument, &d);
-  return d.value;
+  return BUILD(b, declare_argument, .name = name, .dtype = dtype, .shape = shape);
 }
 
-static void name_value(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  declaration *d = state;
-  value_record record = builder_record(b, d->value);
-  record.name = d->name ? checked_name(b, d->name) : NULL;
-  d->value = builder_wrap_record(b, record);
+static hilo_value name_value(hilo_builder *b, const op_request *r) {
+  value_record record = builder_record(b, r->arguments[0]);
+  record.name = r->name ? checked_name(b, r->name) : NULL;
+  return builder_wrap_record(b, record);
 }
 
 hilo_value hilo_named(hilo_builder *b, const char *name, hilo_value x) {
-  declaration d = {.name = name, .value = x};
-  builder_attempt_results(b, __func__, name_value, &d, &d.value, 1);
-  return d.value;
+  return BUILD(b, name_value, ARGUMENTS(&x, 1), .name = name);
 }

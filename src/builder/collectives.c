@@ -8,17 +8,17 @@ static int replica_count(hilo_builder *b) {
   return (int)attrs_int(b->ir.module->attrs, "mhlo.num_replicas", 1);
 }
 
-static void set_replicas(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  int count = *(const int *)state;
+static hilo_value set_replicas(hilo_builder *b, const op_request *r) {
+  int count = (int)r->size;
   if (count < 1 || count > MOST_PROCESSES) {
     fail(HILO_INVALID, "a program has from 1 to %d replicas, not %d", MOST_PROCESSES, count);
   }
   set_grid(b->ir.module, (process_grid){count, 1});
+  return kNothing;
 }
 
 void hilo_builder_set_replicas(hilo_builder *b, int count) {
-  builder_attempt(b, __func__, set_replicas, &count);
+  BUILD(b, set_replicas, .size = count);
 }
 
 static hilo_value replica_id(hilo_builder *b, const op_request *r) {

@@ -75,11 +75,14 @@ BINARY(hilo_multiply, OP_MULTIPLY)
 BINARY(hilo_divide, OP_DIVIDE)
 BINARY(hilo_remainder, OP_REMAINDER)
 BINARY(hilo_power, OP_POWER)
+BINARY(hilo_atan2, OP_ATAN2)
+BINARY(hilo_complex, OP_COMPLEX)
 BINARY(hilo_maximum, OP_MAXIMUM)
 BINARY(hilo_minimum, OP_MINIMUM)
 BINARY(hilo_and, OP_AND)
 BINARY(hilo_or, OP_OR)
 BINARY(hilo_xor, OP_XOR)
+BINARY(hilo_shift_left, OP_SHIFT_LEFT)
 
 COMPARISON(hilo_equal, COMPARE_EQ)
 COMPARISON(hilo_not_equal, COMPARE_NE)
@@ -87,18 +90,6 @@ COMPARISON(hilo_less, COMPARE_LT)
 COMPARISON(hilo_less_equal, COMPARE_LE)
 COMPARISON(hilo_greater, COMPARE_GT)
 COMPARISON(hilo_greater_equal, COMPARE_GE)
-
-hilo_value hilo_atan2(hilo_builder *b, hilo_value y, hilo_value x) {
-  return BUILD_ANY_SIZE(b, apply, OPERANDS(y, x), .code = OP_ATAN2);
-}
-
-hilo_value hilo_complex(hilo_builder *b, hilo_value real, hilo_value imaginary) {
-  return BUILD_ANY_SIZE(b, apply, OPERANDS(real, imaginary), .code = OP_COMPLEX);
-}
-
-hilo_value hilo_shift_left(hilo_builder *b, hilo_value x, hilo_value bits) {
-  return BUILD_ANY_SIZE(b, apply, OPERANDS(x, bits), .code = OP_SHIFT_LEFT);
-}
 
 hilo_value hilo_square(hilo_builder *b, hilo_value x) {
   return BUILD_ANY_SIZE(b, apply, OPERANDS(x, x), .code = OP_MULTIPLY);

@@ -1,11 +1,11 @@
-// How work runs under the first-error rule, and how an error comes to say where it arose:
+// How a builder keeps its first error, and how that comes to say where it arose:
 //
 //   model.c:12: hilo_add of "x" (tensor<2x3xf32>), tensor<3xi32>: the element types ... differ
 //
 // The place is the location that a front end has set, or else the call site in the user's C.
 #include <string.h>
 
-#include "builder/state.h"
+#include "builder/request.h"
 #include "builder/statements.h"
 
 bool hilo_builder_ok(const hilo_builder *b) { return b && !b->status; }
@@ -33,11 +33,10 @@ static call_site take_call_site(hilo_builder *b, const char *function) {
   return (call_site){0};
 }
 
-static void set_location(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  ir_origin origin = *(const ir_origin *)state;
+static hilo_value set_location(hilo_builder *b, const op_request *r) {
+  ir_origin origin = *(const ir_origin *)r->details;
   b->ir.location = NULL;
-  if (!origin.text) return;
+  if (!origin.text) return kNothing;
   if (origin.line < 0 || origin.column < 0) fail(HILO_INVALID, "a line or column is negative");
   size_t length = strlen(origin.text);
   void **file = table_slot(&b->arena, &b->files, origin.text, length);
@@ -45,11 +44,11 @@ static void set_location(hilo_builder *b, arena *scratch, void *state) {
   origin.text = *file;
   ir_location location = {.origin = COPY_ARRAY(b->ir.arena, ir_origin, &origin, 1)};
   b->ir.location = COPY_ARRAY(b->ir.arena, ir_location, &location, 1);
+  return kNothing;
 }
 
 void hilo_builder_set_location(hilo_builder *b, const char *file, int line, int column) {
-  builder_attempt(b, __func__, set_location,
-                  &(ir_origin){ORIGIN_FILE, file, line, .column = column});
+  BUILD(b, set_location, .details = &(ir_origin){ORIGIN_FILE, file, line, .column = column});
 }
 
 const char *place_text(arena *a, const ir_location *location, call_site site) {
@@ -109,55 +108,49 @@ void hilo_builder_fail(hilo_builder *b, hilo_status *status) {
   keep_if_first((failure){b, .cause = status});
 }
 
-typedef struct running_work {
+typedef struct op_call {
   hilo_builder *builder;
-  builder_work *work;
-  void *state;
-} running_work;
+  op_builder *build;
+  const op_request *request;
+  hilo_value result;
+} op_call;
 
-static void run_work(arena *scratch, void *state) {
-  const running_work *w = state;
-  w->builder->scratch = scratch;
-  w->work(w->builder, scratch, w->state);
+static void run_op(arena *scratch, void *state) {
+  op_call *call = state;
+  const op_request *r = call->request;
+  call->builder->scratch = scratch;
+  call->builder->accepts_any_size = r->any_size;
+  if (r->result_count && !r->results) fail(HILO_INVALID, "the array for the results is NULL");
+  builder_count(r->operands, r->count);
+  builder_count(r->arguments, r->argument_count);
+  builder_count(r->results, r->result_count);
+  call->result = call->build(call->builder, r);
 }
 
-bool builder_attempt_as(hilo_builder *b, const char *function, const char *name,
-                        const hilo_value *operands, size_t count, builder_work *work, void *state) {
-  if (!hilo_builder_ok(b)) return false;
-  bool accepted_any_size = b->accepts_any_size;
-  b->accepts_any_size = false;
-  if (b->scratch) {
-    work(b, b->scratch, state);
-  } else {
-    call_site outer = b->site;
-    b->site = take_call_site(b, function);
-    hilo_status *status = attempt(run_work, &(running_work){b, work, state});
-    b->scratch = NULL;
-    keep_if_first((failure){b, status, name, b->site, operands, count});
-    b->site = outer;
+// Runs an op that the user called, rather than another op, and keeps its error.
+static void run_outermost(hilo_builder *b, const char *function, op_call *call) {
+  const op_request *r = call->request;
+  call_site outer = b->site;
+  b->site = take_call_site(b, function);
+  hilo_status *status = attempt(run_op, call);
+  b->scratch = NULL;
+  keep_if_first(
+      (failure){b, status, r->label ? r->label : function, b->site, r->operands, r->count});
+  b->site = outer;
+}
+
+hilo_value build_op(hilo_builder *b, const char *function, op_builder *build, const op_request *r) {
+  if (hilo_builder_ok(b)) {
+    op_call call = {b, build, .request = r};
+    bool accepted_any_size = b->accepts_any_size;
+    if (b->scratch) {
+      run_op(b->scratch, &call);
+    } else {
+      run_outermost(b, function, &call);
+    }
+    b->accepts_any_size = accepted_any_size;
+    if (!b->status) return call.result;
   }
-  b->accepts_any_size = accepted_any_size;
-  return !b->status;
-}
-
-bool builder_attempt_on(hilo_builder *b, const char *name, const hilo_value *operands, size_t count,
-                        builder_work *work, void *state) {
-  return builder_attempt_as(b, name, name, operands, count, work, state);
-}
-
-bool builder_attempt(hilo_builder *b, const char *name, builder_work *work, void *state) {
-  return builder_attempt_on(b, name, NULL, 0, work, state);
-}
-
-static void refuse_null_results(hilo_builder *b, arena *scratch, void *state) {
-  (void)b, (void)scratch, (void)state;
-  fail(HILO_INVALID, "the array for the results is NULL");
-}
-
-void builder_attempt_results(hilo_builder *b, const char *name, builder_work *work, void *state,
-                             hilo_value *out_results, size_t result_count) {
-  if (builder_attempt(b, name, out_results || !result_count ? work : refuse_null_results, state)) {
-    return;
-  }
-  for (size_t i = 0; out_results && i < result_count; i++) out_results[i] = (hilo_value){0};
+  for (size_t i = 0; r->results && i < r->result_count; i++) r->results[i] = kNothing;
+  return kNothing;
 }

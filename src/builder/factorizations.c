@@ -58,7 +58,7 @@ static hilo_value lu(hilo_builder *b, const op_request *r) {
 }
 
 hilo_value hilo_lu(hilo_builder *b, hilo_value a, hilo_value *out_lower, hilo_value *out_upper) {
-  hilo_value factors[2], order = BUILD(b, lu, OPERANDS(a), .results = factors, .result_count = 2);
+  hilo_value factors[2], order = BUILD(b, lu, OPERANDS(a), RESULTS(factors, 2));
   give(factors[0], out_lower);
   give(factors[1], out_upper);
   return order;
@@ -129,16 +129,12 @@ hilo_value hilo_determinant(hilo_builder *b, hilo_value a) {
 
 static hilo_value log_determinant(hilo_builder *b, const op_request *r) {
   term factors = determinant_factors(b, r);
-  r->results[0] = result_of(b, r, over_last_axis(OP_MULTIPLY, SIGN(factors)));
+  give(result_of(b, r, over_last_axis(OP_MULTIPLY, SIGN(factors))), r->results);
   return result_of(b, r, over_last_axis(OP_ADD, LOG(ABS(factors))));
 }
 
 hilo_value hilo_log_determinant(hilo_builder *b, hilo_value a, hilo_value *out_sign) {
-  hilo_value sign;
-  hilo_value logarithm =
-      BUILD(b, log_determinant, OPERANDS(a), .results = &sign, .result_count = 1);
-  give(sign, out_sign);
-  return logarithm;
+  return BUILD(b, log_determinant, OPERANDS(a), RESULTS(out_sign, out_sign != NULL));
 }
 
 // QR
@@ -149,17 +145,15 @@ static hilo_value qr(hilo_builder *b, const op_request *r) {
   term packed = term_of(&b->ir, found[0]);
   ir_value *reflectors[] = {part(packed, COLUMNS, 0, lesser_side(a)).value, found[1]};
   ir_value *q = emit_lapack_call(&b->ir, (lapack_call){.routine = ORGQR}, reflectors)[0];
-  r->results[0] = result_of(b, r, term_of(&b->ir, q));
+  give(result_of(b, r, term_of(&b->ir, q)), r->results);
   return result_of(b, r, triangle(part(packed, ROWS, 0, lesser_side(a)), COMPARE_LE));
 }
 
 hilo_value hilo_qr(hilo_builder *b, hilo_value a, hilo_value *out_q) {
-  hilo_value q, upper = BUILD(b, qr, OPERANDS(a), .results = &q, .result_count = 1);
-  give(q, out_q);
-  return upper;
+  return BUILD(b, qr, OPERANDS(a), RESULTS(out_q, out_q != NULL));
 }
 
-// Eigenvalues and singular values. The request's `size` says whether vectors are wanted too.
+// Eigenvalues and singular values. Vectors are computed only if the request has results.
 
 // NaN for each matrix on which LAPACK gave up, as its `status` says.
 static hilo_value unless_failed(hilo_builder *b, const op_request *r, ir_value *status,
@@ -170,33 +164,28 @@ static hilo_value unless_failed(hilo_builder *b, const op_request *r, ir_value *
 
 static hilo_value eigh(hilo_builder *b, const op_request *r) {
   term a = square_matrices_of(b, r), symmetric = MUL(ADD(a, adjoint(a)), 0.5);
-  lapack_call call = {.routine = SYEVD, .flags = {r->size ? 'V' : 'N', 'L'}};
+  lapack_call call = {.routine = SYEVD, .flags = {r->result_count ? 'V' : 'N', 'L'}};
   ir_value **found = emit_lapack_call(&b->ir, call, &symmetric.value);
-  if (r->size) r->results[0] = unless_failed(b, r, found[2], found[0]);
+  if (r->result_count) r->results[0] = unless_failed(b, r, found[2], found[0]);
   return unless_failed(b, r, found[2], found[1]);
 }
 
 hilo_value hilo_eigh(hilo_builder *b, hilo_value a, hilo_value *out_vectors) {
-  hilo_value vectors = {0};
-  hilo_value values = BUILD(b, eigh, OPERANDS(a), .size = out_vectors != NULL, .results = &vectors,
-                            .result_count = 1);
-  give(vectors, out_vectors);
-  return values;
+  return BUILD(b, eigh, OPERANDS(a), RESULTS(out_vectors, out_vectors != NULL));
 }
 
 static hilo_value svd(hilo_builder *b, const op_request *r) {
   term a = matrices_of(b, r);
-  lapack_call call = {.routine = GESDD, .flags = {r->size ? 'S' : 'N'}};
+  lapack_call call = {.routine = GESDD, .flags = {r->result_count ? 'S' : 'N'}};
   ir_value **found = emit_lapack_call(&b->ir, call, &a.value);
-  for (int i = 0; r->size && i < 2; i++)
+  for (size_t i = 0; i < r->result_count; i++)
     r->results[i] = unless_failed(b, r, found[4], found[2 + i]);
   return unless_failed(b, r, found[4], found[1]);
 }
 
 hilo_value hilo_svd(hilo_builder *b, hilo_value a, hilo_value *out_u, hilo_value *out_vt) {
   hilo_value vectors[2] = {0};
-  hilo_value values =
-      BUILD(b, svd, OPERANDS(a), .size = out_u || out_vt, .results = vectors, .result_count = 2);
+  hilo_value values = BUILD(b, svd, OPERANDS(a), RESULTS(vectors, out_u || out_vt ? 2 : 0));
   give(vectors[0], out_u);
   give(vectors[1], out_vt);
   return values;

@@ -1,7 +1,7 @@
 // Calls from a builder into another module, whose functions are copied under fresh names.
 #include <string.h>
 
-#include "builder/state.h"
+#include "builder/request.h"
 #include "ir/signature.h"
 #include "rewrite/rewrite.h"
 #include "transform/specialize/specialize.h"
@@ -64,15 +64,6 @@ ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir
   return module_find_function(into, name);
 }
 
-typedef struct module_call {
-  const hilo_module *module;
-  const char *entry;
-  const hilo_value *arguments;
-  size_t argument_count;
-  hilo_value *results;
-  size_t result_count;
-} module_call;
-
 // The module made static for these arguments; or as it is, if they do not settle every size.
 static const hilo_module *settled_module(arena *scratch, const hilo_module *module,
                                          const ir_function *entry, ir_value *const *arguments,
@@ -97,39 +88,40 @@ static const hilo_module *settled_module(arena *scratch, const hilo_module *modu
   return settled;
 }
 
-static void build_module_call(hilo_builder *b, arena *scratch, void *state) {
-  const module_call *call = state;
-  if (!call->module) fail(HILO_INVALID, "the module is NULL");
-  const ir_function *entry = module_entry(call->module, call->entry);
+static hilo_value build_module_call(hilo_builder *b, const op_request *r) {
+  const hilo_module *module = r->details;
+  if (!module) fail(HILO_INVALID, "the module is NULL");
+  const ir_function *entry = module_entry(module, r->name);
   const ir_block *body = entry->body;
-  int count = builder_count(call->arguments, call->argument_count);
+  int count = (int)r->argument_count;
   int hidden = takes_platform_index(entry);
-  if (count + hidden != body->argument_count || call->result_count != (size_t)body->result_count) {
+  if (count + hidden != body->argument_count || r->result_count != (size_t)body->result_count) {
     fail(HILO_INVALID, "@%s has %d arguments and %d results, not %d and %zu", entry->name,
-         body->argument_count - hidden, body->result_count, count, call->result_count);
+         body->argument_count - hidden, body->result_count, count, r->result_count);
   }
-  builder_accept_any_size(b);
-  ir_value **arguments = NEW_ARRAY(scratch, ir_value *, count);
+  ir_value **arguments = NEW_ARRAY(b->scratch, ir_value *, count);
   for (int i = 0; i < count; i++) {
     const ir_type *type = body->arguments[hidden + i]->type;
-    arguments[i] = builder_unwrap_like(b, call->arguments[i], type);
+    arguments[i] = builder_unwrap_like(b, r->arguments[i], type);
     if (type_compatible(arguments[i]->type, type)) continue;
     fail(HILO_INVALID, "argument %d of @%s must be %s, not %s", i, entry->name,
-         type_string(scratch, type), type_string(scratch, arguments[i]->type));
+         type_string(b->scratch, type), type_string(b->scratch, arguments[i]->type));
   }
-  const hilo_module *module = settled_module(scratch, call->module, entry, arguments, count);
+  module = settled_module(b->scratch, module, entry, arguments, count);
   entry = module_entry(module, entry->name);
   if (takes_platform_index(entry)) {
     fail(HILO_UNSUPPORTED, "@%s is exported for several platforms, and so needs static arguments",
          entry->name);
   }
-  ir_value **results = builder_call(b, builder_import(b, module, entry), arguments);
-  builder_wrap_all(b, results, body->result_count, call->results);
+  ir_value **results =
+      emit_function_call(&b->ir, builder_import(b, module, entry), arguments, NULL);
+  builder_wrap_all(b, results, body->result_count, r->results);
+  return kNothing;
 }
 
 void hilo_call_module(hilo_builder *b, const hilo_module *module, const char *entry,
                       const hilo_value *arguments, size_t argument_count, hilo_value *out_results,
                       size_t result_count) {
-  module_call call = {module, entry, arguments, argument_count, out_results, result_count};
-  builder_attempt_results(b, __func__, build_module_call, &call, out_results, result_count);
+  BUILD_ANY_SIZE(b, build_module_call, .details = module, .name = entry,
+                 ARGUMENTS(arguments, argument_count), RESULTS(out_results, result_count));
 }

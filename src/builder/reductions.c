@@ -72,26 +72,20 @@ hilo_value hilo_logsumexp(hilo_builder *b, hilo_value x, hilo_dims axes) {
   return BUILD(b, logsumexp, OPERANDS(x), .axes = axes);
 }
 
-typedef struct reducer {
-  hilo_callback *combine;
-  void *state;
-  const hilo_value *initial;
-} reducer;
-
 static hilo_value reduce(hilo_builder *b, const op_request *r) {
-  const reducer *given = r->details;
-  int count = builder_count(given->initial, r->count);
+  const hilo_value *initial = r->arguments;
+  int count = (int)r->count;
   if (!count) fail(HILO_INVALID, "it needs at least one array");
   ir_value **operands = NEW_ARRAY(b->scratch, ir_value *, 2 * count);
   const ir_type **elements = NEW_ARRAY(b->scratch, const ir_type *, 2 * count);
   for (int i = 0; i < count; i++) {
     operands[i] = builder_unwrap(b, r->operands[i]);
-    operands[count + i] = builder_unwrap_as(b, given->initial[i], operands[i]->type->dtype);
+    operands[count + i] = builder_unwrap_as(b, initial[i], operands[i]->type->dtype);
     elements[i] = elements[count + i] = type_with_shape(b->ir.arena, operands[i]->type, NO_DIMS);
   }
   dims axes = axes_from(r->axes, operands[0]->type->rank);
   ir_block *region =
-      builder_trace_isolated(b, (traced){given->combine, given->state, 2 * count, count}, elements);
+      builder_trace_isolated(b, (traced){r->callback, r->state, 2 * count, count}, elements);
   ir_attr dimensions = attr_dims(b->ir.arena, "dimensions", axes);
   ir_value **results =
       emit_with_region(&b->ir, OP_REDUCE, operands, 2 * count, region, ATTRS(dimensions));
@@ -101,9 +95,8 @@ static hilo_value reduce(hilo_builder *b, const op_request *r) {
 
 void hilo_reduce(hilo_builder *b, hilo_callback *combine, void *state, const hilo_value *arrays,
                  const hilo_value *initial, size_t count, hilo_dims axes, hilo_value *out_results) {
-  BUILD_ANY_SIZE(b, reduce, .operands = arrays, .count = count, .axes = axes,
-                 .results = out_results, .result_count = count,
-                 .details = &(reducer){combine, state, initial});
+  BUILD_ANY_SIZE(b, reduce, .operands = arrays, .count = count, ARGUMENTS(initial, count),
+                 .callback = combine, .state = state, .axes = axes, RESULTS(out_results, count));
 }
 
 static int64_t length_of(hilo_builder *b, hilo_value x, int axis) {
@@ -207,6 +200,6 @@ static hilo_value top_k(hilo_builder *b, const op_request *r) {
 }
 
 hilo_value hilo_top_k(hilo_builder *b, hilo_value x, int64_t k, hilo_value *out_indices) {
-  return BUILD_ANY_SIZE(b, top_k, OPERANDS(x), .size = k, .results = out_indices,
-                        .result_count = out_indices != NULL);
+  return BUILD_ANY_SIZE(b, top_k, OPERANDS(x), .size = k,
+                        RESULTS(out_indices, out_indices != NULL));
 }

@@ -2,28 +2,6 @@
 
 #include <inttypes.h>
 
-typedef struct op_call {
-  op_builder *build;
-  const op_request *request;
-  hilo_value result;
-} op_call;
-
-static void run_op(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  op_call *call = state;
-  builder_count(call->request->operands, call->request->count);
-  builder_count(call->request->results, call->request->result_count);
-  if (call->request->any_size) builder_accept_any_size(b);
-  call->result = call->build(b, call->request);
-}
-
-hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const op_request *r) {
-  op_call call = {.build = build, .request = r};
-  if (builder_attempt_on(b, name, r->operands, r->count, run_op, &call)) return call.result;
-  for (size_t i = 0; r->results && i < r->result_count; i++) r->results[i] = (hilo_value){0};
-  return (hilo_value){0};
-}
-
 const char *shape_text(hilo_builder *b, dims shape) {
   text sizes = {.arena = b->scratch};
   for (int d = 0; d < shape.count; d++)

@@ -1,5 +1,5 @@
 // How the builder's ops are written. The public function packs its arguments into an op_request,
-// and BUILD() runs a static function on them, under the rule for errors in builder/builder.h:
+// and BUILD() runs a static function on them:
 //
 //   static hilo_value twice(hilo_builder *b, const op_request *r) {
 //     return hilo_add(b, r->operands[0], r->operands[0]);
@@ -9,37 +9,54 @@
 #ifndef HILO_BUILDER_REQUEST_H
 #define HILO_BUILDER_REQUEST_H
 
-#include "builder/state.h"
+#include "builder/builder.h"
 #include "hilo/ops.h"
 #include "ir/emit.h"
 
 // A public function's arguments. Each op sets the members that it needs.
 typedef struct op_request {
-  const hilo_value *operands;
+  const hilo_value *operands;  // an error lists their types
   size_t count;
+  const hilo_value *arguments;  // other values, such as those that go to a callback
+  size_t argument_count;
+  hilo_callback *callback;
+  void *state;
+  const char *name;
   ir_opcode code;
   hilo_dtype dtype;
   hilo_dims shape, axes;
   int axis;
   int64_t size;
   const void *details;  // whatever else it has
-  hilo_value *results;  // of an op that has several; they are zeroed if it fails
+  hilo_value *results;  // zeroed if it fails; they may be inputs too, so fill them last
   size_t result_count;
-  bool any_size;  // the op accepts dynamic sizes
+  void *out;          // for an answer that is not a hilo_value
+  bool any_size;      // the op accepts dynamic sizes; the ops that it calls decide for themselves
+  const char *label;  // what an error calls the op, if not by its function's name
 } op_request;
 
 #define OPERANDS(...)                      \
   .operands = (hilo_value[]){__VA_ARGS__}, \
   .count = sizeof((hilo_value[]){__VA_ARGS__}) / sizeof(hilo_value)
+#define ARGUMENTS(array, length) .arguments = (array), .argument_count = (length)
+#define RESULTS(array, length) .results = (array), .result_count = (length)
 
-// It runs as a builder_work, so it may fail(), and so may the public functions that it calls.
 typedef hilo_value op_builder(hilo_builder *b, const op_request *r);
+static const hilo_value kNothing = {0};  // what an op with no single result returns
 
-// An error reads "NAME of TYPE, TYPE: message".
-hilo_value build_op(hilo_builder *b, const char *name, op_builder *build, const op_request *r);
+// Checks the request's arrays and runs `build`, unless `b` is NULL or has failed. A fail() becomes
+// the builder's error, as "PLACE: FUNCTION of TYPE, TYPE: message".
+//
+// Inside `build`, the public functions fail() too instead of keeping the error. So it need not
+// check after each call, and the message names the function that the user called.
+hilo_value build_op(hilo_builder *b, const char *function, op_builder *build, const op_request *r);
 
 #define BUILD(b, build, ...) build_op(b, __func__, build, &(op_request){__VA_ARGS__})
 #define BUILD_ANY_SIZE(b, build, ...) BUILD(b, build, __VA_ARGS__, .any_size = true)
+
+static inline traced callback_of(const op_request *r) {
+  return (traced){r->callback, r->state, (int)r->argument_count, (int)r->result_count};
+}
 
 // The shape that two broadcast to. Fails if there is none. A dynamic size is not taken to be 1.
 dims broadcast_shapes(hilo_builder *b, dims x, dims y);

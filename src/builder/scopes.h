@@ -15,7 +15,7 @@
 #ifndef HILO_BUILDER_SCOPES_H
 #define HILO_BUILDER_SCOPES_H
 
-#include "builder/state.h"
+#include "builder/request.h"
 
 // A variable's value within one scope. Each scope from the variable's own to the innermost one that
 // has used it has a binding.

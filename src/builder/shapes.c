@@ -183,5 +183,5 @@ static hilo_value split(hilo_builder *b, const op_request *r) {
 }
 
 void hilo_split(hilo_builder *b, hilo_value x, int axis, hilo_value *out_parts, size_t count) {
-  BUILD(b, split, OPERANDS(x), .axis = axis, .results = out_parts, .result_count = count);
+  BUILD(b, split, OPERANDS(x), .axis = axis, RESULTS(out_parts, count));
 }

@@ -2,45 +2,37 @@
 
 #include <stdio.h>
 
-#include "builder/request.h"
 #include "builder/scopes.h"
 #include "rewrite/induction.h"
 
-typedef struct plain_work {
-  void (*work)(arena *scratch, void *state);
-  void *state;
-} plain_work;
+typedef void plain_work(arena *scratch, void *state);
 
-static void run_plain(hilo_builder *b, arena *scratch, void *state) {
-  (void)b;
-  const plain_work *w = state;
-  w->work(scratch, w->state);
+static hilo_value run_plain(hilo_builder *b, const op_request *r) {
+  plain_work *const *work = (plain_work *const *)r->details;
+  (*work)(b->scratch, r->state);
+  return kNothing;
 }
 
 void builder_run(hilo_builder *b, const char *function, const char *what, const char *name,
                  void (*work)(arena *scratch, void *state), void *state) {
   char label[256];
   if (name) snprintf(label, sizeof label, "%s \"%.200s\"", what, name);
-  builder_attempt_as(b, function, name ? label : what, NULL, 0, run_plain,
-                     &(plain_work){work, state});
+  build_op(
+      b, function, run_plain,
+      &(op_request){.details = (const void *)&work, .state = state, .label = name ? label : what});
 }
 
-typedef struct lone_callback {
-  traced function;
-  hilo_value *out_result;
-} lone_callback;
-
-static void run_callback(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  const lone_callback *c = state;
-  const hilo_value *results = builder_trace(b, c->function, NULL);
-  if (c->out_result) *c->out_result = results[0];
+static hilo_value run_callback(hilo_builder *b, const op_request *r) {
+  const hilo_value *results = builder_trace(b, callback_of(r), NULL);
+  if (r->results) r->results[0] = results[0];
+  return kNothing;
 }
 
 void builder_run_callback(hilo_builder *b, const char *name, hilo_callback *callback, void *state,
                           hilo_value *out_result) {
-  builder_attempt(b, name, run_callback,
-                  &(lone_callback){{callback, state, 0, out_result != NULL}, out_result});
+  build_op(
+      b, name, run_callback,
+      &(op_request){.callback = callback, .state = state, RESULTS(out_result, out_result != NULL)});
 }
 
 static hilo_value require_type(hilo_builder *b, const op_request *r) {

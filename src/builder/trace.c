@@ -10,7 +10,7 @@ hilo_value *trace_in_scope(hilo_builder *b, traced f, const hilo_value *argument
   const scope *around = b->scope;
   hilo_value *results = NEW_ARRAY(scratch, hilo_value, f.result_count);
 
-  // With no work running, each function that the callback calls catches its own failure.
+  // With no op running, each function that the callback calls catches its own failure.
   b->scratch = NULL;
   b->callback_depth++;
   f.callback(b, f.state, arguments, results);

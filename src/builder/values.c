@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "builder/state.h"
-#include "ir/emit.h"
+#include "builder/request.h"
 
 int builder_count(const void *items, size_t count) {
   enum { MOST_ITEMS = 1 << 24 };
@@ -192,40 +191,35 @@ int axis_from(int64_t axis, int rank) {
   return (int)(axis < 0 ? axis + rank : axis);
 }
 
-typedef struct query {
-  hilo_value x;
-  const int *axis;  // or NULL
-  bool wants_shape;
+typedef struct description {
   hilo_dtype dtype;
   hilo_dims shape;
-  int64_t size;
-} query;
+  int64_t size;  // of the axis in the request's details, if it has one
+} description;
 
-static void describe(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  query *q = state;
-  const ir_type *type = q->wants_shape ? builder_type(b, q->x) : array_type(b, q->x);
-  q->dtype = type->dtype;
-  q->shape = dims_to_public(type_dims(type));
-  int64_t size = q->axis ? type->dims[axis_from(*q->axis, type->rank)] : 0;
+static hilo_value describe(hilo_builder *b, const op_request *r) {
+  const int *axis = r->details;
+  const ir_type *type = builder_type(b, r->arguments[0]);
+  int64_t size = axis ? type->dims[axis_from(*axis, type->rank)] : 0;
   if (size == HILO_DYNAMIC) fail_dynamic(b, type);
-  q->size = size;
+  *(description *)r->out = (description){type->dtype, dims_to_public(type_dims(type)), size};
+  return kNothing;
 }
 
 hilo_dtype hilo_value_dtype(hilo_builder *b, hilo_value x) {
-  query q = {.x = x};
-  builder_attempt(b, __func__, describe, &q);
-  return q.dtype;
+  description found = {0};
+  BUILD_ANY_SIZE(b, describe, ARGUMENTS(&x, 1), .out = &found);
+  return found.dtype;
 }
 
 hilo_dims hilo_value_dims(hilo_builder *b, hilo_value x) {
-  query q = {.x = x, .wants_shape = true};
-  builder_attempt(b, __func__, describe, &q);
-  return q.shape;
+  description found = {0};
+  BUILD(b, describe, ARGUMENTS(&x, 1), .out = &found);
+  return found.shape;
 }
 
 int64_t hilo_value_dim(hilo_builder *b, hilo_value x, int axis) {
-  query q = {.x = x, .axis = &axis};
-  builder_attempt(b, __func__, describe, &q);
-  return q.size;
+  description found = {0};
+  BUILD_ANY_SIZE(b, describe, ARGUMENTS(&x, 1), .details = &axis, .out = &found);
+  return found.size;
 }

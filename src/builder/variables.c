@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "builder/request.h"
 #include "builder/scopes.h"
 
 scope *push_scope(hilo_builder *b, scope_kind kind) {
@@ -124,16 +123,16 @@ int position_of(variable_list list, const variable *v) {
 }
 
 static hilo_value declare_named(hilo_builder *b, const op_request *r) {
-  const char *name = r->details;
+  const char *name = r->name;
   if (!name) fail(HILO_INVALID, "the name is NULL");
   const char *label = arena_printf(&b->arena, "the variable \"%s\"", name);
   variable *v = declare_variable(b, b->scope, label, builder_unwrap(b, r->operands[0]));
   v->name = arena_string(&b->arena, name, strlen(name));
-  return (hilo_value){0};
+  return kNothing;
 }
 
 hilo_variable hilo_declare(hilo_builder *b, const char *name, hilo_value initial) {
-  BUILD_ANY_SIZE(b, declare_named, OPERANDS(initial), .details = name);
+  BUILD_ANY_SIZE(b, declare_named, OPERANDS(initial), .name = name);
   if (!hilo_builder_ok(b)) return (hilo_variable){0};
   return (hilo_variable){b->identity, (uint64_t)b->variables.count - 1};
 }
@@ -157,7 +156,7 @@ hilo_value hilo_get(hilo_builder *b, hilo_variable v) { return BUILD(b, get, .de
 static hilo_value set(hilo_builder *b, const op_request *r) {
   variable *v = find_variable(b, r->details);
   write_variable(b, v, builder_unwrap_like(b, r->operands[0], v->type));
-  return (hilo_value){0};
+  return kNothing;
 }
 
 void hilo_set(hilo_builder *b, hilo_variable v, hilo_value x) {

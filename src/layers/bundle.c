@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "builder/state.h"
+#include "builder/builder.h"
 #include "formats/arrays/arrays.h"
 #include "formats/binding/constants.h"
 #include "formats/names.h"

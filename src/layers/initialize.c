@@ -65,18 +65,19 @@ static hilo_status *fill_in(const initialization *given, hilo_value *results) {
   return status;
 }
 
-static void initialize(hilo_builder *b, arena *scratch, void *state) {
-  const initialization *given = state;
+static hilo_value initialize(hilo_builder *b, const op_request *r) {
+  const initialization *given = r->details;
   const hilo_weights *w = checked_weights(b, given->weights);
   if (!given->device || !given->bundle) fail(HILO_INVALID, "the device or the bundle is NULL");
   for (int i = 0; i < w->members.count; i++) {
     const weight *member = w->members.at[i];
-    bundle_check_shape(scratch, given->bundle, member->path, type_shape(member->type));
+    bundle_check_shape(b->scratch, given->bundle, member->path, type_shape(member->type));
   }
-  fail_if(fill_in(given, NEW_ARRAY(scratch, hilo_value, w->members.count)));
+  fail_if(fill_in(given, NEW_ARRAY(b->scratch, hilo_value, w->members.count)));
+  return kNothing;
 }
 
 void hilo_weights_initialize(hilo_builder *b, hilo_weights *w, hilo_device *device, uint64_t seed,
                              hilo_bundle *bundle) {
-  builder_attempt(b, __func__, initialize, &(initialization){w, device, seed, bundle});
+  BUILD(b, initialize, .details = &(initialization){w, device, seed, bundle});
 }

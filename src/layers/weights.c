@@ -2,31 +2,22 @@
 
 #include <string.h>
 
-// The arguments of any of these functions.
-typedef struct lookup {
-  hilo_weights *weights;
-  const char *name;
-  hilo_initializer initializer;
-  double scale;
-  bool is_trainable;
-} lookup;
-
 hilo_weights *checked_weights(hilo_builder *b, const hilo_weights *w) {
   if (!w) fail(HILO_INVALID, "a set of weights is NULL");
   if (w->builder != b) fail(HILO_INVALID, "a set of weights is from another builder");
   return (hilo_weights *)w;
 }
 
-static void create_root(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
+static hilo_value create_root(hilo_builder *b, const op_request *r) {
   hilo_weights *root = NEW(&b->arena, hilo_weights);
   *root = (hilo_weights){.builder = b, .root = root, .prefix = ""};
-  *(hilo_weights **)state = root;
+  *(hilo_weights **)r->out = root;
+  return kNothing;
 }
 
 hilo_weights *hilo_weights_create(hilo_builder *b) {
   hilo_weights *root = NULL;
-  builder_attempt(b, __func__, create_root, (void *)&root);
+  BUILD(b, create_root, .out = (void *)&root);
   return root;
 }
 
@@ -45,21 +36,23 @@ static hilo_weights *set_of(hilo_builder *b, hilo_weights *w, const char *path) 
   return w;
 }
 
-static const char *full_path(hilo_builder *b, const lookup *l) {
-  const char *prefix = checked_weights(b, l->weights)->prefix;
-  if (!l->name) fail(HILO_INVALID, "the name is NULL");
-  return arena_printf(b->scratch, "%s%s", prefix, l->name);
+static const char *full_path(hilo_builder *b, const hilo_weights *w, const char *name) {
+  const char *prefix = checked_weights(b, w)->prefix;
+  if (!name) fail(HILO_INVALID, "the name is NULL");
+  return arena_printf(b->scratch, "%s%s", prefix, name);
 }
 
-static void find_nested(hilo_builder *b, arena *scratch, void *state) {
-  lookup *l = state;
-  const char *prefix = arena_printf(scratch, "%s.", full_path(b, l));
-  l->weights = set_of(b, l->weights->root, prefix);
+static hilo_value find_nested(hilo_builder *b, const op_request *r) {
+  const hilo_weights *w = r->details;
+  const char *prefix = arena_printf(b->scratch, "%s.", full_path(b, w, r->name));
+  *(hilo_weights **)r->out = set_of(b, w->root, prefix);
+  return kNothing;
 }
 
 hilo_weights *hilo_weights_nested(hilo_builder *b, hilo_weights *w, const char *name) {
-  lookup l = {.weights = w, .name = name};
-  return builder_attempt(b, __func__, find_nested, &l) ? l.weights : NULL;
+  hilo_weights *nested = NULL;
+  BUILD(b, find_nested, .details = w, .name = name, .out = (void *)&nested);
+  return nested;
 }
 
 weight *add_weight(hilo_builder *b, hilo_weights *w, const char *name, hilo_value x) {
@@ -95,9 +88,9 @@ static void bind_outermost_first(hilo_builder *b, open_gradient *g, weight *memb
   bind_weight(b, g, member);
 }
 
-static weight *find_weight(hilo_builder *b, const lookup *l) {
-  const char *path = full_path(b, l);
-  return table_find(&l->weights->root->by_path, path, strlen(path));
+static weight *find_weight(hilo_builder *b, const hilo_weights *w, const char *name) {
+  const char *path = full_path(b, w, name);
+  return table_find(&w->root->by_path, path, strlen(path));
 }
 
 static void check_type(hilo_builder *b, const weight *found, const ir_type *type) {
@@ -106,42 +99,49 @@ static void check_type(hilo_builder *b, const weight *found, const ir_type *type
        type_string(b->scratch, found->type), type_string(b->scratch, type));
 }
 
+typedef struct declaration {
+  hilo_weights *weights;
+  hilo_initializer initializer;
+  double scale;
+  bool is_trainable;
+} declaration;
+
 static hilo_value declare(hilo_builder *b, const op_request *r) {
-  const lookup *l = r->details;
-  weight *found = find_weight(b, l);
+  const declaration *d = r->details;
+  weight *found = find_weight(b, d->weights, r->name);
   if (found) {
     check_type(b, found, builder_tensor_type(b, r->dtype, r->shape));
     return found->value;
   }
-  if ((unsigned)l->initializer > HILO_INIT_GLOROT)
-    fail(HILO_INVALID, "%d is not an initializer", (int)l->initializer);
-  hilo_value argument = hilo_argument(b, full_path(b, l), r->dtype, r->shape);
-  if (l->is_trainable) require_kind(b, argument, KIND_FLOAT, "floats");
-  weight *added = add_weight(b, l->weights, l->name, argument);
-  added->is_trainable = l->is_trainable;
-  added->initializer = l->initializer;
-  added->scale = l->scale;
-  bind_outermost_first(b, l->weights->root->open, added);
+  if ((unsigned)d->initializer > HILO_INIT_GLOROT)
+    fail(HILO_INVALID, "%d is not an initializer", (int)d->initializer);
+  hilo_value argument = hilo_argument(b, full_path(b, d->weights, r->name), r->dtype, r->shape);
+  if (d->is_trainable) require_kind(b, argument, KIND_FLOAT, "floats");
+  weight *added = add_weight(b, d->weights, r->name, argument);
+  added->is_trainable = d->is_trainable;
+  added->initializer = d->initializer;
+  added->scale = d->scale;
+  bind_outermost_first(b, d->weights->root->open, added);
   return added->value;
 }
 
 hilo_value hilo_weights_declare(hilo_builder *b, hilo_weights *w, const char *name,
                                 hilo_dtype dtype, hilo_dims shape, hilo_initializer initializer,
                                 double scale) {
-  lookup l = {w, name, initializer, scale, .is_trainable = true};
-  return BUILD(b, declare, .dtype = dtype, .shape = shape, .details = &l);
+  declaration d = {w, initializer, scale, .is_trainable = true};
+  return BUILD(b, declare, .dtype = dtype, .shape = shape, .name = name, .details = &d);
 }
 
 hilo_value hilo_weights_declare_state(hilo_builder *b, hilo_weights *w, const char *name,
                                       hilo_dtype dtype, hilo_dims shape, double initial) {
-  lookup l = {w, name, HILO_INIT_CONSTANT, initial, .is_trainable = false};
-  return BUILD(b, declare, .dtype = dtype, .shape = shape, .details = &l);
+  declaration d = {w, HILO_INIT_CONSTANT, initial, .is_trainable = false};
+  return BUILD(b, declare, .dtype = dtype, .shape = shape, .name = name, .details = &d);
 }
 
 // Gets a weight's value; or, if the request has an operand, sets the weight to it.
 static hilo_value exchange(hilo_builder *b, const op_request *r) {
-  weight *found = find_weight(b, r->details);
-  if (!found) fail(HILO_NOT_FOUND, "there is no weight \"%s\"", full_path(b, r->details));
+  weight *found = find_weight(b, r->details, r->name);
+  if (!found) fail(HILO_NOT_FOUND, "there is no weight \"%s\"", full_path(b, r->details, r->name));
   if (!r->count) return found->value;
   ir_value *x = builder_unwrap_like(b, r->operands[0], found->type);
   check_type(b, found, x->type);
@@ -150,46 +150,41 @@ static hilo_value exchange(hilo_builder *b, const op_request *r) {
 }
 
 hilo_value hilo_weights_get(hilo_builder *b, hilo_weights *w, const char *name) {
-  return BUILD(b, exchange, .details = &(lookup){.weights = w, .name = name});
+  return BUILD(b, exchange, .details = w, .name = name);
 }
 
 void hilo_weights_set(hilo_builder *b, hilo_weights *w, const char *name, hilo_value x) {
-  BUILD(b, exchange, OPERANDS(x), .details = &(lookup){.weights = w, .name = name});
+  BUILD(b, exchange, OPERANDS(x), .details = w, .name = name);
 }
 
-static void check_set(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  checked_weights(b, state);
+static hilo_value check_set(hilo_builder *b, const op_request *r) {
+  checked_weights(b, r->details);
+  return kNothing;
 }
 
 const char *hilo_weights_name(hilo_builder *b, hilo_weights *w, size_t index) {
-  bool exists = builder_attempt(b, __func__, check_set, w) && index < (size_t)w->members.count;
+  BUILD(b, check_set, .details = w);
+  bool exists = hilo_builder_ok(b) && index < (size_t)w->members.count;
   return exists ? relative_name(w, w->members.at[index]) : NULL;
 }
 
-typedef struct ending {
-  hilo_weights *weights;
-  const hilo_value *results;
-  size_t count;
-} ending;
+typedef LIST(hilo_value) result_list;
 
-static void append_changed(hilo_builder *b, arena *scratch, void *state) {
-  (void)scratch;
-  ending *e = state;
-  const hilo_weights *w = checked_weights(b, e->weights);
-  hilo_value *all =
-      NEW_ARRAY(&b->arena, hilo_value, builder_count(e->results, e->count) + w->members.count);
-  for (size_t i = 0; i < e->count; i++) all[i] = e->results[i];
+// The request's arguments, and then each weight that was set.
+static hilo_value list_results(hilo_builder *b, const op_request *r) {
+  const hilo_weights *w = checked_weights(b, r->details);
+  result_list *all = r->out;
+  for (size_t i = 0; i < r->argument_count; i++) PUSH(&b->arena, *all, r->arguments[i]);
   for (int i = 0; i < w->members.count; i++) {
     const weight *member = w->members.at[i];
-    if (member->was_set) all[e->count++] = hilo_named(b, member->path, member->value);
+    if (member->was_set) PUSH(&b->arena, *all, hilo_named(b, member->path, member->value));
   }
-  e->results = all;
+  return kNothing;
 }
 
 hilo_status *hilo_weights_finish(hilo_builder *b, hilo_weights *w, const hilo_value *results,
                                  size_t count, hilo_module **out_module) {
-  ending e = {w, results, count};
-  builder_attempt(b, __func__, append_changed, &e);
-  return hilo_builder_finish(b, e.results, e.count, out_module);
+  result_list all = {0};
+  BUILD(b, list_results, .details = w, ARGUMENTS(results, count), .out = &all);
+  return hilo_builder_finish(b, all.at, (size_t)all.count, out_module);
 }

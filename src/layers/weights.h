@@ -1,4 +1,4 @@
-// Sets of weights, for the files that build on them. All here runs as a builder_work.
+// Sets of weights, for the files that build on them. All here runs under BUILD().
 #ifndef HILO_LAYERS_WEIGHTS_H
 #define HILO_LAYERS_WEIGHTS_H
 

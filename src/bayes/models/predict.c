@@ -23,12 +23,8 @@ typedef struct prediction {
   size_t argument_count, varying_count, result_count;
   hilo_value *arguments;
   hilo_tensor **inputs;
-
   hilo_signature *signature;
-  hilo_tensor *seed_tensor;
-  hilo_module *module;
-  hilo_executable *executable;
-  hilo_draws *draws;
+  hilo_draws **out_draws;
 } prediction;
 
 // `shape`, after the axes `first`.
@@ -59,6 +55,7 @@ static hilo_tensor *find_parameter(arena *scratch, const prediction *p,
 
 static void gather_inputs(arena *scratch, prediction *p) {
   fail_if(hilo_module_signature(p->predictive, NULL, &p->signature));
+  arena_defer(scratch, release_signature, p->signature);
   const hilo_parameter *key = hilo_signature_argument(p->signature, 0);
   if (!key || strcmp(key->type, "tensor<2xui32>") != 0) {
     fail(HILO_INVALID, "the module is not predictive: its first argument is not a key");
@@ -70,8 +67,8 @@ static void gather_inputs(arena *scratch, prediction *p) {
   }
   p->varying_count = p->argument_count - p->data_count;
   p->inputs = NEW_ARRAY(scratch, hilo_tensor *, p->argument_count);
-  fail_if(hilo_tensor_create((hilo_shape){.dtype = HILO_U64}, &p->seed, &p->seed_tensor));
-  p->inputs[0] = p->seed_tensor;
+  fail_if(hilo_tensor_create((hilo_shape){.dtype = HILO_U64}, &p->seed, &p->inputs[0]));
+  arena_defer(scratch, release_tensor, p->inputs[0]);
   for (size_t i = 1; i < p->argument_count; i++) {
     p->inputs[i] = i < p->varying_count
                        ? find_parameter(scratch, p, hilo_signature_argument(p->signature, i))
@@ -88,7 +85,7 @@ static void predict_once(hilo_builder *b, void *state, const hilo_value *in, hil
 static void discard_builder(void *b) { hilo_builder_discard(*(hilo_builder **)b); }
 
 // (seed, parameters..., data...) -> (results...), with draws shaped (chain, draw, ...).
-static void build_program(arena *scratch, prediction *p) {
+static hilo_module *build_program(arena *scratch, prediction *p) {
   // Folded into the key, so that a sampler with the same seed shares no random numbers.
   enum { STREAM = 0x70726564 };
   hilo_builder **owner = NEW(scratch, hilo_builder *);
@@ -115,7 +112,10 @@ static void build_program(arena *scratch, prediction *p) {
                               after_axes(grid, hilo_signature_result(p->signature, i)->shape));
   }
   *owner = NULL;
-  fail_if(hilo_builder_finish(b, results, p->result_count, &p->module));
+  hilo_module *module = NULL;
+  fail_if(hilo_builder_finish(b, results, p->result_count, &module));
+  arena_defer(scratch, release_module, module);
+  return module;
 }
 
 static void predict(arena *scratch, void *state) {
@@ -123,36 +123,27 @@ static void predict(arena *scratch, void *state) {
   if (p->length < 1)
     fail(HILO_INVALID, "there must be a draw to predict, but there are %" PRId64, p->length);
   gather_inputs(scratch, p);
-  build_program(scratch, p);
+  hilo_module *module = build_program(scratch, p);
   const char **names = NEW_ARRAY(scratch, const char *, p->result_count);
   for (size_t i = 0; i < p->result_count; i++)
     names[i] = hilo_signature_result(p->signature, i)->name;
   hilo_tensor **outputs = NEW_ARRAY(scratch, hilo_tensor *, p->result_count);
-  fail_if(hilo_executable_compile(p->device, p->module, NULL, &p->executable));
-  fail_if(
-      hilo_executable_run(p->executable, p->inputs, p->argument_count, outputs, p->result_count));
+  hilo_executable *executable = NULL;
+  fail_if(hilo_executable_compile(p->device, module, NULL, &executable));
+  arena_defer(scratch, release_executable, executable);
+  fail_if(hilo_executable_run(executable, p->inputs, p->argument_count, outputs, p->result_count));
   for (size_t i = 0; i < p->result_count; i++) arena_defer(scratch, release_tensor, outputs[i]);
-  check_program_indices(scratch, p->device, p->module, (int)p->varying_count, p->inputs);
+  check_program_indices(scratch, p->device, module, (int)p->varying_count, p->inputs);
   bool partial = p->posterior && hilo_draws_partial(p->posterior);
-  fail_if(hilo_draws_create(names, outputs, p->result_count, partial, &p->draws));
-}
-
-static hilo_status *run_prediction(prediction p, hilo_draws **out_draws) {
-  hilo_status *status = attempt(predict, &p);
-  hilo_executable_release(p.executable);
-  hilo_module_release(p.module);
-  hilo_tensor_release(p.seed_tensor);
-  hilo_signature_release(p.signature);
-  *out_draws = p.draws;
-  return status;
+  fail_if(hilo_draws_create(names, outputs, p->result_count, partial, p->out_draws));
 }
 
 hilo_status *hilo_predict_prior(hilo_device *device, const hilo_module *predictive, uint64_t seed,
                                 int64_t count, hilo_tensor *const *data, size_t data_count,
                                 hilo_draws **out_draws) {
-  return run_prediction(
-      (prediction){device, predictive, seed, NULL, 1, count, data, .data_count = data_count},
-      out_draws);
+  *out_draws = NULL;
+  return attempt(predict, &(prediction){device, predictive, seed, NULL, 1, count, data, data_count,
+                                        .out_draws = out_draws});
 }
 
 hilo_status *hilo_predict_posterior(hilo_device *device, const hilo_module *predictive,
@@ -162,7 +153,6 @@ hilo_status *hilo_predict_posterior(hilo_device *device, const hilo_module *pred
   *out_draws = NULL;
   if (!posterior) return status_new(HILO_INVALID, "the posterior's draws are NULL");
   int64_t chains = hilo_draws_chains(posterior), length = hilo_draws_length(posterior);
-  return run_prediction((prediction){device, predictive, seed, posterior, chains, length, data,
-                                     .data_count = data_count},
-                        out_draws);
+  return attempt(predict, &(prediction){device, predictive, seed, posterior, chains, length, data,
+                                        data_count, .out_draws = out_draws});
 }

@@ -5,19 +5,10 @@
 bool expr_is_number(expr x, double *out_number) {
   int64_t bits;
   if (!lir_is_constant(x.node, &bits)) return false;
-  union {
-    uint32_t u32;
-    uint64_t u64;
-    float f32;
-    double f64;
-  } element;
-  if (is_double(x)) {
-    element.u64 = (uint64_t)bits;
-    *out_number = element.f64;
-  } else {
-    element.u32 = (uint32_t)bits;
-    *out_number = element.f32;
-  }
+  hilo_dtype dtype = is_double(x) ? HILO_F64 : HILO_F32;
+  uint64_t element = 0;
+  bits_store(dtype, &element, 0, (uint64_t)bits);
+  *out_number = scalar_load(dtype, &element, 0).re;
   return true;
 }
 
