@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "builder/scopes.h"
 #include "ir/rules.h"
+#include "rewrite/edit.h"
 
 const char *builder_fresh_name(hilo_builder *b, const char *stem) {
   const char *name = arena_string(b->ir.arena, stem, strlen(stem));
@@ -23,6 +24,7 @@ static hilo_value open_main(hilo_builder *b, const op_request *r) {
   (void)r;
   b->ir = ir_begin_function(module_new(&b->arena, NULL), "main", true, NULL, 0);
   b->main = b->ir.function;
+  b->main_editor = begin_editing(&b->arena, b->ir.module, b->main);
   b->outermost = push_scope(b, SCOPE_SEALED);
   return kNothing;
 }
@@ -98,22 +100,11 @@ static const char *checked_name(hilo_builder *b, const char *name) {
   return arena_string(b->ir.arena, name, length);
 }
 
-ir_value *append_block_argument(ir_function *function, arena *a, ir_block *block, value_list *list,
-                                const ir_type *type) {
-  ir_value *value = NEW(a, ir_value);
-  *value = (ir_value){.type = type, .block = block, .index = list->count};
-  value->id = function->value_count++;
-  PUSH(a, *list, value);
-  block->arguments = list->at;
-  block->argument_count = list->count;
-  return value;
-}
-
 static hilo_value declare_argument(hilo_builder *b, const op_request *r) {
   arena *a = b->ir.arena;
   const ir_type *element = builder_tensor_type(b, r->dtype, HILO_NO_DIMS);
   const ir_type *type = type_with_shape(a, element, dims_from_public(r->shape));
-  ir_value *argument = append_block_argument(b->main, a, b->main->body, &b->arguments, type);
+  ir_value *argument = add_argument(b->main_editor, b->main->body, type);
   if (r->name) {
     ir_origin origin = {.kind = ORIGIN_NAME, .text = checked_name(b, r->name)};
     ir_location location = {.origin = COPY_ARRAY(a, ir_origin, &origin, 1)};

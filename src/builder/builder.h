@@ -32,7 +32,7 @@ struct hilo_builder {
   arena arena;  // holds the module, and the builder's own bookkeeping
   ir_builder ir;
   ir_function *main;
-  value_list arguments;
+  ir_builder *main_editor;  // adds its arguments
   LIST(value_record) values;
   LIST(variable *) variables;
   scope *scope, *outermost;  // the innermost that is open, and @main's
@@ -98,10 +98,6 @@ hilo_dtype builder_dtype(hilo_builder *b, hilo_value x);
 
 // The element type that these values have in common: the one that all but the weak ones have.
 hilo_dtype builder_common_dtype(hilo_builder *b, const hilo_value *values, int count);
-
-// Adds an argument to a block whose arguments are kept in `list`.
-ir_value *append_block_argument(ir_function *function, arena *a, ir_block *block, value_list *list,
-                                const ir_type *type);
 
 // Both fail on a count out of range; `shape_from` also on a negative size.
 dims dims_from_public(hilo_dims d);

@@ -28,7 +28,7 @@ static hilo_value replica_id(hilo_builder *b, const op_request *r) {
 hilo_value hilo_replica_id(hilo_builder *b) { return BUILD(b, replica_id, .code = OP_REPLICA_ID); }
 
 static ir_attr axis_attr(const char *name, const op_request *r, int index, const ir_value *x) {
-  return attr_int(name, axes_from(HILO_DIMS(r->axes.at[index]), x->type->rank).at[0]);
+  return attr_int(name, axis_from(r->axes.at[index], x->type->rank));
 }
 
 static hilo_value among_all(hilo_builder *b, const op_request *r) {

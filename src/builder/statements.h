@@ -5,7 +5,8 @@
 #include "base/arena.h"
 #include "hilo/builder.h"
 
-// What hilo_call_site() does.
+// What hilo_call_site() does. The library never calls that one, so that a test can tell from its
+// symbols that none of its own calls note a site.
 void builder_note_site(hilo_builder *b, const char *function, const char *file, int line);
 
 // Runs a callback with no arguments and at most one result, which cannot end or leave the blocks

@@ -2,6 +2,7 @@
 // a region that gains an argument for each weight, and that region is then differentiated.
 #include "hilo/grad.h"
 #include "layers/weights.h"
+#include "rewrite/edit.h"
 #include "rewrite/rewrite.h"
 
 typedef LIST(weight *) weight_list;
@@ -59,7 +60,8 @@ static weight_list trace_function(hilo_builder *b, const op_request *r, open_gra
 static hilo_value differentiate(hilo_builder *b, const op_request *r) {
   hilo_weights *w = checked_weights(b, r->details);
   open_gradient *g = NEW(&b->arena, open_gradient);
-  *g = (open_gradient){.outer = w->root->open, .weights = w, .function = b->ir.function};
+  *g = (open_gradient){.outer = w->root->open, .weights = w};
+  g->editor = begin_editing(&b->arena, b->ir.module, b->ir.function);
   weight_list changed = trace_function(b, r, g);
 
   hilo_value *values = NEW_ARRAY(b->scratch, hilo_value, g->bindings.count);

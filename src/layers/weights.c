@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "rewrite/edit.h"
+
 hilo_weights *checked_weights(hilo_builder *b, const hilo_weights *w) {
   if (!w) fail(HILO_INVALID, "a set of weights is NULL");
   if (w->builder != b) fail(HILO_INVALID, "a set of weights is from another builder");
@@ -75,9 +77,7 @@ void bind_weight(hilo_builder *b, open_gradient *g, weight *member) {
   const hilo_weights *set = member->home;
   while (set && set != g->weights) set = set->parent;
   if (!set || !member->is_trainable) return;
-  ir_value *argument =
-      append_block_argument(g->function, b->ir.arena, g->region, &g->arguments, member->type);
-  hilo_value inside = builder_wrap(b, argument);
+  hilo_value inside = builder_wrap(b, add_argument(g->editor, g->region, member->type));
   PUSH(&b->arena, g->bindings, (bound_weight){member, member->value, inside});
   member->value = inside;
 }

@@ -25,9 +25,8 @@ typedef struct bound_weight {
 typedef struct open_gradient {
   struct open_gradient *outer;
   hilo_weights *weights;
-  ir_function *function;
   ir_block *region;
-  value_list arguments;
+  ir_builder *editor;  // adds the region's arguments
   LIST(bound_weight) bindings;
 } open_gradient;
 
