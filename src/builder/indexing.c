@@ -3,7 +3,6 @@
 
 #include "builder/dynamic.h"
 #include "builder/request.h"
-#include "ir/range_guard.h"
 
 // Indices into an axis of `size`, as i32 or i64, with the negative ones counted from the end.
 // Those into a dynamic axis stay as they are.

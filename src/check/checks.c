@@ -20,7 +20,7 @@ typedef struct extraction {
   const hilo_module *module;
   hilo_module *plain;
   LIST(const hilo_check *) checks;
-  LIST(ir_value *) values;
+  value_list values;
   process_grid grid;  // zero until a case needs one
 } extraction;
 
@@ -47,9 +47,7 @@ static hilo_check describe_check(const ir_op *op) {
                           .most_ulps = (uint64_t)attrs_int(op->attrs, "max_ulp_difference", 1)};
     case OP_CUSTOM_CALL:
       for (int i = 0; i < COUNT_OF(kCustomCalls); i++) {
-        if (strcmp(call_target(op), kCustomCalls[i].name) != 0) {
-          continue;
-        }
+        if (strcmp(call_target(op), kCustomCalls[i].name) != 0) continue;
         if (op->operand_count == 2 && !op->result_count) return kCustomCalls[i];
         fail_at(op->location, HILO_INVALID, "@%s takes two operands and has no result",
                 kCustomCalls[i].name);
@@ -84,8 +82,7 @@ static void take_check(ir_builder *b, const ir_op *op, hilo_check check) {
 static ir_value *hide_constant(ir_builder *b, const ir_op *op) {
   ir_builder plain = *b;
   plain.rewrite = NULL;
-  ir_draft draft = ir_draft_of(b->arena, op);
-  return emit_unary(&plain, OP_OPTIMIZATION_BARRIER, ir_append(&plain, &draft)[0]);
+  return emit_unary(&plain, OP_OPTIMIZATION_BARRIER, emit_again(&plain, op, NULL));
 }
 
 // `programs` has a row for each replica, of a function for each partition.

@@ -28,10 +28,10 @@ const hilo_module *build_rejection_program(arena *owner, const hilo_module *modu
   ir_block body = *function.body;
   body.results = mark->operands;
   body.result_count = mark->operand_count;
+  function.body = &body;
   function.result_attrs = NULL;
   hilo_module *program = module_new(owner, module);
-  ir_builder b = begin_function_like(program, &function);
-  ir_end_block(&b, inline_block(&b, &body, b.block->arguments), body.result_count);
+  rewrite_function(program, &function, NULL, NULL);
   add_callees(program, module);
   return program;
 }

@@ -46,15 +46,15 @@ static void add_variables(routine_builder *p, variables *list, const ir_type *ty
 // Gives each value its variables from `list`, in order: one for a tensor, several for a tuple.
 static void bind(routine_builder *p, ir_value *const *values, int count, variable **list) {
   for (int i = 0, first = 0; i < count; first += count_tensors(values[i++]->type)) {
-    void **entry = table_slot(p->arena, &p->variables_by_value, &values[i], sizeof(ir_value *));
-    *entry = list ? (void *)(list + first) : NULL;
+    table_put(p->arena, &p->variables_by_value, values[i],
+              list ? (const void *)(list + first) : NULL);
   }
 }
 
 static variables look_up(routine_builder *p, ir_value *const *values, int count) {
   variables list = {0};
   for (int i = 0; i < count; i++) {
-    variable **first = table_find(&p->variables_by_value, &values[i], sizeof(ir_value *));
+    variable **first = table_get(&p->variables_by_value, values[i]);
     for (int k = 0, n = count_tensors(values[i]->type); k < n; k++) PUSH(p->arena, list, first[k]);
   }
   return list;
@@ -137,10 +137,10 @@ static void rename_operands(routine_builder *p, const ir_op *op) {
 static routine *prepare_block(routine_builder *p, const ir_block *block);
 
 static routine *prepare_callee(routine_builder *p, const ir_function *function) {
-  routine *r = table_find(&p->routines_by_function, &function, sizeof(ir_function *));
+  routine *r = table_get(&p->routines_by_function, function);
   if (r) return r;
   r = prepare_block(p, function->body);
-  *table_slot(p->arena, &p->routines_by_function, &function, sizeof(ir_function *)) = r;
+  table_put(p->arena, &p->routines_by_function, function, r);
   return r;
 }
 

@@ -70,12 +70,6 @@ ir_block *ir_end_block(ir_builder *b, ir_value *const *results, int result_count
   return block;
 }
 
-const ir_type **ir_types_of(arena *a, ir_value *const *values, int count) {
-  const ir_type **types = NEW_ARRAY(a, const ir_type *, count);
-  for (int i = 0; i < count; i++) types[i] = values[i]->type;
-  return types;
-}
-
 ir_draft ir_draft_of(arena *a, const ir_op *op) {
   return (ir_draft){
       .code = op->code,

@@ -47,8 +47,6 @@ ir_builder ir_begin_function(hilo_module *module, const char *name, bool is_publ
 ir_block *ir_begin_block(ir_builder *b, const ir_type *const *argument_types, int argument_count);
 ir_block *ir_end_block(ir_builder *b, ir_value *const *results, int result_count);
 
-const ir_type **ir_types_of(arena *a, ir_value *const *values, int count);
-
 // A draft of the same op, to change and append.
 ir_draft ir_draft_of(arena *a, const ir_op *op);
 

@@ -20,6 +20,11 @@ comparison comparison_of(const ir_op *compare);
 const char *comparison_name(comparison direction);
 bool compares_total_order(const ir_op *compare);
 
+// Marks a select that only replaces a read that is out of range by a fill value. The check of a
+// model's indices ignores a bad index whose result a select discards, but not if the select has
+// this attribute.
+#define RANGE_GUARD "hilo.range_guard"
+
 typedef struct slicing {
   dims starts, limits, strides;
 } slicing;

@@ -175,6 +175,7 @@ static inline ir_op *defined_by(const ir_value *value, ir_opcode code) {
 
 static inline dims value_dims(const ir_value *value) { return type_dims(value->type); }
 
+const ir_type **ir_types_of(arena *a, ir_value *const *values, int count);
 bool any_is_dynamic(ir_value *const *values, int count);
 bool have_same_types(ir_value *const *x, ir_value *const *y, int count);
 void push_values(arena *a, value_list *list, ir_value *const *values, int count);

@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-#include "base/text.h"
-
 enum { SHOWN_BEFORE = 70, SHOWN_AFTER = 50 };  // bytes around the caret: a line can hold megabytes
 
 static bool continues_character(char c) { return ((unsigned char)c & 0xC0) == 0x80; }

@@ -64,6 +64,12 @@ bool walk_next(op_walk *w) {
   return w->op != NULL;
 }
 
+const ir_type **ir_types_of(arena *a, ir_value *const *values, int count) {
+  const ir_type **types = NEW_ARRAY(a, const ir_type *, count);
+  for (int i = 0; i < count; i++) types[i] = values[i]->type;
+  return types;
+}
+
 bool have_same_types(ir_value *const *x, ir_value *const *y, int count) {
   for (int i = 0; i < count; i++) {
     if (!type_equal(x[i]->type, y[i]->type)) return false;

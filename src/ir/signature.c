@@ -254,14 +254,14 @@ hilo_signature *signature_of(arena *owner, const ir_function *function) {
   return signature;
 }
 
-typedef struct request {
+typedef struct signature_request {
   const hilo_module *module;
   const char *entry;
   hilo_signature **out_signature;
-} request;
+} signature_request;
 
 static void describe_entry(arena *scratch, void *state) {
-  const request *r = state;
+  const signature_request *r = state;
   *r->out_signature =
       hilo_signature_retain(signature_of(scratch, module_entry(r->module, r->entry)));
 }
@@ -270,7 +270,7 @@ hilo_status *hilo_module_signature(const hilo_module *module, const char *entry,
                                    hilo_signature **out_signature) {
   *out_signature = NULL;
   if (!module) return status_new(HILO_INVALID, "the module is NULL");
-  return attempt(describe_entry, &(request){module, entry, out_signature});
+  return attempt(describe_entry, &(signature_request){module, entry, out_signature});
 }
 
 const char *hilo_signature_name(const hilo_signature *signature) { return signature->name; }

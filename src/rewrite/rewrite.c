@@ -13,9 +13,9 @@ void bind_results(copier *c, const ir_op *op, ir_value *const *copies) {
   for (int i = 0; i < op->result_count; i++) set_counterpart(c, op->results[i], copies[i]);
 }
 
-ir_value *counterpart(const copier *c, ir_value *original) {
+ir_value *counterpart(const copier *c, const ir_value *original) {
   ir_value *copy = table_get(&c->counterparts, original);
-  return copy ? copy : original;
+  return copy ? copy : (ir_value *)original;
 }
 
 ir_value **counterparts(const copier *c, ir_value *const *originals, int count) {

@@ -39,7 +39,7 @@ typedef struct copier {
 void set_counterpart(copier *c, const ir_value *original, ir_value *copy);
 void bind_arguments(copier *c, const ir_block *block, ir_value *const *copies);
 void bind_results(copier *c, const ir_op *op, ir_value *const *copies);
-ir_value *counterpart(const copier *c, ir_value *original);
+ir_value *counterpart(const copier *c, const ir_value *original);
 ir_value **counterparts(const copier *c, ir_value *const *originals, int count);
 // These append a copy of `op`, or `draft` with copies of its regions, and bind its results.
 void append_copy(copier *c, const ir_op *op);

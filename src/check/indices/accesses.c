@@ -1,19 +1,13 @@
 // Where taint arises: the ops that read or write at an index.
 #include "check/indices/tracker.h"
-#include "rewrite/replace.h"
+#include "rewrite/pairing.h"
 
 // An op's start indices. In a[g, h], each start has two components.
 typedef struct starts {
   ir_value *taint;   // of each start: the name of a bad component, or else the components' own
   ir_value *is_bad;  // NULL if there are no components
-  ir_value *clamped[HILO_MAX_RANK];  // each component, as an i64
-  int count;
+  int count;         // of the components
 } starts;
-
-static ir_value *clamp(ir_builder *b, ir_value *x, int64_t least, int64_t most) {
-  x = emit_binary(b, OP_MAXIMUM, x, emit_splat(b, x->type, (scalar){.i = least}));
-  return emit_binary(b, OP_MINIMUM, x, emit_splat(b, x->type, (scalar){.i = most}));
-}
 
 // The taint that names each of a site's indices. `own` is the taint that they came with.
 static ir_value *name_indices(tracker *t, index_site site, ir_value *indices, ir_value *own) {
@@ -29,7 +23,9 @@ static ir_value *name_indices(tracker *t, index_site site, ir_value *indices, ir
   ir_value *first = uniform_taint(b, shape, (uint64_t)(LAST_INDEX_NUMBER - site.first));
   ir_value *name = emit_binary(b, OP_SHIFT_LEFT, emit_binary(b, OP_SUBTRACT, first, row),
                                uniform_taint(b, shape, INDEX_BITS));
-  ir_value *low = emit_convert(b, clamp(b, indices, INT32_MIN, INT32_MAX), HILO_I32);
+  ir_value *low = emit_binary(b, OP_MAXIMUM, indices, emit_full(b, indices->type, INT32_MIN));
+  low = emit_convert(b, emit_binary(b, OP_MINIMUM, low, emit_full(b, low->type, INT32_MAX)),
+                     HILO_I32);
   name = emit_binary(b, OP_OR, name, emit_convert(b, emit_bitcast(b, low, HILO_U32), HILO_U64));
   ir_value *of_data = uniform_taint(b, shape, TAINT_OF_DATA);
   if (own) {
@@ -54,9 +50,8 @@ static ir_value *without_sentinels(const tracker *t, const ir_value *indices, ir
 static void add_component(tracker *t, starts *s, index_site site, ir_value *indices,
                           ir_value *taint) {
   ir_builder *b = t->b;
-  int64_t last = site.size - site.width;
   indices = emit_convert(b, indices, HILO_I64);
-  scalar most = {.i = last + overrun_of(t->sites, site.op, s->count)};
+  scalar most = {.i = site.size - site.width + overrun_of(t->sites, site.op, s->count++)};
   ir_value *is_bad = emit_compare(b, COMPARE_GT, indices, emit_splat(b, indices->type, most));
   if (!drops_negative_indices(site.op)) {
     is_bad = emit_binary(b, OP_OR, is_bad,
@@ -64,7 +59,6 @@ static void add_component(tracker *t, starts *s, index_site site, ir_value *indi
   }
   if (site.op->code == OP_SCATTER) is_bad = without_sentinels(t, site.indices, is_bad);
   s->is_bad = s->is_bad ? emit_binary(b, OP_OR, s->is_bad, is_bad) : is_bad;
-  s->clamped[s->count++] = clamp(b, indices, 0, last);
   if (is_checked(site.op) && !t->has_taints) {
     dims axes = dims_range(0, is_bad->type->rank);
     if (axes.count) is_bad = emit_reduce(b, OP_OR, is_bad, axes);
@@ -115,14 +109,6 @@ static starts vector_starts(tracker *t, const ir_op *op, const ir_value *indices
   return s;
 }
 
-// The taint of the elements that a gather or a dynamic slice reads.
-static ir_value *read_taint(const tracker *t, const ir_op *op) {
-  if (!taint_of(t, op->operands[0])) return NULL;
-  ir_value *operands[1 + HILO_MAX_RANK] = {taint_of(t, op->operands[0])};
-  for (int i = 1; i < op->operand_count; i++) operands[i] = copy_of(t, op->operands[i]);
-  return append_like(t->b, op, operands, HILO_U64);
-}
-
 // An update at a bad start is harmless where it writes back what is there.
 static ir_value *update_taint(tracker *t, const ir_op *op) {
   ir_builder *b = t->b;
@@ -130,48 +116,32 @@ static ir_value *update_taint(tracker *t, const ir_op *op) {
   starts s = scalar_starts(t, op, 2, update);
   if (!t->has_taints) return NULL;
   dims shape = value_dims(update);
+  ir_value **at = counterparts(t->copier, op->operands + 2, shape.count);
   ir_value *taint = worse_taint(b, whole_taint(t, update), spread_taint(b, s.taint, shape));
   if (s.is_bad) {
     if (update->op && is_range_guard(update->op)) update = update->op->operands[1];
-    ir_value *old = emit_dynamic_slice(b, copy_of(t, x), s.clamped, shape);
+    ir_value *old = emit_dynamic_slice(b, copy_of(t, x), at, shape);
     ir_value *is_harmless = emit_binary(b, OP_AND, spread_taint(b, s.is_bad, shape),
                                         emit_compare(b, COMPARE_EQ, old, copy_of(t, update)));
-    taint = emit_select(b, is_harmless, emit_dynamic_slice(b, whole_taint(t, x), s.clamped, shape),
-                        taint);
+    taint = emit_select(b, is_harmless, emit_dynamic_slice(b, whole_taint(t, x), at, shape), taint);
   }
-  return emit_dynamic_update_slice(b, whole_taint(t, x), taint, s.clamped);
-}
-
-// The scatter's indices again, clamped.
-static ir_value *clamped_indices(ir_builder *b, starts *s, const ir_value *indices, int axis) {
-  if (axis == indices->type->rank) return s->clamped[0];
-  dims shape = value_dims(indices);
-  shape.at[axis] = 1;
-  for (int k = 0; k < s->count; k++) s->clamped[k] = emit_reshape(b, s->clamped[k], shape);
-  return emit_concatenate(b, s->clamped, s->count, axis);
+  return emit_dynamic_update_slice(b, whole_taint(t, x), taint, at);
 }
 
 // A write that is dropped is harmless where it would have changed nothing: it adds zero, say, or
 // writes back what it read at the same index. So is a NaN, which in a gradient is often a masked 0
 // times an infinity.
-static ir_value *would_change(const tracker *t, const ir_op *op, int result, ir_value *clamped) {
+static ir_value *would_change(const tracker *t, const ir_op *op, int result, const pairing *p) {
   ir_builder *b = t->b;
   ir_value *update = copy_of(t, op->operands[op->result_count + 1 + result]);
-  indexing g = indexing_of(op);
   ir_opcode combiner = combiner_of(op->regions[0]);
   if (defined_by(op->regions[0]->results[result], OP_SUBTRACT)) combiner = OP_ADD;
   ir_value *neutral =
       combiner == OP_UNKNOWN
-          ? emit_gather_along(b, copy_of(t, op->operands[result]), clamped, &g, slice_sizes_of(op))
+          ? emit_gather_along(b, copy_of(t, op->operands[result]), p->indices, &p->axes, p->sizes)
           : emit_splat(b, update->type, identity_of(combiner, update->type->dtype));
   return emit_binary(b, OP_AND, emit_compare(b, COMPARE_NE, update, neutral),
                      emit_compare(b, COMPARE_EQ, update, update));
-}
-
-static ir_block *emit_overwrite(ir_builder *b) {
-  const ir_type *element = type_tensor(b->arena, HILO_U64, NO_DIMS);
-  ir_block *region = ir_begin_block(b, (const ir_type *[]){element, element}, 2);
-  return ir_end_block(b, &region->arguments[1], 1);
 }
 
 // A dropped write has no element to taint, so it taints the nearest one. In a loop, a later trip
@@ -184,7 +154,8 @@ static void track_scatter(tracker *t, const ir_op *op) {
   ir_value *const *updates = op->operands + count + 1;
   starts s = vector_starts(t, op, indices, updates[0]);
   if (!t->has_taints || !op->results[0]->type->count) return;
-  indexing g = indexing_of(op);
+  pairing p = pairing_of(op);
+  p.indices = copy_of(t, indices);
   ir_value *written = NULL, *taint = NULL;
   for (int i = 0; i < count; i++) {
     taint = worse_taint(b, taint, whole_taint(t, op->operands[i]));
@@ -192,22 +163,18 @@ static void track_scatter(tracker *t, const ir_op *op) {
   }
   const ir_block *region = op->regions[0];
   bool overwrites = count == 1 && region->results[0] == region->arguments[1];
-  taint =
-      emit_scatter_along(b, taint, copy_of(t, indices), written, &g, false,
-                         overwrites ? emit_overwrite(b) : emit_combiner(b, OP_MAXIMUM, HILO_U64));
+  taint = scatter_paired(b, &p, overwrites ? OP_UNKNOWN : OP_MAXIMUM, taint, written);
   if (s.taint) {
-    ir_value *clamped = clamped_indices(b, &s, indices, g.index_vector_axis), *changes = NULL;
-    for (int i = 0; i < count; i++) {
-      ir_value *one = would_change(t, op, i, clamped);
-      changes = changes ? emit_binary(b, OP_OR, changes, one) : one;
-    }
+    p.indices = emit_convert(b, p.indices, HILO_I64);
+    p.indices = clamped_indices(b, &p);
+    ir_value *changes = would_change(t, op, 0, &p);
+    for (int i = 1; i < count; i++)
+      changes = emit_binary(b, OP_OR, changes, would_change(t, op, i, &p));
     ir_value *moved = taint_where(b, changes, s.taint);
-    taint = emit_scatter_along(b, taint, clamped, moved, &g, false,
-                               emit_combiner(b, OP_MAXIMUM, HILO_U64));
+    taint = scatter_paired(b, &p, OP_MAXIMUM, taint, moved);
     if (overwrites && op->results[0]->block->depth) {
-      taint = emit_scatter_along(b, taint, emit_full(b, clamped->type, 0),
-                                 taint_where(b, s.is_bad, moved), &g, false,
-                                 emit_combiner(b, OP_MAXIMUM, HILO_U64));
+      p.indices = emit_zeros(b, p.indices->type);
+      taint = scatter_paired(b, &p, OP_MAXIMUM, taint, taint_where(b, s.is_bad, moved));
     }
   }
   for (int i = 0; i < count; i++) t->taints[op->results[i]->id] = taint;
@@ -222,8 +189,9 @@ bool track_access(tracker *t, const ir_op *op) {
     const ir_value *result = op->results[0];
     starts s = op->code == OP_GATHER ? vector_starts(t, op, op->operands[1], result)
                                      : scalar_starts(t, op, 1, result);
+    ir_value *read = taint_of(t, op->operands[0]) ? moved_taint(t, op) : NULL;
     t->taints[result->id] =
-        worse_taint(t->b, read_taint(t, op), spread_taint(t->b, s.taint, value_dims(result)));
+        worse_taint(t->b, read, spread_taint(t->b, s.taint, value_dims(result)));
   } else {
     return false;
   }

@@ -32,13 +32,11 @@ static void put_origin(text *out, const index_sites *sites, const index_site *si
                        int64_t index, const hilo_signature *names, hilo_tensor *const *arguments) {
   const ir_block *body = sites->function->body;
   const bool *is_source = find_sources(out->arena, sites->function, site->indices);
-  int named = 0, only = 0;
-  for (int i = 0; i < body->argument_count; i++) {
-    if (is_source[body->arguments[i]->id]) named++, only = i;
-  }
+  int named = 0;
+  for (int i = 0; i < body->argument_count; i++) named += is_source[body->arguments[i]->id];
   for (int i = sites->varying_count; i < body->argument_count; i++) {
     const hilo_tensor *x = arguments[i];
-    bool is_likely = dtype_is(x->shape.dtype, KIND_INTEGER) || (named == 1 && only == i);
+    bool is_likely = dtype_is(x->shape.dtype, KIND_INTEGER) || named == 1;
     int64_t at =
         is_source[body->arguments[i]->id] && is_likely ? find_index(x, site, row, index) : -1;
     if (at < 0) continue;

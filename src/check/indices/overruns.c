@@ -41,24 +41,16 @@ static bool may_count(const ir_op *op) {
   }
 }
 
-static bool sources_count(const ir_block *block, const bool *is_source) {
-  FOR_EACH_OP (op, block) {
-    for (int i = 0; i < op->result_count; i++) {
-      if (is_source[op->results[i]->id] && !may_count(op)) return false;
-    }
-    for (int r = 0; r < op->region_count; r++) {
-      if (!sources_count(op->regions[r], is_source)) return false;
-    }
-  }
-  return true;
-}
-
 // Whether `x` is a scalar that is computed only by such ops, and from no argument.
 static bool is_counter(arena *owner, const ir_function *function, const ir_value *x) {
   if (before_views(x)->type->count != 1) return false;
   arena *scratch = arena_child(owner);
   const bool *is_source = find_sources(scratch, function, x);
-  bool counts = sources_count(function->body, is_source);
+  bool counts = true;
+  for (op_walk w = {.block = function->body}; counts && walk_next(&w);) {
+    for (int i = 0; i < w.op->result_count; i++)
+      counts &= !is_source[w.op->results[i]->id] || may_count(w.op);
+  }
   for (int i = 0; i < function->body->argument_count; i++) {
     counts &= !is_source[function->body->arguments[i]->id];
   }
@@ -85,20 +77,15 @@ static int64_t find_overrun(arena *a, const ir_function *function, const ir_op *
   return 0;
 }
 
-static void find_in_block(arena *a, index_sites *sites, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    bool is_write = op->code == OP_SCATTER && is_checked(op);
-    for (int k = 0; is_write && k < indexing_of(op).index_map.count; k++) {
-      int64_t overrun = find_overrun(a, sites->function, op, k);
-      if (overrun) PUSH(a, sites->overruns, ((allowed_overrun){op, k, overrun}));
-    }
-    for (int r = 0; r < op->region_count; r++) {
-      find_in_block(a, sites, op->regions[r]);
+void find_overruns(arena *a, index_sites *sites) {
+  for (op_walk w = {.block = sites->function->body}; walk_next(&w);) {
+    if (w.op->code != OP_SCATTER || !is_checked(w.op)) continue;
+    for (int k = 0; k < indexing_of(w.op).index_map.count; k++) {
+      int64_t overrun = find_overrun(a, sites->function, w.op, k);
+      if (overrun) PUSH(a, sites->overruns, ((allowed_overrun){w.op, k, overrun}));
     }
   }
 }
-
-void find_overruns(arena *a, index_sites *sites) { find_in_block(a, sites, sites->function->body); }
 
 // The calls that led to an op, without the names that JAX's transformations give it; or NULL.
 static const ir_origin *traceback_of(const ir_op *op) {

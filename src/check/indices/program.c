@@ -1,6 +1,7 @@
 // Copying a program so that it tracks taint, through its loops and branches.
 #include "check/indices/tracker.h"
 #include "rewrite/induction.h"
+#include "rewrite/replace.h"
 #include "rewrite/while.h"
 #include "transform/cost.h"
 #include "transform/simplify/simplify.h"
@@ -15,48 +16,23 @@ static value_list pack(const tracker *t, ir_value *const *originals, int count) 
   arena *a = t->b->arena;
   value_list all = {0};
   for (int i = 0; i < count; i++) PUSH(a, all, copy_of(t, originals[i]));
-  for (int i = 0; t->has_taints && i < count; i++) {
-    PUSH(a, all, whole_taint(t, originals[i]));
-  }
+  for (int i = 0; t->has_taints && i < count; i++) PUSH(a, all, whole_taint(t, originals[i]));
   PUSH(a, all, t->found);
   return all;
 }
 
 static void unpack(tracker *t, ir_value *const *all, ir_value *const *originals, int count) {
-  for (int i = 0; i < count; i++) t->copies[originals[i]->id] = *all++;
-  for (int i = 0; t->has_taints && i < count; i++) {
-    t->taints[originals[i]->id] = *all++;
-  }
+  for (int i = 0; i < count; i++) set_counterpart(t->copier, originals[i], *all++);
+  for (int i = 0; t->has_taints && i < count; i++) t->taints[originals[i]->id] = *all++;
   t->found = *all;
 }
 
-static ir_value **copies_of(const tracker *t, ir_value *const *originals, int count) {
-  ir_value **copies = NEW_ARRAY(t->b->arena, ir_value *, count);
-  for (int i = 0; i < count; i++) copies[i] = copy_of(t, originals[i]);
-  return copies;
-}
-
 // A custom call loses its side effects, so that it runs only if the check needs its results.
-static void copy_op(tracker *t, const ir_op *op) {
-  ir_builder *b = t->b;
-  ir_block **regions = NEW_ARRAY(b->arena, ir_block *, op->region_count);
-  for (int r = 0; r < op->region_count; r++) {
-    const ir_block *region = op->regions[r];
-    regions[r] = ir_begin_block(b, ir_types_of(b->arena, region->arguments, region->argument_count),
-                                region->argument_count);
-    for (int i = 0; i < region->argument_count; i++) {
-      t->copies[region->arguments[i]->id] = regions[r]->arguments[i];
-    }
-    FOR_EACH_OP (inner, region) copy_op(t, inner);
-    ir_end_block(b, copies_of(t, region->results, region->result_count), region->result_count);
-  }
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.operands = copies_of(t, op->operands, op->operand_count);
-  draft.regions = regions;
-  draft.attrs = attrs_without(b->arena, op->attrs, "has_side_effect");
-  b->location = op->location;
-  ir_value **results = ir_append(b, &draft);
-  for (int i = 0; i < op->result_count; i++) t->copies[op->results[i]->id] = results[i];
+static bool drop_side_effects(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  if (!attrs_find(op->attrs, "has_side_effect")) return false;
+  ir_attrs attrs = attrs_without(b->arena, op->attrs, "has_side_effect");
+  replace_as(b, op, op->code, op->operands, op->operand_count, attrs, out_results);
+  return true;
 }
 
 static void track_block(tracker *t, const ir_block *block);
@@ -146,15 +122,16 @@ static void track_branches(tracker *t, const ir_op *op) {
         track_branch(t, op->regions[r], emit_binary(b, OP_OR, is_taken, may_change), is_taken);
     t->found = results[has_taints ? 2 * count : count];
     for (int i = 0; i < count; i++) {
-      int id = op->results[i]->id;
-      dims shape = value_dims(op->results[i]);
+      const ir_value *x = op->results[i];
+      dims shape = value_dims(x);
       ir_value *takes = emit_broadcast(b, is_taken, shape, NO_DIMS);
-      t->copies[id] = r ? emit_select(b, takes, results[i], t->copies[id]) : results[i];
+      set_counterpart(t->copier, x,
+                      r ? emit_select(b, takes, results[i], copy_of(t, x)) : results[i]);
       if (!has_taints) continue;
       ir_value *taint = results[count + i];
       taint = worse_taint(b, taint_where(b, takes, taint),
                           masked_taint(b, taint, spread_taint(b, choice, shape)));
-      t->taints[id] = worse_taint(b, r ? t->taints[id] : NULL, taint);
+      t->taints[x->id] = worse_taint(b, r ? taint_of(t, x) : NULL, taint);
     }
   }
 }
@@ -166,7 +143,8 @@ static void track_block(tracker *t, const ir_block *block) {
     } else if (op->code == OP_CASE) {
       track_branches(t, op);
     } else {
-      copy_op(t, op);
+      t->b->location = op->location;
+      append_copy(t->copier, op);
       if (track_access(t, op)) continue;
       for (int i = 0; i < op->result_count; i++) {
         t->taints[op->results[i]->id] = result_taint(t, op, i);
@@ -199,17 +177,15 @@ static void track_function(hilo_module *module, index_sites *sites, index_questi
   ir_builder b =
       ir_begin_function(module, "main", true, ir_types_of(a, body->arguments, body->argument_count),
                         body->argument_count);
-  int value_count = sites->function->value_count;
+  b.rewrite = drop_side_effects;
   bool has_taints = question != ANY_BAD_INDEX;
-  tracker t = {&b, sites, has_taints, NEW_ARRAY(a, ir_value *, value_count),
-               .taints = NEW_ARRAY(a, ir_value *, value_count)};
+  tracker t = {&b, sites, has_taints, &(copier){&b, .scratch = a},
+               .taints = NEW_ARRAY(a, ir_value *, sites->function->value_count)};
   t.found = emit_full(&b, type_tensor(a, has_taints ? HILO_U64 : HILO_BOOL, NO_DIMS), 0);
-  for (int i = 0; i < body->argument_count; i++) {
+  bind_arguments(t.copier, body, b.block->arguments);
+  for (int i = 0; has_taints && i < sites->varying_count && i < body->argument_count; i++) {
     const ir_value *x = body->arguments[i];
-    t.copies[x->id] = b.block->arguments[i];
-    if (has_taints && i < sites->varying_count) {
-      t.taints[x->id] = uniform_taint(&b, value_dims(x), TAINT_VARIES);
-    }
+    t.taints[x->id] = uniform_taint(&b, value_dims(x), TAINT_VARIES);
   }
   track_block(&t, body);
   if (question == WHICH_BAD_INDEX_OF_MODEL && body->result_count > 1) untaint_masked_rows(&t);

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "ir/emit.h"
-#include "ir/range_guard.h"
 #include "rewrite/induction.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
@@ -170,9 +169,8 @@ static ir_builder plain_builder(const ir_builder *b, const ir_location *location
 static bool append_with(ir_builder *b, const ir_op *op, ir_attr mark, const ir_location *location,
                         ir_value **out_results) {
   ir_builder plain = plain_builder(b, location);
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.attrs = attrs_with(b->arena, op->attrs, mark);
-  replace_by(&plain, &draft, out_results);
+  ir_attrs attrs = attrs_with(b->arena, op->attrs, mark);
+  replace_as(&plain, op, op->code, op->operands, op->operand_count, attrs, out_results);
   return true;
 }
 

@@ -3,20 +3,9 @@
 
 typedef struct search {
   arena *arena;
-  bool *is_source;      // by id
-  const ir_op **loops;  // by the id of an argument of a loop's region
+  bool *is_source;  // by id
   LIST(const ir_value *) pending;
 } search;
-
-static void note_loops(search *s, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    for (int r = 0; op_is_control(op) && r < op->region_count; r++) {
-      const ir_block *region = op->regions[r];
-      for (int i = 0; i < region->argument_count; i++) s->loops[region->arguments[i]->id] = op;
-      note_loops(s, region);
-    }
-  }
-}
 
 static void visit(search *s, const ir_value *x) {
   if (!s->is_source[x->id]) PUSH(s->arena, s->pending, x);
@@ -24,13 +13,17 @@ static void visit(search *s, const ir_value *x) {
 }
 
 const bool *find_sources(arena *a, const ir_function *function, const ir_value *value) {
-  search s = {a, NEW_ARRAY(a, bool, function->value_count),
-              .loops = NEW_ARRAY(a, const ir_op *, function->value_count)};
-  note_loops(&s, function->body);
+  const ir_op **loops = NEW_ARRAY(a, const ir_op *, function->value_count);  // by a carry's id
+  for (op_walk w = {.block = function->body}; walk_next(&w);) {
+    for (int i = 0; w.op->code == OP_WHILE && i < w.op->operand_count; i++) {
+      for (int r = 0; r < 2; r++) loops[w.op->regions[r]->arguments[i]->id] = w.op;
+    }
+  }
+  search s = {a, .is_source = NEW_ARRAY(a, bool, function->value_count)};
   visit(&s, value);
   while (s.pending.count) {
     const ir_value *x = s.pending.at[--s.pending.count];
-    const ir_op *op = x->op ? x->op : s.loops[x->id];
+    const ir_op *op = x->op ? x->op : loops[x->id];
     if (!op) continue;
     if (op->code == OP_WHILE) {
       visit(&s, op->operands[x->index]);

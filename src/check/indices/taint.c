@@ -3,8 +3,8 @@
 // value.
 #include <math.h>
 
-#include "base/integers.h"
 #include "check/indices/tracker.h"
+#include "ir/axes.h"
 #include "rewrite/replace.h"
 #include "transform/linalg/routines.h"
 
@@ -24,12 +24,9 @@ ir_value *worse_taint(ir_builder *b, ir_value *x, ir_value *y) {
   return !x ? y : !y ? x : emit_binary(b, OP_MAXIMUM, x, y);
 }
 
-static ir_value *worst_after_axes(ir_builder *b, ir_value *x, int kept) {
-  if (!x || x->type->rank == kept) return x;
-  return emit_reduce(b, OP_MAXIMUM, x, dims_range(kept, x->type->rank));
+ir_value *worst_taint(ir_builder *b, ir_value *x) {
+  return x && x->type->rank ? emit_reduce(b, OP_MAXIMUM, x, dims_range(0, x->type->rank)) : x;
 }
-
-ir_value *worst_taint(ir_builder *b, ir_value *x) { return worst_after_axes(b, x, 0); }
 
 ir_value *spread_taint(ir_builder *b, ir_value *x, dims shape) {
   return x ? emit_broadcast(b, x, shape, dims_range(0, x->type->rank)) : NULL;
@@ -140,10 +137,11 @@ static bool tests_for_finite(const ir_op *op) {
 
 bool moves_elements(const ir_op *op) { return opcode_is(op->code, MOVES) && !takes_indices(op); }
 
-static ir_value *moved_taint(const tracker *t, const ir_op *op) {
-  ir_value **taints = NEW_ARRAY(t->b->arena, ir_value *, op->operand_count);
-  for (int i = 0; i < op->operand_count; i++) taints[i] = whole_taint(t, op->operands[i]);
-  return append_like(t->b, op, taints, HILO_U64);
+ir_value *moved_taint(const tracker *t, const ir_op *op) {
+  ir_value **operands = counterparts(t->copier, op->operands, op->operand_count);
+  int moved = takes_indices(op) ? 1 : op->operand_count;
+  for (int i = 0; i < moved; i++) operands[i] = whole_taint(t, op->operands[i]);
+  return append_like(t->b, op, operands, HILO_U64);
 }
 
 static ir_value *reduced_taint(const tracker *t, const ir_op *op) {
@@ -156,13 +154,6 @@ static ir_value *reduced_taint(const tracker *t, const ir_op *op) {
   }
   ir_value *initial = worst_operand(t, op, op->result_count, op->operand_count);
   return worse_taint(b, taint, spread_taint(b, initial, value_dims(op->results[0])));
-}
-
-static ir_value *sorted_taint(const tracker *t, const ir_op *op) {
-  dims shape = value_dims(op->results[0]);
-  dims axis = DIMS((attrs_int(op->attrs, "dimension", -1) + shape.count) % shape.count);
-  ir_value *rows = emit_reduce(t->b, OP_MAXIMUM, worst_operand(t, op, 0, op->operand_count), axis);
-  return emit_broadcast(t->b, rows, shape, dims_others(axis, shape.count));
 }
 
 // An element is tainted if, in one of its products, one factor has a bad index and the other is not
@@ -191,35 +182,36 @@ static ir_value *contracted_taint(const tracker *t, const ir_op *op) {
   return taint;
 }
 
-// How many leading axes are batch axes.
-static int batch_rank(const ir_op *op) {
-  int rank = op->operands[0]->type->rank;
-  switch (op->code) {
-    case OP_BITCAST_CONVERT: return (int)min_i64(rank, op->results[0]->type->rank);
-    case OP_FFT: return rank - attrs_dims(op->attrs, "fft_length").count;
-    case OP_CHOLESKY:
-    case OP_TRIANGULAR_SOLVE: return rank - 2;
-    default: return lapack_call_of(op).batch.count;
+// The axes along which an op such as a sort or a factorization has separate problems. They have the
+// same numbers in its operands and its results.
+static dims batch_axes(const ir_op *op) {
+  dims axes = dims_range(0, lapack_call_of(op).batch.count);
+  if (!has_axis_map(op) || op->code == OP_SELECT_AND_SCATTER) return axes;
+  for (int d = 0; d < op->results[0]->type->rank; d++) {
+    if (is_parallel_axis(op, d)) dims_push(&axes, d);
   }
+  return axes;
 }
 
-// Each element of a result may depend on each of the operands, within one problem of a batch.
-static ir_value *mixed_taint(const tracker *t, const ir_op *op, const ir_value *result) {
-  int batch = batch_rank(op);
+// Within one problem, each element of `result` may depend on all of the operands from `first` on.
+static ir_value *mixed_taint(const tracker *t, const ir_op *op, int first, const ir_value *result) {
+  dims batch = batch_axes(op);
   ir_value *worst = NULL;
-  for (int i = 0; i < op->operand_count; i++) {
-    worst = worse_taint(t->b, worst, worst_after_axes(t->b, taint_of(t, op->operands[i]), batch));
+  for (int i = first; i < op->operand_count; i++) {
+    ir_value *x = taint_of(t, op->operands[i]);
+    if (!x) continue;
+    dims mixed = dims_others(batch, x->type->rank);
+    worst = worse_taint(t->b, worst, mixed.count ? emit_reduce(t->b, OP_MAXIMUM, x, mixed) : x);
   }
-  return spread_taint(t->b, worst, value_dims(result));
+  return worst ? emit_broadcast(t->b, worst, value_dims(result), batch)
+               : uniform_taint(t->b, value_dims(result), TAINT_NONE);
 }
 
 // A right-hand side of zeros, such as the gradient of what is masked, gives zeros for any matrix.
 static ir_value *solved_taint(const tracker *t, const ir_op *op) {
-  ir_builder *b = t->b;
-  ir_value *x = copy_of(t, op->results[0]);
-  ir_value *sides = worst_after_axes(b, whole_taint(t, op->operands[1]), batch_rank(op));
-  return emit_select(b, emit_compare(b, COMPARE_EQ, x, emit_full(b, x->type, 0)),
-                     spread_taint(b, sides, value_dims(x)), mixed_taint(t, op, op->results[0]));
+  ir_value *x = copy_of(t, op->results[0]), *of_sides = mixed_taint(t, op, 1, x);
+  ir_value *is_zero = emit_compare(t->b, COMPARE_EQ, x, emit_zeros(t->b, x->type));
+  return emit_select(t->b, is_zero, of_sides, mixed_taint(t, op, 0, x));
 }
 
 ir_value *result_taint(const tracker *t, const ir_op *op, int result) {
@@ -236,12 +228,11 @@ ir_value *result_taint(const tracker *t, const ir_op *op, int result) {
     case OP_OPTIMIZATION_BARRIER: return taint_of(t, op->operands[result]);
     case OP_REDUCE:
     case OP_REDUCE_WINDOW: return reduced_taint(t, op);
-    case OP_SORT: return sorted_taint(t, op);
     case OP_TRIANGULAR_SOLVE: return solved_taint(t, op);
     case OP_DOT_GENERAL:
     case OP_CONVOLUTION: return contracted_taint(t, op);
     default:
       return opcode_is(op->code, ELEMENTWISE) ? elementwise_taint(t, op)
-                                              : mixed_taint(t, op, op->results[result]);
+                                              : mixed_taint(t, op, 0, op->results[result]);
   }
 }

@@ -5,17 +5,21 @@
 
 #include "check/indices/sites.h"
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 
 typedef struct tracker {
   ir_builder *b;
   index_sites *sites;
-  bool has_taints;              // false for ANY_BAD_INDEX, where all taints stay NULL
-  ir_value **copies, **taints;  // by the id of the original
-  ir_value *found;              // a scalar: ANY_TAINT so far; or without taints, a bool
+  bool has_taints;  // false for ANY_BAD_INDEX, where all taints stay NULL
+  copier *copier;
+  ir_value **taints;   // by the id of the original
+  ir_value *found;     // a scalar: ANY_TAINT so far; or without taints, a bool
   ir_value *is_taken;  // a scalar: whether the program itself would run this block; NULL if sure
 } tracker;
 
-static inline ir_value *copy_of(const tracker *t, const ir_value *x) { return t->copies[x->id]; }
+static inline ir_value *copy_of(const tracker *t, const ir_value *x) {
+  return counterpart(t->copier, x);
+}
 static inline ir_value *taint_of(const tracker *t, const ir_value *x) { return t->taints[x->id]; }
 
 // taint.c
@@ -40,6 +44,9 @@ ir_value *masked_taint(ir_builder *b, ir_value *x, ir_value *mask);
 
 // Whether each element of the result is an element of an operand, whatever their values.
 bool moves_elements(const ir_op *op);
+
+// Moves the taints as `op` moves the elements. This also serves a gather and a dynamic slice.
+ir_value *moved_taint(const tracker *t, const ir_op *op);
 
 // The taint of a result of any op but control flow and those that take indices.
 ir_value *result_taint(const tracker *t, const ir_op *op, int result);

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "ir/builder.h"
 #include "ir/rules/rule.h"
 
 enum { ANY = -1, MOST_OPERANDS_SHOWN = 6 };

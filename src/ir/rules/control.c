@@ -77,9 +77,7 @@ void rule_manual_computation(checker *c) {
 
 void rule_tuple(checker *c) {
   int count = c->op->operand_count;
-  const ir_type **members = NEW_ARRAY(c->arena, const ir_type *, count);
-  for (int i = 0; i < count; i++) members[i] = operand(c, i);
-  yield(c, type_tuple(c->arena, members, count));
+  yield(c, type_tuple(c->arena, ir_types_of(c->arena, c->op->operands, count), count));
 }
 
 void rule_get_tuple_element(checker *c) {
@@ -98,15 +96,6 @@ void check_call(arena *scratch, const hilo_module *module, const ir_op *op) {
               (values){op->results, op->result_count}, results_of(callee->body));
 }
 
-static void check_calls_in(arena *scratch, const hilo_module *module, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    for (int r = 0; r < op->region_count; r++) check_calls_in(scratch, module, op->regions[r]);
-    check_call(scratch, module, op);
-  }
-}
-
 void check_calls(arena *scratch, const hilo_module *module) {
-  for (int i = 0; i < module->functions.count; i++) {
-    check_calls_in(scratch, module, module->functions.at[i]->body);
-  }
+  for (op_walk w = {.module = module}; walk_next(&w);) check_call(scratch, module, w.op);
 }

@@ -7,6 +7,7 @@
 #include "ir/emit.h"
 #include "ir/rules.h"
 #include "ir/signature.h"
+#include "rewrite/captures.h"
 #include "rewrite/flatten.h"
 #include "rewrite/functions.h"
 #include "rewrite/replace.h"
@@ -31,20 +32,15 @@ typedef struct condenser {
   const hilo_module *callees;    // has the functions that `flat` refers to
   const hilo_module *flat;       // has one function: see flatten_model()
   const hilo_module *rewritten;  // likewise: see rewrite_sums()
-  const bool *is_data;           // by the id of a value of `flat`
-  ir_value **copies;             // likewise: what stands for it in `rewritten`
-  model_sums found;
-  int sums_done, divisions;
+  model_sums found;              // in `flat`
 } condenser;
 
 static const ir_function *only_function(const hilo_module *module) {
   return module->functions.at[0];
 }
 
-static value_list values_between(arena *a, ir_value *const *values, int first, int end) {
-  value_list list = {0};
-  push_values(a, &list, values + first, end - first);
-  return list;
+static value_list view_of(ir_value **values, int count) {
+  return (value_list){values, count, count};
 }
 
 static void explain(condenser *c, const ir_op *op, const char *line) {
@@ -110,85 +106,78 @@ static void flatten_model(condenser *c) {
 
 // Step 2: rewrite its sums and divisions.
 
-// x / broadcast(y) -> x * broadcast(1 / y). A quotient of data stays, since it may be meant to be a
-// whole number.
-static ir_value *multiply_by_reciprocal(ir_builder *b, const condenser *c, const ir_op *op) {
+// x / broadcast(y) -> x * broadcast(1 / y). NULL for other ops, and if too few elements share a y.
+static ir_value *multiply_by_reciprocal(const copier *c, const ir_op *op) {
   enum { FEWEST_USES = 8 };
-  if (op->code != OP_DIVIDE || c->is_data[b->original->results[0]->id]) return NULL;
-  const ir_type *type = op->results[0]->type;
-  if (type->dtype != HILO_F32 && type->dtype != HILO_F64) return NULL;
+  if (op->code != OP_DIVIDE || !is_f32_or_f64(op->results[0])) return NULL;
+  ir_builder *b = c->builder;
   const ir_op *spread = defined_by(op->operands[1], OP_BROADCAST_IN_DIM);
-  bool is_splat = value_is_splat(op->operands[1], &(scalar){0});
-  ir_value *y = spread ? spread->operands[0] : op->operands[1];
-  int64_t distinct = is_splat ? 1 : y->type->count;
-  if (distinct < 1 || type->count / distinct < FEWEST_USES) return NULL;
+  ir_value *y = counterpart(c, spread ? spread->operands[0] : op->operands[1]);
+  int64_t distinct = value_is_splat(y, &(scalar){0}) ? 1 : y->type->count;
+  if (distinct < 1 || op->results[0]->type->count / distinct < FEWEST_USES) return NULL;
   ir_value *reciprocal = emit_binary(b, OP_DIVIDE, emit_full(b, y->type, 1), y);
   if (spread) reciprocal = emit_again(b, spread, &reciprocal);
-  return emit_binary(b, OP_MULTIPLY, op->operands[0], reciprocal);
+  return emit_binary(b, OP_MULTIPLY, counterpart(c, op->operands[0]), reciprocal);
 }
 
-static bool rewrite_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  condenser *c = b->state;
-  if (b->block->depth || !op->result_count) return false;
-  const row_sum *sum = c->sums_done < c->found.sums.count ? &c->found.sums.at[c->sums_done] : NULL;
-  b->rewrite = NULL;
-  if (sum && sum->op == b->original) {
-    int argument = only_function(c->flat)->body->argument_count + sum->factor->index;
-    *out_results = emit_factored_sum(b, c->copies, sum, b->block->arguments[argument]);
-    c->sums_done++;
-  } else {
-    *out_results = multiply_by_reciprocal(b, c, op);
-    c->divisions += *out_results != NULL;
-  }
-  b->rewrite = rewrite_op;
-  for (int i = 0; i < op->result_count; i++) {
-    c->copies[b->original->results[i]->id] = *out_results ? *out_results : op->results[i];
-  }
-  return *out_results != NULL;
+static void explain_factor(condenser *c, const row_sum *sum) {
+  factor_size size = sum->factor->size;
+  explain(c, sum->op,
+          arena_printf(c->scratch,
+                       "a sum over %" PRId64 " rows is computed from %d column%s in %" PRId64
+                       " group%s",
+                       size.rows, size.columns, size.columns == 1 ? "" : "s", size.groups,
+                       size.groups == 1 ? "" : "s"));
 }
 
 // Copies the flat function. The copy also takes the factors, and returns what they are made from.
-static void rewrite_sums(condenser *c) {
+// A quotient of data stays, since it may be meant to be a whole number.
+static void rewrite_sums(condenser *c, const bool *is_data) {
+  arena *a = c->scratch;
   const ir_function *flat = only_function(c->flat);
   const ir_block *body = flat->body;
-  hilo_module *module = module_new(c->scratch, c->flat);
-  LIST(const ir_type *) types = {0};
-  for (int i = 0; i < body->argument_count; i++) PUSH(c->scratch, types, body->arguments[i]->type);
+  hilo_module *module = module_new(a, c->flat);
+  type_list types = {0};
+  for (int i = 0; i < body->argument_count; i++) PUSH(a, types, body->arguments[i]->type);
   for (int i = 0; i < c->found.factors.count; i++) {
-    factor_size size = c->found.factors.at[i]->size;
-    PUSH(c->scratch, types,
+    factor_size size = c->result.factors[i] = c->found.factors.at[i]->size;
+    PUSH(a, types,
          type_tensor(&module->arena, HILO_F64, DIMS(size.columns, size.columns, size.groups)));
   }
   ir_builder b = ir_begin_function(module, flat->name, true, types.at, types.count);
-  b.rewrite = rewrite_op;
-  b.state = c;
-  c->copies = NEW_ARRAY(c->scratch, ir_value *, flat->value_count);
-  for (int i = 0; i < body->argument_count; i++) {
-    c->copies[body->arguments[i]->id] = b.block->arguments[i];
+  ir_value **factors = b.block->arguments + body->argument_count;
+  copier copy = {&b, .scratch = a};
+  bind_arguments(&copy, body, b.block->arguments);
+  int sums_done = 0, factors_seen = 0, divisions = 0;
+  FOR_EACH_OP (op, body) {
+    b.location = op->location;
+    ir_value *result = NULL;
+    if (sums_done < c->found.sums.count && c->found.sums.at[sums_done].op == op) {
+      const row_sum *sum = &c->found.sums.at[sums_done++];
+      result = emit_factored_sum(&copy, sum, factors[sum->factor->index]);
+      if (sum->factor->index == factors_seen) {
+        explain_factor(c, sum);
+        factors_seen++;
+      }
+    } else if (op->result_count && !is_data[op->results[0]->id]) {
+      result = multiply_by_reciprocal(&copy, op);
+      divisions += result != NULL;
+    }
+    if (result) {
+      bind_results(&copy, op, &result);
+    } else {
+      append_copy(&copy, op);
+    }
   }
-  value_list results = {inline_block(&b, body, b.block->arguments), body->result_count,
-                        body->result_count};
-  b.rewrite = NULL;
+  if (divisions) text_put(&c->explanation, "divisions by one number are products\n");
+  b.location = NULL;
+  value_list results =
+      view_of(counterparts(&copy, body->results, body->result_count), body->result_count);
   for (int i = 0; i < c->found.factors.count; i++) {
-    emit_factor_inputs(&b, c->copies, c->found.factors.at[i], &results);
+    emit_factor_inputs(&copy, c->found.factors.at[i], &results);
   }
   ir_end_block(&b, results.at, results.count);
   c->rewritten = module;
-}
-
-static void explain_factors(condenser *c) {
-  for (int i = 0, next = 0; i < c->found.sums.count; i++) {
-    const row_sum *sum = &c->found.sums.at[i];
-    if (sum->factor->index != next) continue;  // an earlier sum has the same factor
-    next++;
-    factor_size size = sum->factor->size;
-    explain(c, sum->op,
-            arena_printf(c->scratch,
-                         "a sum over %" PRId64 " rows is computed from %d column%s in %" PRId64
-                         " group%s",
-                         size.rows, size.columns, size.columns == 1 ? "" : "s", size.groups,
-                         size.groups == 1 ? "" : "s"));
-  }
 }
 
 // Step 3: split it into the model and the preparation, by program slicing.
@@ -208,7 +197,7 @@ static void split_model(condenser *c) {
   const ir_block *flat = only_function(c->flat)->body, *body = whole->body;
   const bool *is_stored =
       choose_to_precompute(a, whole, find_data(a, whole, flat->argument_count - 1));
-  value_list results = values_between(a, body->results, 0, flat->result_count);
+  value_list results = view_of(body->results, flat->result_count);
   value_list stored = slice_back(a, whole, results, true, is_stored).given, precomputed = {0};
   for (int i = stored.count - 1; i >= 0; i--) {
     PUSH(a, precomputed, stored.at[i]);
@@ -220,21 +209,18 @@ static void split_model(condenser *c) {
   if (!c->explanation.length) return;
 
   const char *name = module_entry(c->model, NULL)->name;
-  value_list arguments = values_between(a, body->arguments, 0, flat->argument_count);
+  value_list arguments = view_of(body->arguments, flat->argument_count);
   push_values(a, &arguments, precomputed.at, precomputed.count);
-  push_values(a, &arguments, body->arguments + flat->argument_count,
-              body->argument_count - flat->argument_count);
+  push_values(a, &arguments, body->arguments + flat->argument_count, c->found.factors.count);
   hilo_module *model = module_new(a, c->rewritten);
   int split = flat->result_count - (c->gradient ? 2 : 0);
-  program_slice slice =
-      slice_back(a, whole, values_between(a, body->results, 0, split), true, is_stored);
-  outline_slice(model, name, arguments, &slice);
-  results = c->gradient ? values_between(a, body->results, split, flat->result_count)
-                        : values_between(a, body->results, 0, 1);
-  slice = slice_back(a, whole, results, false, is_stored);
-  if (c->gradient) outline_slice(model, c->gradient->name, arguments, &slice);
+  ir_block slice = slice_back(a, whole, view_of(body->results, split), true, is_stored).block;
+  outline_into(model, a, &slice, name, arguments)->is_public = true;
+  results = c->gradient ? view_of(body->results + split, 2) : view_of(body->results, 1);
+  slice = slice_back(a, whole, results, false, is_stored).block;
+  if (c->gradient) outline_into(model, a, &slice, c->gradient->name, arguments)->is_public = true;
   text_printf(&c->explanation, "the largest array in the %s has %" PRId64 " elements\n",
-              c->gradient ? "model's own gradient" : "log density", slice_largest_array(a, &slice));
+              c->gradient ? "model's own gradient" : "log density", largest_array(a, &slice));
   c->result.model = finish_module(c, model);
   c->result.explanation = arena_printf(c->owner, "%s", c->explanation.data);
   c->result.precomputed_count = (size_t)precomputed.count;
@@ -243,9 +229,9 @@ static void split_model(condenser *c) {
               body->result_count - flat->result_count);
   if (!precomputed.count) return;
   hilo_module *preparation = module_new(a, c->rewritten);
-  slice = slice_back(a, whole, precomputed, false, NULL);
-  outline_slice(preparation, name, values_between(a, body->arguments, 1, flat->argument_count),
-                &slice);
+  slice = slice_back(a, whole, precomputed, false, NULL).block;
+  value_list data = view_of(body->arguments + 1, flat->argument_count - 1);
+  outline_into(preparation, a, &slice, name, data)->is_public = true;
   c->result.preparation = finish_module(c, preparation);
   c->result.work = evaluator_work(c->result.preparation);
 }
@@ -260,16 +246,12 @@ static void condense_model(arena *scratch, void *state) {
   FOR_EACH_OP (op, flat->body) {
     if (c->gradient && op_has_effects(op)) return;  // it could belong to either function
   }
-  c->is_data = find_data(scratch, flat, flat->body->argument_count - 1);
-  c->found = find_sums(scratch, flat, c->is_data);
-  rewrite_sums(c);
-  explain_factors(c);
-  if (c->divisions) text_put(&c->explanation, "divisions by one number are products\n");
-  split_model(c);
+  const bool *is_data = find_data(scratch, flat, flat->body->argument_count - 1);
+  c->found = find_sums(scratch, flat, is_data);
   c->result.factor_count = (size_t)c->found.factors.count;
   c->result.factors = NEW_ARRAY(c->owner, factor_size, c->found.factors.count);
-  for (int i = 0; i < c->found.factors.count; i++)
-    c->result.factors[i] = c->found.factors.at[i]->size;
+  rewrite_sums(c, is_data);
+  split_model(c);
 }
 
 condensed condense(arena *owner, const hilo_module *model) {

@@ -4,7 +4,7 @@
 // The terms of a sum on R are shaped (row of R, flags, group).
 typedef struct sum_emitter {
   ir_builder *b;
-  ir_value *const *copies;
+  const copier *copier;
   factor *factor;
   dims shape;
   ir_value *r;  // the same, with an axis of columns in front
@@ -45,7 +45,7 @@ static ir_value *emit_by_group(const sum_emitter *e, const ir_value *x) {
   if (value_is_splat(x, &element)) {
     return emit_splat(b, type_with_shape(b->arena, x->type, e->shape), element);
   }
-  ir_value *source = e->copies[x->op->operands[0]->id];
+  ir_value *source = counterpart(e->copier, x->op->operands[0]);
   return emit_broadcast(b, as_vector(b, source), e->shape, DIMS(2));
 }
 
@@ -73,7 +73,7 @@ static ir_value *emit_anew(const sum_emitter *e, const sum_term *x) {
     case TERM_IN_RANGE: return emit_flag(e, x);
     case TERM_COLUMN: return emit_reshape(b, columns_of(e, x->block), e->shape);
     case TERM_MATRIX:
-      return emit_dot(b, widened(b, e->copies[x->value->id]), columns_of(e, x->block),
+      return emit_dot(b, widened(b, counterpart(e->copier, x->value)), columns_of(e, x->block),
                       &(dot_axes){.contracting = {DIMS(0), DIMS(0)}});
     case TERM_GATED: {
       ir_value *raised = emit_term(e, x->operands[0]);
@@ -98,11 +98,11 @@ static ir_value *without_empty_groups(const sum_emitter *e, ir_value *terms) {
   return gated(e->b, terms, emit_broadcast(e->b, roots, e->shape, DIMS(0, 1, 2)));
 }
 
-ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_sum *s, ir_value *r) {
+ir_value *emit_factored_sum(const copier *c, const row_sum *s, ir_value *r) {
+  ir_builder *b = c->builder;
   factor *f = s->factor;
   dims shape = DIMS(f->size.columns, 1 << f->flags.count, f->size.groups >> f->flags.count);
-  sum_emitter e = {b, copies, f, shape,
-                   emit_reshape(b, r, dims_join(DIMS(f->size.columns), shape))};
+  sum_emitter e = {b, c, f, shape, emit_reshape(b, r, dims_join(DIMS(f->size.columns), shape))};
   ir_value *terms = without_empty_groups(&e, emit_term(&e, s->terms));
   ir_value *total =
       s->kind == SUM_BY_COLUMN
@@ -112,7 +112,7 @@ ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_su
   const ir_type *type = s->op->results[0]->type;
   total = emit_reshape(b, emit_convert(b, total, type->dtype), type_dims(type));
   if (s->op->code == OP_DOT_GENERAL) return total;
-  ir_value *initial = copies[s->op->operands[s->op->code == OP_REDUCE]->id];
+  ir_value *initial = counterpart(c, s->op->operands[s->op->code == OP_REDUCE]);
   if (!initial->type->rank) initial = emit_broadcast(b, initial, type_dims(type), NO_DIMS);
   return emit_binary(b, OP_ADD, initial, total);
 }
@@ -120,39 +120,40 @@ ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_su
 // The matrix.
 
 // A row that a scatter drops is put in the nearest group, as by a gather. It has a flag of its own.
-static ir_value *emit_row_groups(ir_builder *b, ir_value *const *copies, const grouping *g) {
+static ir_value *emit_row_groups(const copier *c, const grouping *g) {
+  ir_builder *b = c->builder;
   ir_value *numbers = emit_iota(b, HILO_I64, DIMS(dims_product(g->groups)), 0);
   numbers = emit_reshape(b, numbers, g->groups);
   if (!g->indices) return emit_broadcast(b, numbers, g->rows, g->axes);
-  ir_value *indices = copies[g->indices->id];
+  ir_value *indices = counterpart(c, g->indices);
   if (g->op->code == OP_SCATTER) return emit_take(b, numbers, as_vector(b, indices));
   return emit_op(b, OP_GATHER, (ir_value *[]){numbers, indices}, 2, g->op->attrs, NULL);
 }
 
 // Multiplies each row of `x` by the column.
-static ir_value *emit_weighted(ir_builder *b, ir_value *const *copies, ir_value *x,
-                               const column *c) {
-  for (; c; c = c->rest) {
-    ir_value *data = widened(b, as_vector(b, copies[c->data->id]));
-    if (!x && !c->divides) {
+static ir_value *emit_weighted(const copier *c, ir_value *x, const column *weight) {
+  ir_builder *b = c->builder;
+  for (; weight; weight = weight->rest) {
+    ir_value *data = widened(b, as_vector(b, counterpart(c, weight->data)));
+    if (!x && !weight->divides) {
       x = data;
       continue;
     }
     if (!x) x = emit_full(b, data->type, 1);
     data = emit_broadcast(b, data, value_dims(x), DIMS(0));
-    x = emit_binary(b, c->divides ? OP_DIVIDE : OP_MULTIPLY, x, data);
+    x = emit_binary(b, weight->divides ? OP_DIVIDE : OP_MULTIPLY, x, data);
   }
   return x;
 }
 
-void emit_factor_inputs(ir_builder *b, ir_value *const *copies, const factor *f,
-                        value_list *results) {
+void emit_factor_inputs(const copier *c, const factor *f, value_list *results) {
+  ir_builder *b = c->builder;
   const ir_type *type = type_tensor(b->arena, HILO_I64, DIMS(f->size.rows));
-  ir_value *picked = f->grouping.op ? as_vector(b, emit_row_groups(b, copies, &f->grouping))
-                                    : emit_full(b, type, 0);
+  ir_value *picked =
+      f->grouping.op ? as_vector(b, emit_row_groups(c, &f->grouping)) : emit_full(b, type, 0);
   ir_value *groups = picked;
   for (int bit = 0; bit < f->flags.count; bit++) {
-    ir_value *flag = as_vector(b, copies[f->flags.at[bit]->value->id]);
+    ir_value *flag = as_vector(b, counterpart(c, f->flags.at[bit]->value));
     if (f->flags.at[bit]->kind == TERM_IN_RANGE) {
       flag = emit_compare(b, COMPARE_EQ, emit_convert(b, flag, HILO_I64), picked);
     }
@@ -162,9 +163,9 @@ void emit_factor_inputs(ir_builder *b, ir_value *const *copies, const factor *f,
   PUSH(b->arena, *results, groups);
   for (int i = 0; i < f->blocks.count; i++) {
     column_block block = f->blocks.at[i];
-    ir_value *matrix = block.matrix ? widened(b, copies[block.matrix->id]) : NULL;
+    ir_value *matrix = block.matrix ? widened(b, counterpart(c, block.matrix)) : NULL;
     if (matrix) matrix = emit_move_axis(b, matrix, block.row_axis, 0);
-    ir_value *weighted = emit_weighted(b, copies, matrix, block.column);
+    ir_value *weighted = emit_weighted(c, matrix, block.column);
     PUSH(b->arena, *results, weighted);
   }
 }

@@ -30,11 +30,8 @@ const ir_function *own_gradient(arena *scratch, const hilo_module *model) {
 }
 
 bool take_same_arguments(const ir_function *x, const ir_function *y) {
-  bool fits = x->body->argument_count == y->body->argument_count;
-  for (int i = 0; fits && i < x->body->argument_count; i++) {
-    fits = type_equal(x->body->arguments[i]->type, y->body->arguments[i]->type);
-  }
-  return fits;
+  return x->body->argument_count == y->body->argument_count &&
+         have_same_types(x->body->arguments, y->body->arguments, x->body->argument_count);
 }
 
 hilo_status *model_gradient(arena *owner, const hilo_module *model, const hilo_module **out_module,

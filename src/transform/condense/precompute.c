@@ -2,12 +2,11 @@
 
 #include "base/integers.h"
 #include "rewrite/captures.h"
-#include "rewrite/rewrite.h"
 
 // The operands, and the values that the regions use from outside.
 static value_list inputs_of(arena *a, const ir_op *op) {
   value_list inputs = captured_by(a, op->regions, op->region_count);
-  for (int i = 0; i < op->operand_count; i++) PUSH(a, inputs, op->operands[i]);
+  push_values(a, &inputs, op->operands, op->operand_count);
   return inputs;
 }
 
@@ -81,7 +80,7 @@ const bool *choose_to_precompute(arena *a, const ir_function *function, const bo
 
 program_slice slice_back(arena *a, const ir_function *function, value_list results,
                          bool with_effects, const bool *is_given) {
-  program_slice slice = {.results = results};
+  program_slice slice = {.block = {.results = results.at, .result_count = results.count}};
   bool *is_needed = NEW_ARRAY(a, bool, function->value_count);
   for (int i = 0; i < results.count; i++) is_needed[results.at[i]->id] = true;
   LIST(const ir_op *) ops = {0};
@@ -99,32 +98,17 @@ program_slice slice_back(arena *a, const ir_function *function, value_list resul
       }
     }
     if (!is_kept) continue;
-    PUSH(a, slice.ops, op);
+    ir_op *kept = COPY_ARRAY(a, ir_op, op, 1);
+    kept->next = slice.block.first;
+    slice.block.first = kept;
     value_list inputs = inputs_of(a, op);
     for (int i = 0; i < inputs.count; i++) is_needed[inputs.at[i]->id] = true;
   }
   return slice;
 }
 
-void outline_slice(hilo_module *module, const char *name, value_list arguments,
-                   const program_slice *slice) {
-  arena *a = &module->arena;
-  ir_block block = {.arguments = arguments.at,
-                    .argument_count = arguments.count,
-                    .results = slice->results.at,
-                    .result_count = slice->results.count};
-  for (int i = 0; i < slice->ops.count; i++) {
-    ir_op *op = COPY_ARRAY(a, ir_op, slice->ops.at[i], 1);
-    op->next = block.first;
-    block.first = op;
-  }
-  ir_builder b = ir_begin_function(module, name, true,
-                                   ir_types_of(a, arguments.at, arguments.count), arguments.count);
-  ir_end_block(&b, inline_block(&b, &block, b.block->arguments), block.result_count);
-}
-
-int64_t slice_largest_array(arena *a, const program_slice *slice) {
+int64_t largest_array(arena *a, const ir_block *block) {
   int64_t most = 0;
-  for (int i = 0; i < slice->ops.count; i++) most = max_i64(most, op_size(a, slice->ops.at[i]));
+  FOR_EACH_OP (op, block) most = max_i64(most, op_size(a, op));
   return most;
 }

@@ -20,9 +20,8 @@ const bool *choose_to_precompute(arena *a, const ir_function *function, const bo
 
 // The part of a function's body that computes some of its values.
 typedef struct program_slice {
-  value_list results;
-  LIST(const ir_op *) ops;  // last first
-  value_list given;         // the values at which it stopped, last first
+  ir_block block;    // has no arguments: its ops use the function's own values
+  value_list given;  // the values at which it stopped, last first
 } program_slice;
 
 // Goes back from `results`, and from the ops with effects if `with_effects`. It stops at the values
@@ -30,11 +29,7 @@ typedef struct program_slice {
 program_slice slice_back(arena *a, const ir_function *function, value_list results,
                          bool with_effects, const bool *is_given);
 
-// Adds the slice to `module` as a public function. `arguments` must include all that it reads.
-void outline_slice(hilo_module *module, const char *name, value_list arguments,
-                   const program_slice *slice);
-
-// How many elements its largest array has.
-int64_t slice_largest_array(arena *a, const program_slice *slice);
+// How many elements the largest array that an op of the block reads or writes has.
+int64_t largest_array(arena *a, const ir_block *block);
 
 #endif

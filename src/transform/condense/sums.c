@@ -35,16 +35,12 @@ static const ir_value *before_clamping(const grouping *g) {
   return x;
 }
 
-static bool groups_alike(const grouping *x, const grouping *y) {
+static bool groups_alike(arena *a, const grouping *x, const grouping *y) {
   bool alike = dims_equal(x->groups, y->groups) && dims_equal(x->rows, y->rows) &&
                before_clamping(x) == before_clamping(y) && dims_equal(x->axes, y->axes);
   if (!alike || !x->indices) return alike;
   indexing i = indexing_of(x->op), j = indexing_of(y->op);
-  return dims_equal(i.window_axes, j.window_axes) &&
-         dims_equal(i.collapsed_axes, j.collapsed_axes) && dims_equal(i.index_map, j.index_map) &&
-         dims_equal(i.operand_batching, j.operand_batching) &&
-         dims_equal(i.indices_batching, j.indices_batching) &&
-         i.index_vector_axis == j.index_vector_axis;
+  return attrs_equal(indexing_attrs(a, OP_GATHER, &i), indexing_attrs(a, OP_GATHER, &j));
 }
 
 int find_flag(const factor *f, const sum_term *flag) {
@@ -79,7 +75,7 @@ typedef struct sum_finder {
   // These describe the current walk.
   factor factor;
   factor *related;  // that of an earlier sum which has a term with columns in common with this one
-  LIST(sum_term *) met;
+  LIST(sum_term *) met;  // its compound terms that have columns
 } sum_finder;
 
 // These add to the current factor, and return false if it cannot take that.
@@ -87,7 +83,7 @@ typedef struct sum_finder {
 static bool add_grouping(sum_finder *s, const ir_op *op) {
   grouping added = grouping_of(op);
   if (!s->factor.grouping.op) s->factor.grouping = added;
-  return groups_alike(&s->factor.grouping, &added);
+  return groups_alike(s->arena, &s->factor.grouping, &added);
 }
 
 static bool add_block(sum_finder *s, column_block block) {
@@ -186,8 +182,7 @@ model_sums find_sums(arena *a, const ir_function *function, const bool *is_data)
   model_sums found = {0};
   FOR_EACH_OP (op, function->body) {
     if (op->result_count != 1 || !op->operand_count || is_data[op->results[0]->id]) continue;
-    const ir_type *type = op->results[0]->type;
-    if ((type->dtype != HILO_F32 && type->dtype != HILO_F64) || type->count < 1) continue;
+    if (!is_f32_or_f64(op->results[0]) || op->results[0]->type->count < 1) continue;
     row_sum sum = {.op = op};
     int64_t rows = read_sum(&s, &sum);
     if (sum.terms && rows >= FEWEST_ROWS) sum.factor = choose_factor(&s, &found, &sum, rows);

@@ -18,6 +18,7 @@
 #define HILO_TRANSFORM_CONDENSE_SUMS_H
 
 #include "ir/emit.h"
+#include "rewrite/rewrite.h"
 #include "transform/condense/condense.h"
 #include "transform/condense/terms.h"
 
@@ -66,13 +67,12 @@ int find_block(const factor *f, column_block block);
 
 int64_t block_width(column_block block);
 
-// factored.c. `copies` has what stands for each value of the original function, by id.
+// factored.c. `c` is copying the function in which the sums were found.
 
 // Emits the value that replaces the sum's result. `r` is its factor, as `condensed.model` takes it.
-ir_value *emit_factored_sum(ir_builder *b, ir_value *const *copies, const row_sum *s, ir_value *r);
+ir_value *emit_factored_sum(const copier *c, const row_sum *s, ir_value *r);
 
 // Adds to `results` the groups and the blocks of a factor, as `condensed.preparation` returns them.
-void emit_factor_inputs(ir_builder *b, ir_value *const *copies, const factor *f,
-                        value_list *results);
+void emit_factor_inputs(const copier *c, const factor *f, value_list *results);
 
 #endif

@@ -25,10 +25,6 @@ struct term_table {
 
 static polynomial_info info_of(const term_table *t, const ir_value *x) { return t->infos[x->id]; }
 
-static bool is_real(const ir_value *x) {
-  return x->type->dtype == HILO_F32 || x->type->dtype == HILO_F64;
-}
-
 static bool is_uniform(const ir_value *x) {
   return value_is_splat(x, &(scalar){0}) ||
          (defined_by(x, OP_BROADCAST_IN_DIM) && x->op->operands[0]->type->count == 1);
@@ -48,7 +44,7 @@ bool is_matrix_times_vector(const bool *is_data, const ir_op *op, const ir_value
   dims summed = dot_axes_of(op).contracting[side];
   *out_axis = summed.count == 1 ? (int)summed.at[0] : -1;
   return *out_axis >= 0 && matrix->type->rank == 2 && vector->type->rank == 1 &&
-         matrix->type->count > 0 && is_data[matrix->id] && is_real(op->results[0]);
+         matrix->type->count > 0 && is_data[matrix->id] && is_f32_or_f64(op->results[0]);
 }
 
 // Guards.
@@ -109,7 +105,7 @@ static polynomial_info info_of_elementwise(const term_table *t, const ir_op *op)
     is_constant &= !x[i].degree;
   }
   if (is_constant) return kConstant;
-  if (!is_real(op->results[0])) return kOther;
+  if (!is_f32_or_f64(op->results[0])) return kOther;
   switch (op->code) {
     case OP_RESHAPE:
     case OP_CONVERT:
@@ -148,7 +144,7 @@ static polynomial_info info_of_value(const term_table *t, const ir_value *x) {
   if (is_uniform(x)) return kConstant;
   if (t->is_data[x->id] && x->type->dtype == HILO_BOOL) return kConstant;
   if (t->is_data[x->id] && !follows_masks(t, op)) {
-    return is_real(x) ? (polynomial_info){.degree = 1, .is_monomial = true} : kOther;
+    return is_f32_or_f64(x) ? (polynomial_info){.degree = 1, .is_monomial = true} : kOther;
   }
   if (!op) return kOther;
   if (op->code == OP_BROADCAST_IN_DIM) return kConstant;

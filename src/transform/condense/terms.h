@@ -16,6 +16,10 @@
 
 #include "ir/ir.h"
 
+static inline bool is_f32_or_f64(const ir_value *x) {
+  return x->type->dtype == HILO_F32 || x->type->dtype == HILO_F64;
+}
+
 // A product of columns of data and their reciprocals. Equal ones have the same address, and NULL
 // is the column of ones.
 typedef struct column {
