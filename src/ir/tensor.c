@@ -96,8 +96,7 @@ hilo_tensor *arena_map_tensor(arena *a, hilo_shape shape, mapped_file *file, uin
   hilo_tensor *tensor = tensor_new(shape, count, 0);
   if (!tensor) fail_with(status_out_of_memory());
   arena_adopt_tensor(a, tensor);
-  tensor->mapped_bytes = hilo_tensor_size(tensor);
-  tensor->mapping = mapped_file_map(file, offset, tensor->mapped_bytes, &tensor->data);
+  tensor->mapping = mapped_file_map(file, offset, hilo_tensor_size(tensor), &tensor->data);
   return tensor->mapping ? tensor : NULL;
 }
 
@@ -115,7 +114,7 @@ hilo_status *tensor_copy(const hilo_tensor *tensor, hilo_tensor **out_copy) {
     memcpy(to + start, from + start, end - start);
     // Reading a page maps its neighbours too, so the previous part is dropped once more.
     char *first = page_of(from + (start ? start - COPIED_AT_ONCE : 0));
-    if (tensor->mapped_bytes) madvise(first, (size_t)(from + end - first), MADV_DONTNEED);
+    if (tensor->mapping) madvise(first, (size_t)(from + end - first), MADV_DONTNEED);
   }
   return NULL;
 }

@@ -17,8 +17,7 @@ struct hilo_tensor {
   hilo_shape shape;
   int64_t count;
   void *data;
-  size_t mapped_bytes;  // 0 unless it is from a file
-  file_part *mapping;
+  file_part *mapping;  // NULL unless it is from a file
 };
 
 // Checks a shape that a user gave, and counts its elements.

@@ -62,10 +62,10 @@ static hilo_tensor *read_argument(arena *scratch, const binding_job *r, int inde
   if (!argument->shape.dtype)
     fail(HILO_UNSUPPORTED, "%s is a %s, which no array can be", name, argument->type);
   if (tensor->shape.dtype != argument->shape.dtype) {
-    if (tensor->mapped_bytes) tensor = copy_of(scratch, tensor);  // which aligns it
+    if (tensor->mapping) tensor = copy_of(scratch, tensor);  // which aligns it
     tensor = convert_argument(scratch, arena_printf(scratch, "%s, from %s", name, origin), tensor,
                               argument->shape.dtype);
-  } else if (!tensor->mapped_bytes || r->options.copy) {
+  } else if (!tensor->mapping || r->options.copy) {
     tensor = copy_of(scratch, tensor);
   }
   fail_if(hilo_signature_check_fixed(r->signature, (size_t)index, tensor));

@@ -59,7 +59,7 @@ hilo_tensor *bundle_find(const hilo_bundle *bundle, const char *name) {
 
 hilo_tensor *hilo_bundle_get(const hilo_bundle *bundle, const char *name) {
   hilo_tensor *held = bundle_find(bundle, name), *copy = NULL, *earlier = NULL;
-  if (!held || !held->mapped_bytes) return held;
+  if (!held || !held->mapping) return held;
   hilo_status_free(tensor_copy(held, &copy));
   if (atomic_compare_exchange_strong(&find_member(bundle, name)->copy, &earlier, copy)) return copy;
   hilo_tensor_release(copy);

@@ -1,5 +1,4 @@
 // The rules of collectives. Their groups are checked once the number of replicas is known.
-#include "ir/geometry.h"
 #include "ir/rules/rule.h"
 
 static const ir_type *result_elements(const checker *c, int index) {

@@ -51,8 +51,7 @@ void rule_torch_index_select(checker *c) {
     REQUIRE(c, sizes_agree(x->dims[d], index->dims[d]), "the operands differ in dimension %d", d);
   }
   dims shape =
-      dims_join(dims_from(x->dims, axis), dims_from(index->dims + batch, index->rank - batch));
-  shape = dims_join(shape, dims_from(x->dims + axis + 1, x->rank - axis - 1));
+      dims_splice(type_dims(x), axis, 1, dims_from(index->dims + batch, index->rank - batch));
   yield_tensor(c, x, shape.at, shape.count);
 }
 
@@ -125,8 +124,7 @@ void rule_scan(checker *c) {
   for (int i = 0; i < outputs; i++) {
     const ir_type *y = body->results[i]->type;
     REQUIRE(c, y->kind == TYPE_TENSOR && axis <= y->rank, "output %d lacks dimension %d", i, axis);
-    dims shape = dims_join(dims_from(y->dims, axis), DIMS(length));
-    shape = dims_join(shape, dims_from(y->dims + axis, y->rank - axis));
+    dims shape = dims_splice(type_dims(y), axis, 0, DIMS(length));
     yield_tensor(c, y, shape.at, shape.count);
   }
   for (int i = inputs; i < c->op->operand_count; i++) yield(c, operand(c, i));
