@@ -21,7 +21,8 @@ class RecipeTest(unittest.TestCase):
         response = 2 - 3 * dose + np.random.default_rng(0).normal(0, 0.5, 30)
         table = np.c_[response, dose]
         np.savetxt(folder / "trial.csv", table, delimiter=",", header="response,dose", comments="")
-        blocks = dict(re.findall(r"```(python|sh)\n(.*?)```", PAGE.read_text(), re.DOTALL))
+        recipe = PAGE.read_text().partition("## In C")[0]
+        blocks = dict(re.findall(r"```(python|sh)\n(.*?)```", recipe, re.DOTALL))
         environment = {**os.environ, "PATH": f"{HILO.parent}:{os.environ['PATH']}"}
         environment["PYTHONPATH"] = str(PAGE.parents[1] / "python")
         export = [sys.executable, "-c", blocks["python"]]
