@@ -145,8 +145,6 @@ class LayoutTest(unittest.TestCase):
         pairs = linked_pairs()
         self.assertTrue(pairs, f"no object files in {BUILD}")
         self.assertEqual([pair for pair in pairs if place(pair[0]) < place(pair[1])], [])
-        # ir_append() checks each op against its type rule, and the rules are written with the IR.
-        pairs.remove(("ir/builder.c", "ir/rules/check.c"))
         self.assertEqual(uses_in_a_cycle_of_folders(pairs), [])
 
     def test_the_umbrella_holds_every_public_header(self):

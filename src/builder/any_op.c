@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "builder/request.h"
 #include "formats/programs/text/parse.h"
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 
 static ir_value **unwrap_any(hilo_builder *b, const hilo_value *values, size_t count) {
   ir_value **unwrapped = NEW_ARRAY(b->scratch, ir_value *, builder_count(values, count));

@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "builder/scopes.h"
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "rewrite/edit.h"
 
 const char *builder_fresh_name(hilo_builder *b, const char *stem) {

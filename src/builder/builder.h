@@ -4,7 +4,7 @@
 #define HILO_BUILDER_BUILDER_H
 
 #include "hilo/builder.h"
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 typedef struct variable variable;
 typedef struct scope scope;

@@ -3,7 +3,7 @@
 #ifndef HILO_BUILDER_DYNAMIC_H
 #define HILO_BUILDER_DYNAMIC_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // The size of an axis as a tensor<i64>; and those of all axes, which the builder's arena holds.
 ir_value *emit_size(ir_builder *b, ir_value *x, int axis);

@@ -11,7 +11,7 @@
 
 #include "builder/builder.h"
 #include "hilo/ops.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // A public function's arguments. Each op sets the members that it needs.
 typedef struct op_request {

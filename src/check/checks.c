@@ -1,8 +1,8 @@
 // Self-checking programs as plain ones, which return what they would have compared.
 #include <string.h>
 
+#include "ir/append/emit.h"
 #include "ir/custom_call.h"
-#include "ir/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"
 #include "transform/simplify/simplify.h"

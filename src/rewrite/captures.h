@@ -2,7 +2,7 @@
 #ifndef HILO_REWRITE_CAPTURES_H
 #define HILO_REWRITE_CAPTURES_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Calls `visit` on each list of values that the block uses, at any depth.
 typedef void use_visitor(void *state, ir_value **values, int count);

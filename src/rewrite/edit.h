@@ -3,7 +3,7 @@
 #ifndef HILO_REWRITE_EDIT_H
 #define HILO_REWRITE_EDIT_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // The only kind of builder that may add arguments, results and carries. `scratch` holds it.
 ir_builder *begin_editing(arena *scratch, hilo_module *module, ir_function *function);

@@ -3,7 +3,7 @@
 #ifndef HILO_REWRITE_FORMULA_H
 #define HILO_REWRITE_FORMULA_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // A value and the builder that its users go to; or, with neither, a number.
 typedef struct term {

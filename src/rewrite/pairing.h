@@ -3,7 +3,7 @@
 #ifndef HILO_REWRITE_PAIRING_H
 #define HILO_REWRITE_PAIRING_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 typedef struct pairing {
   indexing axes;

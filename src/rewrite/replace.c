@@ -1,6 +1,6 @@
 #include "rewrite/replace.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 
 static bool all_concrete(ir_value *const *values, int count) {

@@ -8,7 +8,7 @@
 #ifndef HILO_REWRITE_REPLACE_H
 #define HILO_REWRITE_REPLACE_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Builds what stands for the results of `op`. Whatever it builds may be replaced in turn.
 typedef void replacement(ir_builder *b, const ir_op *op, ir_value **out_results);

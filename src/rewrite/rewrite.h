@@ -4,7 +4,7 @@
 #ifndef HILO_REWRITE_REWRITE_H
 #define HILO_REWRITE_REWRITE_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Appends the ops of `block` to the current block, with `arguments` for its own, and returns what
 // stands for its results. Values from outside `block` stay as they are. Locations are kept.

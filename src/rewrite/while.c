@@ -1,6 +1,6 @@
 #include "rewrite/while.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // A counted loop's index is its first carry, which the caller does not see among the others.
 static int hidden_count(const while_loop *loop) { return loop->index != NULL; }

@@ -7,7 +7,7 @@
 #ifndef HILO_REWRITE_WHILE_H
 #define HILO_REWRITE_WHILE_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 typedef struct while_loop {
   ir_value **carries;  // as the open region sees them: first the condition, then the body

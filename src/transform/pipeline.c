@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "rewrite/flatten.h"
 #include "transform/collectives/collectives.h"
 #include "transform/legalize/legalize.h"

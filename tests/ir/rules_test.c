@@ -1,7 +1,7 @@
 // The verifier: what it infers, and what it refuses.
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/programs.h"
 #include "support/test.h"
 

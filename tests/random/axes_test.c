@@ -3,7 +3,7 @@
 // the options.
 #include "ir/axes.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 #include "support/random/harness.h"
 

@@ -4,7 +4,7 @@
 // Finite differences need digits, so each program is first widened to f64, and given new floats.
 #include <math.h>
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/derivatives.h"
 #include "support/random/harness.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "evaluate/evaluate.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/test.h"
 
 hilo_tensor **sample_arguments(arena *a, const hilo_module *module) {

@@ -9,7 +9,7 @@
 #include "compile/math/arithmetic.h"
 #include "evaluate/elements.h"
 #include "evaluate/evaluate.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/native.h"
 #include "support/test.h"
 

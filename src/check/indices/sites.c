@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/induction.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"

@@ -4,7 +4,7 @@
 #define HILO_CHECK_INDICES_TRACKER_H
 
 #include "check/indices/sites.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 
 typedef struct tracker {

@@ -12,8 +12,8 @@
 
 #include <string.h>
 
+#include "ir/append/emit.h"
 #include "ir/composites.h"
-#include "ir/emit.h"
 #include "rewrite/rewrite.h"
 
 // ---- Finding them.

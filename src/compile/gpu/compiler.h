@@ -5,7 +5,7 @@
 #include "compile/gpu/gpu.h"
 #include "compile/gpu/thread_group.h"
 #include "compile/llvm/llvm.h"
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // The `state` of the pipeline.
 typedef struct gpu_compiler {

@@ -9,8 +9,8 @@
 //              while(%h: f32[1,8]) { ... tanh(dot_general(%h, %w)) ... }
 #include "compile/gpu/compiler.h"
 #include "compile/lower/batch_axis.h"
+#include "ir/append/emit.h"
 #include "ir/axes.h"
-#include "ir/emit.h"
 #include "rewrite/captures.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"

@@ -6,7 +6,7 @@
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
 #include "compile/vector/nest.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // A sink may overwrite an input that another reads, so all is read before anything is written.
 lir_node **compute_maps(emitter *e, const affine *at, dims shape) {

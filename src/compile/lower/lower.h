@@ -25,7 +25,7 @@
 #ifndef HILO_COMPILE_LOWER_LOWER_H
 #define HILO_COMPILE_LOWER_LOWER_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 // Takes one function of the core ops, without complex arithmetic.
 hilo_module *lower(arena *owner, const hilo_module *module);

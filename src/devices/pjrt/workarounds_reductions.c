@@ -6,7 +6,7 @@
 
 #include "devices/pjrt/pjrt.h"
 #include "evaluate/evaluate.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/map.h"
 

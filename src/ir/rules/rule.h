@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "ir/geometry.h"
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 
 typedef struct checker {
   arena *arena;

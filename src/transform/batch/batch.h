@@ -12,7 +12,7 @@
 #ifndef HILO_TRANSFORM_BATCH_BATCH_H
 #define HILO_TRANSFORM_BATCH_BATCH_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Appends what `body` computes for each of `size` elements, and returns the results. An argument or
 // a result is batched if its type is not the body's own. Values from outside the body are shared.

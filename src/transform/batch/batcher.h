@@ -2,8 +2,8 @@
 #ifndef HILO_TRANSFORM_BATCH_BATCHER_H
 #define HILO_TRANSFORM_BATCH_BATCHER_H
 
+#include "ir/append/emit.h"
 #include "ir/composites.h"
-#include "ir/emit.h"
 #include "rewrite/captures.h"
 #include "rewrite/flatten.h"
 #include "rewrite/functions.h"

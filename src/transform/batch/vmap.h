@@ -3,7 +3,7 @@
 #define HILO_TRANSFORM_BATCH_VMAP_H
 
 #include "hilo/vmap.h"
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // The mapped axes of the arguments, or of the results.
 typedef struct axis_list {

@@ -16,7 +16,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "ir/geometry.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"

@@ -12,8 +12,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/append/emit.h"
 #include "ir/custom_call.h"
-#include "ir/emit.h"
 #include "rewrite/flatten.h"
 #include "rewrite/rewrite.h"
 #include "transform/collectives/collectives.h"

@@ -4,8 +4,8 @@
 
 #include "base/release.h"
 #include "base/text.h"
-#include "ir/emit.h"
-#include "ir/rules.h"
+#include "ir/append/emit.h"
+#include "ir/rules/verify.h"
 #include "ir/signature.h"
 #include "rewrite/captures.h"
 #include "rewrite/flatten.h"

@@ -8,7 +8,7 @@
 
 #include "base/options.h"
 #include "base/release.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "ir/signature.h"
 #include "ir/tensor.h"
 #include "rewrite/rewrite.h"

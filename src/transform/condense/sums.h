@@ -17,7 +17,7 @@
 #ifndef HILO_TRANSFORM_CONDENSE_SUMS_H
 #define HILO_TRANSFORM_CONDENSE_SUMS_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/condense/condense.h"
 #include "transform/condense/terms.h"

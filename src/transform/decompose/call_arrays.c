@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/append/emit.h"
 #include "ir/custom_call.h"
-#include "ir/emit.h"
 #include "rewrite/flatten.h"
 #include "transform/decompose/decompose.h"
 

@@ -1,6 +1,6 @@
 #include "transform/decompose/map.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
 

@@ -10,7 +10,7 @@
 // and the outer reduction is cut in the same way. Elements keep their order.
 #include "base/integers.h"
 #include "evaluate/evaluate.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 #include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"

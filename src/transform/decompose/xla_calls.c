@@ -5,9 +5,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "ir/append/emit.h"
 #include "ir/custom_call.h"
-#include "ir/emit.h"
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "rewrite/flatten.h"
 #include "rewrite/formula.h"
 #include "rewrite/rewrite.h"

@@ -9,7 +9,7 @@
 //
 // The examples in this folder leave out types and "stablehlo.", and write constants in place. Only
 // that of guards.c shows the guards against 0 * infinity.
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "ir/signature.h"
 #include "rewrite/functions.h"
 #include "transform/batch/batch.h"

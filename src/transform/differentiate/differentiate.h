@@ -3,8 +3,8 @@
 #define HILO_TRANSFORM_DIFFERENTIATE_DIFFERENTIATE_H
 
 #include "hilo/grad.h"
+#include "ir/append/emit.h"
 #include "ir/composites.h"
-#include "ir/emit.h"
 
 // Which derivative to take. With neither `forward` nor `takes_cotangents`, it is the gradient of
 // the first result. The derived function returns the first `kept_results` of the original's, and

@@ -1,6 +1,6 @@
 #include "transform/legalize/token_arrays.h"
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/flatten.h"
 #include "rewrite/functions.h"
 #include "rewrite/rewrite.h"

@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_LINALG_ROUTINES_H
 #define HILO_TRANSFORM_LINALG_ROUTINES_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Named as for real numbers. routines.c lists their operands, results and flags.
 typedef enum routine {

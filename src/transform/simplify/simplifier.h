@@ -8,7 +8,7 @@
 #ifndef HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 #define HILO_TRANSFORM_SIMPLIFY_SIMPLIFIER_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "rewrite/induction.h"
 #include "transform/simplify/simplify.h"
 

@@ -3,7 +3,7 @@
 #ifndef HILO_TRANSFORM_SIMPLIFY_SIMPLIFY_H
 #define HILO_TRANSFORM_SIMPLIFY_SIMPLIFY_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Drops the custom rules of derivatives, and if there are any, whatever else `entry` does not need.
 const hilo_module *drop_rules(arena *owner, const hilo_module *module, const ir_function *entry);

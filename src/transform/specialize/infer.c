@@ -1,7 +1,7 @@
 // The types of an op's results, from those of its operands.
 #include <string.h>
 
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "transform/specialize/refiner.h"
 
 static dims bitcast_shape(const ir_type *x, const ir_type *declared) {

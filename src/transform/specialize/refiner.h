@@ -4,7 +4,7 @@
 #ifndef HILO_TRANSFORM_SPECIALIZE_REFINER_H
 #define HILO_TRANSFORM_SPECIALIZE_REFINER_H
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "ir/shape_ops.h"
 #include "transform/specialize/specialize.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/programs.h"
 #include "support/test.h"
 

@@ -8,7 +8,7 @@
 #include <math.h>
 
 #include "base/integers.h"
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 #include "support/random/program.h"
 
 enum { MOST_AXES = 5, DEEPEST = 3 };

@@ -4,9 +4,9 @@
 
 #include "formats/file.h"
 #include "formats/programs/bytecode/bytecode.h"
+#include "ir/append/emit.h"
 #include "ir/composites.h"
-#include "ir/emit.h"
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 #include "ir/signature.h"
 
 // The fields of JAX's table `Exported` that Hilo needs.

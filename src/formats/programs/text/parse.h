@@ -2,7 +2,7 @@
 #ifndef HILO_FORMATS_PROGRAMS_TEXT_PARSE_H
 #define HILO_FORMATS_PROGRAMS_TEXT_PARSE_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
 // Some bytes, such as a piece of the source.
 typedef struct span {

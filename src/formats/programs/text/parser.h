@@ -5,8 +5,8 @@
 
 #include "formats/programs/text/parse.h"
 #include "formats/programs/text/syntax.h"
-#include "ir/builder.h"
-#include "ir/rules.h"
+#include "ir/append/builder.h"
+#include "ir/rules/verify.h"
 
 // The bytes of a constant that stand beside the text, and what was made of them.
 typedef struct raw_constant {

@@ -2,8 +2,8 @@
 #ifndef HILO_FORMATS_PROGRAMS_TEXT_SYNTAX_H
 #define HILO_FORMATS_PROGRAMS_TEXT_SYNTAX_H
 
-#include "ir/builder.h"
-#include "ir/rules.h"
+#include "ir/append/builder.h"
+#include "ir/rules/verify.h"
 
 static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static inline bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }

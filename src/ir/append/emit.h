@@ -1,9 +1,9 @@
 // Appending one op in one call, for passes. Operands must already have the types that the op asks
 // for. The ones marked * return their operand if they would not change it.
-#ifndef HILO_IR_EMIT_H
-#define HILO_IR_EMIT_H
+#ifndef HILO_IR_APPEND_EMIT_H
+#define HILO_IR_APPEND_EMIT_H
 
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 #include "ir/geometry.h"
 
 // Any op with one result and no regions. `type` may be NULL if the rule infers it.

@@ -1,6 +1,6 @@
 // Building IR. Parsers, passes and the public builder all add ops through ir_append().
-#ifndef HILO_IR_BUILDER_H
-#define HILO_IR_BUILDER_H
+#ifndef HILO_IR_APPEND_BUILDER_H
+#define HILO_IR_APPEND_BUILDER_H
 
 #include "ir/ir.h"
 

@@ -1,6 +1,6 @@
-#include "ir/builder.h"
+#include "ir/append/builder.h"
 
-#include "ir/rules.h"
+#include "ir/rules/verify.h"
 
 static ir_value **new_values(ir_builder *b, ir_op *op, const ir_type *const *types, int count) {
   ir_value **values = NEW_ARRAY(b->arena, ir_value *, count);

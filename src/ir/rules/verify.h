@@ -1,6 +1,6 @@
 // The verifier: the type rule of each op, and the checks that need the whole module.
-#ifndef HILO_IR_RULES_H
-#define HILO_IR_RULES_H
+#ifndef HILO_IR_RULES_VERIFY_H
+#define HILO_IR_RULES_VERIFY_H
 
 #include "ir/ir.h"
 

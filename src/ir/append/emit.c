@@ -1,4 +1,4 @@
-#include "ir/emit.h"
+#include "ir/append/emit.h"
 
 #include <math.h>
 
