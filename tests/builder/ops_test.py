@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import scipy.linalg
 import scipy.special as special
+from jaxlib.mlir.dialects import stablehlo
 from support.building import ALL, DEVICES, Builder, BuilderTest, Value, made, run
 
 NAN, INF = np.nan, np.inf
@@ -17,9 +18,10 @@ UNARY = {
     **{"negate": np.negative, "rsqrt": lambda x: x**-0.5, "sigmoid": special.expit},
     **{"erf": special.erf, "erfc": special.erfc, "erf_inv": special.erfinv},
     **{"lgamma": special.gammaln, "digamma": special.digamma},
-    **{"exp2": np.exp2, "log2": np.log2, "bessel_i1e": special.i1e},
-    "bessel_i0e": special.i0e,
+    **{"bessel_i0e": special.i0e, "bessel_i1e": special.i1e},
 }
+if hasattr(stablehlo, "Exp2Op"):  # the text also runs on XLA, whose older versions lack these ops
+    UNARY.update(exp2=np.exp2, log2=np.log2)
 BINARY = "add subtract multiply divide power maximum minimum atan2 logaddexp"
 COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 
