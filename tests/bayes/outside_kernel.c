@@ -67,7 +67,7 @@ static void a_kernels_mistake_is_named(void **state) {
   (void)state;
   static const char *const kWords[] = {
       "hilo_target_evaluate of tensor<f64>: it must be tensor<3xf64>",
-      "the kernel's `step`: a loop from " __FILE__,
+      ("the kernel's `step`: a loop from " __FILE__),
       "hilo_break: it is not in the body",
       "the kernel's `log_density` of \"position\" (tensor<3xf64>): it must be tensor<f64>",
       "the kernel's `energy` of \"position\" (tensor<3xf64>): it must be a scalar",

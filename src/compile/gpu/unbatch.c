@@ -7,6 +7,8 @@
 //   before   %r = while(%h: f32[4096,8]) { ... tanh(dot_general(%h, %w)) ... }
 //   after    %r = "hilo.vmap"(%w, %h) {function = @loop_0, size = 4096}, where @loop_0 is
 //              while(%h: f32[1,8]) { ... tanh(dot_general(%h, %w)) ... }
+#include <assert.h>
+
 #include "compile/gpu/compiler.h"
 #include "compile/lower/batch_axis.h"
 #include "ir/append/emit.h"
@@ -193,6 +195,7 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
   const batched_loop *found = op->code == OP_WHILE ? table_get(&u->chosen, original) : NULL;
   if (!found) return false;
   value_list inputs = inputs_of(u->arena, op), originals = inputs_of(u->arena, original);
+  assert(inputs.count == originals.count);
   for (int i = 0; i < inputs.count; i++) {
     int axis = batch_axis_of(found->classes, originals.at[i]);
     if (axis >= 0) inputs.at[i] = emit_move_axis(b, inputs.at[i], axis, 0);

@@ -48,7 +48,7 @@ static bool find_corner(ir_builder *b, const ir_op *op, const indexing *axes,
 // A gather clamps its one start as a dynamic slice does.
 ir_value *simplify_gather(ir_builder *b, const ir_op *gather) {
   indexing axes = indexing_of(gather);
-  ir_value *corner[HILO_MAX_RANK];
+  ir_value *corner[HILO_MAX_RANK] = {0};
   if (!find_corner(b, gather, &axes, corner)) return NULL;
   dims sizes = attrs_dims(gather->attrs, "slice_sizes");
   return emit_reshape(b, emit_dynamic_slice(b, gather->operands[0], corner, sizes),
@@ -61,7 +61,7 @@ ir_value *simplify_scatter(simplifier *s, const ir_op *scatter) {
   ir_value *x = scatter->operands[0], *updates = scatter->operands[2];
   if (!updates->type->count) return emit_convert(b, x, result_type(scatter)->dtype);
   indexing axes = indexing_of(scatter);
-  ir_value *corner[HILO_MAX_RANK];
+  ir_value *corner[HILO_MAX_RANK] = {0};
   if (!is_elementwise(scatter) || !find_corner(b, scatter, &axes, corner)) return NULL;
 
   dims sizes = slice_sizes_of(scatter);
