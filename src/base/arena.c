@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,6 +75,14 @@ void arena_defer(arena *a, void (*cleanup)(void *), void *object) {
   }
   *entry = (arena_cleanup){a->cleanups, cleanup, object};
   a->cleanups = entry;
+}
+
+void *arena_handle(arena *a, size_t size, void (*release)(void *)) {
+  atomic_long *references = calloc(1, size);
+  if (!references) fail_with(status_out_of_memory());
+  atomic_init(references, 1);
+  arena_defer(a, release, (void *)references);
+  return (void *)references;
 }
 
 static void clear_child(void *child) { arena_clear(child); }

@@ -22,6 +22,10 @@ char *arena_string(arena *a, const char *data, size_t length);
 // Calls `cleanup(object)` when the arena is cleared, latest first; or now, if this call fails.
 void arena_defer(arena *a, void (*cleanup)(void *), void *object);
 
+// A zeroed struct from malloc(), whose first member is an atomic_long that counts its references.
+// The arena has the only one, and gives it up with `release`: retain the handle to hand it out.
+void *arena_handle(arena *a, size_t size, void (*release)(void *));
+
 // An arena that can be cleared early, and is cleared with its parent at the latest.
 arena *arena_child(arena *parent);
 

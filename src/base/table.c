@@ -61,6 +61,13 @@ void *table_find(const table *t, const void *key, size_t size) {
   return t->count ? probe(t, hash_bytes(0, key, size), key, size)->value : NULL;
 }
 
+bool table_add_name(arena *a, table *t, const char *name) {
+  void **slot = table_slot(a, t, name, strlen(name));
+  if (*slot) return false;
+  *slot = t;
+  return true;
+}
+
 void *table_get(const table *t, const void *address) {
   return table_find(t, (const void *)&address, sizeof address);
 }

@@ -2,6 +2,7 @@
 #ifndef HILO_BASE_TABLE_H
 #define HILO_BASE_TABLE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,7 +21,10 @@ void **table_slot(arena *a, table *t, const void *key, size_t size);
 // The key's value, or NULL.
 void *table_find(const table *t, const void *key, size_t size);
 
-// The same for a table whose keys are addresses.
+// For a table that is a set of strings: adds one, and returns whether it is new.
+bool table_add_name(arena *a, table *t, const char *name);
+
+// Finding and setting a value, for a table whose keys are addresses.
 void *table_get(const table *t, const void *address);
 void table_put(arena *a, table *t, const void *address, const void *value);
 

@@ -61,3 +61,8 @@ const char *arena_printf(arena *a, const char *format, ...) {
   va_end(arguments);
   return t.data;
 }
+
+const char *after_prefix(const char *string, const char *prefix) {
+  size_t length = strlen(prefix);
+  return strncmp(string, prefix, length) ? NULL : string + length;
+}

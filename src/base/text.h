@@ -27,4 +27,7 @@ char *text_release(const text *t);
 
 const char *arena_printf(arena *a, const char *format, ...) PRINTF_LIKE(2);
 
+// The rest of a string that starts with `prefix`; NULL for any other.
+const char *after_prefix(const char *string, const char *prefix);
+
 #endif

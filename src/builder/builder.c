@@ -65,9 +65,8 @@ static hilo_value close_main(hilo_builder *b, const op_request *r) {
     results[i] = builder_unwrap_any(b, r->arguments[i]);
     const char *name = builder_record(b, r->arguments[i]).name;
     if (!name) continue;
-    void **slot = table_slot(b->scratch, &names, name, strlen(name));
-    if (*slot) fail(HILO_INVALID, "two results are named \"%s\"", name);
-    *slot = results[i];
+    if (!table_add_name(b->scratch, &names, name))
+      fail(HILO_INVALID, "two results are named \"%s\"", name);
     // JAX writes a result's path as ['a']['b']. One key, ['a.b'], reads back as the same name.
     ir_attr info = attr_string("jax.result_info", arena_printf(b->ir.arena, "['%s']", name));
     attrs[i] = (ir_attrs){COPY_ARRAY(b->ir.arena, ir_attr, &info, 1), 1};

@@ -2,6 +2,7 @@
 // function of its own and copied back.
 #include <string.h>
 
+#include "base/handles.h"
 #include "builder/request.h"
 #include "rewrite/captures.h"
 #include "rewrite/edit.h"

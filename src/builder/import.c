@@ -1,6 +1,7 @@
 // Calls from a builder into another module, whose functions are copied under fresh names.
 #include <string.h>
 
+#include "base/handles.h"
 #include "builder/request.h"
 #include "ir/signature.h"
 #include "rewrite/rewrite.h"

@@ -178,8 +178,7 @@ hilo_tensor *tensor_from(arena *a, hilo_dtype dtype, hilo_dims shape, const void
   size_t needed = (size_t)count * hilo_dtype_size(dtype);
   if (size != needed) fail(HILO_INVALID, "the shape needs %zu bytes, not %zu", needed, size);
   if (size && !data) fail(HILO_INVALID, "the data is NULL");
-  hilo_tensor *tensor = arena_tensor(a, given);
-  if (size) memcpy(tensor->data, data, size);
+  hilo_tensor *tensor = arena_tensor_from(a, given, data);
   tensor_clear_spare_bits(tensor);
   return tensor;
 }

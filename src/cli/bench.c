@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/handles.h"
 #include "base/thread.h"
 #include "cli/inputs.h"
 #include "cli/program.h"
@@ -44,14 +45,11 @@ static buffers *new_buffers(arena *a, size_t count) {
   return b;
 }
 
-// The arena releases the buffers before the tensors that they borrow.
 static buffers *place_inputs(arena *a, hilo_tensor *const *tensors, hilo_device *device,
                              const hilo_signature *signature) {
   buffers *inputs = new_buffers(a, hilo_signature_argument_count(signature));
   for (size_t i = 0; i < inputs->count; i++) {
-    const hilo_tensor *t = tensors[i];
-    fail_if(hilo_buffer_borrow(device, NULL, hilo_tensor_shape(t), hilo_tensor_data(t),
-                               hilo_tensor_size(t), NULL, NULL, &inputs->at[i]));
+    inputs->at[i] = hilo_buffer_retain(arena_borrow(a, device, tensors[i]));
     fail_if(hilo_buffer_await(inputs->at[i], HILO_FOREVER));
   }
   return inputs;
@@ -137,7 +135,7 @@ static int bench(arena *a, const command *c) {
   setenv("HILO_CACHE", "off", false);  // unless asked for, a cache hit must not pass as compile_s
   double start = now();
   hilo_client *client = open_client(a, c);
-  hilo_device *device = open_device(a, client, option_value(c, OPTION_DEVICE));
+  hilo_device *device = arena_device(a, client, option_value(c, OPTION_DEVICE));
   output_file *out = prepare_output(a, c);
   fail_if(hilo_device_warm_up(device));
   measurement m = {.device = hilo_device_name(device),

@@ -94,7 +94,7 @@ static void note_unmatched_keys(const binder *b, const array_holder *holder) {
     if (b->choices[i].holder != holder || !hilo_signature_argument(b->signature, (size_t)i)->name)
       continue;
     const char *key = holder->keys[b->choices[i].index];
-    if (!strncmp(key, "arr_", strlen("arr_"))) continue;
+    if (after_prefix(key, "arr_")) continue;
     fprintf(stderr,
             "hilo: note: no key of %s names an argument, so they bind in order: '%s' is %s\n",
             holder->name, key, describe_argument(b->arena, b->signature, i));
@@ -114,7 +114,7 @@ static void want_column(arena *a, wanted_keys *keys, const char *name, bool need
 static void want_path(arena *a, wanted_keys *keys, const char *full) {
   const char *dot = full ? strchr(full, '.') : NULL, *paths[] = {full, dot ? dot + 1 : NULL};
   for (int i = 0; i < COUNT_OF(paths) && paths[i]; i++) {
-    *table_slot(a, &keys->leaves, paths[i], strlen(paths[i])) = a;
+    table_add_name(a, &keys->leaves, paths[i]);
     for (const char *end = paths[i]; (end = strchr(end, '.')); end++)
       *table_slot(a, &keys->branches, paths[i], (size_t)(end - paths[i])) = a;
   }

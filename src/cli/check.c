@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "cli/program.h"
 #include "formats/file.h"
 #include "formats/programs/load.h"
@@ -64,10 +64,11 @@ static const char *describe_tolerance(arena *a, const hilo_check *check) {
 // Says how the check fails, or returns NULL if it holds.
 static const char *find_mismatch(arena *a, const hilo_check *check, const hilo_tensor *actual,
                                  const hilo_tensor *expected) {
-  hilo_shape shape = hilo_tensor_shape(actual);
-  const char *type = display_type(a, shape), *wanted = display_type(a, hilo_tensor_shape(expected));
-  if (strcmp(type, wanted) != 0) return arena_printf(a, "got a %s, expected a %s", type, wanted);
-
+  hilo_shape shape = actual->shape;
+  if (!shape_equal(shape, expected->shape)) {
+    return arena_printf(a, "got a %s, expected a %s", name_shape(shape).text,
+                        name_shape(expected->shape).text);
+  }
   int64_t wrong = 0, first = 0;
   for (int64_t i = 0; i < actual->count; i++) {
     if (!elements_agree(check, actual, expected, i) && !wrong++) first = i;
@@ -107,7 +108,7 @@ static hilo_tensor **run_replicas(arena *a, const checker *c, const hilo_module 
   const char *kind = arena_string(a, name, strcspn(name, ":"));
   hilo_device **devices = NEW_ARRAY(a, hilo_device *, count);
   for (size_t r = 0; r < count; r++) {
-    devices[r] = open_device(a, client, r ? arena_printf(a, "%s:%zu", kind, r) : kind);
+    devices[r] = arena_device(a, client, r ? arena_printf(a, "%s:%zu", kind, r) : kind);
   }
   hilo_executable *executable = compile_module(a, c->command, devices[0], plain);
   const hilo_signature *signature = hilo_executable_signature(executable);
@@ -124,16 +125,16 @@ static void run_case(arena *a, void *state) {
   hilo_module *module = NULL, *plain = NULL;
   fail_if(
       module_parse_section(c->path, c->section.data, c->section.length, c->first_line, &module));
-  adopt_module(a, module);
+  arena_adopt_module(a, module);
   const hilo_check *const *checks = NULL;
   fail_if(hilo_module_extract_checks(module, &plain, &checks));
-  adopt_module(a, plain);
+  arena_adopt_module(a, plain);
   if (!checks[0]) fail(HILO_INVALID, "the case checks nothing");
 
   hilo_executable *executable = compile_module(a, c->command, c->device, plain);
   size_t replicas = hilo_executable_replica_count(executable);
   hilo_tensor **values =
-      replicas > 1 ? run_replicas(a, c, plain, replicas) : call_executable(a, executable, NULL);
+      replicas > 1 ? run_replicas(a, c, plain, replicas) : arena_run(a, executable, NULL);
   text failures = {.arena = a};
   for (int i = 0; checks[i]; i++) {
     const char *mismatch = find_mismatch(a, checks[i], values[2 * i], values[2 * i + 1]);
@@ -163,9 +164,8 @@ static const char *skip_spaces(const char *at) {
 }
 
 static bool is_separator(const char *line) {
-  static const char kSeparator[] = "// -----";
-  line = skip_spaces(line);
-  return !strncmp(line, kSeparator, strlen(kSeparator)) && !*skip_spaces(line + strlen(kSeparator));
+  const char *rest = after_prefix(skip_spaces(line), "// -----");
+  return rest && !*skip_spaces(rest);
 }
 
 static bool is_code(const char *line) {
@@ -203,7 +203,7 @@ static void check_file(arena *a, void *state) {
 
 static int check(arena *a, const command *cmd) {
   checker c = {.command = cmd};
-  c.device = open_device(a, open_client(a, cmd), option_value(cmd, OPTION_DEVICE));
+  c.device = arena_device(a, open_client(a, cmd), option_value(cmd, OPTION_DEVICE));
   for (int i = 0; i < cmd->operands.count; i++) {
     c.path = input_path(cmd->operands.at[i]);
     c.first_line = 1;

@@ -1,6 +1,7 @@
 // hilo devices
 #include <stdio.h>
 
+#include "base/handles.h"
 #include "cli/program.h"
 
 // Opening a driver's or a plugin's device adds it to the client's list. Those that are not
@@ -22,10 +23,10 @@ static int list_devices(arena *a, const command *c) {
   static const double kGibibyte = 1 << 30;
   hilo_client *client = open_client(a, c);
   const char *name = option_value(c, OPTION_DEVICE);
-  if (name) open_device(a, client, name);
+  if (name) arena_device(a, client, name);
   open_installed_devices(client);
   for (size_t i = 0; (name = hilo_client_device_name(client, i)); i++) {
-    hilo_device *device = open_device(a, client, name);
+    hilo_device *device = arena_device(a, client, name);
     hilo_memory_statistics memory = {.size = sizeof memory};
     hilo_device_memory(device, &memory);
     const char *capacity =

@@ -1,6 +1,7 @@
 // hilo grad
 #include <string.h>
 
+#include "base/handles.h"
 #include "cli/program.h"
 #include "cli/shapes.h"
 #include "formats/names.h"
@@ -26,7 +27,7 @@ static void choose(arena *a, const hilo_signature *signature, const char *word,
 static int grad(arena *a, const command *c) {
   hilo_module *module = load_shaped_module(a, c), *gradient = NULL;
   const char *entry = option_value(c, OPTION_ENTRY);
-  const hilo_signature *signature = module_signature(a, module, entry);
+  const hilo_signature *signature = arena_signature(a, module, entry);
   const word_list *lists = &c->options[OPTION_WRT];
   position_list chosen = {0};
   if (!lists->count) choose(a, signature, "0", &chosen);
@@ -36,7 +37,7 @@ static int grad(arena *a, const command *c) {
   }
   fail_if(hilo_module_differentiate(module, entry, HILO_VALUE_AND_GRAD, chosen.at,
                                     (size_t)chosen.count, &gradient));
-  print_module(adopt_module(a, gradient));
+  print_module(arena_adopt_module(a, gradient));
   return EXIT_DONE;
 }
 

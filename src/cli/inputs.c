@@ -1,8 +1,8 @@
 #include "cli/inputs.h"
 
 #include <stdio.h>
-#include <string.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
 #include "cli/program.h"
 #include "formats/values/convert.h"
@@ -41,11 +41,8 @@ static hilo_tensor *read_source(arena *a, const char *name, const array_choice *
   hilo_tensor *tensor =
       array_file_map(a, file, source->index, wanted.dtype, wanted.rank ? coder : NULL);
   // R has no scalars, so jsonlite writes a list of one.
-  if (file->json && !wanted.rank && tensor->shape.rank == 1 && tensor->count == 1) {
-    hilo_tensor *single = arena_tensor(a, wanted);
-    memcpy(single->data, tensor->data, hilo_tensor_size(tensor));
-    return single;
-  }
+  if (file->json && !wanted.rank && tensor->shape.rank == 1 && tensor->count == 1)
+    return arena_tensor_from(a, wanted, tensor->data);
   // An empty list in JSON cannot show its inner dimensions.
   bool is_empty = file->json && !tensor->count && wanted.rank && wanted.dims[0] <= 0;
   if (!is_empty) return tensor;
@@ -100,10 +97,9 @@ hilo_tensor **read_inputs(arena *a, const command *c, const hilo_signature *sign
   const char *expected = describe_signature(a, signature);
   hilo_status *status = attempt(read_all, &r);
   if (status) {
-    hilo_status *longer = status_new(hilo_status_code(status), "%s\nExpected signature: %s",
-                                     hilo_status_message(status), expected);
-    hilo_status_free(status);
-    fail_with(longer);
+    arena_defer(a, release_status, status);
+    fail(hilo_status_code(status), "%s\nExpected signature: %s", hilo_status_message(status),
+         expected);
   }
   if (r.rounded > MOST_NOTES) {
     fprintf(stderr, "hilo: note: and %d more rounded\n", r.rounded - MOST_NOTES);

@@ -4,6 +4,7 @@
 
 #include "cli/inputs.h"
 #include "formats/names.h"
+#include "ir/tensor.h"
 
 enum { NONE = -1 };
 
@@ -173,12 +174,7 @@ static input **fill_in_order(ordering *o) {
 
 // Whether two arguments can have the same shape. If not, the check of shapes catches a mix-up.
 static bool could_be_confused(const ordering *o, int first, int second) {
-  hilo_shape x = argument_at(o, first)->shape, y = argument_at(o, second)->shape;
-  bool fits = x.rank == y.rank;
-  for (int d = 0; fits && d < x.rank; d++) {
-    fits = x.dims[d] == y.dims[d] || x.dims[d] == HILO_DYNAMIC || y.dims[d] == HILO_DYNAMIC;
-  }
-  return fits;
+  return shape_dims_compatible(argument_at(o, first)->shape, argument_at(o, second)->shape);
 }
 
 static const char *key_of(const input *in) {

@@ -110,10 +110,7 @@ static bool starts_with(arena *a, const char *path, const char *wanted) {
 static bool holds_draws(const char *path) {
   hilo_draws *draws = NULL;
   hilo_status_free(hilo_draws_load(&path, 1, &draws));
-  bool has_density = false;
-  for (size_t i = 0; draws && i < hilo_draws_count(draws); i++) {
-    has_density |= !strcmp(hilo_draws_name(draws, i), "lp__");
-  }
+  bool has_density = draws && hilo_draws_find(draws, "lp__");
   hilo_draws_release(draws);
   return has_density;
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/handles.h"
 #include "cli/program.h"
 #include "cli/shapes.h"
 
@@ -16,7 +17,7 @@ static int print(arena *a, const command *c) {
   hilo_module *module = load_shaped_module(a, c);
   hilo_compile_options options = compile_options(c);
   if (signature) {
-    puts(describe_signature(a, module_signature(a, module, options.entry)));
+    puts(describe_signature(a, arena_signature(a, module, options.entry)));
     return EXIT_DONE;
   }
   char *listing = NULL;
@@ -25,7 +26,7 @@ static int print(arena *a, const command *c) {
                                     &options, pass, &listing));
   } else if (llvm || assembly || ptx) {
     hilo_device *device =
-        open_device(a, open_client(a, c), ptx ? "cpu" : option_value(c, OPTION_DEVICE));
+        arena_device(a, open_client(a, c), ptx ? "cpu" : option_value(c, OPTION_DEVICE));
     hilo_code_form form = llvm ? HILO_FORM_LLVM : ptx ? HILO_FORM_PTX : HILO_FORM_ASSEMBLY;
     fail_if(hilo_device_print_code(device, module, &options, form, &listing));
   } else {

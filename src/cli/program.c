@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "formats/values/display.h"
 #include "ir/tensor.h"
 
@@ -21,18 +21,6 @@ hilo_client *open_client(arena *a, const command *c) {
   return client;
 }
 
-hilo_device *open_device(arena *a, hilo_client *client, const char *name) {
-  hilo_device *device = NULL;
-  fail_if(hilo_device_open(client, name, &device));
-  arena_defer(a, release_device, device);
-  return device;
-}
-
-hilo_module *adopt_module(arena *a, hilo_module *module) {
-  arena_defer(a, release_module, module);
-  return module;
-}
-
 void print_module(const hilo_module *module) {
   char *listing = NULL;
   fail_if(hilo_module_print(module, &listing));
@@ -43,14 +31,7 @@ void print_module(const hilo_module *module) {
 hilo_module *load_module(arena *a, const command *c) {
   hilo_module *module = NULL;
   fail_if(hilo_module_load(input_path(c->operands.at[0]), &module));
-  return adopt_module(a, module);
-}
-
-hilo_signature *module_signature(arena *a, const hilo_module *module, const char *entry) {
-  hilo_signature *signature = NULL;
-  fail_if(hilo_module_signature(module, entry, &signature));
-  arena_defer(a, release_signature, signature);
-  return signature;
+  return arena_adopt_module(a, module);
 }
 
 hilo_compile_options compile_options(const command *c) {
@@ -63,14 +44,11 @@ hilo_compile_options compile_options(const command *c) {
 hilo_executable *compile_module(arena *a, const command *c, hilo_device *device,
                                 const hilo_module *module) {
   hilo_compile_options options = compile_options(c);
-  hilo_executable *executable = NULL;
-  fail_if(hilo_executable_compile(device, module, &options, &executable));
-  arena_defer(a, release_executable, executable);
-  return executable;
+  return arena_compile(a, device, module, &options);
 }
 
-// A tensor of zeros for each result.
-static hilo_tensor **allocate_results(arena *a, const hilo_signature *signature) {
+hilo_tensor **download_results(arena *a, const hilo_signature *signature,
+                               hilo_buffer *const *buffers) {
   size_t count = hilo_signature_result_count(signature);
   hilo_tensor **results = NEW_ARRAY(a, hilo_tensor *, count);
   for (size_t i = 0; i < count; i++) {
@@ -78,35 +56,9 @@ static hilo_tensor **allocate_results(arena *a, const hilo_signature *signature)
     fail_if(status_prefix(hilo_tensor_create(result->shape, NULL, &results[i]), "result %zu, a %s",
                           i, result->type));
     arena_adopt_tensor(a, results[i]);
-  }
-  return results;
-}
-
-hilo_tensor **download_results(arena *a, const hilo_signature *signature,
-                               hilo_buffer *const *buffers) {
-  hilo_tensor **results = allocate_results(a, signature);
-  for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
     fail_if(hilo_buffer_download(buffers[i], hilo_tensor_data(results[i]),
                                  hilo_tensor_size(results[i])));
   }
-  return results;
-}
-
-hilo_tensor **call_executable(arena *a, hilo_executable *executable,
-                              hilo_tensor *const *arguments) {
-  const hilo_signature *signature = hilo_executable_signature(executable);
-  size_t input_count = hilo_signature_argument_count(signature);
-  size_t output_count = hilo_signature_result_count(signature);
-  hilo_tensor **results = allocate_results(a, signature);
-  hilo_input *inputs = NEW_ARRAY(a, hilo_input, input_count);
-  hilo_output *outputs = NEW_ARRAY(a, hilo_output, output_count);
-  for (size_t i = 0; i < input_count; i++) {
-    inputs[i] = (hilo_input){hilo_tensor_data(arguments[i]), hilo_tensor_size(arguments[i])};
-  }
-  for (size_t i = 0; i < output_count; i++) {
-    outputs[i] = (hilo_output){hilo_tensor_data(results[i]), hilo_tensor_size(results[i])};
-  }
-  fail_if(hilo_executable_call(executable, inputs, input_count, outputs, output_count));
   return results;
 }
 

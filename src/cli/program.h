@@ -8,19 +8,11 @@
 
 hilo_client *open_client(arena *a, const command *c);
 
-// `name` may be NULL, for the default.
-hilo_device *open_device(arena *a, hilo_client *client, const char *name);
-
-// Hands one reference to the arena, and returns the module.
-hilo_module *adopt_module(arena *a, hilo_module *module);
-
 // Writes its text to stdout.
 void print_module(const hilo_module *module);
 
 // Reads the first operand.
 hilo_module *load_module(arena *a, const command *c);
-
-hilo_signature *module_signature(arena *a, const hilo_module *module, const char *entry);
 
 hilo_compile_options compile_options(const command *c);
 hilo_executable *compile_module(arena *a, const command *c, hilo_device *device,
@@ -29,9 +21,6 @@ hilo_executable *compile_module(arena *a, const command *c, hilo_device *device,
 // Copies the results of one run to the host.
 hilo_tensor **download_results(arena *a, const hilo_signature *signature,
                                hilo_buffer *const *buffers);
-
-// Runs the program once, on the tensors themselves if the device shares the host's memory.
-hilo_tensor **call_executable(arena *a, hilo_executable *executable, hilo_tensor *const *arguments);
 
 // A line for each argument and result: its index, name and type.
 const char *describe_signature(arena *a, const hilo_signature *signature);

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "base/thread.h"
 #include "bayes/run/run.h"
 #include "bayes/sampler/identity.h"
@@ -175,9 +175,7 @@ static hilo_tensor *new_array(arena *a, hilo_shape like, int64_t rows, int64_t c
   int64_t *sizes = COPY_ARRAY(a, int64_t, like.dims, like.rank);
   sizes[0] = rows;
   sizes[1] = columns;
-  hilo_tensor *array = NULL;
-  fail_if(hilo_tensor_create((hilo_shape){like.dtype, like.rank, sizes}, data, &array));
-  return arena_adopt_tensor(a, array);
+  return arena_tensor_from(a, (hilo_shape){like.dtype, like.rank, sizes}, data);
 }
 
 static hilo_tensor *own_start(arena *a, const hilo_sample_options *whole,

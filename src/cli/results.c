@@ -10,14 +10,6 @@
 #include "formats/arrays/npy.h"
 #include "formats/values/display.h"
 
-// Takes `key` if nobody has.
-static bool claim(arena *a, table *taken, const char *key) {
-  void **slot = table_slot(a, taken, key, strlen(key));
-  if (*slot) return false;
-  *slot = taken;
-  return true;
-}
-
 // A distinct key for each result: its name, or else the one that JAX gives a result in its place.
 static const char **result_keys(arena *a, const hilo_signature *signature) {
   size_t count = hilo_signature_result_count(signature);
@@ -25,12 +17,12 @@ static const char **result_keys(arena *a, const hilo_signature *signature) {
   table taken = {0};
   for (size_t i = 0; i < count; i++) {
     const char *name = hilo_signature_result(signature, i)->name;
-    if (name && npz_key_is_valid(a, name) && claim(a, &taken, name)) keys[i] = name;
+    if (name && npz_key_is_valid(a, name) && table_add_name(a, &taken, name)) keys[i] = name;
   }
   for (size_t i = 0; i < count; i++) {
     if (keys[i]) continue;
     keys[i] = count == 1 ? "result" : arena_printf(a, "result.%zu", i);
-    while (!claim(a, &taken, keys[i])) keys[i] = arena_printf(a, "%s_", keys[i]);
+    while (!table_add_name(a, &taken, keys[i])) keys[i] = arena_printf(a, "%s_", keys[i]);
   }
   return keys;
 }

@@ -1,13 +1,14 @@
 // hilo run
 #include <limits.h>
 
+#include "base/handles.h"
 #include "cli/inputs.h"
 #include "cli/program.h"
 #include "cli/results.h"
 #include "cli/shapes.h"
 
 static int run(arena *a, const command *c) {
-  hilo_device *device = open_device(a, open_client(a, c), option_value(c, OPTION_DEVICE));
+  hilo_device *device = arena_device(a, open_client(a, c), option_value(c, OPTION_DEVICE));
   output_file *out = prepare_output(a, c);
   arena *compiling = arena_child(a);
   hilo_executable *executable = compile_module(a, c, device, load_module(compiling, c));
@@ -17,7 +18,7 @@ static int run(arena *a, const command *c) {
   executable = specialize_executable(a, executable, inputs);
 
   const hilo_signature *signature = hilo_executable_signature(executable);
-  hilo_tensor **results = call_executable(a, executable, inputs);
+  hilo_tensor **results = arena_run(a, executable, inputs);
   if (out) {
     store_results(a, out, signature, results);
   } else {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "base/thread.h"
 #include "cli/inputs.h"
 #include "cli/interrupt.h"
@@ -127,7 +127,7 @@ static void open_devices(arena *a, const command *c, hilo_sample_options *o) {
   o->device_count = names->count ? (size_t)names->count : 1;
   hilo_device **devices = NEW_ARRAY(a, hilo_device *, o->device_count);
   for (size_t i = 0; i < o->device_count; i++) {
-    devices[i] = open_device(a, client, names->count ? names->at[i] : NULL);
+    devices[i] = arena_device(a, client, names->count ? names->at[i] : NULL);
   }
   o->devices = devices;
 }
@@ -146,7 +146,7 @@ static int print_step(arena *a, const hilo_module *model, const hilo_kernel *ker
   hilo_module *init = NULL, *step = NULL;
   fail_if(hilo_kernel_modules(kernel, model, &init, &step));
   hilo_module_release(init);
-  print_module(adopt_module(a, step));
+  print_module(arena_adopt_module(a, step));
   return EXIT_DONE;
 }
 
@@ -173,8 +173,6 @@ static int end_interrupted(arena *a, const command *c, hilo_draws *draws, const 
   return EXIT_INTERRUPTED;
 }
 
-static void release_sampler(void *sampler) { hilo_sampler_release(sampler); }
-
 static bool has_scalar_data(const hilo_signature *signature) {
   for (size_t i = 1; i < hilo_signature_argument_count(signature); i++) {
     if (!hilo_signature_argument(signature, i)->shape.rank) return true;
@@ -196,7 +194,7 @@ static int sample(arena *a, const command *c) {
   model = specialize_model(a, c, model, options.start, &data);
   if (option_value(c, OPTION_STEP)) return print_step(a, model, &kernel);
 
-  const hilo_signature *signature = module_signature(a, model, NULL);
+  const hilo_signature *signature = arena_signature(a, model, NULL);
   if (out) draws_check_format(out, signature);
   open_devices(a, c, &options);
   if (!data && has_scalar_data(signature)) data = read_inputs(a, c, signature, true);
@@ -204,7 +202,7 @@ static int sample(arena *a, const command *c) {
   began = clock_now();
   if (data) {
     fail_if(hilo_module_fold_scalars(model, data, data_count, &model));
-    adopt_module(a, model);
+    arena_adopt_module(a, model);
   }
   hilo_sampler *sampler = NULL;
   hilo_sampler_options how = {sizeof how, option_value(c, OPTION_NO_CONDENSE) != NULL, &kernel};

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "cli/inputs.h"
 #include "formats/binding/binding.h"
 #include "ir/dims.h"
 #include "ir/dtype.h"
+#include "ir/tensor.h"
 
 // The shape of each argument, and its data where that is known.
 typedef struct call_shapes {
@@ -53,7 +54,7 @@ static void obey_option(arena *a, const command *c, const hilo_signature *signat
   int index = find_argument(signature, "--shape", arena_string(a, option, strcspn(option, "=")));
   const hilo_parameter *argument = hilo_signature_argument(signature, (size_t)index);
   hilo_shape shape = argument->shape;
-  dims declared = dims_from(shape.dims, shape.rank);
+  dims declared = shape_dims(shape);
   bool holds_sizes = dims_find(declared, HILO_DYNAMIC) < 0 && dtype_is(shape.dtype, KIND_BITS) &&
                      dims_product(declared) == sizes.count;
   if (!holds_sizes) {
@@ -83,7 +84,7 @@ static hilo_status *specialize_for(arena *a, const hilo_module *module, const ch
                                    call_shapes call, hilo_module **out_module) {
   RETURN_IF_ERROR(
       hilo_module_specialize(module, entry, call.shapes, call.values, call.count, out_module));
-  adopt_module(a, *out_module);
+  arena_adopt_module(a, *out_module);
   return NULL;
 }
 
@@ -91,7 +92,7 @@ hilo_module *load_shaped_module(arena *a, const command *c) {
   hilo_module *module = load_module(a, c);
   if (!option_value(c, OPTION_SHAPE)) return module;
   const char *entry = compile_options(c).entry;
-  const hilo_signature *signature = module_signature(a, module, entry);
+  const hilo_signature *signature = arena_signature(a, module, entry);
   call_shapes call = shapes_from_options(a, c, signature);
   fail_if(specialize_for(a, module, entry, call, &module));
   return module;
@@ -100,7 +101,7 @@ hilo_module *load_shaped_module(arena *a, const command *c) {
 hilo_module *specialize_model(arena *a, const command *c, const hilo_module *model,
                               const hilo_tensor *start, hilo_tensor ***out_data) {
   *out_data = NULL;
-  const hilo_signature *signature = module_signature(a, model, NULL);
+  const hilo_signature *signature = arena_signature(a, model, NULL);
   call_shapes call = shapes_from_options(a, c, signature);
   hilo_module *result = NULL;
   hilo_status *status = specialize_for(a, model, NULL, call, &result);

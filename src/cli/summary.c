@@ -5,13 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "cli/interrupt.h"
 #include "hilo/summary.h"
 
 enum { SHORT_TABLE = 40, WHOLE_TABLE = 0 };
-
-static void release_summary(void *summary) { hilo_summary_release(summary); }
 
 output_file *prepare_report(arena *a, const command *c) {
   const char *path = option_value(c, OPTION_HTML);

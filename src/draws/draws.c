@@ -5,13 +5,10 @@
 #include <string.h>
 
 #include "base/attempt.h"
-#include "base/release.h"
+#include "base/handles.h"
 
 hilo_draws *draws_new(arena *owner, const char *path) {
-  hilo_draws *draws = calloc(1, sizeof *draws);
-  if (!draws) fail_with(status_out_of_memory());
-  atomic_init(&draws->references, 1);
-  arena_defer(owner, release_draws, draws);
+  hilo_draws *draws = arena_handle(owner, sizeof *draws, release_draws);
   if (path) draws->path = arena_string(&draws->memory, path, strlen(path));
   return draws;
 }
@@ -114,9 +111,8 @@ void draws_add_warning(hilo_draws *draws, const char *format, ...) {
   for (char *c = line; *c; c++) {
     if (iscntrl((unsigned char)*c)) *c = ' ';
   }
-  void **slot = table_slot(&draws->memory, &draws->warned, line, strlen(line));
-  if (!*slot) PUSH(&draws->memory, draws->warnings, line);
-  *slot = line;
+  if (table_add_name(&draws->memory, &draws->warned, line))
+    PUSH(&draws->memory, draws->warnings, line);
 }
 
 const char *hilo_draws_warning(const hilo_draws *draws, size_t index) {

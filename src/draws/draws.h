@@ -41,12 +41,4 @@ bool is_statistic(const char *name);
 dims draw_shape(const hilo_tensor *array);
 size_t draw_bytes(const hilo_tensor *array);
 
-// Reads any element as a double. A complex number gives its real part.
-static inline double element_as_f64(const hilo_tensor *array, int64_t index) {
-  hilo_dtype dtype = array->shape.dtype;
-  if (dtype == HILO_F64) return ((const double *)array->data)[index];
-  if (dtype == HILO_F32) return ((const float *)array->data)[index];
-  return scalar_convert(dtype, HILO_F64, scalar_load(dtype, array->data, index)).re;
-}
-
 #endif

@@ -1,7 +1,6 @@
 // Elementwise ops. Those that look at an element's bits, or only move it, are here; arithmetic is
 // in numbers.c.
 #include <math.h>
-#include <string.h>
 
 #include "base/integers.h"
 #include "evaluate/numbers.h"

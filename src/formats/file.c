@@ -78,8 +78,8 @@ text input_read_all(arena *owner, input_stream *in) {
 
 void refuse_lfs_pointer(const input_stream *in) {
   static const char kPointer[] = "version https://git-lfs";
-  char start[sizeof kPointer];
-  if (fgets(start, sizeof start, in->file) && !strcmp(start, kPointer)) {
+  char start[sizeof kPointer] = "";
+  if (pread(fileno(in->file), start, sizeof start - 1, 0) > 0 && !strcmp(start, kPointer)) {
     fail(HILO_INVALID, "%s: this only points to a file in Git LFS; fetch it with `git lfs pull`",
          in->name);
   }

@@ -30,8 +30,7 @@ void input_read(input_stream *in, void *data, size_t size);
 // The rest of a file.
 text input_read_all(arena *owner, input_stream *in);
 
-// For a file of no known format, which has not been read: fails if it only stands for one in Git
-// LFS.
+// Fails if the file only stands for one in Git LFS. It does not move the stream.
 void refuse_lfs_pointer(const input_stream *in);
 
 // Ignores upper and lower case. `extension` includes its dot.

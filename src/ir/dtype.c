@@ -1,6 +1,7 @@
 #include "ir/dtype.h"
 
 #include <math.h>
+#include <string.h>
 
 #define NO_FORMAT 0, 0, 0, CODING_IEEE
 
@@ -47,6 +48,13 @@ const dtype_info *dtype_of(hilo_dtype dtype) {
 
 const char *hilo_dtype_name(hilo_dtype dtype) { return dtype_of(dtype)->name; }
 size_t hilo_dtype_size(hilo_dtype dtype) { return (size_t)dtype_of(dtype)->size; }
+
+hilo_dtype dtype_named(const char *name) {
+  for (int d = HILO_BOOL; d < DTYPE_COUNT; d++) {
+    if (!strcmp(name, hilo_dtype_name((hilo_dtype)d))) return (hilo_dtype)d;
+  }
+  return HILO_NO_DTYPE;
+}
 
 hilo_dtype dtype_with(unsigned kind, int bits) {
   for (int d = 0; d < DTYPE_COUNT; d++) {

@@ -71,6 +71,9 @@ uint64_t float_sign_bit(const dtype_info *format);
 uint64_t float_largest_bits(const dtype_info *format);
 double float_largest(const dtype_info *format);
 
+// HILO_NO_DTYPE for a name that is not one of Hilo's element types.
+hilo_dtype dtype_named(const char *name);
+
 // The type of this kind and width in bits, or HILO_NO_DTYPE. A 16-bit float is f16.
 hilo_dtype dtype_with(unsigned kind, int bits);
 

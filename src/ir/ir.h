@@ -128,9 +128,6 @@ bool walk_next(op_walk *w);
 // `owner` holds the only reference: retain the module to hand it out.
 hilo_module *module_new(arena *owner, const hilo_module *base);
 
-// Hands one reference to the arena.
-void arena_adopt_module(arena *a, hilo_module *module);
-
 // Fails if the name is taken.
 void module_add_function(hilo_module *module, ir_function *function);
 

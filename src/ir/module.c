@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "ir/ir.h"
 
 hilo_module *hilo_module_retain(hilo_module *module) {
@@ -18,13 +18,8 @@ void hilo_module_release(hilo_module *module) {
   }
 }
 
-void arena_adopt_module(arena *a, hilo_module *module) { arena_defer(a, release_module, module); }
-
 hilo_module *module_new(arena *owner, const hilo_module *base) {
-  hilo_module *module = calloc(1, sizeof *module);
-  if (!module) fail_with(status_out_of_memory());
-  atomic_init(&module->references, 1);
-  arena_adopt_module(owner, module);
+  hilo_module *module = arena_handle(owner, sizeof *module, release_module);
   if (base) {
     module->base = hilo_module_retain((hilo_module *)base);
     module->name = base->name;

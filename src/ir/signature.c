@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 
 struct hilo_signature {
   atomic_long references;
@@ -44,10 +44,7 @@ static const hilo_parameter *copy_parameters(arena *a, const hilo_parameter *fro
 hilo_signature *signature_new(arena *owner, const char *name, const hilo_parameter *arguments,
                               size_t argument_count, const hilo_parameter *results,
                               size_t result_count) {
-  hilo_signature *signature = calloc(1, sizeof *signature);
-  if (!signature) fail_with(status_out_of_memory());
-  atomic_init(&signature->references, 1);
-  arena_defer(owner, release_signature, signature);
+  hilo_signature *signature = arena_handle(owner, sizeof *signature, release_signature);
   signature->name = copy_string(&signature->arena, name);
   signature->arguments = copy_parameters(&signature->arena, arguments, argument_count);
   signature->argument_count = argument_count;

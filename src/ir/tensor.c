@@ -1,12 +1,15 @@
 #include "ir/tensor.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/attempt.h"
-#include "base/release.h"
+#include "base/handles.h"
+#include "base/integers.h"
 #include "ir/dtype.h"
 
 enum { DATA_ALIGNMENT = 64, COPIED_AT_ONCE = 4 << 20 };
@@ -34,16 +37,49 @@ hilo_status *shape_count(hilo_shape shape, int64_t *out_count) {
   return NULL;
 }
 
+size_t shape_size(hilo_shape shape) {
+  size_t size = hilo_dtype_size(shape.dtype);
+  for (int d = 0; d < shape.rank; d++) size *= (size_t)max_i64(shape.dims[d], 0);
+  return size;
+}
+
+bool shape_dims_compatible(hilo_shape x, hilo_shape y) {
+  bool fits = x.rank == y.rank;
+  for (int d = 0; fits && d < x.rank; d++) {
+    fits = x.dims[d] == y.dims[d] || x.dims[d] == HILO_DYNAMIC || y.dims[d] == HILO_DYNAMIC;
+  }
+  return fits;
+}
+
+bool shape_equal(hilo_shape x, hilo_shape y) {
+  return x.dtype == y.dtype && x.rank == y.rank &&
+         (!x.rank || !memcmp(x.dims, y.dims, (size_t)x.rank * sizeof *x.dims));
+}
+
+shape_name name_shape(hilo_shape shape) {
+  shape_name name;
+  size_t length = (size_t)snprintf(name.text, sizeof name.text, "tensor<");
+  for (int d = 0; d < shape.rank; d++) {
+    char *end = name.text + length;
+    size_t room = sizeof name.text - length;
+    length += (size_t)(shape.dims[d] == HILO_DYNAMIC
+                           ? snprintf(end, room, "?x")
+                           : snprintf(end, room, "%" PRId64 "x", shape.dims[d]));
+  }
+  snprintf(name.text + length, sizeof name.text - length, "%s>", hilo_dtype_name(shape.dtype));
+  return name;
+}
+
 // Allocates a tensor with `size` bytes of zeroed elements. NULL if there is no memory.
 static hilo_tensor *tensor_new(hilo_shape shape, int64_t count, size_t size) {
   size_t header = sizeof(hilo_tensor) + (size_t)shape.rank * sizeof(int64_t);
   hilo_tensor *tensor = calloc(1, header + DATA_ALIGNMENT + size);
   if (!tensor) return NULL;
-  int64_t *dims = (int64_t *)(tensor + 1);
-  for (int d = 0; d < shape.rank; d++) dims[d] = shape.dims[d];
+  int64_t *sizes = (int64_t *)(tensor + 1);
+  for (int d = 0; d < shape.rank; d++) sizes[d] = shape.dims[d];
   char *end = (char *)tensor + header;
   atomic_init(&tensor->references, 1);
-  tensor->shape = (hilo_shape){shape.dtype, shape.rank, dims};
+  tensor->shape = (hilo_shape){shape.dtype, shape.rank, sizes};
   tensor->count = count;
   tensor->data = end + -(uintptr_t)end % DATA_ALIGNMENT;
   return tensor;
@@ -84,9 +120,11 @@ hilo_tensor *arena_adopt_tensor(arena *a, hilo_tensor *tensor) {
   return tensor;
 }
 
-hilo_tensor *arena_tensor(arena *a, hilo_shape shape) {
+hilo_tensor *arena_tensor(arena *a, hilo_shape shape) { return arena_tensor_from(a, shape, NULL); }
+
+hilo_tensor *arena_tensor_from(arena *a, hilo_shape shape, const void *data) {
   hilo_tensor *tensor = NULL;
-  fail_if(hilo_tensor_create(shape, NULL, &tensor));
+  fail_if(hilo_tensor_create(shape, data, &tensor));
   return arena_adopt_tensor(a, tensor);
 }
 

@@ -8,6 +8,8 @@
 #include "base/arena.h"
 #include "base/mapped_file.h"
 #include "hilo/tensor.h"
+#include "ir/dims.h"
+#include "ir/dtype.h"
 
 // No tensor has more elements, nor a longer dimension. Sizes and offsets thus never overflow.
 #define MAX_ELEMENTS ((int64_t)1 << 48)
@@ -23,11 +25,37 @@ struct hilo_tensor {
 // Checks a shape that a user gave, and counts its elements.
 hilo_status *shape_count(hilo_shape shape, int64_t *out_count);
 
+// The next five take valid shapes, in which a size may be HILO_DYNAMIC.
+static inline dims shape_dims(hilo_shape shape) { return dims_from(shape.dims, shape.rank); }
+
+// In bytes; 0 if it is dynamic.
+size_t shape_size(hilo_shape shape);
+
+// Whether the dimensions are the same, except that HILO_DYNAMIC matches any size.
+bool shape_dims_compatible(hilo_shape x, hilo_shape y);
+bool shape_equal(hilo_shape x, hilo_shape y);
+
+// As StableHLO writes it, such as "tensor<2x3xf32>".
+typedef struct shape_name {
+  char text[32 + 17 * HILO_MAX_RANK];
+} shape_name;
+
+shape_name name_shape(hilo_shape shape);
+
+// Reads any element as a double. A complex number gives its real part.
+static inline double element_as_f64(const hilo_tensor *array, int64_t index) {
+  hilo_dtype dtype = array->shape.dtype;
+  if (dtype == HILO_F64) return ((const double *)array->data)[index];
+  if (dtype == HILO_F32) return ((const float *)array->data)[index];
+  return scalar_convert(dtype, HILO_F64, scalar_load(dtype, array->data, index)).re;
+}
+
 // Hands one reference to the arena, and returns the tensor.
 hilo_tensor *arena_adopt_tensor(arena *a, hilo_tensor *tensor);
 
-// A tensor of zeros that the arena holds.
+// A tensor that the arena holds: of zeros, or with a copy of `data` unless that is NULL.
 hilo_tensor *arena_tensor(arena *a, hilo_shape shape);
+hilo_tensor *arena_tensor_from(arena *a, hilo_shape shape, const void *data);
 
 // A tensor that the arena holds, whose elements are those at `offset` in a file; NULL if the file
 // cannot be mapped. They are read-only and may be at any address, so such a tensor is fit to be

@@ -1,7 +1,7 @@
 // A bundle's arrays as the buffers of a program's arguments.
 #include "base/attempt.h"
+#include "base/handles.h"
 #include "base/options.h"
-#include "base/release.h"
 #include "formats/binding/binding.h"
 #include "formats/binding/constants.h"
 #include "formats/values/convert.h"
@@ -72,16 +72,6 @@ static hilo_tensor *read_argument(arena *scratch, const binding_job *r, int inde
   return tensor;
 }
 
-static void make_buffer(const binding_job *r, int index, hilo_tensor *tensor) {
-  hilo_status *status =
-      hilo_buffer_borrow(r->device, NULL, tensor->shape, tensor->data, hilo_tensor_size(tensor),
-                         release_tensor, hilo_tensor_retain(tensor), &r->buffers[index]);
-  if (status) hilo_tensor_release(tensor);
-  fail_if(status);
-  // Uploading one array at a time keeps one copy on the host, and reports a full device here.
-  fail_if(hilo_buffer_await(r->buffers[index], HILO_FOREVER));
-}
-
 static void bind_all(arena *a, void *state) {
   const binding_job *r = state;
   LIST(const char *) keys = {0};
@@ -107,11 +97,13 @@ static void bind_all(arena *a, void *state) {
   for (int i = 0; i < b.argument_count; i++) {
     const array_choice *choice = &b.choices[i];
     if (choice->holder == &kCaller) continue;
-    make_buffer(
-        r, i,
+    hilo_tensor *tensor =
         choice->holder
-            ? read_argument(scratch, r, i, hilo_bundle_name(r->bundle, (size_t)choice->index))
-            : copy_of(scratch, hilo_signature_argument(r->signature, (size_t)i)->default_value));
+            ? read_argument(scratch, r, i, bundle.keys[choice->index])
+            : copy_of(scratch, hilo_signature_argument(r->signature, (size_t)i)->default_value);
+    r->buffers[i] = hilo_buffer_retain(arena_borrow(scratch, r->device, tensor));
+    // Uploading one array at a time keeps one copy on the host, and reports a full device here.
+    fail_if(hilo_buffer_await(r->buffers[i], HILO_FOREVER));
     arena_clear(scratch);
   }
 }

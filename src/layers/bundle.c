@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/handles.h"
 #include "builder/builder.h"
 #include "formats/arrays/arrays.h"
 #include "formats/binding/constants.h"
@@ -81,18 +82,11 @@ static void put(hilo_bundle *bundle, const char *name, hilo_tensor *tensor) {
   assign_member(*slot, tensor);
 }
 
-static const ir_type *type_of(arena *a, hilo_shape shape) {
-  return type_tensor(a, shape.dtype, dims_from(shape.dims, shape.rank));
-}
-
-void bundle_check_shape(arena *scratch, const hilo_bundle *bundle, const char *name,
-                        hilo_shape shape) {
+void bundle_check_shape(const hilo_bundle *bundle, const char *name, hilo_shape shape) {
   const hilo_tensor *held = bundle_find(bundle, name);
-  if (!held) return;
-  const ir_type *actual = type_of(scratch, held->shape), *wanted = type_of(scratch, shape);
-  if (type_equal(actual, wanted)) return;
-  fail(HILO_INVALID, "\"%s\" must be %s, but the bundle holds %s", name,
-       type_string(scratch, wanted), type_string(scratch, actual));
+  if (!held || shape_equal(held->shape, shape)) return;
+  fail(HILO_INVALID, "\"%s\" must be %s, but the bundle holds %s", name, name_shape(shape).text,
+       name_shape(held->shape).text);
 }
 
 typedef struct assignment {
@@ -169,11 +163,6 @@ static hilo_bundle *home_of(const named_run *r, const char *name) {
   return bundle_find(r->state, name) ? r->state : r->data;
 }
 
-// The list ends with NULL.
-static void release_all(void *list) {
-  for (hilo_tensor **at = (hilo_tensor **)list; *at; at++) hilo_tensor_release(*at);
-}
-
 static bool names_an_argument(const hilo_signature *signature, const char *name) {
   const hilo_parameter *argument = NULL;
   for (size_t i = 0; (argument = hilo_signature_argument(signature, i)); i++) {
@@ -213,7 +202,6 @@ static void run(arena *scratch, void *state) {
   size_t argument_count = hilo_signature_argument_count(signature);
   size_t result_count = hilo_signature_result_count(signature);
   hilo_tensor **arguments = NEW_ARRAY(scratch, hilo_tensor *, argument_count);
-  hilo_tensor **results = NEW_ARRAY(scratch, hilo_tensor *, result_count + 1);
   for (size_t i = 0; i < argument_count; i++) {
     const hilo_parameter *argument = hilo_signature_argument(signature, i);
     if (!argument->name) fail(HILO_INVALID, "argument %zu has no name", i);
@@ -226,7 +214,7 @@ static void run(arena *scratch, void *state) {
     }
     if (!arguments[i])
       fail(HILO_NOT_FOUND, "no bundle holds \"%s\", a %s", argument->name, argument->type);
-    bundle_check_shape(scratch, home, argument->name, argument->shape);
+    bundle_check_shape(home, argument->name, argument->shape);
     fail_if(hilo_signature_check_fixed(signature, i, arguments[i]));
   }
   for (size_t i = 0; i < result_count; i++) {
@@ -234,8 +222,7 @@ static void run(arena *scratch, void *state) {
       fail(HILO_INVALID, "result %zu has no name; see hilo_named()", i);
   }
   check_constants(r, signature);
-  arena_defer(scratch, release_all, (void *)results);
-  fail_if(hilo_executable_run(r->executable, arguments, argument_count, results, result_count));
+  hilo_tensor **results = arena_run(scratch, r->executable, arguments);
   for (size_t i = 0; i < result_count; i++) {
     const char *name = hilo_signature_result(signature, i)->name;
     put(home_of(r, name), name, results[i]);

@@ -9,7 +9,6 @@
 hilo_tensor *bundle_find(const hilo_bundle *bundle, const char *name);
 
 // Fails unless the array that the bundle holds as `name`, if any, has this shape.
-void bundle_check_shape(arena *scratch, const hilo_bundle *bundle, const char *name,
-                        hilo_shape shape);
+void bundle_check_shape(const hilo_bundle *bundle, const char *name, hilo_shape shape);
 
 #endif

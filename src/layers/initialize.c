@@ -71,7 +71,7 @@ static hilo_value initialize(hilo_builder *b, const op_request *r) {
   if (!given->device || !given->bundle) fail(HILO_INVALID, "the device or the bundle is NULL");
   for (int i = 0; i < w->members.count; i++) {
     const weight *member = w->members.at[i];
-    bundle_check_shape(b->scratch, given->bundle, member->path, type_shape(member->type));
+    bundle_check_shape(given->bundle, member->path, type_shape(member->type));
   }
   fail_if(fill_in(given, NEW_ARRAY(b->scratch, hilo_value, w->members.count)));
   return kNothing;

@@ -2,8 +2,8 @@
 // are worked out on request, from the original program.
 #include <stdlib.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "plugin/plugin.h"
 #include "transform/cost.h"
 
@@ -45,7 +45,7 @@ static void analyse(arena *scratch, void *state) {
   hilo_module *simplified = NULL;
   fail_if(hilo_module_transform(read_program(scratch, e->program, &e->placement).module, NULL, NULL,
                                 &simplified));
-  arena_defer(scratch, release_module, simplified);
+  arena_adopt_module(scratch, simplified);
   PJRT_Executable_GetCompiledMemoryStats_Args memory = {sizeof memory, .executable = e};
   fail_if((hilo_status *)serve_Executable_GetCompiledMemoryStats(&memory));
   op_counts counts = count_operations(simplified);

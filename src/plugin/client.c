@@ -1,7 +1,7 @@
 // Clients, and what they say of their devices and memories.
 #include <stdlib.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "hilo/version.h"
@@ -40,8 +40,7 @@ static int count_option(const PJRT_Client_Create_Args *args, const char *name) {
 static void add_device(PJRT_Client *client, hilo_client *own, const char *name) {
   arena *a = &client->arena;
   PJRT_Device *device = NEW(a, PJRT_Device);
-  fail_if(hilo_device_open(own, name, &device->own));
-  arena_defer(a, release_device, device->own);
+  device->own = arena_device(a, own, name);
   int id = client->devices.count;
   device->client = client;
   device->description = (PJRT_DeviceDescription){id, arena_printf(a, "hilo:%d", id)};
@@ -74,7 +73,7 @@ static void open_devices(arena *scratch, void *state) {
   fail_if(hilo_custom_call_set_binder(own, bind_handler, client));
   const char *name = NULL;
   for (size_t i = 0; (name = hilo_client_device_name(own, i)); i++) {
-    if (!strncmp(name, "cpu:", strlen("cpu:"))) add_device(client, own, name);
+    if (after_prefix(name, "cpu:")) add_device(client, own, name);
   }
   client->threads = options.threads ? options.threads : processor_count();
   const PJRT_NamedValue *platform =

@@ -1,7 +1,7 @@
 // Executables: making them, from a program or from bytes, and describing them.
 #include <stdlib.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "plugin/plugin.h"
@@ -91,8 +91,7 @@ static PJRT_LoadedExecutable *finish(arena *scratch, PJRT_Executable *e) {
 partitioned read_program(arena *owner, bytes program, const placement *p) {
   hilo_module *parsed = NULL;
   fail_if(hilo_module_parse(NULL, program.at, program.size, &parsed));
-  arena_defer(owner, release_module, parsed);
-  const hilo_module *module = tokens_as_arrays(owner, parsed);
+  const hilo_module *module = tokens_as_arrays(owner, arena_adopt_module(owner, parsed));
   if (p->partition_count == 1) return (partitioned){.module = module, .shardings = ""};
   return partition_module(owner, module, p->partition_count);
 }

@@ -26,18 +26,14 @@ static const char *put_list(text *out, uint64_t number, const char *list) {
   }
 }
 
-static bool starts_with(const char *string, const char *prefix) {
-  return !strncmp(string, prefix, strlen(prefix));
-}
-
 // The message for the sharding that `at` begins with, in XLA's text. False if it begins with none.
 static bool encode(text *out, const char *at) {
-  static const char kTiled[] = "{devices=[";
-  if (!starts_with(at, kTiled)) return starts_with(at, "{replicated}");
+  const char *tiles = after_prefix(at, "{devices=[");
+  if (!tiles) return after_prefix(at, "{replicated}");
   put_field(out, SHARDING_TYPE, TYPE_TILED);
-  const char *end = put_list(out, SHARDING_TILES, at + strlen(kTiled));
+  const char *end = put_list(out, SHARDING_TILES, tiles);
   if (*end) end = put_list(out, SHARDING_DEVICES, end + 1);
-  put_field(out, SHARDING_REPLICATES_LAST, starts_with(end, " last_tile_dim_replicate"));
+  put_field(out, SHARDING_REPLICATES_LAST, after_prefix(end, " last_tile_dim_replicate") != NULL);
   return true;
 }
 

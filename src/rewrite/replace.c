@@ -1,5 +1,6 @@
 #include "rewrite/replace.h"
 
+#include "base/handles.h"
 #include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
 

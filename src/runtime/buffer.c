@@ -1,8 +1,6 @@
 // A buffer's handle: its life, its description, and waiting for it.
 #include "runtime/buffer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime/device.h"
@@ -93,26 +91,6 @@ hilo_status *hilo_buffer_event(hilo_buffer *buffer, hilo_event **out_event) {
   RETURN_IF_ERROR(event_new(buffer->device->client, 0, out_event));
   atomic_store(&(*out_event)->state, HILO_STATE_READY);
   return NULL;
-}
-
-size_t shape_size(hilo_shape shape) {
-  size_t size = hilo_dtype_size(shape.dtype);
-  for (int d = 0; d < shape.rank; d++) size *= (size_t)shape.dims[d];
-  return size;
-}
-
-shape_name name_shape(hilo_shape shape) {
-  shape_name name;
-  size_t length = (size_t)snprintf(name.text, sizeof name.text, "tensor<");
-  for (int d = 0; d < shape.rank; d++) {
-    char *end = name.text + length;
-    size_t room = sizeof name.text - length;
-    length += (size_t)(shape.dims[d] == HILO_DYNAMIC
-                           ? snprintf(end, room, "?x")
-                           : snprintf(end, room, "%" PRId64 "x", shape.dims[d]));
-  }
-  snprintf(name.text + length, sizeof name.text - length, "%s>", hilo_dtype_name(shape.dtype));
-  return name;
 }
 
 hilo_status *check_host_array(hilo_shape shape, size_t wanted, const void *data, size_t size) {

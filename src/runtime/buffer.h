@@ -3,6 +3,7 @@
 #define HILO_RUNTIME_BUFFER_H
 
 #include "ir/dtype.h"
+#include "ir/tensor.h"
 #include "runtime/event.h"
 #include "runtime/memory.h"
 
@@ -28,16 +29,6 @@ hilo_status *event_add_inputs(hilo_event *event, hilo_buffer *const *buffers, si
 hilo_status *event_add_output(hilo_event *event, hilo_shape shape, size_t size);
 
 hilo_status *status_donated(void);
-
-// The bytes in an array of a valid shape.
-size_t shape_size(hilo_shape shape);
-
-// Room for any shape, as StableHLO writes it.
-typedef struct shape_name {
-  char text[32 + 17 * HILO_MAX_RANK];
-} shape_name;
-
-shape_name name_shape(hilo_shape shape);
 
 // Checks that a user's array has the size in bytes that `shape` has.
 hilo_status *check_host_array(hilo_shape shape, size_t wanted, const void *data, size_t size);

@@ -132,7 +132,7 @@ static int newest_first(const void *a, const void *b) {
 
 // This also matches the temporary file of a writer that was killed, so that it too is removed.
 static bool is_entry_name(const char *name) {
-  if (!strncmp(name, PARTIAL_PREFIX, strlen(PARTIAL_PREFIX))) return true;
+  if (after_prefix(name, PARTIAL_PREFIX)) return true;
   size_t digits = strspn(name, "0123456789abcdef");
   return digits == 2 * SHA256_DIGEST_SIZE && !strcmp(name + digits, kSuffix);
 }

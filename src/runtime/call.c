@@ -128,7 +128,9 @@ static hilo_status *run_on_tensors(hilo_executable *executable, hilo_tensor *con
   hilo_status *status = NULL;
   for (size_t i = 0; i < argument_count; i++) arrays[i] = arguments[i]->data;
   for (size_t i = 0; i < result_count && !status; i++) {
-    status = hilo_tensor_create(executable->ports[argument_count + i].shape, NULL, &out_results[i]);
+    const hilo_parameter *result = hilo_signature_result(executable->signature, i);
+    status = status_prefix(hilo_tensor_create(result->shape, NULL, &out_results[i]),
+                           "result %zu, a %s", i, result->type);
     if (!status) arrays[input_count(executable) + i] = out_results[i]->data;
   }
   if (!status) status = run_on_arrays(executable, arrays);

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "formats/programs/text/printer.h"
@@ -250,8 +249,7 @@ static void run_on_copies(arena *scratch, void *state) {
   void **operands = COPY_ARRAY(scratch, void *, site->call.operands, site->call.operand_count);
   for (size_t i = 0; i < site->call.operand_count; i++) {
     if (!is_misaligned(&site->call, i)) continue;
-    hilo_tensor *copy = arena_tensor(scratch, site->call.operand_shapes[i]);
-    operands[i] = memcpy(copy->data, operands[i], hilo_tensor_size(copy));
+    operands[i] = arena_tensor_from(scratch, site->call.operand_shapes[i], operands[i])->data;
   }
   hilo_custom_call call = site->call;
   call.operands = (const void *const *)operands;

@@ -42,8 +42,8 @@ static _Noreturn void fail_to_find(arena *scratch, const hilo_client *client, co
   for (const hilo_device *device = client->devices; device; device = device->next) {
     text_printf(&list, "%s%s", list.length ? ", " : "", device->name);
   }
-  if (!strncmp(name, "cpu:", 4)) text_put(&list, " (HILO_CPU_DEVICES makes more)");
-  if (!strncmp(name, "gpu", 3)) text_put(&list, " (NVIDIA's GPUs are called cuda)");
+  if (after_prefix(name, "cpu:")) text_put(&list, " (HILO_CPU_DEVICES makes more)");
+  if (after_prefix(name, "gpu")) text_put(&list, " (NVIDIA's GPUs are called cuda)");
   fail(HILO_NOT_FOUND, "there is no device \"%s\"; there are %s", name, text_string(&list));
 }
 

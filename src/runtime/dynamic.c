@@ -2,7 +2,7 @@
 // calls needed. It never runs itself.
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
 #include "transform/specialize/specialize.h"
@@ -156,9 +156,7 @@ static void look_up(arena *scratch, void *state) {
   for (size_t i = 0; i < count; i++) {
     if (values[i]) p->gives_size[i] = true;
   }
-  hilo_executable *made = NULL;
-  fail_if(hilo_executable_compile(l->executable->device, module, &p->options, &made));
-  arena_defer(scratch, release_executable, made);
+  hilo_executable *made = arena_compile(scratch, l->executable->device, module, &p->options);
   *l->out_static = keep_variant(p, &key, made);
 }
 

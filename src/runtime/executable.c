@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "ir/signature.h"
 #include "runtime/buffer.h"
 #include "runtime/cache.h"
@@ -25,8 +25,7 @@ void hilo_executable_release(hilo_executable *executable) {
 
 static port port_of(const hilo_parameter *parameter) {
   hilo_shape shape = parameter->shape;
-  bool is_dynamic = dims_find(dims_from(shape.dims, shape.rank), HILO_DYNAMIC) >= 0;
-  return (port){shape, is_dynamic ? 0 : shape_size(shape), alignment_mask(shape.dtype)};
+  return (port){shape, shape_size(shape), alignment_mask(shape.dtype)};
 }
 
 hilo_executable *executable_new(arena *owner, hilo_device *device, hilo_signature *signature) {

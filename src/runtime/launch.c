@@ -33,11 +33,7 @@ hilo_status *check_counts(const hilo_executable *executable, size_t argument_cou
 hilo_status *check_argument_shape(const hilo_executable *executable, size_t index,
                                   hilo_shape given) {
   hilo_shape wanted = executable->ports[index].shape;
-  bool same = given.dtype == wanted.dtype && given.rank == wanted.rank;
-  for (int d = 0; same && d < wanted.rank; d++) {
-    same = given.dims[d] == wanted.dims[d] || wanted.dims[d] == HILO_DYNAMIC;
-  }
-  if (same) return NULL;
+  if (given.dtype == wanted.dtype && shape_dims_compatible(given, wanted)) return NULL;
   return status_new(HILO_INVALID, "argument %zu of @%s must be a %s, not a %s", index,
                     executable->name, name_shape(wanted).text, name_shape(given).text);
 }

@@ -4,9 +4,8 @@
 #include "runtime/stream.h"
 
 static hilo_status *check_user_array(hilo_shape shape, const void *data, size_t size) {
-  int64_t count = 0;
-  RETURN_IF_ERROR(shape_count(shape, &count));
-  return check_host_array(shape, (size_t)count * hilo_dtype_size(shape.dtype), data, size);
+  RETURN_IF_ERROR(shape_count(shape, &(int64_t){0}));
+  return check_host_array(shape, shape_size(shape), data, size);
 }
 
 hilo_status *hilo_buffer_upload(hilo_device *device, hilo_shape shape, const void *data,

@@ -97,9 +97,9 @@ hilo_shape read_shape(arena *a, reader *in) {
   uint64_t dtype = read_number(in);
   size_t rank = read_count(in);
   if (dtype >= DTYPE_COUNT) fail_damaged();
-  int64_t *dims = NEW_ARRAY(a, int64_t, rank), count = 0;
-  for (size_t d = 0; d < rank; d++) dims[d] = (int64_t)read_number(in);
-  hilo_shape shape = {(hilo_dtype)dtype, (int)rank, dims};
+  int64_t *sizes = NEW_ARRAY(a, int64_t, rank), count = 0;
+  for (size_t d = 0; d < rank; d++) sizes[d] = (int64_t)read_number(in);
+  hilo_shape shape = {(hilo_dtype)dtype, (int)rank, sizes};
   fail_if(status_prefix(shape_count(shape, &count), "the serialized executable is damaged"));
   return shape;
 }
@@ -114,7 +114,5 @@ hilo_tensor *read_tensor(arena *a, reader *in) {
   size_t size = 0;
   const void *data = read_blob(in, &size);
   if (size != shape_size(shape)) fail_damaged();
-  hilo_tensor *tensor = NULL;
-  fail_if(hilo_tensor_create(shape, data, &tensor));
-  return arena_adopt_tensor(a, tensor);
+  return arena_tensor_from(a, shape, data);
 }

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "bayes/models/notation.h"
 #include "bayes/target/preparation.h"
 #include "ir/ir.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "bayes/sampler/sampler.h"
 
 static void print(arena *a, void *state) {

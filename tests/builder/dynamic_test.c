@@ -1,5 +1,5 @@
 // A program that is built with dynamic sizes computes what the same one built with them known does.
-#include "base/release.h"
+#include "base/handles.h"
 #include "hilo/hilo.h"
 #include "support/agreement.h"
 #include "support/programs.h"

@@ -1,7 +1,7 @@
 // Derivatives inside a builder, against closed forms.
 #include <math.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "hilo/hilo.h"
 #include "support/agreement.h"
 #include "support/derivatives.h"

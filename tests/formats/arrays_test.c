@@ -24,7 +24,7 @@ static void read_back(arena *a, void *state) {
   array_file *file = array_file_open(a, s->path, NULL);
   for (int i = 0; i < file->keys.count; i++) {
     hilo_tensor *tensor = array_file_read(a, file, i);
-    assert_string_equal(display_type(a, tensor->shape), display_type(a, s->original->shape));
+    assert_true(shape_equal(tensor->shape, s->original->shape));
     assert_memory_equal(tensor->data, s->original->data, hilo_tensor_size(tensor));
   }
 }

@@ -1,7 +1,7 @@
 // Holds `cpu` against `reference` on random programs. See support/random/harness.h for the options.
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "hilo/hilo.h"
 #include "support/guards.h"
 #include "support/random/harness.h"

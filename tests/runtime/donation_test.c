@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "support/agreement.h"
 #include "support/devices.h"
 #include "support/programs.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "hilo/hilo.h"
 #include "support/programs.h"
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "support/agreement.h"
 #include "support/programs.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "formats/file.h"
 
 hilo_module *parse_program(arena *a, const char *source) {

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "formats/values/convert.h"
 
 enum { MOST_CHAINS_CHECKED = 32 };
@@ -81,19 +81,12 @@ static model_check model_check_new(arena *scratch, const chain *c) {
   const model *m = &r->sampler->model;
   model_check e = {arena_child(scratch),    r, NULL, c, m->has_f32 ? FLT_EPSILON : DBL_EPSILON,
                    m->has_f32 ? 3e-5 : 1e-9};
-  fail_if(hilo_executable_compile(c->probed_on->device, m->module, NULL, &e.model));
-  arena_defer(scratch, release_executable, e.model);
+  e.model = arena_compile(scratch, c->probed_on->device, m->module, NULL);
   return e;
 }
 
 static hilo_tensor *convert(const model_check *e, hilo_tensor *x, hilo_dtype dtype) {
   return convert_tensor(e->scratch, e->run->options.checkpoint, x, dtype);
-}
-
-static hilo_tensor *tensor_of(const model_check *e, hilo_shape shape, const void *data) {
-  hilo_tensor *x = NULL;
-  fail_if(hilo_tensor_create(shape, data, &x));
-  return arena_adopt_tensor(e->scratch, x);
 }
 
 // The position was stored with more digits than the model saw. So the tolerance grows with the
@@ -137,8 +130,8 @@ static bool has_gradient(const model_check *e, record state) {
 }
 
 static hilo_tensor *stored_value(const model_check *e, size_t index, int64_t draw) {
-  return tensor_of(e, recorded_value(&e->run->sampler->model, index)->shape,
-                   chain_draw(e->chain, e->run->draws->arrays.at[index], draw));
+  return arena_tensor_from(e->scratch, recorded_value(&e->run->sampler->model, index)->shape,
+                           chain_draw(e->chain, e->run->draws->arrays.at[index], draw));
 }
 
 // Errors are measured against the largest element, and in the value's own precision if it is less.
@@ -161,9 +154,11 @@ static bool is_close(const model_check *e, hilo_tensor *value, hilo_tensor *expe
 
 static bool has_values(const model_check *e, const double *position, int64_t draw) {
   const model *m = &e->run->sampler->model;
-  hilo_tensor *own = tensor_of(e, (hilo_shape){HILO_F64, 1, &m->size}, position);
+  hilo_tensor *own = arena_tensor_from(e->scratch, (hilo_shape){HILO_F64, 1, &m->size}, position);
   hilo_tensor **values =
-      m->value_count ? run_at_position(e->scratch, e->run, e->model, position) + 1 : &own;
+      m->value_count
+          ? arena_run(e->scratch, e->model, arguments_at(e->scratch, e->run, position)) + 1
+          : &own;
   for (size_t i = 0; i < recorded_count(m); i++) {
     if (!is_close(e, values[i], stored_value(e, i, draw))) return false;
   }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "bayes/target/target.h"
@@ -194,7 +195,7 @@ static void build_both(arena *a, void *state) {
   hilo_kernel kernel = kernel_read(h->kernel);
   model m = model_open(a, h->module, kernel.needs_gradient, false);
   hilo_module *init = build_init(a, &m, &kernel);
-  *h->out_step = hilo_module_retain(build_step(a, &m, &kernel, open_signature(a, init)));
+  *h->out_step = hilo_module_retain(build_step(a, &m, &kernel, arena_signature(a, init, NULL)));
   *h->out_init = hilo_module_retain(init);
 }
 

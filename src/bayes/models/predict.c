@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/attempt.h"
-#include "base/release.h"
+#include "base/handles.h"
 #include "bayes/models/shapes.h"
 #include "bayes/target/index_check.h"
 #include "hilo/model.h"
 #include "hilo/ops.h"
 #include "hilo/random.h"
+#include "ir/tensor.h"
 
 typedef struct prediction {
   hilo_device *device;
@@ -54,8 +55,7 @@ static hilo_tensor *find_parameter(arena *scratch, const prediction *p,
 }
 
 static void gather_inputs(arena *scratch, prediction *p) {
-  fail_if(hilo_module_signature(p->predictive, NULL, &p->signature));
-  arena_defer(scratch, release_signature, p->signature);
+  p->signature = arena_signature(scratch, p->predictive, NULL);
   const hilo_parameter *key = hilo_signature_argument(p->signature, 0);
   if (!key || strcmp(key->type, "tensor<2xui32>") != 0) {
     fail(HILO_INVALID, "the module is not predictive: its first argument is not a key");
@@ -67,8 +67,7 @@ static void gather_inputs(arena *scratch, prediction *p) {
   }
   p->varying_count = p->argument_count - p->data_count;
   p->inputs = NEW_ARRAY(scratch, hilo_tensor *, p->argument_count);
-  fail_if(hilo_tensor_create((hilo_shape){.dtype = HILO_U64}, &p->seed, &p->inputs[0]));
-  arena_defer(scratch, release_tensor, p->inputs[0]);
+  p->inputs[0] = arena_tensor_from(scratch, (hilo_shape){.dtype = HILO_U64}, &p->seed);
   for (size_t i = 1; i < p->argument_count; i++) {
     p->inputs[i] = i < p->varying_count
                        ? find_parameter(scratch, p, hilo_signature_argument(p->signature, i))
@@ -112,10 +111,7 @@ static hilo_module *build_program(arena *scratch, prediction *p) {
                               after_axes(grid, hilo_signature_result(p->signature, i)->shape));
   }
   *owner = NULL;
-  hilo_module *module = NULL;
-  fail_if(hilo_builder_finish(b, results, p->result_count, &module));
-  arena_defer(scratch, release_module, module);
-  return module;
+  return finish_module(scratch, b, results, p->result_count);
 }
 
 static void predict(arena *scratch, void *state) {
@@ -127,12 +123,8 @@ static void predict(arena *scratch, void *state) {
   const char **names = NEW_ARRAY(scratch, const char *, p->result_count);
   for (size_t i = 0; i < p->result_count; i++)
     names[i] = hilo_signature_result(p->signature, i)->name;
-  hilo_tensor **outputs = NEW_ARRAY(scratch, hilo_tensor *, p->result_count);
-  hilo_executable *executable = NULL;
-  fail_if(hilo_executable_compile(p->device, module, NULL, &executable));
-  arena_defer(scratch, release_executable, executable);
-  fail_if(hilo_executable_run(executable, p->inputs, p->argument_count, outputs, p->result_count));
-  for (size_t i = 0; i < p->result_count; i++) arena_defer(scratch, release_tensor, outputs[i]);
+  hilo_tensor **outputs =
+      arena_run(scratch, arena_compile(scratch, p->device, module, NULL), p->inputs);
   check_program_indices(scratch, p->device, module, (int)p->varying_count, p->inputs);
   bool partial = p->posterior && hilo_draws_partial(p->posterior);
   fail_if(hilo_draws_create(names, outputs, p->result_count, partial, p->out_draws));

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "base/thread.h"
 #include "bayes/checkpoint/checkpoint.h"
+#include "ir/tensor.h"
 
 // How long a launch should last, which bounds the wait for an interrupt. A batched one waits for
 // its slowest chain, so it gets more steps, over which the chains even out.
@@ -17,19 +18,15 @@ static void release_resident(void *state) {
   memset(g->resident, 0, sizeof g->resident);
 }
 
-static hilo_executable *compile_batched(arena *owner, const hilo_sampler *s, int width) {
-  hilo_executable *advance = NULL;
-  const hilo_module *batched = batch_advance(owner, &s->model, s->program.module, width);
-  fail_if(hilo_executable_compile(s->device, batched, NULL, &advance));
-  arena_defer(owner, release_executable, advance);
-  return advance;
-}
-
 group_list make_groups(arena *owner, chain *chains) {
   const hilo_sampler *s = chains->run->sampler;
   const hilo_sample_options *o = &chains->run->options;
   int width = (int)min_i64(s->batch, divide_up(o->chains, (int64_t)o->device_count));
-  hilo_executable *advance = s->batch > 1 ? compile_batched(owner, s, width) : s->advance;
+  hilo_executable *advance = s->advance;
+  if (s->batch > 1) {
+    const hilo_module *batched = batch_advance(owner, &s->model, s->program.module, width);
+    advance = arena_compile(owner, s->device, batched, NULL);
+  }
   int threads = hilo_client_threads(hilo_device_client(s->device));
   pool *hosts = arena_pool(owner, (int)min_i64(width, threads));
 
@@ -140,7 +137,7 @@ static void launch_steps(arena *scratch, group_call *call) {
   }
   for (size_t i = 0; i < ADVANCE_DATA; i++) {
     if (g->resident[i]) continue;
-    size_t bytes = argument_bytes(signature, i);
+    size_t bytes = shape_size(hilo_signature_argument(signature, i)->shape);
     call->arguments[i] = (rows){NEW_ARRAY(scratch, char, bytes), bytes / (size_t)g->width};
   }
   for_each_chain(call, write_arguments);

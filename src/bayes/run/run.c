@@ -5,14 +5,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/integers.h"
 #include "base/options.h"
-#include "base/release.h"
 #include "bayes/checkpoint/checkpoint.h"
 #include "bayes/run/group.h"
 #include "bayes/run/model_checks.h"
 #include "bayes/target/preparation.h"
-#include "formats/values/display.h"
 
 enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000 };
 static const int64_t kMostSteps = (int64_t)1 << 48;
@@ -23,7 +22,7 @@ typedef struct run_request {
   hilo_draws **out_draws;
 } run_request;
 
-static void check_start(arena *scratch, const sampler_run *r) {
+static void check_start(const sampler_run *r) {
   hilo_shape shape = hilo_tensor_shape(r->options.start);
   int64_t size = r->sampler->model.size;
   bool fits = shape.rank == 1 || (shape.rank == 2 && shape.dims[0] == r->options.chains);
@@ -31,10 +30,10 @@ static void check_start(arena *scratch, const sampler_run *r) {
   if (fits && is_real && shape.dims[shape.rank - 1] == size) return;
   fail(HILO_INVALID,
        "the start must be f32 or f64, shaped (%" PRId64 ") or (%d, %" PRId64 "), but it is a %s",
-       size, r->options.chains, size, display_type(scratch, shape));
+       size, r->options.chains, size, name_shape(shape).text);
 }
 
-static void settle_options(arena *scratch, sampler_run *r) {
+static void settle_options(sampler_run *r) {
   hilo_sample_options *o = &r->options;
   if (o->chains < 0 || o->first_chain < 0 || o->thin < 0 || o->draws < 0 ||
       o->warmup < HILO_NO_WARMUP) {
@@ -59,7 +58,7 @@ static void settle_options(arena *scratch, sampler_run *r) {
   for (size_t i = 0; i < o->device_count; i++) {
     if (!o->devices || !o->devices[i]) fail(HILO_INVALID, "device %zu is NULL", i);
   }
-  if (o->start) check_start(scratch, r);
+  if (o->start) check_start(r);
 }
 
 // A tensor for each of the model's arguments after the position, with defaults for those left out.
@@ -75,10 +74,10 @@ static hilo_tensor **complete_data(arena *a, const model *m, hilo_tensor *const 
   for (size_t i = 0; i < m->data_count; i++) {
     const hilo_parameter *wanted = hilo_signature_argument(m->signature, 1 + i);
     data[i] = i < count && given[i] ? given[i] : wanted->default_value;
-    const char *type = data[i] ? display_type(a, hilo_tensor_shape(data[i])) : "NULL";
-    if (strcmp(type, display_type(a, wanted->shape)) != 0) {
+    if (!data[i] || !shape_equal(data[i]->shape, wanted->shape)) {
       fail(HILO_INVALID, "data %zu (%s) must be a %s, not a %s", i,
-           wanted->name ? wanted->name : "unnamed", wanted->type, type);
+           wanted->name ? wanted->name : "unnamed", wanted->type,
+           data[i] ? name_shape(data[i]->shape).text : "NULL");
     }
     fail_if(hilo_signature_check_fixed(m->signature, 1 + i, data[i]));
   }
@@ -99,8 +98,7 @@ static void lend_data(arena *a, sampler_run *r, size_t count) {
 }
 
 static hilo_tensor *add_array(arena *a, const sampler_run *r, const char *name, hilo_shape each) {
-  dims shape =
-      dims_join(DIMS(r->options.chains, r->options.draws), dims_from(each.dims, each.rank));
+  dims shape = dims_join(DIMS(r->options.chains, r->options.draws), shape_dims(each));
   hilo_tensor *array = NULL;
   hilo_status *status =
       hilo_tensor_create((hilo_shape){each.dtype, shape.count, shape.at}, NULL, &array);
@@ -150,7 +148,7 @@ static void advance_chains(arena *scratch, void *chains) {
 static void sample(arena *a, void *state) {
   run_request *q = state;
   sampler_run *r = &q->run;
-  settle_options(a, r);
+  settle_options(r);
   lend_data(a, r, q->data_count);
   allocate_draws(a, r);
   chain *chains = NEW_ARRAY(a, chain, r->options.chains);

@@ -27,7 +27,7 @@ double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *la
   return log_density;
 }
 
-static hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const double *position) {
+hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const double *position) {
   const model *m = &r->sampler->model;
   hilo_tensor **arguments = NEW_ARRAY(owner, hilo_tensor *, 1 + m->data_count);
   arguments[0] = arena_tensor(owner, (hilo_shape){m->dtype, 1, &m->size});
@@ -36,16 +36,6 @@ static hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const doub
   }
   for (size_t i = 0; i < m->data_count; i++) arguments[1 + i] = r->data[i];
   return arguments;
-}
-
-hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
-                              const double *position) {
-  size_t count = hilo_signature_result_count(hilo_executable_signature(program));
-  hilo_tensor **results = NEW_ARRAY(owner, hilo_tensor *, count);
-  fail_if(hilo_executable_run(program, arguments_at(owner, r, position),
-                              1 + r->sampler->model.data_count, results, count));
-  for (size_t i = 0; i < count; i++) arena_adopt_tensor(owner, results[i]);
-  return results;
 }
 
 chain chain_new(const sampler_run *r, int index) {

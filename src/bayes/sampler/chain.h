@@ -82,8 +82,7 @@ void chain_take_results(arena *scratch, chain *c, const void *const *results, in
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient);
 
-// The results, which `owner` holds, of a program with the arguments of the model as it was given.
-hilo_tensor **run_at_position(arena *owner, const sampler_run *r, hilo_executable *program,
-                              const double *position);
+// The arguments of the model as it was given: the position, which `owner` holds, and the data.
+hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const double *position);
 
 #endif

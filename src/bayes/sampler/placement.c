@@ -3,40 +3,21 @@
 #include <string.h>
 
 #include "base/attempt.h"
-#include "base/release.h"
+#include "base/handles.h"
 #include "ir/tensor.h"
-
-static hilo_buffer *lend_tensor(arena *owner, hilo_device *device, hilo_tensor *tensor) {
-  hilo_buffer *buffer = NULL;
-  hilo_tensor_retain(tensor);  // first, as a device that copies it may let go at once
-  hilo_status *status =
-      hilo_buffer_borrow(device, NULL, hilo_tensor_shape(tensor), hilo_tensor_data(tensor),
-                         hilo_tensor_size(tensor), release_tensor, tensor, &buffer);
-  if (status) hilo_tensor_release(tensor);
-  fail_if(status);
-  arena_defer(owner, release_buffer, buffer);
-  return buffer;
-}
 
 data_placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data,
                           size_t count) {
   data_placement p = {device, NEW_ARRAY(owner, hilo_buffer *, count), count};
-  for (size_t i = 0; i < count; i++) p.data[i] = lend_tensor(owner, device, data[i]);
+  for (size_t i = 0; i < count; i++) p.data[i] = arena_borrow(owner, device, data[i]);
   return p;
-}
-
-size_t argument_bytes(const hilo_signature *signature, size_t index) {
-  hilo_shape shape = hilo_signature_argument(signature, index)->shape;
-  int64_t count = 0;
-  fail_if(shape_count(shape, &count));
-  return (size_t)count * hilo_dtype_size(shape.dtype);
 }
 
 hilo_buffer *placement_upload(arena *owner, const data_placement *p,
                               const hilo_signature *signature, size_t index, const void *contents) {
   hilo_buffer *buffer = NULL;
-  fail_if(hilo_buffer_upload(p->device, hilo_signature_argument(signature, index)->shape, contents,
-                             argument_bytes(signature, index), &buffer));
+  hilo_shape shape = hilo_signature_argument(signature, index)->shape;
+  fail_if(hilo_buffer_upload(p->device, shape, contents, shape_size(shape), &buffer));
   arena_defer(owner, release_buffer, buffer);
   return buffer;
 }

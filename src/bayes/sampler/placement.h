@@ -15,8 +15,6 @@ typedef struct data_placement {
 data_placement place_data(arena *owner, hilo_device *device, hilo_tensor *const *data,
                           size_t count);
 
-size_t argument_bytes(const hilo_signature *signature, size_t index);
-
 // A buffer for argument number `index` of a program. `owner` holds it.
 hilo_buffer *placement_upload(arena *owner, const data_placement *p,
                               const hilo_signature *signature, size_t index, const void *contents);

@@ -1,12 +1,13 @@
 #include "bayes/sampler/programs.h"
 
+#include "base/handles.h"
 #include "base/integers.h"
-#include "base/release.h"
 #include "bayes/kernels/integrator.h"
 #include "bayes/splitmix.h"
 #include "bayes/warmup/adaptation.h"
 #include "hilo/vmap.h"
 #include "ir/dims.h"
+#include "ir/tensor.h"
 
 size_t recorded_count(const model *m) { return m->value_count ? m->value_count : 1; }
 
@@ -102,8 +103,7 @@ static int64_t table_rows(const model *m, int64_t most_steps) {
   enum { MOST_ELEMENTS = 1 << 15 };
   double elements = 2 * (double)m->size;
   for (size_t i = 0; i < recorded_count(m); i++) {
-    hilo_shape shape = recorded_value(m, i)->shape;
-    elements += (double)dims_product(dims_from(shape.dims, shape.rank));
+    elements += (double)dims_product(shape_dims(recorded_value(m, i)->shape));
   }
   return clamp_i64(1, (int64_t)(MOST_ELEMENTS / elements), most_steps);
 }
@@ -193,6 +193,5 @@ hilo_module *batch_advance(arena *owner, const model *m, const hilo_module *adva
   for (size_t i = ADVANCE_DATA; i < count; i++) axes[i] = HILO_NOT_MAPPED;
   hilo_module *batched = NULL;
   fail_if(hilo_module_vmap(advance, NULL, chains, axes, count, NULL, 0, &batched));
-  arena_defer(owner, release_module, batched);
-  return batched;
+  return arena_adopt_module(owner, batched);
 }

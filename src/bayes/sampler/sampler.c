@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
+#include "base/handles.h"
 #include "base/options.h"
-#include "base/release.h"
 #include "base/thread.h"
 #include "bayes/sampler/placement.h"
 #include "bayes/target/preparation.h"
+#include "ir/tensor.h"
 
 hilo_sampler *hilo_sampler_retain(hilo_sampler *sampler) {
   if (sampler) atomic_fetch_add(&sampler->references, 1);
@@ -32,7 +33,7 @@ static int64_t choose_batch(arena *scratch, hilo_device *device, const hilo_modu
   if (preferred == 1) return 1;
   hilo_module *expanded = NULL;
   fail_if(hilo_module_transform(probe, NULL, "expand", &expanded));
-  arena_defer(scratch, release_module, expanded);
+  arena_adopt_module(scratch, expanded);
   return hilo_module_has_custom_calls(expanded) ? 1 : preferred;
 }
 
@@ -68,14 +69,16 @@ static void compile_programs(hilo_sampler *s, const hilo_module *probe_module) {
 }
 
 typedef struct sampler_request {
-  hilo_sampler *sampler;
+  hilo_device *device;
   const hilo_module *module;
   hilo_sampler_options options;
+  hilo_sampler **out_sampler;
 } sampler_request;
 
 static void prepare(arena *scratch, void *state) {
   const sampler_request *r = state;
-  hilo_sampler *s = r->sampler;
+  hilo_sampler *s = arena_handle(scratch, sizeof *s, release_sampler);
+  s->device = hilo_device_retain(r->device);
   hilo_kernel kernel = kernel_read(r->options.kernel);
   s->needs_gradient = kernel.needs_gradient;
   s->target_acceptance = kernel.target_acceptance;
@@ -90,10 +93,12 @@ static void prepare(arena *scratch, void *state) {
   } else {
     s->host = hilo_device_retain(s->device);
   }
-  s->memory_bytes = argument_bytes(open_signature(scratch, s->identity), ADVANCE_MEMORY);
+  const hilo_signature *signature = arena_signature(scratch, s->identity, NULL);
+  s->memory_bytes = shape_size(hilo_signature_argument(signature, ADVANCE_MEMORY)->shape);
   compile_programs(s, probe);
   s->preparation = compile_preparation(&s->arena, s->host, &s->model);
   s->index_check = prepare_index_check(&s->arena, s->host, &s->model);
+  *r->out_sampler = hilo_sampler_retain(s);
 }
 
 hilo_status *hilo_sampler_create_with(hilo_device *device, const hilo_module *module,
@@ -102,19 +107,9 @@ hilo_status *hilo_sampler_create_with(hilo_device *device, const hilo_module *mo
   *out_sampler = NULL;
   REQUIRE_ARGUMENT(device);
   REQUIRE_ARGUMENT(module);
-  hilo_sampler_options options;
-  RETURN_IF_ERROR(read_options(given, &options, sizeof options));
-  hilo_sampler *sampler = calloc(1, sizeof *sampler);
-  if (!sampler) return status_out_of_memory();
-  atomic_init(&sampler->references, 1);
-  sampler->device = hilo_device_retain(device);
-  hilo_status *status = attempt(prepare, &(sampler_request){sampler, module, options});
-  if (status) {
-    hilo_sampler_release(sampler);
-    return status;
-  }
-  *out_sampler = sampler;
-  return NULL;
+  sampler_request r = {device, module, .out_sampler = out_sampler};
+  RETURN_IF_ERROR(read_options(given, &r.options, sizeof r.options));
+  return attempt(prepare, &r);
 }
 
 hilo_status *hilo_sampler_create(hilo_device *device, const hilo_module *module,

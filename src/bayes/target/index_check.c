@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "bayes/splitmix.h"
 #include "bayes/target/preparation.h"
 #include "check/indices/indices.h"
@@ -91,7 +91,7 @@ static void choose_position(hilo_tensor *position, const hilo_tensor *start, int
     double x = 4 * splitmix_fraction(seed, (uint64_t)i) - 2;
     if (start) {
       int64_t at = (trial * position->count + i) % start->count;
-      double given = scalar_load(start->shape.dtype, start->data, at).re;
+      double given = element_as_f64(start, at);
       x = given + (trial ? jitter * x * fmax(1, fabs(given)) : 0);
     }
     scalar_store(position->shape.dtype, position->data, i, (scalar){.re = x});
@@ -102,11 +102,8 @@ const char *find_rejection(arena *scratch, hilo_device *device, const model *m,
                            hilo_tensor *const *arguments) {
   const hilo_module *program = build_rejection_program(scratch, m->module);
   if (!program) return NULL;
-  hilo_tensor *results[2];
   hilo_executable *executable = compile_for_few_runs(scratch, device, program, INFINITY);
-  fail_if(hilo_executable_run(executable, arguments, 1 + m->data_count, results, 2));
-  for (int i = 0; i < 2; i++) arena_adopt_tensor(scratch, results[i]);
-  return describe_rejection(scratch, m->module, results);
+  return describe_rejection(scratch, m->module, arena_run(scratch, executable, arguments));
 }
 
 static void check_function(arena *scratch, const model *m, const index_query *any,
@@ -159,9 +156,7 @@ bool indices_vary(const index_check *check) {
 
 void check_program_indices(arena *owner, hilo_device *device, const hilo_module *module,
                            int varying_count, hilo_tensor *const *arguments) {
-  hilo_signature *names = NULL;
-  fail_if(hilo_module_signature(module, NULL, &names));
-  arena_defer(owner, release_signature, names);
+  const hilo_signature *names = arena_signature(owner, module, NULL);
   index_query q = {device, module, NULL, names, .varying_count = varying_count};
   q = ask(owner, q, ANY_BAD_INDEX);
   if (!has_bad_index(&q, arguments)) return;

@@ -3,8 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "bayes/matrices.h"
+#include "ir/tensor.h"
 
 // Uses the evaluator for a small program, since it finishes sooner than compiling would.
 hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const hilo_module *module,
@@ -12,12 +13,10 @@ hilo_executable *compile_for_few_runs(arena *owner, hilo_device *device, const h
   enum { MOST_EVALUATED = 200000 };
   hilo_executable *program = NULL;
   if (work <= MOST_EVALUATED) {
-    hilo_device *evaluator = NULL;
-    fail_if(hilo_device_open(hilo_device_client(device), "reference", &evaluator));
+    hilo_device *evaluator = arena_device(owner, hilo_device_client(device), "reference");
     hilo_status_free(hilo_executable_compile(evaluator, module, NULL, &program));
-    hilo_device_release(evaluator);
   }
-  if (!program) fail_if(hilo_executable_compile(device, module, NULL, &program));
+  if (!program) return arena_compile(owner, device, module, NULL);
   arena_defer(owner, release_executable, program);
   return program;
 }
@@ -30,7 +29,8 @@ hilo_executable *compile_preparation(arena *owner, hilo_device *device, const mo
 // The R of each group's QR factorization, by Givens rotations. `tensors` are the groups of the
 // rows, and then the blocks of columns. An element that is not finite makes only its own column of
 // its own group NaN, since the model may select that away.
-static hilo_tensor *factor(arena *scratch, factor_size s, hilo_tensor *const *tensors) {
+static hilo_tensor *factor(arena *owner, arena *scratch, factor_size s,
+                           hilo_tensor *const *tensors) {
   int64_t area = (int64_t)s.columns * s.columns;
   double *factors = NEW_ARRAY(scratch, double, (s.groups * area));
   double *row = NEW_ARRAY(scratch, double, s.columns);
@@ -50,9 +50,8 @@ static hilo_tensor *factor(arena *scratch, factor_size s, hilo_tensor *const *te
     }
     matrix_add_row(factors + groups[i] * area, s.columns, row);
   }
-  hilo_tensor *tensor = NULL;
   const int64_t shape[] = {s.columns, s.columns, s.groups};
-  fail_if(hilo_tensor_create((hilo_shape){HILO_F64, 3, shape}, NULL, &tensor));
+  hilo_tensor *tensor = arena_tensor(owner, (hilo_shape){HILO_F64, 3, shape});
   double *to = hilo_tensor_data(tensor);
   for (int64_t column = 0; column < s.columns; column++) {
     for (int64_t at = column; at < area; at += s.columns) {
@@ -70,15 +69,12 @@ hilo_tensor **prepare_inputs(arena *owner, hilo_executable *preparation, const m
   for (size_t i = 0; i < m->data_count; i++) *next++ = data[i];
   if (!preparation) return inputs;
   arena *scratch = arena_child(owner);
-  size_t count = hilo_signature_result_count(hilo_executable_signature(preparation));
-  hilo_tensor **results = NEW_ARRAY(scratch, hilo_tensor *, count);
-  fail_if(hilo_executable_run(preparation, data, m->data_count, results, count));
-  for (size_t i = 0; i < count; i++) arena_defer(scratch, release_tensor, results[i]);
+  hilo_tensor **results = arena_run(scratch, preparation, data);
   for (size_t i = 0; i < m->condensed.precomputed_count; i++) {
-    arena_defer(owner, release_tensor, *next++ = hilo_tensor_retain(*results++));
+    *next++ = arena_adopt_tensor(owner, hilo_tensor_retain(*results++));
   }
   for (size_t i = 0; i < m->condensed.factor_count; i++) {
-    arena_defer(owner, release_tensor, *next++ = factor(scratch, m->condensed.factors[i], results));
+    *next++ = factor(owner, scratch, m->condensed.factors[i], results);
     results += 1 + m->condensed.factors[i].blocks;
   }
   arena_clear(scratch);

@@ -1,13 +1,13 @@
 #include "bayes/target/target.h"
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "builder/statements.h"
+#include "ir/tensor.h"
 
 hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count) {
   hilo_module *module = NULL;
   fail_if(hilo_builder_finish(b, results, count, &module));
-  arena_defer(owner, release_module, module);
-  return module;
+  return arena_adopt_module(owner, module);
 }
 
 static bool is_real(const hilo_parameter *p, int rank) {
@@ -15,10 +15,7 @@ static bool is_real(const hilo_parameter *p, int rank) {
 }
 
 static bool is_concrete(const hilo_parameter *p) {
-  for (int d = 0; d < p->shape.rank; d++) {
-    if (p->shape.dims[d] < 0) return false;
-  }
-  return p->shape.dtype != HILO_NO_DTYPE;
+  return p->shape.dtype && dims_find(shape_dims(p->shape), HILO_DYNAMIC) < 0;
 }
 
 static const char *type_of(const hilo_parameter *p) { return p ? p->type : "missing"; }
@@ -44,16 +41,9 @@ static void check_contract(const hilo_signature *s) {
   }
 }
 
-const hilo_signature *open_signature(arena *owner, const hilo_module *module) {
-  hilo_signature *signature = NULL;
-  fail_if(hilo_module_signature(module, NULL, &signature));
-  arena_defer(owner, release_signature, signature);
-  return signature;
-}
-
 model model_open(arena *owner, const hilo_module *module, bool needs_gradient, bool may_condense) {
-  arena_defer(owner, release_module, hilo_module_retain((hilo_module *)module));
-  const hilo_signature *signature = open_signature(owner, module);
+  arena_adopt_module(owner, hilo_module_retain((hilo_module *)module));
+  const hilo_signature *signature = arena_signature(owner, module, NULL);
   check_contract(signature);
   if (hilo_module_has_rng(module)) {
     fail(HILO_UNSUPPORTED,
@@ -70,7 +60,7 @@ model model_open(arena *owner, const hilo_module *module, bool needs_gradient, b
              .size = position.dims[0],
              .data_count = hilo_signature_argument_count(signature) - 1,
              .value_count = hilo_signature_result_count(signature) - 1};
-  m.inputs = open_signature(owner, m.condensed.model);
+  m.inputs = arena_signature(owner, m.condensed.model, NULL);
   hilo_status *status =
       model_gradient(owner, m.condensed.model, &m.gradient_module, &m.gradient_entry);
   if (needs_gradient) {

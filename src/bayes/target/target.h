@@ -49,9 +49,6 @@ void target_declare_data(hilo_builder *b, hilo_target *target);
 // itself. The array lasts until the target is next used.
 const hilo_value *target_record(hilo_builder *b, const hilo_target *target, hilo_value position);
 
-// The signature of the module's entry, which `owner` holds. It may fail().
-const hilo_signature *open_signature(arena *owner, const hilo_module *module);
-
 // hilo_builder_finish(), for a module that `owner` holds. It may fail().
 hilo_module *finish_module(arena *owner, hilo_builder *b, const hilo_value *results, size_t count);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/handles.h"
 #include "devices/host/memory.h"
 #include "evaluate/evaluate.h"
 #include "runtime/executable.h"
@@ -69,11 +70,6 @@ static void save(const hilo_executable *executable, writer *out) {
   write_string(out, module_text(out->owner, p->resolved));
 }
 
-static bool fits(const ir_type *type, hilo_shape shape) {
-  return type->dtype == shape.dtype &&
-         dims_equal(type_dims(type), dims_from(shape.dims, shape.rank));
-}
-
 // The shape of the program's argument number `index`, which may be the random key.
 static hilo_shape input_shape(const hilo_executable *executable, size_t index) {
   return index < executable->argument_count ? executable->ports[index].shape : KEY_SHAPE;
@@ -89,10 +85,11 @@ static void load(arena *scratch, hilo_executable *executable, reader *in) {
   bool same = (size_t)body->argument_count == input_count(executable) &&
               (size_t)body->result_count == executable->result_count;
   for (size_t i = 0; same && i < input_count(executable); i++) {
-    same = fits(body->arguments[i]->type, input_shape(executable, i));
+    same = shape_equal(type_shape(body->arguments[i]->type), input_shape(executable, i));
   }
   for (size_t i = 0; same && i < executable->result_count; i++) {
-    same = fits(body->results[i]->type, executable->ports[executable->argument_count + i].shape);
+    same = shape_equal(type_shape(body->results[i]->type),
+                       executable->ports[executable->argument_count + i].shape);
   }
   if (!same) fail_damaged();
   compile(executable, &(pipeline){scratch, module, entry->name, .done = "key"});

@@ -18,7 +18,7 @@ typedef struct chain_column {
 
 // name := ('X' | 'chain.' | 'chain:')? number '.' variable
 static chain_column parse_name(char *name) {
-  name += !strncmp(name, "chain", 5) ? 5 + strspn(name + 5, ":.") : *name == 'X';
+  name += after_prefix(name, "chain") ? 5 + strspn(name + 5, ":.") : *name == 'X';
   if (!isdigit((unsigned char)*name)) return (chain_column){0};
   long chain = strtol(name, &name, 10);
   if (*name != '.' || !name[1] || isdigit((unsigned char)name[1])) return (chain_column){0};
@@ -40,9 +40,7 @@ static bool numbers_rows(const csv_file *file, int column) {
 static bool repeats_a_variable(arena *a, const chain_column *columns, int count) {
   table seen = {0};
   for (int i = 0; i < count; i++) {
-    void **slot = table_slot(a, &seen, columns[i].variable, strlen(columns[i].variable));
-    if (*slot) return true;
-    *slot = columns[i].variable;
+    if (!table_add_name(a, &seen, columns[i].variable)) return true;
   }
   return false;
 }

@@ -45,10 +45,7 @@ static array_columns parse_declaration(const gatherer *g, const char *declaratio
     dims_push(&array.shape, size);
   }
   size_t length = strcspn(at, " ");
-  for (int dtype = HILO_NO_DTYPE + 1; dtype < DTYPE_COUNT; dtype++) {
-    const char *name = hilo_dtype_name((hilo_dtype)dtype);
-    if (strlen(name) == length && !strncmp(name, at, length)) array.dtype = (hilo_dtype)dtype;
-  }
+  array.dtype = dtype_named(arena_string(g->arena, at, length));
   if (!array.dtype) {
     fail(HILO_INVALID, "%s: the comment 'array = %.40s' is damaged", g->file->name, declaration);
   }
@@ -217,7 +214,6 @@ static void take_by_name(gatherer *g, int column, bool has_groups) {
 }
 
 static void take_all_by_name(gatherer *g) {
-  static const char kGroup[] = "('posterior', ";
   const csv_row *header = &g->file->header;
   bool has_groups = false;
   for (int i = 0; i < header->count; i++) {
@@ -226,7 +222,7 @@ static void take_all_by_name(gatherer *g) {
     if (!strcmp(name, ".log_weight") && !g->is_ours) {
       fail(HILO_UNSUPPORTED, "%s: these draws have weights; resample them first", g->file->name);
     }
-    has_groups |= !strncmp(name, kGroup, strlen(kGroup));
+    has_groups |= after_prefix(name, "('posterior', ") != NULL;
     for (size_t stem = 0; name[stem];) ++*columns_with_stem(g, name, stem = next_stem(name, stem));
   }
   for (int i = 0; i < header->count; i++) {

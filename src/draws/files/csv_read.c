@@ -4,11 +4,12 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/integers.h"
 #include "draws/files/csv_layout.h"
 #include "draws/files/files.h"
+#include "formats/encoding.h"
+#include "formats/names.h"
 #include "formats/values/literal.h"
 
 // The value in the first comment that reads `key = value`, or NULL.
@@ -28,14 +29,11 @@ static int64_t count_setting(arena *a, const csv_file *file, const char *key) {
 
 // Whether the array is a column of labels or remarks, with no number in it.
 static bool is_text(const csv_file *file, const array_columns *array) {
-  static const char *const kNumbers[] = {"true", "false", "nan", "na", "inf", "infinity"};
+  static const char *const kNumbers[] = {"true", "false", "nan", "na", "inf", "infinity", NULL};
   if (array->dtype || array->shape.count) return false;
   for (int row = 0; row < file->rows.count; row++) {
     const char *cell = csv_cell(file, row, *array->columns);
-    if (*cell && !isalpha((unsigned char)*cell)) return false;
-    for (int i = 0; i < COUNT_OF(kNumbers); i++) {
-      if (!strcasecmp(cell, kNumbers[i])) return false;
-    }
+    if ((*cell && !isalpha((unsigned char)*cell)) || is_among(cell, kNumbers)) return false;
   }
   return file->rows.count;
 }
@@ -73,7 +71,7 @@ static hilo_tensor *read_array(arena *a, const csv_file *file, const chain_rows 
 }
 
 void draws_read_csv(arena *a, input_stream *in, hilo_draws *draws) {
-  csv_file *file = csv_read(a, in);
+  csv_file *file = csv_parse(a, in->name, read_text(a, in), NULL);
   file->allows_nan = true;
   const char *method = setting(a, file, "method");
   if (method && strncmp(method, "sample", 6) != 0 && strncmp(method, "generate", 8) != 0) {

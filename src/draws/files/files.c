@@ -85,12 +85,11 @@ static void read_any_format(arena *a, input_stream *in, hilo_draws *draws) {
   bool is_text = strlen(start) == (size_t)size || is_utf16(start, (size_t)size);
   if (!is_text && *start == ZIP_FIRST_BYTE) {
     read_npz(a, in, draws);
-  } else if (!strncmp(start, "\x89HDF", 4) || (!is_text && !strncmp(start, "CDF", 3))) {
+  } else if (after_prefix(start, "\x89HDF") || (!is_text && after_prefix(start, "CDF"))) {
     draws_read_netcdf(a, in, draws);
   } else {
     if (!is_text || *start == '{') refuse_format(in);
     refuse_lfs_pointer(in);
-    if (fseek(in->file, 0, SEEK_SET)) fail(HILO_FAILED, "cannot read %s: %m", in->name);
     draws_read_csv(a, in, draws);
   }
 }

@@ -12,6 +12,7 @@
 #include "base/options.h"
 #include "draws/files/files.h"
 #include "formats/values/convert.h"
+#include "ir/tensor.h"
 
 // netCDF's constants and types.
 enum { NC_WRITE = 1, NC_NETCDF4 = 0x1000, NC_GLOBAL = -1, NC_MAX_NAME = 256 };
@@ -360,7 +361,7 @@ static hilo_tensor *with_leading_axes(arena *owner, hilo_tensor *array, dims lea
   if (dims_equal(leading, DIMS(0, 1))) return array;
   hilo_shape shape = array->shape;
   dims order = dims_join(leading, dims_others(leading, shape.rank));
-  transposed_walk walk = transposed_begin(dims_from(shape.dims, shape.rank), order);
+  transposed_walk walk = transposed_begin(shape_dims(shape), order);
   hilo_tensor *moved = arena_tensor(owner, (hilo_shape){shape.dtype, shape.rank, walk.sizes.at});
   size_t size = hilo_dtype_size(shape.dtype);
   for (size_t i = 0; i < (size_t)moved->count; i++) {

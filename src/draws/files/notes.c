@@ -21,9 +21,9 @@ void note_put(text *out, const char *key, const char *value) {
 }
 
 const char *note_value(arena *a, const char *line, const char *key) {
-  const char *at = line + strspn(line, " ");
-  if (strncmp(at, key, strlen(key)) != 0) return NULL;
-  at += strlen(key) + strspn(at + strlen(key), " ");
+  const char *at = after_prefix(line + strspn(line, " "), key);
+  if (!at) return NULL;
+  at += strspn(at, " ");
   if (*at != '=') return NULL;
   at += 1 + strspn(at + 1, " ");
   const char *end = at + strlen(at);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/attempt.h"
+#include "base/handles.h"
 #include "base/integers.h"
 #include "base/pool.h"
 #include "base/thread.h"
@@ -187,35 +188,28 @@ row_list choose_rows(arena *a, const hilo_summary *s, int64_t most) {
 // The public interface
 
 typedef struct summary_request {
-  hilo_summary *summary;
   hilo_draws *draws;
   int threads;
+  hilo_summary **out_summary;
 } summary_request;
 
 static void summarize(arena *a, void *state) {
   const summary_request *r = state;
-  hilo_draws *distinct = r->summary->draws = hilo_draws_retain(draws_join(a, &r->draws, 1));
-  r->summary->chain_count = hilo_draws_chains(distinct);
-  r->summary->length = hilo_draws_length(distinct);
-  list_rows(r->summary);
-  estimate_rows(a, r->summary, r->threads > 0 ? r->threads : processor_count());
-  examine_chains(a, r->summary);
-  add_warnings(r->summary);
+  hilo_summary *s = arena_handle(a, sizeof *s, release_summary);
+  s->draws = hilo_draws_retain(draws_join(a, &r->draws, 1));
+  s->chain_count = hilo_draws_chains(s->draws);
+  s->length = hilo_draws_length(s->draws);
+  list_rows(s);
+  estimate_rows(a, s, r->threads > 0 ? r->threads : processor_count());
+  examine_chains(a, s);
+  add_warnings(s);
+  *r->out_summary = hilo_summary_retain(s);
 }
 
 hilo_status *hilo_summary_create(hilo_draws *draws, int threads, hilo_summary **out_summary) {
   *out_summary = NULL;
   if (!draws) return status_new(HILO_INVALID, "the draws to summarize are NULL");
-  hilo_summary *s = calloc(1, sizeof *s);
-  if (!s) return status_out_of_memory();
-  atomic_init(&s->references, 1);
-  hilo_status *status = attempt(summarize, &(summary_request){s, draws, threads});
-  if (status) {
-    hilo_summary_release(s);
-    return status;
-  }
-  *out_summary = s;
-  return NULL;
+  return attempt(summarize, &(summary_request){draws, threads, out_summary});
 }
 
 hilo_summary *hilo_summary_retain(hilo_summary *summary) {

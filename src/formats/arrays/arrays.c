@@ -37,10 +37,7 @@ static _Noreturn void refuse_unknown(const input_stream *in) {
 
 static array_file *open_text(arena *owner, array_file *file, const wanted_keys *wanted) {
   input_stream *in = file->in;
-  if (in->left != UNKNOWN_SIZE) {
-    refuse_lfs_pointer(in);
-    if (fseek(in->file, 0, SEEK_SET)) fail(HILO_FAILED, "cannot read %s: %m", in->name);
-  }
+  refuse_lfs_pointer(in);
   arena *reading = arena_child(owner);
   char *content = read_text(reading, in);
   if (is_table_name(in->name)) return open_csv(owner, file, content, wanted);

@@ -79,9 +79,7 @@ static void add_columns_of_rows(arena *a, json_file *file, const char *path, jso
   size_t index = 0;
   json_array_foreach(rows, index, row) {
     json_object_foreach(row, key, cell) {
-      void **slot = table_slot(a, &seen, key, strlen(key));
-      if (*slot) continue;
-      *slot = cell;
+      if (!table_add_name(a, &seen, key)) continue;
       PUSH(a, file->members, (json_member){join_path(a, path, key), rows, key, .is_column = true});
     }
   }

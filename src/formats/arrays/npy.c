@@ -45,9 +45,9 @@ static _Noreturn void fail_damaged(const header *h) {
 
 static bool accept(header *h, const char *word) {
   while (isspace((unsigned char)*h->at)) h->at++;
-  if (strncmp(h->at, word, strlen(word)) != 0) return false;
-  h->at += strlen(word);
-  return true;
+  const char *rest = after_prefix(h->at, word);
+  if (rest) h->at = rest;
+  return rest;
 }
 
 static void expect(header *h, const char *word) {

@@ -9,7 +9,7 @@
 #include "formats/binding/constants.h"
 #include "formats/encoding.h"
 #include "formats/names.h"
-#include "formats/values/display.h"
+#include "ir/tensor.h"
 
 enum { MOST_KEYS_LISTED = 20 };
 
@@ -375,12 +375,7 @@ void list_keys(text *out, const binder *b, const array_holder *archive) {
 void check_dimensions(arena *scratch, const hilo_signature *signature, int index,
                       const char *origin, hilo_shape given) {
   const hilo_parameter *argument = hilo_signature_argument(signature, (size_t)index);
-  hilo_shape wanted = argument->shape;
-  bool fits = given.rank == wanted.rank;
-  for (int d = 0; fits && d < given.rank; d++) {
-    fits = given.dims[d] == wanted.dims[d] || wanted.dims[d] == HILO_DYNAMIC;
-  }
-  if (fits) return;
+  if (shape_dims_compatible(given, argument->shape)) return;
   fail(HILO_INVALID, "%s is a %s, but %s is a %s", describe_argument(scratch, signature, index),
-       argument->type, origin, display_type(scratch, given));
+       argument->type, origin, name_shape(given).text);
 }

@@ -26,10 +26,6 @@ const hilo_named_constant *find_constant(const hilo_signature *signature, const 
   return by_short_name;
 }
 
-static bool is_of_kind(const hilo_named_constant *constant, const char *kind) {
-  return !strncmp(constant->digest, kind, strlen(kind));
-}
-
 static bool has_hash(const hilo_named_constant *constant, struct sha256_ctx *hash) {
   uint8_t bytes[SHA256_DIGEST_SIZE];
   char digits[2 * SHA256_DIGEST_SIZE + 1] = {0};
@@ -61,7 +57,7 @@ static void hash_text(struct sha256_ctx *hash, const char *string) {
 
 // In an array, each line of a cell is normalized by itself.
 static bool has_text(arena *a, const hilo_named_constant *constant, cell_list cells) {
-  bool is_array = is_of_kind(constant, "text[]");
+  bool is_array = after_prefix(constant->digest, "text[]");
   struct sha256_ctx hash;
   sha256_init(&hash);
   for (int64_t i = 0; i < cells.count; i++) {
@@ -95,7 +91,7 @@ static const hilo_tensor *parse_numbers(arena *a, const array_file *file, int in
 
 static bool has_numbers(const hilo_named_constant *constant, const hilo_tensor *numbers) {
   hilo_dtype dtype = numbers->shape.dtype;
-  bool is_single = is_of_kind(constant, "f32");
+  bool is_single = after_prefix(constant->digest, "f32");
   struct sha256_ctx hash;
   sha256_init(&hash);
   for (int64_t i = 0; i < numbers->count; i++) {
@@ -163,7 +159,7 @@ static void compare_with_file(arena *a, void *state) {
   file_check *c = state;
   cell_list cells = {0};
   cells.at = array_file_strings(a, c->file, c->index, &cells.count);
-  if (is_of_kind(c->constant, "text")) {
+  if (after_prefix(c->constant->digest, "text")) {
     c->is_same = cells.at && has_text(a, c->constant, cells);
   } else if (!cells.at) {
     c->is_same = has_numbers(c->constant, array_file_read(a, c->file, c->index));
@@ -171,7 +167,7 @@ static void compare_with_file(arena *a, void *state) {
     for (int64_t i = 0; i < cells.count; i++)
       cells.at[i] = normalize(a, cells.at[i], strlen(cells.at[i]));
     // A date may also be written as its number of milliseconds, as in pandas' JSON.
-    c->is_same = (is_of_kind(c->constant, "date") && has_dates(a, c->constant, cells)) ||
+    c->is_same = (after_prefix(c->constant->digest, "date") && has_dates(a, c->constant, cells)) ||
                  ((c->file->csv || c->file->json) &&
                   has_numbers(c->constant, parse_numbers(a, c->file, c->index, cells)));
   }

@@ -9,13 +9,8 @@
 #include "base/integers.h"
 #include "formats/values/literal.h"
 #include "ir/tensor.h"
-#include "ir/type.h"
 
 enum { MOST_SHOWN = 1000, EDGE = 3, LINE_WIDTH = 100 };
-
-const char *display_type(arena *a, hilo_shape shape) {
-  return type_string(a, type_tensor(a, shape.dtype, dims_from(shape.dims, shape.rank)));
-}
 
 // Laid out as Python does it: with an exponent only when very large or small.
 static const char *display_float(arena *a, double x, hilo_dtype dtype) {
@@ -44,7 +39,7 @@ const char *display_element(arena *a, const hilo_tensor *tensor, int64_t positio
 }
 
 const char *display_place(arena *a, hilo_shape shape, int64_t position) {
-  dims strides = dims_strides(dims_from(shape.dims, shape.rank));
+  dims strides = dims_strides(shape_dims(shape));
   text t = {.arena = a};
   for (int d = 0; d < shape.rank; d++) {
     text_printf(&t, "%s%" PRId64, d ? ", " : " at [", position / strides.at[d] % shape.dims[d]);
@@ -134,7 +129,7 @@ void display_tensor(text *out, const char *name, const hilo_tensor *tensor) {
   layout l = lay_out_tensor(scratch, tensor, 0);
   bool is_block = strchr(l.out.data, '\n') || l.out.length > LINE_WIDTH;
   if (is_block) l = lay_out_tensor(scratch, tensor, l.widest);
-  text_printf(out, "%s: %s =%c%s\n", name, display_type(scratch, tensor->shape),
-              is_block ? '\n' : ' ', l.out.data);
+  text_printf(out, "%s: %s =%c%s\n", name, name_shape(tensor->shape).text, is_block ? '\n' : ' ',
+              l.out.data);
   arena_clear(scratch);
 }

@@ -5,9 +5,6 @@
 #include "base/text.h"
 #include "hilo/tensor.h"
 
-// As StableHLO writes it, such as "tensor<2x3xf32>".
-const char *display_type(arena *a, hilo_shape shape);
-
 // The element at a row-major position. A float has the fewest digits that read back as itself.
 const char *display_element(arena *a, const hilo_tensor *tensor, int64_t position);
 

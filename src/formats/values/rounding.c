@@ -26,18 +26,11 @@ typedef struct line {
   double least_error;  // a smaller error is always accepted
 } line;
 
-static double load_float(const hilo_tensor *tensor, int64_t i) {
-  hilo_dtype dtype = tensor->shape.dtype;
-  if (dtype == HILO_F64) return ((const double *)tensor->data)[i];
-  return dtype == HILO_F32 ? ((const float *)tensor->data)[i]
-                           : scalar_load(dtype, tensor->data, i).re;
-}
-
 static long double before(const rounding *r, int64_t i) {
-  return r->source ? load_float(r->source, i) : r->written[i];
+  return r->source ? element_as_f64(r->source, i) : r->written[i];
 }
 
-static double after(const rounding *r, int64_t i) { return load_float(r->rounded, i); }
+static double after(const rounding *r, int64_t i) { return element_as_f64(r->rounded, i); }
 
 // The range and the rounding error of the finite values in a line.
 typedef struct extent {
@@ -108,8 +101,7 @@ static merging count_merged(arena *a, const rounding *r, line l) {
 
 static const char *display_number(arena *a, long double x) {
   if (x == truncl(x) && fabsl(x) < 0x1p64L) return arena_printf(a, "%.0Lf", x);
-  hilo_tensor *number = arena_tensor(a, (hilo_shape){.dtype = HILO_F64});
-  *(double *)number->data = (double)x;
+  hilo_tensor *number = arena_tensor_from(a, (hilo_shape){.dtype = HILO_F64}, &(double){(double)x});
   return (double)x ? display_element(a, number, 0) : arena_printf(a, "%Lg", x);
 }
 

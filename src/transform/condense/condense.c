@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "base/text.h"
 #include "ir/append/emit.h"
 #include "ir/rules/verify.h"

@@ -6,8 +6,8 @@
 // The other scalars stay arguments, so that one compiled program serves all their values.
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/options.h"
-#include "base/release.h"
 #include "ir/append/emit.h"
 #include "ir/signature.h"
 #include "ir/tensor.h"
@@ -78,7 +78,7 @@ static void estimate(arena *scratch, void *state) {
   hilo_status_free(model_gradient(scratch, model, &gradient, &entry));  // some kernels need none
   hilo_module *simple = NULL;
   fail_if(hilo_module_transform(gradient ? gradient : model, entry, "simplify", &simple));
-  arena_defer(scratch, release_module, simple);
+  arena_adopt_module(scratch, simple);
   r->cost = STEP_COST + estimate_cost(simple);
 }
 

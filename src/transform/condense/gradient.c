@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/handles.h"
 #include "hilo/grad.h"
 #include "ir/signature.h"
 #include "transform/condense/condense.h"

@@ -111,7 +111,7 @@ static letter_values bind_letters(const lapack_call *call, hilo_dtype dtype,
 }
 
 // HILO_NO_DTYPE if the value is absent.
-static hilo_dtype dtype_named(const letter_values *letters, const char *value) {
+static hilo_dtype dtype_of_value(const letter_values *letters, const char *value) {
   const dtype_info *real = dtype_of(dtype_of(letters->dtype)->part);
   switch (*value) {
     case 'R': return real->part;
@@ -131,7 +131,8 @@ static dims shape_named(letter_values *letters, const char *value) {
 static void check_count(const ir_op *op, hilo_dtype dtype, const char *const *values, int count,
                         const char *noun) {
   int wanted = 0;
-  for (; *values; values++) wanted += dtype_named(&(letter_values){.dtype = dtype}, *values) != 0;
+  for (; *values; values++)
+    wanted += dtype_of_value(&(letter_values){.dtype = dtype}, *values) != 0;
   if (count == wanted) return;
   fail_at(op->location, HILO_INVALID, "custom call @%s needs %d %s(s)", call_target(op), wanted,
           noun);
@@ -140,7 +141,7 @@ static void check_count(const ir_op *op, hilo_dtype dtype, const char *const *va
 static void check_types(const ir_op *op, letter_values *letters, const char *const *values,
                         ir_value *const *given, const char *noun) {
   for (int i = 0; *values; values++) {
-    hilo_dtype dtype = dtype_named(letters, *values);
+    hilo_dtype dtype = dtype_of_value(letters, *values);
     if (!dtype) continue;
     const ir_type *type = given[i++]->type;
     dims shape = shape_named(letters, *values);
@@ -241,9 +242,9 @@ ir_value **emit_lapack_call(ir_builder *b, lapack_call call, ir_value *const *op
   ir_draft draft = {.code = OP_CUSTOM_CALL, .operands = operands, .result_types = types};
   while (kRoutines[call.routine].operands[draft.operand_count]) draft.operand_count++;
   for (const char *const *value = kRoutines[call.routine].results; *value; value++) {
-    if (!dtype_named(&letters, *value)) continue;
+    if (!dtype_of_value(&letters, *value)) continue;
     types[draft.result_count++] =
-        type_tensor(a, dtype_named(&letters, *value), shape_named(&letters, *value));
+        type_tensor(a, dtype_of_value(&letters, *value), shape_named(&letters, *value));
   }
   int letter = 0;
   while (letter < COUNT_OF(kTypes) - 1 && kTypes[letter] != dtype) letter++;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/handles.h"
 #include "base/options.h"
 #include "ir/signature.h"
 #include "rewrite/functions.h"

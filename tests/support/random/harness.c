@@ -37,8 +37,8 @@ void require_same_results(arena *scratch, const random_program *program, const c
                           unsigned excused) {
   for (int r = 0; r < program->looseness.count; r++) {
     const hilo_tensor *x = expected[r], *y = actual[r];
-    const char *type = display_type(scratch, x->shape);
-    if (strcmp(type, display_type(scratch, y->shape)) != 0) {
+    const char *type = arena_printf(scratch, "%s", name_shape(x->shape).text);
+    if (!shape_equal(x->shape, y->shape)) {
       fail(HILO_FAILED, "%s: result %d is no %s", what, r, type);
     }
     unsigned loose = program->looseness.at[r] & excused;

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/release.h"
+#include "base/handles.h"
 #include "hilo/hilo.h"
 #include "rewrite/induction.h"
 #include "support/agreement.h"

@@ -39,12 +39,9 @@ typedef struct wanted_column {
   bool needs_numbers;  // since it cannot take categories
 } wanted_column;
 
-// Finds the delimiter and the header, and reads no number yet.
-csv_file *csv_read(arena *owner, input_stream *in);
-
-// Parses CSV text, which it changes and keeps. The keys of `wanted`, which may be NULL, are the
-// names that the caller looks for, after fold_name(). They tell the header from the rows around it.
-// Each value is a wanted_column.
+// Finds the delimiter and the header of CSV text, which it changes and keeps, and reads no number
+// yet. The keys of `wanted`, which may be NULL, are the names that the caller looks for, after
+// fold_name(). They tell the header from the rows around it. Each value is a wanted_column.
 csv_file *csv_parse(arena *owner, const char *name, char *content, const table *wanted);
 
 // Takes away a first or last row that is named as a total and sums up each used column. Returns its

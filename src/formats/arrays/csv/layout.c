@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "formats/arrays/csv/parts.h"
-#include "formats/encoding.h"
 #include "formats/names.h"
 
 // In order of preference. The comma comes late, since it may be a decimal mark instead.
@@ -172,9 +171,7 @@ static bool has_row_names(arena *a, const layout *l) {
   for (int i = 0; i < file->rows.count; i++) {
     is_quoted &= file->rows.at[i].starts_with_quote;
     names[i] = csv_cell(file, i, 0);
-    void **slot = table_slot(a, &seen, names[i], strlen(names[i]));
-    if (*slot) return false;
-    *slot = &seen;
+    if (!table_add_name(a, &seen, names[i])) return false;
   }
   if (is_quoted || !file->header.count || (file->delimiter == ' ' && file->header.width == 1))
     return is_quoted;
@@ -341,8 +338,4 @@ csv_file *csv_parse(arena *owner, const char *name, char *content, const table *
   file->is_used = NEW_ARRAY(owner, bool, file->header.count);
   file->marks = NEW_ARRAY(owner, uint8_t, file->header.count + 2);
   return file;
-}
-
-csv_file *csv_read(arena *owner, input_stream *in) {
-  return csv_parse(owner, in->name, read_text(owner, in), NULL);
 }

@@ -26,7 +26,6 @@ bool is_bytecode(span bytes) {
 
 // header ::= magic version producer
 static void read_header(cursor *c) {
-  static const char kPortable[] = "StableHLO_v";
   decoder *d = c->decoder;
   cursor_bytes(c, strlen(kMagic));
   d->version = cursor_varint(c);
@@ -34,9 +33,7 @@ static void read_header(cursor *c) {
     fail(HILO_UNSUPPORTED, "%s: this is version %" PRIu64 " of MLIR bytecode; Hilo reads up to %d",
          d->name, d->version, NEWEST_CONTAINER);
   }
-  const char *producer = cursor_terminated(c);
-  if (!strncmp(producer, kPortable, strlen(kPortable)))
-    d->stablehlo_version = producer + strlen(kPortable);
+  d->stablehlo_version = after_prefix(cursor_terminated(c), "StableHLO_v");
 }
 
 // strings ::= count size* string*, with the sizes in reverse order

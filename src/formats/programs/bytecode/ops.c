@@ -157,14 +157,11 @@ static void decode_regions(cursor *c, const scope *s) {
 
 // A mesh is kept as it is written, so it gets the form that it has in other programs' text.
 static bool put_mesh(const cursor *c, entry_list attributes) {
-  static const char kPrefix[] = "#sdy.mesh";
   decoder *d = c->decoder;
   named_entry *mesh = entry_named(attributes, "mesh"), *name = entry_named(attributes, "sym_name");
-  if (!mesh || !name || strncmp(entry_text(d, mesh->value), kPrefix, strlen(kPrefix)) != 0) {
-    return false;
-  }
-  PUT(d, &d->out, "sdy.mesh @", bare_name(c, name->value), " = ",
-      mesh->value->text + strlen(kPrefix));
+  const char *axes = mesh && name ? after_prefix(entry_text(d, mesh->value), "#sdy.mesh") : NULL;
+  if (!axes) return false;
+  PUT(d, &d->out, "sdy.mesh @", bare_name(c, name->value), " = ", axes);
   mesh->name = name->name = NULL;
   put_attributes(d, attributes, false);
   PUT(d, &d->out, "\n");

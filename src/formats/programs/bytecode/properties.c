@@ -151,8 +151,8 @@ bool is_known_version(const char *name, long version) {
 
 // The row of `count` properties, or for a negative count the op's newest; or NULL.
 static const char *find_row(const op_name *op, int count) {
-  static const char kUsual[] = "stablehlo.";
-  const char *name = op->full + (strncmp(op->full, kUsual, strlen(kUsual)) ? 0 : strlen(kUsual));
+  const char *name = after_prefix(op->full, "stablehlo.");
+  if (!name) name = op->full;
   for (int i = COUNT_OF(kRows); i--;) {
     const op_row *row = &kRows[i];
     if (row->dialect == (op->is_versioned ? PLAIN : VHLO) || !names_op(row->ops, name)) continue;

@@ -90,13 +90,9 @@ static attr_list merged_attributes(parser *p, const op_text *op) {
   attr_list merged = op->overrides;
   if (!merged.count && !op->overrides_group) return op->attrs;
   table replaced = {0};
-  for (int i = 0; i < merged.count; i++) {
-    const char *name = merged.at[i].name;
-    *table_slot(p->temporary, &replaced, name, strlen(name)) = p;
-  }
+  for (int i = 0; i < merged.count; i++) table_add_name(p->temporary, &replaced, merged.at[i].name);
   for (int i = 0; op->overrides_group && group_of(op->code)->fields[i]; i++) {
-    const char *name = group_of(op->code)->fields[i];
-    *table_slot(p->temporary, &replaced, name, strlen(name)) = p;
+    table_add_name(p->temporary, &replaced, group_of(op->code)->fields[i]);
   }
   for (int i = 0; i < op->attrs.count; i++) {
     const ir_attr *attr = &op->attrs.at[i];

@@ -18,8 +18,7 @@ static int64_t offset_of(const mesh_axes *along, int64_t member) {
 
 ir_attr expand_mesh_axes(parser *p, ir_attr groups) {
   static const char kStart[] = "#stablehlo.replica_group_mesh_axes<";
-  if (groups.kind != ATTR_OPAQUE || strncmp(groups.string, kStart, strlen(kStart)) != 0)
-    return groups;
+  if (groups.kind != ATTR_OPAQUE || !after_prefix(groups.string, kStart)) return groups;
   const char *start = strchr(groups.string, '='), *end = groups.string + strlen(groups.string);
   const char *references = strstr(groups.string, "#stablehlo.axis_ref");
   if (!start) return groups;

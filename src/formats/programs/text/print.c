@@ -49,14 +49,13 @@ static void print_origin(printer *p, text *out, const ir_origin *origin) {
 
 // The alias of an origin, which is defined when it is first asked for, after those it mentions.
 static const char *origin_name(printer *p, const ir_origin *origin) {
-  uintptr_t key = (uintptr_t)origin;
-  const char *name = table_find(&p->origin_names, &key, sizeof key);
+  const char *name = table_get(&p->origin_names, origin);
   if (name) return name;
   text definition = {.arena = p->arena};
   print_origin(p, &definition, origin);
   name = arena_printf(p->arena, "#loc%zu", p->origin_names.count);
   text_printf(&p->aliases, "%s = loc(%s)\n", name, definition.data);
-  *table_slot(p->arena, &p->origin_names, &key, sizeof key) = (void *)name;
+  table_put(p->arena, &p->origin_names, origin, name);
   return name;
 }
 

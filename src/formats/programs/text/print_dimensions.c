@@ -49,9 +49,9 @@ void print_list(text *out, ir_attr list, bool as_booleans) {
 }
 
 void print_stripped_attribute(text *out, pending *rest, ir_attr attr, const char *prefix) {
-  size_t length = strlen(prefix);
-  if (!strncmp(attr.string, prefix, length) && attr.string[length] == '<' && !attr.type) {
-    text_put(out, attr.string + length);
+  const char *stripped = after_prefix(attr.string, prefix);
+  if (stripped && *stripped == '<' && !attr.type) {
+    text_put(out, stripped);
   } else {
     rest->misfit = true;
   }

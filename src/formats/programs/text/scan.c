@@ -1,6 +1,5 @@
 // Tokens, aliases, and errors that point at the text.
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "formats/programs/text/parser.h"

@@ -3,13 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-hilo_dtype dtype_named(const char *name) {
-  for (int d = HILO_BOOL; d < DTYPE_COUNT; d++) {
-    if (!strcmp(name, hilo_dtype_name((hilo_dtype)d))) return (hilo_dtype)d;
-  }
-  return HILO_NO_DTYPE;
-}
-
 bool tensor_is_uniform(const hilo_tensor *tensor) {
   size_t size = hilo_dtype_size(tensor->shape.dtype);
   const char *data = tensor->data;

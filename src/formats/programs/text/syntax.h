@@ -11,9 +11,6 @@ static inline bool is_name_part(char c) {
   return is_letter(c) || is_digit(c) || c == '.' || c == '$';
 }
 
-// HILO_NO_DTYPE for a name that is not one of Hilo's element types.
-hilo_dtype dtype_named(const char *name);
-
 // Whether a tensor has elements, all of them the same bits.
 bool tensor_is_uniform(const hilo_tensor *tensor);
 
