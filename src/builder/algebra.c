@@ -8,13 +8,8 @@
 // A label names an axis: a letter by its code, or an axis under "..." by its place from the end.
 enum { ELLIPSIS_END = HILO_MAX_RANK, LABEL_COUNT = 128 };
 
-typedef struct einsum_operand {
-  ir_value *value;
-  dims labels;
-} einsum_operand;
-
 typedef struct contraction {
-  einsum_operand *terms;
+  labelled *terms;
   dims output;
   int64_t sizes[LABEL_COUNT];
   int uses[LABEL_COUNT];       // in the operands
@@ -47,7 +42,7 @@ static bool may_match(int64_t x, int64_t y) {
 }
 
 static void note_sizes(contraction *c, int index) {
-  const einsum_operand *t = &c->terms[index];
+  const labelled *t = &c->terms[index];
   for (int d = 0; d < t->labels.count; d++) {
     int64_t label = t->labels.at[d], size = t->value->type->dims[d];
     bool is_open = c->sizes[label] == 1 || (c->sizes[label] == HILO_DYNAMIC && size != 1);
@@ -85,11 +80,11 @@ static void read_output(contraction *c, const char *at, int count) {
 static contraction *read_contraction(hilo_builder *b, const op_request *r, const char *at) {
   contraction *c = NEW(b->scratch, contraction);
   ir_value **operands = unwrap_alike(b, r->operands, r->count);
-  c->terms = NEW_ARRAY(b->scratch, einsum_operand, r->count);
+  c->terms = NEW_ARRAY(b->scratch, labelled, r->count);
   for (int i = 0; i < (int)r->count; i++) {
     if (i && *at++ != ',') fail(HILO_INVALID, "there are no subscripts for operand %d", i);
     int rank = operands[i]->type->rank;
-    c->terms[i] = (einsum_operand){operands[i], read_labels(&at, rank, -1)};
+    c->terms[i] = (labelled){operands[i], read_labels(&at, rank, -1)};
     if (c->terms[i].labels.count != rank) {
       fail(HILO_INVALID, "the subscripts do not fit the %d dimensions of operand %d", rank, i);
     }
@@ -99,30 +94,30 @@ static contraction *read_contraction(hilo_builder *b, const op_request *r, const
   return c;
 }
 
-static einsum_operand summed(ir_builder *ir, einsum_operand t, dims axes) {
+static labelled summed(ir_builder *ir, labelled t, dims axes) {
   if (!axes.count) return t;
   hilo_dtype dtype = t.value->type->dtype;
   ir_value *total = emit_reduce(ir, OP_ADD, emit_convert(ir, t.value, summing_dtype(dtype)), axes);
-  return (einsum_operand){emit_convert(ir, total, dtype),
-                          dims_take(t.labels, dims_others(axes, t.labels.count))};
+  return (labelled){emit_convert(ir, total, dtype),
+                    dims_take(t.labels, dims_others(axes, t.labels.count))};
 }
 
 // `x` where its indices along two axes compare so, and zero elsewhere.
 static ir_value *masked(ir_builder *ir, ir_value *x, int axis, comparison direction, int other) {
   ir_value *first = iota_like(ir, HILO_I64, x, axis);
   ir_value *keep = emit_compare(ir, direction, first, iota_like(ir, HILO_I64, x, other));
-  ir_value *zero = emit_full(ir, type_with_shape(ir->arena, x->type, NO_DIMS), 0);
+  ir_value *zero = emit_scalar_like(ir, x, 0);
   return emit_select(ir, keep, x, broadcast_among(ir, zero, value_dims(x), &x, 1));
 }
 
 // Drops the axes that only broadcast, and takes the diagonal of those that share a label.
-static einsum_operand with_distinct_labels(ir_builder *ir, const contraction *c, einsum_operand t) {
+static labelled with_distinct_labels(ir_builder *ir, const contraction *c, labelled t) {
   dims kept = NO_DIMS, repeated = NO_DIMS;
   for (int d = 0; d < t.labels.count; d++) {
     if (t.value->type->dims[d] != 1 || c->sizes[t.labels.at[d]] == 1) dims_push(&kept, d);
   }
-  t = (einsum_operand){reshape_any(ir, t.value, dims_take(value_dims(t.value), kept)),
-                       dims_take(t.labels, kept)};
+  t = (labelled){reshape_any(ir, t.value, dims_take(value_dims(t.value), kept)),
+                 dims_take(t.labels, kept)};
   for (int d = 0; d < t.labels.count; d++) {
     int first = dims_find(t.labels, t.labels.at[d]);
     if (first == d) continue;
@@ -133,8 +128,8 @@ static einsum_operand with_distinct_labels(ir_builder *ir, const contraction *c,
 }
 
 // Sums over the labels that are neither in `partner` nor needed after operand `index`.
-static einsum_operand without_unneeded(ir_builder *ir, const contraction *c, einsum_operand t,
-                                       dims partner, int index) {
+static labelled without_unneeded(ir_builder *ir, const contraction *c, labelled t, dims partner,
+                                 int index) {
   dims axes = NO_DIMS;
   for (int d = 0; d < t.labels.count; d++) {
     int64_t label = t.labels.at[d];
@@ -143,37 +138,26 @@ static einsum_operand without_unneeded(ir_builder *ir, const contraction *c, ein
   return summed(ir, t, axes);
 }
 
-static einsum_operand contract_pair(ir_builder *ir, const contraction *c, einsum_operand x,
-                                    einsum_operand y, int index) {
+static labelled contract_pair(ir_builder *ir, const contraction *c, labelled x, labelled y,
+                              int index) {
   x = without_unneeded(ir, c, x, y.labels, index);
   y = without_unneeded(ir, c, y, x.labels, index);
-  dot_axes axes = {0};
+  dims kept = NO_DIMS;
   for (int d = 0; d < x.labels.count; d++) {
-    int shared = dims_find(y.labels, x.labels.at[d]);
-    if (shared < 0) continue;
-    dims *role = c->last_term[x.labels.at[d]] > index ? axes.batch : axes.contracting;
-    dims_push(&role[0], d);
-    dims_push(&role[1], shared);
+    if (c->last_term[x.labels.at[d]] > index) dims_push(&kept, x.labels.at[d]);
   }
-  ir_value *product = emit_dot(ir, x.value, y.value, &axes);
-  axes = dot_axes_of(product->op);
-  return (einsum_operand){product,
-                          dims_join(dims_take(x.labels, dims_join(axes.batch[0], axes.free[0])),
-                                    dims_take(y.labels, axes.free[1]))};
+  return emit_labelled_dot(ir, x, y, kept);
 }
 
 static hilo_value contract(hilo_builder *b, const op_request *r, const char *subscripts) {
   require_kind(b, r->operands[0], KIND_NUMBER, "numbers");
   const contraction *c = read_contraction(b, r, subscripts);
-  einsum_operand t = with_distinct_labels(&b->ir, c, c->terms[0]);
+  labelled t = with_distinct_labels(&b->ir, c, c->terms[0]);
   for (int i = 1; i < (int)r->count; i++) {
     t = contract_pair(&b->ir, c, t, with_distinct_labels(&b->ir, c, c->terms[i]), i);
   }
   t = without_unneeded(&b->ir, c, t, NO_DIMS, (int)r->count - 1);
-  dims permutation = c->output;
-  for (int d = 0; d < permutation.count; d++)
-    permutation.at[d] = dims_find(t.labels, c->output.at[d]);
-  return builder_wrap(b, emit_transpose(&b->ir, t.value, permutation));
+  return builder_wrap(b, emit_transpose(&b->ir, t.value, dims_positions(t.labels, c->output)));
 }
 
 static hilo_value einsum(hilo_builder *b, const op_request *r) {

@@ -29,18 +29,10 @@ static ir_value *size_left(ir_builder *b, ir_value *x, dims shape) {
   return emit_binary(b, OP_DIVIDE, count, emit_index(b, dims_product(shape)));
 }
 
-static dims open_axes(dims shape) {
-  dims axes = NO_DIMS;
-  for (int d = 0; d < shape.count; d++) {
-    if (shape.at[d] == HILO_DYNAMIC) dims_push(&axes, d);
-  }
-  return axes;
-}
-
 ir_value *reshape_any(ir_builder *b, ir_value *x, dims shape) {
   if (!has_open_size(shape) || dims_equal(shape, value_dims(x))) return emit_reshape(b, x, shape);
   const ir_type *type = type_with_shape(b->arena, x->type, shape);
-  dims from = open_axes(value_dims(x)), to = open_axes(shape);
+  dims from = dynamic_axes(value_dims(x)), to = dynamic_axes(shape);
   bool keeps_axes = from.count == to.count && (to.count > 1 || dims_find(shape, 0) >= 0);
   if (to.count > 1 && !keeps_axes) {
     fail(HILO_INVALID, "the shape must leave one size open, or as many as the array has");

@@ -37,14 +37,6 @@ static ir_attrs rename_symbols(importer *im, ir_attrs attrs) {
   return (ir_attrs){copies, attrs.count};
 }
 
-// The block is a fresh copy, which nobody else has seen.
-static void redirect_calls(importer *im, ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    op->attrs = rename_symbols(im, op->attrs);
-    for (int r = 0; r < op->region_count; r++) redirect_calls(im, op->regions[r]);
-  }
-}
-
 ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir_function *entry) {
   importer im = {.builder = b, .module = module};
   hilo_module *into = b->ir.module;
@@ -60,7 +52,9 @@ ir_function *builder_import(hilo_builder *b, const hilo_module *module, const ir
     ir_function renamed = *im.waiting.at[i];
     renamed.name = imported_name(&im, im.waiting.at[i]);
     renamed.is_public = false;
-    redirect_calls(&im, rewrite_function(into, &renamed, NULL, NULL)->body);
+    // Nobody else has seen the copy, so it may be changed.
+    op_walk w = {.block = rewrite_function(into, &renamed, NULL, NULL)->body};
+    while (walk_next(&w)) w.op->attrs = rename_symbols(&im, w.op->attrs);
   }
   return module_find_function(into, name);
 }

@@ -25,25 +25,16 @@ static hilo_value from_the_end(hilo_builder *b, hilo_value indices, int64_t size
                     hilo_add(b, indices, hilo_integer(b, size)), indices);
 }
 
-// The start indices of a block that spans every axis of `x` but one.
-static ir_value **block_starts(hilo_builder *b, const ir_value *x, hilo_value start, int axis) {
+static ir_value *unwrap_start(hilo_builder *b, hilo_value start) {
   require_kind(b, start, KIND_INTEGER, "an integer start");
-  ir_value **starts = NEW_ARRAY(b->scratch, ir_value *, x->type->rank);
-  ir_value *offset = builder_unwrap(b, start), *zero = emit_full(&b->ir, offset->type, 0);
-  for (int d = 0; d < x->type->rank; d++) starts[d] = d == axis ? offset : zero;
-  return starts;
-}
-
-static dims resized(dims shape, int axis, int64_t size) {
-  shape.at[axis] = size;
-  return shape;
+  return builder_unwrap(b, start);
 }
 
 static hilo_value dynamic_slice(hilo_builder *b, const op_request *r) {
   ir_value *x = builder_unwrap(b, r->operands[0]);
   int axis = axis_from(r->axis, x->type->rank);
-  return builder_wrap(b, emit_dynamic_slice(&b->ir, x, block_starts(b, x, r->operands[1], axis),
-                                            resized(value_dims(x), axis, r->size)));
+  return builder_wrap(b,
+                      emit_read_along(&b->ir, x, axis, unwrap_start(b, r->operands[1]), r->size));
 }
 
 hilo_value hilo_dynamic_slice(hilo_builder *b, hilo_value x, hilo_value start, int64_t size,
@@ -53,8 +44,9 @@ hilo_value hilo_dynamic_slice(hilo_builder *b, hilo_value x, hilo_value start, i
 
 static hilo_value dynamic_update_slice(hilo_builder *b, const op_request *r) {
   ir_value **arrays = unwrap_alike(b, r->operands, 2), *x = arrays[0];
-  ir_value **starts = block_starts(b, x, r->operands[2], axis_from(r->axis, x->type->rank));
-  return builder_wrap(b, emit_dynamic_update_slice(&b->ir, x, arrays[1], starts));
+  int axis = axis_from(r->axis, x->type->rank);
+  ir_value *start = unwrap_start(b, r->operands[2]);
+  return builder_wrap(b, emit_write_along(&b->ir, x, axis, start, arrays[1]));
 }
 
 hilo_value hilo_dynamic_update_slice(hilo_builder *b, hilo_value x, hilo_value start,
@@ -75,16 +67,10 @@ typedef struct selection {
 static selection select_along(hilo_builder *b, const ir_type *x, hilo_value indices, int given) {
   int axis = axis_from(given, x->rank);
   dims picked = type_dims(builder_type(b, indices));
-  dims after = dims_from(x->dims + axis + 1, x->rank - axis - 1);
   selection s = {.axis = axis, .size = x->dims[axis], .is_single = !picked.count};
   s.indices = from_the_end(b, indices, s.size);
-  s.shape = dims_join(dims_join(dims_from(x->dims, axis), picked), after);
-  s.indexing = (indexing){
-      .window_axes = dims_others(dims_range(axis, axis + picked.count), s.shape.count),
-      .collapsed_axes = DIMS(axis),
-      .index_map = DIMS(axis),
-      .index_vector_axis = picked.count,
-  };
+  s.shape = dims_splice(type_dims(x), axis, 1, picked);
+  s.indexing = indexing_along(axis, x->rank, picked.count);
   return s;
 }
 
@@ -115,7 +101,7 @@ static hilo_value take(hilo_builder *b, const op_request *r) {
   if (type_is_dynamic(x->type)) return take_dynamic(b, x, &s);
   if (!s.is_single) {
     return gather(b, x, builder_unwrap(b, s.indices), &s.indexing,
-                  resized(value_dims(x), s.axis, 1));
+                  dims_with(value_dims(x), s.axis, 1));
   }
   value_record index = builder_record(b, s.indices);
   hilo_value row =
@@ -134,7 +120,7 @@ static hilo_value take_along_axis(hilo_builder *b, const op_request *r) {
   int64_t size = x->type->dims[axis];
   ir_value *indices = builder_unwrap(b, from_the_end(b, r->operands[1], size));
   if (indices->type->rank != rank) fail(HILO_INVALID, "the indices must have %d dimensions", rank);
-  dims shape = broadcast_shapes(b, resized(value_dims(x), axis, 1), value_dims(indices));
+  dims shape = broadcast_shapes(b, dims_with(value_dims(x), axis, 1), value_dims(indices));
   dims others = dims_others(DIMS(axis), rank);
   indexing how = {.collapsed_axes = DIMS(axis),
                   .index_map = DIMS(axis),
@@ -143,7 +129,7 @@ static hilo_value take_along_axis(hilo_builder *b, const op_request *r) {
                   .index_vector_axis = rank};
   dims sizes = dims_repeat(1, rank);
   for (int d = 0; d < rank; d++) sizes.at[d] = d == axis || shape.at[d];
-  return gather(b, broadcast_value(b, x, resized(shape, axis, size)),
+  return gather(b, broadcast_value(b, x, dims_with(shape, axis, size)),
                 broadcast_value(b, indices, shape), &how, sizes);
 }
 
@@ -179,10 +165,7 @@ static hilo_value put(hilo_builder *b, const op_request *r) {
   if (s.is_single && !is_dynamic)
     return put_single(b, builder_wrap(b, x), &s, builder_wrap(b, updates), adds);
 
-  const ir_type *element = type_with_shape(b->ir.arena, x->type, NO_DIMS);
-  ir_value **pair = ir_begin_block(&b->ir, (const ir_type *[]){element, element}, 2)->arguments;
-  ir_value *kept = adds ? emit_binary(&b->ir, OP_ADD, pair[0], pair[1]) : pair[1];
-  ir_block *region = ir_end_block(&b->ir, &kept, 1);
+  ir_block *region = emit_combiner(&b->ir, adds ? OP_ADD : OP_UNKNOWN, x->type->dtype);
   ir_value *indices = builder_unwrap(b, s.indices);
   return builder_wrap(b,
                       emit_scatter_along(&b->ir, x, indices, updates, &s.indexing, false, region));

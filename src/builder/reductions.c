@@ -191,10 +191,8 @@ hilo_value hilo_argsort(hilo_builder *b, hilo_value x, int axis) {
 static hilo_value top_k(hilo_builder *b, const op_request *r) {
   require_kind(b, r->operands[0], KIND_BITS | KIND_FLOAT, "real numbers");
   ir_value *x = builder_unwrap(b, r->operands[0]);
-  ir_value **results = ir_append(&b->ir, &(ir_draft){.code = OP_TOP_K,
-                                                     .operands = &x,
-                                                     .operand_count = 1,
-                                                     .attrs = ATTRS(attr_int("k", r->size))});
+  ir_value **results =
+      emit_results(&b->ir, OP_TOP_K, &x, 1, ATTRS(attr_int("k", r->size)), NULL, 0);
   builder_wrap_all(b, results + 1, (int)r->result_count, r->results);
   return builder_wrap(b, results[0]);
 }

@@ -108,15 +108,13 @@ static ir_value *slice_dynamic(ir_builder *ir, ir_value *x, int axis, range give
 static hilo_value slice(hilo_builder *b, const op_request *r) {
   const range *given = r->details;
   ir_value *x = builder_unwrap(b, r->operands[0]);
-  int rank = x->type->rank, axis = axis_from(r->axis, rank);
+  int axis = axis_from(r->axis, x->type->rank);
   if (given->step < 1) fail(HILO_INVALID, "the step must be positive; hilo_flip() reverses");
   if (type_is_dynamic(x->type)) return builder_wrap(b, slice_dynamic(&b->ir, x, axis, *given));
-  dims starts = dims_repeat(0, rank), limits = value_dims(x), strides = dims_repeat(1, rank);
-  int64_t size = limits.at[axis];
-  starts.at[axis] = slice_bound(given->start, size);
-  limits.at[axis] = max_i64(starts.at[axis], slice_bound(given->stop, size));
-  strides.at[axis] = min_i64(given->step, max_i64(size, 1));
-  return builder_wrap(b, emit_slice(&b->ir, x, starts, limits, strides));
+  int64_t size = x->type->dims[axis], start = slice_bound(given->start, size);
+  int64_t limit = max_i64(start, slice_bound(given->stop, size));
+  int64_t stride = min_i64(given->step, max_i64(size, 1));
+  return builder_wrap(b, emit_strided(&b->ir, x, axis, start, limit, stride));
 }
 
 hilo_value hilo_slice(hilo_builder *b, hilo_value x, int64_t start, int64_t stop, int64_t step,

@@ -80,8 +80,7 @@ static void take_check(ir_builder *b, const ir_op *op, hilo_check check) {
 
 // Behind a barrier, a test's inputs are data for the device and not for the constant folder.
 static ir_value *hide_constant(ir_builder *b, const ir_op *op) {
-  ir_builder plain = *b;
-  plain.rewrite = NULL;
+  ir_builder plain = without_rewrite(b);
   return emit_unary(&plain, OP_OPTIMIZATION_BARRIER, emit_again(&plain, op, NULL));
 }
 

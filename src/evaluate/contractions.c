@@ -59,15 +59,8 @@ static scalar inner_product(const hilo_tensor *x, int64_t i, const hilo_tensor *
   return sum;
 }
 
-// `dot` contracts the last axis of its left operand with the first of its right.
-static dot_axes axes_of_plain_dot(const op_step *s) {
-  int left = s->operands[0]->shape.rank, right = s->operands[1]->shape.rank;
-  return (dot_axes){.contracting = {DIMS(left - 1), DIMS(0)},
-                    .free = {dims_range(0, left - 1), dims_range(1, right)}};
-}
-
 void evaluate_dot(const op_step *s) {
-  dot_axes axes = s->op->code == OP_DOT ? axes_of_plain_dot(s) : dot_axes_of(s->op);
+  dot_axes axes = dot_axes_of(s->op);
   const hilo_tensor *sides[2];
   int64_t rows[2];
   for (int k = 0; k < 2; k++) {

@@ -31,6 +31,10 @@ void evaluate_op(arena *owner, const ir_op *op, hilo_tensor *const *operands,
 // such as `total + x * x` means something only in order. So the region is tested on a few samples.
 // The answer is false unless the initial values are constants; and for a region that is no plain
 // combiner and rounds no floats, since it would gain no accuracy.
-bool may_regroup(arena *scratch, const ir_op *op);
+bool may_regroup(const ir_op *op);
+
+// Whether combining the initial values of such an op with themselves is known to leave them as they
+// are. Only then does a window's padding, which is made of them, add nothing.
+bool has_idempotent_inits(const ir_op *op);
 
 #endif

@@ -1,6 +1,7 @@
 #include "evaluate/pairwise.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "evaluate/ops.h"
 #include "ir/geometry.h"
@@ -144,14 +145,51 @@ const pairwise_row *pairwise_row_for(const op_step *s, int64_t length) {
   return COPY_ARRAY(s->scratch, pairwise_row, &x, 1);
 }
 
-bool may_regroup(arena *scratch, const ir_op *op) {
-  if (!is_self_contained(op)) return false;
-  if (combiner_of(op->regions[0]) == OP_UNKNOWN && !rounds_floats(op->regions[0])) return false;
-  hilo_tensor **inits = NEW_ARRAY(scratch, hilo_tensor *, op->result_count);
-  for (int k = 0; k < op->result_count; k++) {
-    inits[k] = (hilo_tensor *)value_constant(op->operands[op->result_count + k]);
-    if (!inits[k]) return false;
+bool inits_are_idempotent(arena *a, routine *region, hilo_tensor *const *inits) {
+  pairwise_row x = new_row(a, region, inits, 1);
+  copy_elements(&x, x.slots, 1, inits, 0);
+  combine(&x, 0, 1);
+  for (int k = 0; k < x.count; k++) {
+    size_t size = hilo_dtype_size(x.slots[k]->shape.dtype);
+    if (memcmp(x.slots[k]->data, (char *)x.slots[k]->data + size, size) != 0) return false;
   }
-  routine *whole = routine_of_op(scratch, op, &(evaluate_host){0});
-  return regroups_alike(scratch, whole->steps.at[0].regions[0], inits);
+  return true;
+}
+
+// ---- The same tests, for passes. An op fails them unless its initial values are constants of the
+// types that its region takes.
+
+typedef struct region_test {
+  const ir_op *op;
+  bool (*test)(arena *a, routine *region, hilo_tensor *const *inits);
+  bool passed;
+} region_test;
+
+static void run_test(arena *scratch, void *state) {
+  region_test *t = state;
+  int count = t->op->result_count;
+  ir_value *const *given = t->op->operands + count;
+  if (!is_self_contained(t->op) || !have_same_types(given, t->op->regions[0]->arguments, count))
+    return;
+  hilo_tensor **inits = NEW_ARRAY(scratch, hilo_tensor *, count);
+  for (int k = 0; k < count; k++) {
+    inits[k] = (hilo_tensor *)value_constant(given[k]);
+    if (!inits[k]) return;
+  }
+  routine *whole = routine_of_op(scratch, t->op, &(evaluate_host){0});
+  t->passed = t->test(scratch, whole->steps.at[0].regions[0], inits);
+}
+
+static bool passes(region_test t) {
+  fail_if(attempt(run_test, &t));
+  return t.passed;
+}
+
+bool may_regroup(const ir_op *op) {
+  if (combiner_of(op->regions[0]) == OP_UNKNOWN && !rounds_floats(op->regions[0])) return false;
+  return passes((region_test){op, .test = regroups_alike});
+}
+
+bool has_idempotent_inits(const ir_op *op) {
+  return passes((region_test){op, .test = inits_are_idempotent});
 }

@@ -27,4 +27,7 @@ void pairwise_get(const pairwise_row *x, int64_t i, hilo_tensor *const *to, int6
 void pairwise_reduce(const pairwise_row *x);
 void pairwise_scan(const pairwise_row *x);
 
+// Whether combining the initial values with themselves leaves them as they are.
+bool inits_are_idempotent(arena *a, routine *region, hilo_tensor *const *inits);
+
 #endif

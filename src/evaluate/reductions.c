@@ -49,20 +49,6 @@ void evaluate_reduce(const op_step *s) {
   }
 }
 
-// Whether combining the initial values with themselves leaves them unchanged, so that padding does
-// not affect a window. The first element of each result is used as scratch.
-static bool init_values_are_idempotent(const op_step *s) {
-  region_accumulate(s->regions[0], s->results, 0, init_values(s), 0);
-  bool same = true;
-  for (int k = 0; k < s->result_count; k++) {
-    hilo_tensor *once = arena_tensor(s->scratch, (hilo_shape){.dtype = s->results[k]->shape.dtype});
-    tensor_copy_element(once, 0, init_values(s)[k], 0);
-    same &= memcmp(once->data, s->results[k]->data, hilo_tensor_size(once)) == 0;
-    tensor_copy_element(s->results[k], 0, once, 0);
-  }
-  return same;
-}
-
 // One row of a running reduction, in linear time: each window is the previous one plus one element.
 static void cumulate_row(const op_step *s, const pairwise_row *pairs, int64_t length, int64_t first,
                          int64_t stride) {
@@ -94,10 +80,9 @@ static void cumulate(const op_step *s, int axis, bool reverse) {
 void evaluate_reduce_window(const op_step *s) {
   if (!s->results[0]->count) return;
   start_from_init_values(s);
-  int axis = 0;
-  bool reverse = false;
-  if (is_cumulative(s->op, &axis, &reverse) && init_values_are_idempotent(s)) {
-    cumulate(s, axis, reverse);
+  running_axis run = running_of(s->op);
+  if (run.axis >= 0 && inits_are_idempotent(s->scratch, s->regions[0], init_values(s))) {
+    cumulate(s, run.axis, run.reverse);
     return;
   }
   window w = window_of(s->op);

@@ -25,6 +25,23 @@ dims dims_splice(dims d, int position, int removed, dims inserted) {
   return dims_join(dims_join(dims_from(d.at, position), inserted), rest);
 }
 
+dims dims_without(dims d, int position) { return dims_splice(d, position, 1, NO_DIMS); }
+
+dims dims_with(dims d, int position, int64_t item) {
+  d.at[position] = item;
+  return d;
+}
+
+dims dims_positions(dims d, dims items) {
+  for (int i = 0; i < items.count; i++) items.at[i] = dims_find(d, items.at[i]);
+  return items;
+}
+
+dims dims_shift(dims axes, int inserted) {
+  for (int i = 0; i < axes.count; i++) axes.at[i] += axes.at[i] >= inserted;
+  return axes;
+}
+
 dims dims_repeat(int64_t item, int count) {
   dims d = NO_DIMS;
   for (int i = 0; i < count; i++) dims_push(&d, item);
@@ -54,6 +71,14 @@ dims dims_inverse(dims permutation) {
   dims inverse = permutation;
   for (int i = 0; i < permutation.count; i++) inverse.at[permutation.at[i]] = i;
   return inverse;
+}
+
+dims dynamic_axes(dims shape) {
+  dims axes = NO_DIMS;
+  for (int d = 0; d < shape.count; d++) {
+    if (shape.at[d] == HILO_DYNAMIC) dims_push(&axes, d);
+  }
+  return axes;
 }
 
 dims dims_strides(dims shape) {

@@ -21,6 +21,8 @@ void dims_push(dims *d, int64_t item);
 dims dims_join(dims a, dims b);
 // `d` with `inserted` in the place of the `removed` items from `position` on.
 dims dims_splice(dims d, int position, int removed, dims inserted);
+dims dims_without(dims d, int position);
+dims dims_with(dims d, int position, int64_t item);  // in the place of the one there
 dims dims_repeat(int64_t item, int count);
 
 // first, first + 1, ... up to but without `end`.
@@ -29,11 +31,20 @@ dims dims_range(int first, int end);
 // d[positions[0]], d[positions[1]], ...
 dims dims_take(dims d, dims positions);
 
+// Where each of `items` stands in `d`: the inverse of dims_take().
+dims dims_positions(dims d, dims items);
+
+// What these axes are called once a new axis has been put at `inserted`.
+dims dims_shift(dims axes, int inserted);
+
 // The axes below `rank` that are not in `axes`, in order.
 dims dims_others(dims axes, int rank);
 
 // The permutation that undoes `permutation`.
 dims dims_inverse(dims permutation);
+
+// The axes of a shape whose size is HILO_DYNAMIC.
+dims dynamic_axes(dims shape);
 
 // Row-major strides, in elements.
 dims dims_strides(dims shape);

@@ -53,23 +53,22 @@ window window_of(const ir_op *op) {
   return w;
 }
 
-bool is_cumulative(const ir_op *reduce_window, int *out_axis, bool *out_reverse) {
-  window w = window_of(reduce_window);
-  int axis = -1;
+running_axis running_of(const ir_op *op) {
+  const running_axis none = {.axis = -1};
+  if (op->code != OP_REDUCE_WINDOW) return none;
+  window w = window_of(op);
+  running_axis found = none;
   for (int d = 0; d < w.sizes.count; d++) {
     if (w.strides.at[d] != 1 || w.base_dilations.at[d] != 1 || w.window_dilations.at[d] != 1) {
-      return false;
+      return none;
     }
     int64_t size = w.sizes.at[d], low = w.low.at[d], high = w.high.at[d];
-    if (low + high != size - 1 || (low && high)) return false;
+    if (low + high != size - 1 || (low && high)) return none;
     if (size == 1) continue;
-    if (axis >= 0 || size != reduce_window->operands[0]->type->dims[d]) return false;
-    axis = d;
+    if (found.axis >= 0 || size != op->operands[0]->type->dims[d]) return none;
+    found = (running_axis){d, high != 0};
   }
-  if (axis < 0) return false;
-  *out_axis = axis;
-  *out_reverse = w.high.at[axis] != 0;
-  return true;
+  return found;
 }
 
 dot_axes dot_axes_of(const ir_op *op) {
@@ -79,6 +78,10 @@ dot_axes dot_axes_of(const ir_op *op) {
       .contracting = {attrs_dims(op->attrs, "lhs_contracting_dimensions"),
                       attrs_dims(op->attrs, "rhs_contracting_dimensions")},
   };
+  if (op->code == OP_DOT) {  // the left operand's last axis with the right one's first
+    axes.contracting[0] = DIMS(op->operands[0]->type->rank - 1);
+    axes.contracting[1] = DIMS(0);
+  }
   for (int side = 0; side < 2; side++) {
     axes.free[side] = dims_others(dims_join(axes.batch[side], axes.contracting[side]),
                                   op->operands[side]->type->rank);
@@ -176,6 +179,14 @@ indexing indexing_of(const ir_op *op) {
       .index_map = attrs_dims(op->attrs, names->index_map),
       .index_vector_axis = (int)attrs_int(op->attrs, "index_vector_dim", 0),
   };
+}
+
+indexing indexing_along(int axis, int operand_rank, int indices_rank) {
+  dims indexed = dims_range(axis, axis + indices_rank);
+  return (indexing){.window_axes = dims_others(indexed, operand_rank - 1 + indices_rank),
+                    .collapsed_axes = DIMS(axis),
+                    .index_map = DIMS(axis),
+                    .index_vector_axis = indices_rank};
 }
 
 ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes) {

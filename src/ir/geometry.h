@@ -45,12 +45,18 @@ typedef struct window {
 
 window window_of(const ir_op *op);
 
-// Whether a reduce_window is a running reduction along one axis, as JAX writes cumsum.
-// `out_reverse` is set if it runs from the far end.
-bool is_cumulative(const ir_op *reduce_window, int *out_axis, bool *out_reverse);
+// A reduce_window that is a running reduction along one axis, as JAX writes cumsum. For any other
+// op, the axis is -1.
+typedef struct running_axis {
+  int axis;
+  bool reverse;  // it runs from the far end
+} running_axis;
 
-// The axes of a dot_general. Index 0 is the left operand. The result has the batch dimensions, then
-// the free ones of each side.
+running_axis running_of(const ir_op *op);
+static inline bool is_cumulative(const ir_op *op) { return running_of(op).axis >= 0; }
+
+// The axes of a dot_general or a dot. Index 0 is the left operand. The result has the batch
+// dimensions, then the free ones of each side.
 typedef struct dot_axes {
   dims batch[2], contracting[2], free[2];
 } dot_axes;
@@ -119,6 +125,14 @@ typedef struct indexing {
 } indexing;
 
 indexing indexing_of(const ir_op *op);
+
+// As NumPy's take(): the axes of the indices stand in the place of one axis of the operand.
+indexing indexing_along(int axis, int operand_rank, int indices_rank);
+
+static inline bool takes_indices(const ir_op *op) {
+  return op->code == OP_GATHER || op->code == OP_SCATTER || op->code == OP_DYNAMIC_SLICE ||
+         op->code == OP_DYNAMIC_UPDATE_SLICE;
+}
 
 // The inverse of indexing_of(), for an OP_GATHER or an OP_SCATTER.
 ir_attrs indexing_attrs(arena *a, ir_opcode code, const indexing *axes);

@@ -172,6 +172,11 @@ static inline ir_op *defined_by(const ir_value *value, ir_opcode code) {
 
 static inline dims value_dims(const ir_value *value) { return type_dims(value->type); }
 
+// The number of elements along these axes together.
+static inline int64_t length_along(const ir_value *value, dims axes) {
+  return dims_product(dims_take(value_dims(value), axes));
+}
+
 const ir_type **ir_types_of(arena *a, ir_value *const *values, int count);
 bool any_is_dynamic(ir_value *const *values, int count);
 bool have_same_types(ir_value *const *x, ir_value *const *y, int count);
@@ -185,5 +190,7 @@ const hilo_tensor *value_constant(const ir_value *value);
 
 // Whether `value` is a constant, or a broadcast of one, with all elements the same; and which.
 bool value_is_splat(const ir_value *value, scalar *out_element);
+// Tells the zeros apart, and is false for complex numbers.
+bool is_splat_of(const ir_value *value, scalar wanted);
 
 #endif

@@ -116,6 +116,12 @@ bool value_is_splat(const ir_value *value, scalar *out_element) {
   return true;
 }
 
+bool is_splat_of(const ir_value *value, scalar wanted) {
+  scalar element;
+  return !dtype_is(value->type->dtype, KIND_COMPLEX) && value_is_splat(value, &element) &&
+         element.u == wanted.u;
+}
+
 static bool all_from(const ir_block *block, ir_value *const *values, int count) {
   for (int i = 0; i < count; i++) {
     if (values[i]->block != block) return false;

@@ -132,6 +132,12 @@ void name_wrapper_arguments(hilo_module *module) {
   }
 }
 
+const char *describe_argument(arena *a, const hilo_signature *signature, int index) {
+  const char *name = hilo_signature_argument(signature, (size_t)index)->name;
+  return name ? arena_printf(a, "argument %d (%s)", index, name)
+              : arena_printf(a, "argument %d", index);
+}
+
 bool argument_is_donor(const ir_function *function, int index) {
   if (!function->argument_attrs) return false;
   ir_attrs attrs = function->argument_attrs[index];

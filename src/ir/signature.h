@@ -25,6 +25,9 @@ bool takes_platform_index(const ir_function *function);
 // This passes the names outwards, in a module that has just been read.
 void name_wrapper_arguments(hilo_module *module);
 
+// Such as "argument 2 (params.w)".
+const char *describe_argument(arena *a, const hilo_signature *signature, int index);
+
 // Whether the function asks for that argument to be donated.
 bool argument_is_donor(const ir_function *function, int index);
 

@@ -33,6 +33,12 @@ value_list captured_by(arena *a, ir_block *const *regions, int count) {
   return c.found;
 }
 
+value_list inputs_of(arena *a, const ir_op *op) {
+  value_list inputs = captured_by(a, op->regions, op->region_count);
+  push_values(a, &inputs, op->operands, op->operand_count);
+  return inputs;
+}
+
 ir_function *outline_into(hilo_module *module, arena *scratch, const ir_block *region,
                           const char *name, value_list passed) {
   value_list inputs = {0}, outside = captured_by(scratch, (ir_block *const *)&region, 1);

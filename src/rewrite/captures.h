@@ -11,6 +11,9 @@ void visit_uses(const ir_block *block, use_visitor *visit, void *state);
 // The values that the regions use from outside, once each.
 value_list captured_by(arena *a, ir_block *const *regions, int count);
 
+// Those of an op's regions, and then its operands.
+value_list inputs_of(arena *a, const ir_op *op);
+
 // Adds a private function that does the work of a region. It takes the region's arguments and then
 // `passed`. Any other value from outside must be a constant, and is copied in.
 ir_function *outline_into(hilo_module *module, arena *scratch, const ir_block *region,

@@ -46,9 +46,14 @@ hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_ch
   return same;
 }
 
+bool replace_with(const ir_op *op, ir_value *const *values, ir_value **out_results) {
+  for (int i = 0; i < op->result_count; i++) out_results[i] = values[i];
+  return true;
+}
+
 void forward_operands(ir_builder *b, const ir_op *op, ir_value **out_results) {
   (void)b;
-  for (int i = 0; i < op->result_count; i++) out_results[i] = op->operands[i];
+  replace_with(op, op->operands, out_results);
 }
 
 void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results) {

@@ -31,6 +31,9 @@ hilo_module *replace_ops(arena *owner, const hilo_module *module, replacement_ch
 // The replacement of an op that only passes its operands on.
 replacement forward_operands;
 
+// Lets `values` stand for the results of `op`. It returns true, as an ir_rewrite then does.
+bool replace_with(const ir_op *op, ir_value *const *values, ir_value **out_results);
+
 // Appends the draft, whose results stand for those of the op that is being replaced.
 void replace_by(ir_builder *b, const ir_draft *draft, ir_value **out_results);
 // The same for an op that has the regions and the result types of `op`.

@@ -16,8 +16,7 @@ static double flops_of(const ir_op *op) {
   switch (op->code) {
     case OP_FMA: return 2 * elements;
     case OP_DOT_GENERAL:
-      return 2 * elements *
-             (double)dims_product(dims_take(value_dims(x), dot_axes_of(op).contracting[0]));
+      return 2 * elements * (double)length_along(x, dot_axes_of(op).contracting[0]);
     case OP_CONVOLUTION: {
       const ir_value *kernel = op->operands[1];
       double outputs = (double)kernel->type->dims[convolution_axes_of(op).kernel_output];
@@ -33,12 +32,10 @@ static double flops_of(const ir_op *op) {
 static double applications_of(const ir_op *op) {
   if (op_is_control(op) || !op->result_count) return 1;
   double elements = elements_of(op->results[0]);
-  int axis = 0;
-  bool is_reversed = false;
   switch (op->code) {
     case OP_REDUCE: return fmax(elements_of(op->operands[0]) - elements, 0);
     case OP_REDUCE_WINDOW:
-      if (is_cumulative(op, &axis, &is_reversed)) return elements;
+      if (is_cumulative(op)) return elements;
       return elements * (double)(dims_product(window_of(op).sizes) - 1);
     case OP_SCATTER: return elements_of(op->operands[op->operand_count - 1]);
     case OP_SORT: return elements * ceil(log2(fmax(elements, 1)));

@@ -142,14 +142,12 @@ static const ir_op *window_sum(arena *a, int size, int low, int high) {
 }
 
 ARENA_TEST(running_sums_are_recognized) {
-  int axis = -1;
-  bool reverse = true;
-  assert_true(is_cumulative(window_sum(scratch, 3, 2, 0), &axis, &reverse));
-  assert_true(axis == 1 && !reverse);
-  assert_true(is_cumulative(window_sum(scratch, 3, 0, 2), &axis, &reverse));
-  assert_true(axis == 1 && reverse);
-  assert_false(is_cumulative(window_sum(scratch, 3, 1, 1), &axis, &reverse));
-  assert_false(is_cumulative(window_sum(scratch, 2, 1, 0), &axis, &reverse));
+  running_axis run = running_of(window_sum(scratch, 3, 2, 0));
+  assert_true(run.axis == 1 && !run.reverse);
+  run = running_of(window_sum(scratch, 3, 0, 2));
+  assert_true(run.axis == 1 && run.reverse);
+  assert_false(is_cumulative(window_sum(scratch, 3, 1, 1)));
+  assert_false(is_cumulative(window_sum(scratch, 2, 1, 0)));
   assert_int_equal(combiner_of(window_sum(scratch, 1, 0, 0)->regions[0]), OP_ADD);
 }
 

@@ -84,9 +84,7 @@ static starts scalar_starts(tracker *t, const ir_op *op, int first, const ir_val
 }
 
 static ir_value *component_of(ir_builder *b, ir_value *indices, int axis, int k) {
-  if (!indices || axis == indices->type->rank) return indices;
-  dims shape = dims_take(value_dims(indices), dims_others(DIMS(axis), indices->type->rank));
-  return emit_reshape(b, emit_slice_axis(b, indices, axis, k, k + 1), shape);
+  return !indices || axis == indices->type->rank ? indices : emit_slice_at(b, indices, axis, k);
 }
 
 // The start indices of a gather or scatter. Their taint and `is_bad` get the shape of `slices`.

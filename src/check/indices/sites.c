@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ir/append/emit.h"
+#include "rewrite/functions.h"
 #include "rewrite/induction.h"
 #include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
@@ -15,11 +16,6 @@
 
 static const char kChecked[] = "hilo.checked";
 static const char kDropsNegative[] = "hilo.drops_negative";
-
-bool takes_indices(const ir_op *op) {
-  return op->code == OP_GATHER || op->code == OP_SCATTER || op->code == OP_DYNAMIC_SLICE ||
-         op->code == OP_DYNAMIC_UPDATE_SLICE;
-}
 
 bool is_checked(const ir_op *op) { return attrs_find(op->attrs, kChecked); }
 
@@ -117,11 +113,7 @@ static bool counts_as_jax_does(const ir_op *op) {
     return false;
   }
   const ir_op *source = before_counting(op->operands[1])->op;
-  if (!source) return false;
-  int axis = 0;
-  bool is_reversed = false;
-  return source->code == OP_REDUCE_WINDOW && is_cumulative(source, &axis, &is_reversed) &&
-         dtype_is(op->operands[0]->type->dtype, KIND_INTEGER) &&
+  return source && is_cumulative(source) && dtype_is(op->operands[0]->type->dtype, KIND_INTEGER) &&
          value_is_splat(before_views(op->operands[2]), &(scalar){0});
 }
 
@@ -160,8 +152,7 @@ static call_context context_of(call_context outer, const ir_op *op) {
 
 // A builder whose ops bypass mark_op(). `location` may be NULL.
 static ir_builder plain_builder(const ir_builder *b, const ir_location *location) {
-  ir_builder plain = *b;
-  plain.rewrite = NULL;
+  ir_builder plain = without_rewrite(b);
   if (location) plain.location = location;
   return plain;
 }
@@ -236,8 +227,7 @@ static bool mark_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     if (op->operand_count == 1 && is_named(callee, "_one_hot")) {
       arguments[0] = checked_one_hot(b, callee, arguments[0], m->context.location);
     }
-    ir_value **results = inline_block(b, callee->body, arguments);
-    for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+    replace_with(op, inline_block(b, callee->body, arguments), out_results);
     m->context = outer;
     return true;
   }
@@ -286,10 +276,7 @@ static bool hides_site(const ir_block *block, bool is_hidden) {
 const hilo_module *mark_sites(arena *owner, const hilo_module *module, const ir_function *entry) {
   run_passes(owner, module, entry, "inline");  // refuses calls that are too deep or too many
   marker m = {.module = module};
-  hilo_module *marked = module_new(owner, module);
-  for (int i = 0; i < module->functions.count; i++) {
-    if (module->functions.at[i] != entry) module_add_function(marked, module->functions.at[i]);
-  }
+  hilo_module *marked = module_without(owner, module, entry);
   entry = rewrite_function(marked, entry, mark_op, &m);
   if (!m.has_sites) return NULL;
   const hilo_module *normal = run_passes(owner, marked, entry, "normalize");

@@ -37,8 +37,6 @@ enum { INDEX_BITS = 32, LAST_INDEX_NUMBER = INT32_MAX };
 // three functions after it read. NULL if it has no op to check.
 const hilo_module *mark_sites(arena *owner, const hilo_module *module, const ir_function *entry);
 
-bool takes_indices(const ir_op *op);
-
 // False for an op that takes no indices, and for one that means to clip, fill or drop.
 bool is_checked(const ir_op *op);
 

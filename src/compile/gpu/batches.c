@@ -50,8 +50,7 @@ ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_
                         ir_value *const *operands) {
   const ir_block *body = element->function->body;
   const ir_type **types = ir_types_of(b->arena, body->results, body->result_count);
-  for (int i = 0; i < body->result_count; i++)
-    types[i] = type_with_shape(b->arena, types[i], dims_join(DIMS(size), type_dims(types[i])));
+  for (int i = 0; i < body->result_count; i++) types[i] = type_of_rows(b->arena, types[i], size);
   ir_attrs attrs = ATTRS(attr_symbol("function", element->function->name), attr_int("size", size),
                          attr_string("level", level == ONE_THREAD ? "thread" : "block"));
   return emit_results(b, OP_VMAP, operands, body->argument_count, attrs, types, body->result_count);
@@ -76,9 +75,7 @@ static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
   ir_value **results = append_batch(b, element, call.size, level, op->operands);
   for (int i = 0; i < op->result_count; i++) {
     bool batched = type_equal(results[i]->type, op->results[i]->type);
-    out_results[i] = batched ? results[i]
-                             : emit_reshape(b, emit_slice_axis(b, results[i], 0, 0, 1),
-                                            value_dims(op->results[i]));
+    out_results[i] = batched ? results[i] : emit_slice_at(b, results[i], 0, 0);
   }
   return true;
 }

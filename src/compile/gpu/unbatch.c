@@ -28,8 +28,7 @@ typedef struct narrower {
 
 static const ir_type *narrowed_type(const narrower *n, const ir_value *value, int64_t axis) {
   if (axis < 0) return value->type;
-  dims shape = value_dims(value);
-  shape.at[axis] = 1;
+  dims shape = dims_with(value_dims(value), (int)axis, 1);
   return type_with_shape(n->c.builder->arena, value->type, shape);
 }
 
@@ -88,9 +87,8 @@ static void copy_op(narrower *n, const ir_op *op) {
 }
 
 // The loop's operands and the values that its regions capture, leaving out splats.
-static value_list inputs_of(arena *a, const ir_op *loop) {
-  value_list all = captured_by(a, loop->regions, loop->region_count), inputs = {0};
-  push_values(a, &all, loop->operands, loop->operand_count);
+static value_list element_inputs(arena *a, const ir_op *loop) {
+  value_list all = inputs_of(a, loop), inputs = {0};
   for (int i = 0; i < all.count; i++) {
     if (!value_is_splat(all.at[i], &(scalar){0})) PUSH(a, inputs, all.at[i]);
   }
@@ -100,7 +98,7 @@ static value_list inputs_of(arena *a, const ir_op *loop) {
 // A module whose one function, `name`, takes the loop's inputs and gives its results.
 static const hilo_module *outline_element(arena *a, const hilo_module *source, const ir_op *loop,
                                           const axis_classes *classes, const char *name) {
-  value_list inputs = inputs_of(a, loop);
+  value_list inputs = element_inputs(a, loop);
   hilo_module *module = module_new(a, source);
   ir_builder b = {.arena = &module->arena};
   narrower n = {{&b, .scratch = a}, classes};
@@ -138,8 +136,6 @@ static int64_t parallelism_in_loops(const block_plan *body) {
   return parallelism;
 }
 
-static bool calls_out(const ir_op *op) { return op_calls_out(op); }
-
 // The loop stays in lockstep if one block can run all of it, or each element has work for several.
 static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
   gpu_compiler *c = u->compiler;
@@ -147,7 +143,7 @@ static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *class
   for (int n = c->elements.count; !name || find_element(c, name); n++)
     name = arena_printf(u->arena, "loop_%d", n);
   const hilo_module *outlined = outline_element(u->arena, u->module, loop, classes, name);
-  if (module_has_op(outlined, calls_out)) return false;
+  if (module_has_op(outlined, op_calls_out)) return false;
   const plan *element = plan_element(u->arena, outlined, name);
   int64_t parallelism = parallelism_in_loops(element->body);
   if (parallelism > c->block_work ||
@@ -194,7 +190,7 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
   const ir_op *original = b->original;
   const batched_loop *found = op->code == OP_WHILE ? table_get(&u->chosen, original) : NULL;
   if (!found) return false;
-  value_list inputs = inputs_of(u->arena, op), originals = inputs_of(u->arena, original);
+  value_list inputs = element_inputs(u->arena, op), originals = element_inputs(u->arena, original);
   assert(inputs.count == originals.count);
   for (int i = 0; i < inputs.count; i++) {
     int axis = batch_axis_of(found->classes, originals.at[i]);

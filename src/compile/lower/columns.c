@@ -16,6 +16,7 @@
 #include "compile/lower/lower.h"
 #include "compile/plan/plan.h"
 #include "ir/axes.h"
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/while.h"
 #include "transform/simplify/simplify.h"
@@ -280,8 +281,7 @@ static bool split_loop(ir_builder *outer, const ir_op *op, ir_value **out_result
   while_loop loop = begin_while(b, initial.at, initial.count);
   begin_body(b, &loop, split_region(&s, b, 0, loop.carries)[0]);
   value_list next = take_apart(&s, b, split_region(&s, b, 1, loop.carries));
-  ir_value **results = put_together(&s, b, end_while(b, &loop, next.at));
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_with(op, put_together(&s, b, end_while(b, &loop, next.at)), out_results);
   arena_clear(s.scratch);
   return *(bool *)outer->state = true;
 }

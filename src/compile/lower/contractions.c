@@ -58,19 +58,6 @@ static ir_value *multiply_and_sum(ir_builder *b, ir_value *const *sides, const d
   return emit_reduce(b, OP_ADD, product, dims_range(first_summed, first_summed + depth));
 }
 
-// Splits `axis` into `groups` and the rest. Axes after it move up by one: see after_split().
-static ir_value *split_axis(ir_builder *b, ir_value *x, int axis, int64_t groups) {
-  dims shape =
-      dims_join(dims_from(x->type->dims, axis), DIMS(groups, x->type->dims[axis] / groups));
-  return emit_reshape(
-      b, x, dims_join(shape, dims_from(x->type->dims + axis + 1, x->type->rank - axis - 1)));
-}
-
-static dims after_split(dims axes, int split) {
-  for (int i = 0; i < axes.count; i++) axes.at[i] += axes.at[i] >= split;
-  return axes;
-}
-
 // Split-K: a dot with a long sum and a small result would be a single task. So a contracted axis is
 // cut into about 8 parts, which become a batch whose results are added; elements that are left over
 // get a dot of their own. Returns NULL if that is not worth it.
@@ -91,10 +78,10 @@ static ir_value *sum_in_parts(ir_builder *b, ir_value *const *x, const dot_axes 
   ir_value *most[2], *rest[2];
   for (int side = 0; side < 2; side++) {
     int axis = (int)axes->contracting[side].at[cut];
-    most[side] = split_axis(b, emit_slice_axis(b, x[side], axis, 0, even), axis, parts);
+    most[side] = emit_split_axis(b, emit_slice_axis(b, x[side], axis, 0, even), axis, parts);
     rest[side] = emit_slice_axis(b, x[side], axis, even, length);
-    batched.batch[side] = dims_join(DIMS(axis), after_split(axes->batch[side], axis));
-    batched.contracting[side] = after_split(axes->contracting[side], axis);
+    batched.batch[side] = dims_join(DIMS(axis), dims_shift(axes->batch[side], axis));
+    batched.contracting[side] = dims_shift(axes->contracting[side], axis);
   }
   ir_value *sum = emit_reduce(b, OP_ADD, emit_dot(b, most[0], most[1], &batched), DIMS(0));
   return even < length ? emit_binary(b, OP_ADD, sum, emit_dot(b, rest[0], rest[1], axes)) : sum;
@@ -170,12 +157,12 @@ static ir_value *convolve(ir_builder *b, const convolution *whole);
 // axis for them after the spatial one.
 static ir_value *convolve_phases(ir_builder *b, convolution c, int spatial, int64_t first,
                                  int64_t end, int64_t taps) {
-  int along = (int)c.axes.kernel_spatial.at[spatial], rank = c.shape.count;
+  int along = (int)c.axes.kernel_spatial.at[spatial];
   int64_t dilation = c.window.base_dilations.at[spatial], count = end - first;
-  dims none = dims_repeat(0, rank), high = none, shape = value_dims(c.kernel);
-  high.at[along] = taps * dilation - shape.at[along];
+  dims shape = value_dims(c.kernel);
   ir_value *zero = emit_scalar_like(b, c.kernel, 0);
-  ir_value *kernel = split_axis(b, emit_pad(b, c.kernel, zero, none, high, none), along, taps);
+  ir_value *kernel = emit_pad_axis(b, c.kernel, zero, along, 0, taps * dilation - shape.at[along]);
+  kernel = emit_split_axis(b, kernel, along, taps);
   shape.at[along] = c.window.sizes.at[spatial] = taps;
   shape.at[c.axes.kernel_output] *= count;
   kernel = emit_slice_axis(b, kernel, along + 1, first, end);
@@ -186,7 +173,8 @@ static ir_value *convolve_phases(ir_builder *b, convolution c, int spatial, int6
   c.window.base_dilations.at[spatial] = 1;
   c.window.high.at[spatial] = c.shape.at[output] + taps - 1 - length - c.window.low.at[spatial];
   c.shape.at[features] *= count;
-  return emit_move_axis(b, split_axis(b, convolve(b, &c), features, count), features, output + 1);
+  return emit_move_axis(b, emit_split_axis(b, convolve(b, &c), features, count), features,
+                        output + 1);
 }
 
 // Polyphase decomposition of a transposed convolution. With an input dilated by d, result number
@@ -234,18 +222,19 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
   }
   int grouped = c.batch_groups > 1 ? c.input_batch : c.input_feature;
   ir_value *zero = emit_scalar_like(b, kernel, 0), *sides[2];
-  sides[0] = split_axis(b, emit_windows(b, input, zero, c.input_spatial, w), grouped, groups);
-  sides[1] = split_axis(b, kernel, c.kernel_output, groups);
+  sides[0] = emit_split_axis(b, emit_windows(b, input, zero, c.input_spatial, w), grouped, groups);
+  sides[1] = emit_split_axis(b, kernel, c.kernel_output, groups);
   dot_axes axes = {
       .batch = {DIMS(grouped), DIMS(c.kernel_output)},
-      .contracting =
-          {after_split(dims_join(dims_range(rank, rank + spatial), DIMS(c.input_feature)), grouped),
-           after_split(dims_join(c.kernel_spatial, DIMS(c.kernel_input)), c.kernel_output)},
-      .free = {after_split(dims_join(DIMS(c.input_batch), c.input_spatial), grouped),
+      .contracting = {dims_shift(dims_join(dims_range(rank, rank + spatial), DIMS(c.input_feature)),
+                                 grouped),
+                      dims_shift(dims_join(c.kernel_spatial, DIMS(c.kernel_input)),
+                                 c.kernel_output)},
+      .free = {dims_shift(dims_join(DIMS(c.input_batch), c.input_spatial), grouped),
                DIMS(c.kernel_output + 1)},
   };
   // The dot gives (group, batch, spatial..., feature in its group).
-  dims outputs = after_split(
+  dims outputs = dims_shift(
       dims_join(dims_join(DIMS(c.output_batch), c.output_spatial), DIMS(c.output_feature)),
       c.output_feature);
   dims order = dims_inverse(dims_join(DIMS(c.output_feature), outputs));

@@ -41,11 +41,6 @@ static ir_opcode extremum_of(const ir_block *region) {
   return order == COMPARE_GT ? OP_MAXIMUM : order == COMPARE_LT ? OP_MINIMUM : OP_UNKNOWN;
 }
 
-static bool is_splat_of(const ir_value *value, scalar element) {
-  scalar actual;
-  return value_is_splat(value, &actual) && actual.u == element.u;
-}
-
 bool lower_extreme_position(ir_builder *b, const ir_op *reduce, ir_value **out_results) {
   enum { LEAST_LENGTH = 64 };
   ir_value *x = reduce->operands[0];

@@ -108,7 +108,7 @@ static ir_value *copy_of(const interleaver *s, const ir_value *value, bool inter
   for (int i = 0; i < 2; i++) {
     parts[i] = interleaved ? emit_reshape(b, emit_unary(b, i ? OP_IMAG : OP_REAL, x),
                                           dims_join(shape, DIMS(1)))
-                           : emit_reshape(b, emit_slice_axis(b, x, shape.count, i, i + 1), shape);
+                           : emit_slice_at(b, x, shape.count, i);
   }
   return interleaved ? emit_concatenate(b, parts, 2, shape.count)
                      : emit_binary(b, OP_COMPLEX, parts[0], parts[1]);
@@ -126,10 +126,7 @@ static ir_value **copies_of(const interleaver *s, ir_value *const *values, int c
 static ir_value *copy_scatter(const interleaver *s, const ir_op *op, ir_value *updated) {
   ir_builder *b = s->b;
   const ir_op *combiner = op->regions[0]->results[0]->op;
-  const ir_type *part = type_tensor(b->arena, updated->type->dtype, NO_DIMS);
-  ir_value **pair = ir_begin_block(b, (const ir_type *[]){part, part}, 2)->arguments;
-  ir_value *combined = combiner ? emit_binary(b, combiner->code, pair[0], pair[1]) : pair[1];
-  ir_block *region = ir_end_block(b, &combined, 1);
+  ir_block *region = emit_combiner(b, combiner ? combiner->code : OP_UNKNOWN, updated->type->dtype);
   indexing x = indexing_of(op);
   dims_push(&x.window_axes, op->operands[2]->type->rank);
   return emit_scatter_along(b, updated, s->copies[op->operands[1]->id],

@@ -1,7 +1,5 @@
 #include "compile/lower/lower.h"
 
-#include <string.h>
-
 #include "compile/plan/plan.h"
 #include "evaluate/evaluate.h"
 #include "rewrite/rewrite.h"
@@ -13,15 +11,6 @@ typedef struct lowering {
   table prefixes;    // the results of each hilo.sort_prefix, by its sort and its length
   table by_columns;  // the transposes of narrow matrices, by their ids
 } lowering;
-
-static ir_value *spread(ir_builder *b, ir_value *element, const ir_value *like) {
-  return emit_broadcast(b, element, value_dims(like), NO_DIMS);
-}
-
-static bool replace_all(const ir_op *op, ir_value *const *values, ir_value **out_results) {
-  for (int i = 0; i < op->result_count; i++) out_results[i] = values[i];
-  return true;
-}
 
 // An op like `op`, on other inputs and with other attributes.
 static ir_value **reduce_like(ir_builder *b, const ir_op *op, ir_opcode code, ir_value **inputs,
@@ -55,32 +44,6 @@ ir_value *emit_windows(ir_builder *b, ir_value *x, ir_value *fill, dims axes, co
       type_with_shape(b->arena, x->type, dims_join(shape, w->sizes)));
 }
 
-// Whether combining the inits with themselves is known to leave them as they are. Only then does a
-// window's padding, which is made of them, add nothing.
-static bool has_idempotent_inits(arena *a, const ir_op *op) {
-  int count = op->result_count;
-  ir_op twice = {.code = OP_REDUCE,
-                 .name = op->name,
-                 .operand_count = 2 * count,
-                 .result_count = count,
-                 .region_count = 1,
-                 .results = op->operands + count,
-                 .regions = op->regions};
-  twice.operands = NEW_ARRAY(a, ir_value *, 2 * count);
-  hilo_tensor **inits = NEW_ARRAY(a, hilo_tensor *, 2 * count),
-              **results = NEW_ARRAY(a, hilo_tensor *, count);
-  for (int i = 0; i < 2 * count; i++) {
-    twice.operands[i] = op->operands[count + i % count];
-    inits[i] = (hilo_tensor *)value_constant(twice.operands[i]);
-    if (!inits[i] || !is_self_contained(op)) return false;
-  }
-  evaluate_op(a, &twice, inits, results);
-  for (int i = 0; i < count; i++) {
-    if (memcmp(results[i]->data, inits[i]->data, hilo_tensor_size(inits[i])) != 0) return false;
-  }
-  return true;
-}
-
 // A hilo.cumulate converts as it reads, so no wider copy of `x` need be stored.
 static ir_value *before_widening(ir_value *x) {
   const ir_op *convert = defined_by(x, OP_CONVERT);
@@ -90,13 +53,13 @@ static ir_value *before_widening(ir_value *x) {
 }
 
 static ir_value **lower_reduce_window(ir_builder *b, const ir_op *op) {
-  int axis = 0, count = op->result_count, rank = op->results[0]->type->rank;
-  bool reverse = false;
+  int count = op->result_count, rank = op->results[0]->type->rank;
+  running_axis run = running_of(op);
   ir_value **views = NEW_ARRAY(b->arena, ir_value *, count);
-  if (is_cumulative(op, &axis, &reverse) && has_idempotent_inits(b->arena, op)) {
+  if (run.axis >= 0 && has_idempotent_inits(op)) {
     for (int i = 0; i < count; i++) views[i] = before_widening(op->operands[i]);
     return reduce_like(b, op, OP_CUMULATE, views,
-                       ATTRS(attr_int("dimension", axis), attr_bool("reverse", reverse)));
+                       ATTRS(attr_int("dimension", run.axis), attr_bool("reverse", run.reverse)));
   }
   window w = window_of(op);
   for (int i = 0; i < count; i++) {
@@ -115,7 +78,8 @@ static bool lower_reduce(ir_builder *b, const ir_op *op, ir_value **out_results)
   int count = op->result_count;
   if (input->count == 0) {
     for (int i = 0; i < count; i++)
-      out_results[i] = spread(b, op->operands[count + i], op->results[i]);
+      out_results[i] =
+          emit_broadcast(b, op->operands[count + i], value_dims(op->results[i]), NO_DIMS);
     return true;
   }
   const int *uses = ((const lowering *)b->state)->uses;
@@ -133,7 +97,7 @@ static bool lower_reduce(ir_builder *b, const ir_op *op, ir_value **out_results)
   ir_value **views = NEW_ARRAY(b->arena, ir_value *, count);
   for (int i = 0; i < count; i++) views[i] = emit_transpose(b, op->operands[i], order);
   ir_attr axes = attr_dims(b->arena, "dimensions", dims_range(kept.count, input->rank));
-  return replace_all(op, reduce_like(b, op, OP_REDUCE, views, ATTRS(axes)), out_results);
+  return replace_with(op, reduce_like(b, op, OP_REDUCE, views, ATTRS(axes)), out_results);
 }
 
 static ir_value *reinterpret(ir_builder *b, ir_value *x, const ir_type *type) {
@@ -144,9 +108,7 @@ static ir_value *lower_part(ir_builder *b, const ir_op *op) {
   dims shape = dims_join(value_dims(op->results[0]), DIMS(2));
   ir_value *parts =
       reinterpret(b, op->operands[0], type_with_shape(b->arena, op->results[0]->type, shape));
-  int64_t part = op->code == OP_IMAG;
-  return emit_reshape(b, emit_slice_axis(b, parts, parts->type->rank - 1, part, part + 1),
-                      value_dims(op->results[0]));
+  return emit_slice_at(b, parts, shape.count - 1, op->code == OP_IMAG);
 }
 
 static ir_value *lower_complex(ir_builder *b, const ir_op *op) {
@@ -187,15 +149,6 @@ static ir_value *lower_bitcast(ir_builder *b, const ir_op *op) {
   x = emit_binary(b, OP_SHIFT_RIGHT_LOGICAL, x, shifts);
   x = emit_binary(b, OP_AND, x, emit_full(b, x->type, (1 << width) - 1));
   return same_bits(b, emit_convert(b, x, word_for(to->dtype)), to->dtype);
-}
-
-static ir_value *without_empty_parts(ir_builder *b, const ir_op *op) {
-  LIST(ir_value *) parts = {0};
-  for (int i = 0; i < op->operand_count; i++) {
-    if (op->operands[i]->type->count) PUSH(b->arena, parts, op->operands[i]);
-  }
-  if (parts.count == op->operand_count) return NULL;
-  return emit_concatenate(b, parts.at, parts.count, (int)attrs_int(op->attrs, "dimension", 0));
 }
 
 // A slice that takes only the first few of each sorted row does not need the rest sorted.
@@ -292,7 +245,9 @@ static ir_value *lower_value(ir_builder *b, const ir_op *op) {
     case OP_COMPLEX: return lower_complex(b, op);
     case OP_BITCAST_CONVERT: return lower_bitcast(b, op);
     case OP_CONCATENATE: return without_empty_parts(b, op);
-    case OP_PAD: return x[0]->type->count ? NULL : spread(b, x[1], op->results[0]);
+    case OP_PAD:
+      return x[0]->type->count ? NULL
+                               : emit_broadcast(b, x[1], value_dims(op->results[0]), NO_DIMS);
     case OP_DYNAMIC_UPDATE_SLICE: return x[1]->type->count ? NULL : x[0];
     case OP_GATHER: return x[0]->type->count ? NULL : emit_full(b, op->results[0]->type, 0);
     default: return NULL;
@@ -316,7 +271,7 @@ static bool keeps_one_total(const ir_op *op) {
 static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   if (op->code == OP_CONSTANT || op->code == OP_WHILE || op->code == OP_CASE || op_calls_out(op))
     return false;
-  if (op->code == OP_OPTIMIZATION_BARRIER) return replace_all(op, op->operands, out_results);
+  if (op->code == OP_OPTIMIZATION_BARRIER) return replace_with(op, op->operands, out_results);
   if (op->results[0]->type->count == 0) {
     for (int i = 0; i < op->result_count; i++)
       out_results[i] = emit_full(b, op->results[i]->type, 0);
@@ -329,10 +284,10 @@ static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   }
   switch (op->code) {
     case OP_REDUCE: return lower_reduce(b, op, out_results);
-    case OP_REDUCE_WINDOW: return replace_all(op, lower_reduce_window(b, op), out_results);
+    case OP_REDUCE_WINDOW: return replace_with(op, lower_reduce_window(b, op), out_results);
     case OP_SCATTER:
       if (op->operands[op->operand_count - 1]->type->count == 0)
-        return replace_all(op, op->operands, out_results);
+        return replace_with(op, op->operands, out_results);
       return (out_results[0] = lower_scatter(b, op)) != NULL;
     default: return (out_results[0] = lower_value(b, op)) != NULL;
   }

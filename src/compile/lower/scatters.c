@@ -16,8 +16,7 @@ enum { RUNS = 4, LEAST_UPDATES = 1024, MOST_COPIES = 8, UPDATES_FOR_COPY = 1 << 
 
 // The leading `length` of x's first axis, as (copy, position in its run, run).
 static ir_value *in_runs(ir_builder *b, ir_value *x, int64_t length, int64_t copies) {
-  dims shape = dims_join(DIMS(copies, RUNS, length / copies / RUNS),
-                         dims_from(x->type->dims + 1, x->type->rank - 1));
+  dims shape = dims_splice(value_dims(x), 0, 1, DIMS(copies, RUNS, length / copies / RUNS));
   return emit_move_axis(b, emit_reshape(b, emit_slice_axis(b, x, 0, 0, length), shape), 1, 2);
 }
 
@@ -45,9 +44,8 @@ ir_value *lower_scatter(ir_builder *b, const ir_op *op) {
   ir_value *all =
       copies > 1 ? emit_splat(b, type_tensor(b->arena, dtype, shape), identity_of(combiner, dtype))
                  : emit_reshape(b, start, shape);
-  dims within = dims_range(1, shape.count);  // where the axes of a copy are
-  indexing batched = {.collapsed_axes = dims_take(within, x.collapsed_axes),
-                      .index_map = dims_take(within, x.index_map),
+  indexing batched = {.collapsed_axes = dims_shift(x.collapsed_axes, 0),
+                      .index_map = dims_shift(x.index_map, 0),
                       .operand_batching = DIMS(0),
                       .indices_batching = DIMS(0),
                       .index_vector_axis = x.index_vector_axis + 2};
@@ -56,8 +54,7 @@ ir_value *lower_scatter(ir_builder *b, const ir_op *op) {
                            op->regions[0]);
   ir_value *result = copies > 1 ? start : emit_reshape(b, all, value_dims(start));
   for (int i = 0; copies > 1 && i < copies; i++) {
-    ir_value *copy = emit_reshape(b, emit_slice_axis(b, all, 0, i, i + 1), value_dims(start));
-    result = emit_binary(b, combiner, result, copy);
+    result = emit_binary(b, combiner, result, emit_slice_at(b, all, 0, i));
   }
   if (length == count) return result;
   ir_draft draft = ir_draft_of(b->arena, op);

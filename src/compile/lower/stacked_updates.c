@@ -143,10 +143,9 @@ static ir_value *scatter_in(ir_builder *b, const ir_op *op, ir_value *stack, ir_
   ir_value *parts[] = {NULL, emit_reshape(b, emit_convert(b, op->operands[1], HILO_I64), shape)};
   shape.at[x.index_vector_axis] = 1;
   parts[0] = emit_broadcast(b, number, shape, NO_DIMS);
-  dims within = dims_range(1, stack->type->rank);  // where the row's axes are
-  x.collapsed_axes = dims_join(DIMS(0), dims_take(within, x.collapsed_axes));
-  x.index_map = dims_join(DIMS(0), dims_take(within, x.index_map));
-  x.operand_batching = dims_take(within, x.operand_batching);
+  x.collapsed_axes = dims_join(DIMS(0), dims_shift(x.collapsed_axes, 0));
+  x.index_map = dims_join(DIMS(0), dims_shift(x.index_map, 0));
+  x.operand_batching = dims_shift(x.operand_batching, 0);
   return emit_scatter_along(b, stack, emit_concatenate(b, parts, 2, x.index_vector_axis),
                             op->operands[2], &x, attrs_int(op->attrs, "unique_indices", false),
                             op->regions[0]);
@@ -160,8 +159,7 @@ static bool update_stack(ir_builder *outer, const ir_op *op, ir_value **out_resu
   const ir_op *read = without_reshapes(op->operands[own == ROLE_WRITE])->op;
   ir_value *stack = out_results[0] = read->operands[0];
   if (own == ROLE_WRITE) return true;
-  ir_builder plain = *outer, *b = &plain;
-  plain.rewrite = NULL;
+  ir_builder plain = without_rewrite(outer), *b = &plain;
   dims shape = value_dims(stack), row = value_dims(op->results[0]);
   ir_value *number = row_number(b, read);
   stack = emit_reshape(b, stack, dims_join(DIMS(shape.at[0]), row));

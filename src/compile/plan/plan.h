@@ -204,11 +204,6 @@ bool is_free_to_inline(const ir_op *op);
 // Whether the step is a stage with only SINK_MAPs.
 bool is_pure_map(const step *s);
 
-// The number of elements along these axes together.
-static inline int64_t length_along(const ir_value *value, dims axes) {
-  return dims_product(dims_take(value_dims(value), axes));
-}
-
 // Whether a reduce is short enough to be unrolled wherever its result is read.
 bool is_short_reduction(const ir_op *op);
 

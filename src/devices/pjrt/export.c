@@ -22,7 +22,6 @@ typedef struct exporter {
   const hilo_device *device;
   arena *owner;  // of the sites
   call_sites *sites;
-  bool is_appending;  // an op of its own making, which must pass as it is
 } exporter;
 
 static bool communicates(const ir_op *op) {
@@ -93,12 +92,8 @@ static ir_attrs redirect_call(arena *a, const exporter *e, const ir_op *call) {
 
 static bool export_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   exporter *e = b->state;
-  if (e->is_appending) return false;
   check_op_travels(op);
-  if (op->code == OP_SHARDING_CONSTRAINT) {
-    forward_operands(b, op, out_results);
-    return true;
-  }
+  if (op->code == OP_SHARDING_CONSTRAINT) return replace_with(op, op->operands, out_results);
   ir_draft draft = ir_draft_of(b->arena, op);
   if (op_calls_out(op)) {
     draft.code = OP_CUSTOM_CALL;
@@ -106,9 +101,8 @@ static bool export_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   } else {
     draft.attrs = with_full_accuracy(b->arena, op->code, own_attrs(b->arena, op->attrs));
   }
-  e->is_appending = true;
-  replace_by(b, &draft, out_results);
-  e->is_appending = false;
+  ir_builder plain = without_rewrite(b);
+  replace_by(&plain, &draft, out_results);
   return true;
 }
 

@@ -7,15 +7,6 @@
 #include "evaluate/elements.h"
 #include "rewrite/formula.h"
 
-static void append_with(ir_builder *b, const ir_op *op, ir_value *const *operands, ir_attrs attrs,
-                        ir_value **out_results) {
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.operands = operands;
-  draft.attrs = attrs;
-  if (op->code == OP_SCATTER) draft.result_types = NULL;
-  replace_by(b, &draft, out_results);
-}
-
 // Narrow and unsigned indices
 
 // The operand that holds the indices, or the first of those that do.
@@ -36,7 +27,7 @@ static void widen_indices(ir_builder *b, const ir_op *op, ir_value **out_results
   ir_value **operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
   int first = first_index(op), end = op->code == OP_SCATTER ? first + 1 : op->operand_count;
   for (int i = first; i < end; i++) operands[i] = as_i64(b, operands[i]);
-  append_with(b, op, operands, op->attrs, out_results);
+  replace_as(b, op, op->code, operands, op->operand_count, op->attrs, out_results);
 }
 
 // Windows that may be partly out of bounds
@@ -98,10 +89,6 @@ static int find_overhang(const ir_op *op) {
   return -1;
 }
 
-static dims without(dims list, int position) {
-  return dims_take(list, dims_others(DIMS(position), list.count));
-}
-
 // Gives each position along that window axis an index of its own.
 static void unroll_window(ir_builder *b, const ir_op *op, ir_value **out_results) {
   indexing g = indexing_of(op);
@@ -109,7 +96,7 @@ static void unroll_window(ir_builder *b, const ir_op *op, ir_value **out_results
   ir_value **operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
   ir_value *indices = operands[op->result_count];
   dims updates = value_dims(operands[op->result_count + 1]), targets = window_targets(&g, rank);
-  dims windows = without(g.window_axes, w), scattered = dims_others(windows, updates.count);
+  dims windows = dims_without(g.window_axes, w), scattered = dims_others(windows, updates.count);
   int place = dims_find(scattered, g.window_axes.at[w]);
 
   // Where each axis of the old indices lies among the new, whose vectors come last.
@@ -125,10 +112,11 @@ static void unroll_window(ir_builder *b, const ir_op *op, ir_value **out_results
   operands[op->result_count] = ADD(starts, SELECT(moves, offsets, 0)).value;
 
   g.window_axes = windows;
-  g.collapsed_axes = dims_others(dims_join(without(targets, w), g.operand_batching), rank);
+  g.collapsed_axes = dims_others(dims_join(dims_without(targets, w), g.operand_batching), rank);
   g.indices_batching = dims_take(axes, g.indices_batching);
   g.index_vector_axis = scattered.count;
-  append_with(b, op, operands, indexing_attrs(b->arena, OP_SCATTER, &g), out_results);
+  ir_attrs attrs = indexing_attrs(b->arena, OP_SCATTER, &g);
+  replace_as(b, op, OP_SCATTER, operands, op->operand_count, attrs, out_results);
 }
 
 // Operands that may be one array
@@ -147,32 +135,26 @@ static bool may_share_operands(const ir_op *scatter) {
 // the bits of its own number. The windows reach only the first.
 static void separate_operands(ir_builder *b, const ir_op *op, ir_value **out_results) {
   ir_value **operands = COPY_ARRAY(b->arena, ir_value *, op->operands, op->operand_count);
-  dims shape = value_dims(operands[0]), none = dims_repeat(0, shape.count + 1), one_more = none;
-  one_more.at[shape.count] = 1;
+  dims shape = value_dims(operands[0]);
   for (int i = 0; i < op->result_count; i++) {
-    const ir_type *element = type_with_shape(b->arena, operands[i]->type, NO_DIMS);
     operands[i] = emit_reshape(b, operands[i], dims_join(shape, DIMS(1)));
     for (int bit = 1; bit < op->result_count; bit *= 2) {
-      operands[i] =
-          emit_pad(b, operands[i], emit_full(b, element, (i & bit) != 0), none, one_more, none);
+      ir_value *digit = emit_scalar_like(b, operands[i], (i & bit) != 0);
+      operands[i] = emit_pad_axis(b, operands[i], digit, shape.count, 0, 1);
     }
   }
   dims collapsed = dims_join(indexing_of(op).collapsed_axes, DIMS(shape.count));
   ir_attr attr = attr_dims(b->arena, indexing_names_of(OP_SCATTER)->collapsed_axes, collapsed);
-  ir_rewrite *own = b->rewrite;
-  b->rewrite = NULL;
-  append_with(b, op, operands, attrs_with(b->arena, op->attrs, attr), out_results);
-  b->rewrite = own;
-  for (int i = 0; i < op->result_count; i++) {
-    out_results[i] = emit_reshape(b, emit_slice_axis(b, out_results[i], shape.count, 0, 1), shape);
-  }
+  ir_builder plain = without_rewrite(b);
+  ir_value **wide = emit_with_region(&plain, OP_SCATTER, operands, op->operand_count,
+                                     op->regions[0], attrs_with(b->arena, op->attrs, attr));
+  for (int i = 0; i < op->result_count; i++)
+    out_results[i] = emit_slice_at(b, wide[i], shape.count, 0);
 }
 
 replacement *choose_for_indexing(const ir_op *op) {
   bool is_scatter = op->code == OP_SCATTER;
-  bool takes_indices = is_scatter || op->code == OP_GATHER || op->code == OP_DYNAMIC_SLICE ||
-                       op->code == OP_DYNAMIC_UPDATE_SLICE;
-  if (!takes_indices || first_index(op) == op->operand_count) return NULL;
+  if (!takes_indices(op) || first_index(op) == op->operand_count) return NULL;
   hilo_dtype dtype = op->operands[first_index(op)]->type->dtype;
   if (dtype != HILO_I32 && dtype != HILO_I64) return widen_indices;
   if (is_scatter && find_overhang(op) >= 0) return unroll_window;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "devices/pjrt/pjrt.h"
+#include "rewrite/rewrite.h"
 #include "transform/decompose/functions.h"
 #include "transform/products.h"
 
@@ -19,9 +20,7 @@ static void round_products(ir_builder *b, const ir_op *op, ir_value **out_result
     term x = term_of(b, operands[k]);
     if (needs_rounding(op, k)) operands[k] = SELECT(EQ(x, x), x, NAN).value;
   }
-  ir_draft draft = ir_draft_of(b->arena, op);
-  draft.operands = operands;
-  out_results[0] = ir_append(b, &draft)[0];
+  out_results[0] = emit_again(b, op, operands);
 }
 
 static void multiply_parts(ir_builder *b, const ir_op *op, ir_value **out_results) {

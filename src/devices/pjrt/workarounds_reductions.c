@@ -2,52 +2,13 @@
 // difference, the plugin reduces without it, and it joins the result afterwards:
 //
 //   reduce(%x init: %five) applies add   ->   add(%five, reduce(%x init: 0) applies add)
-#include <string.h>
 
 #include "devices/pjrt/pjrt.h"
 #include "evaluate/evaluate.h"
 #include "ir/append/emit.h"
 #include "rewrite/rewrite.h"
+#include "transform/decompose/decompose.h"
 #include "transform/decompose/map.h"
-
-typedef struct trial {
-  const ir_op *op;
-  bool holds;
-} trial;
-
-static void try_initial_values(arena *scratch, void *state) {
-  trial *t = state;
-  int count = t->op->result_count;
-  ir_block *region = t->op->regions[0];
-  ir_function combine = {.name = "combine", .body = region};
-  hilo_tensor **arguments = NEW_ARRAY(scratch, hilo_tensor *, 2 * count);
-  for (int i = 0; i < count; i++) {
-    scalar x;
-    if (!value_is_splat(t->op->operands[count + i], &x)) return;
-    hilo_dtype dtype = t->op->operands[count + i]->type->dtype;
-    if (dtype != region->arguments[i]->type->dtype) return;
-    arguments[i] = arguments[count + i] = arena_tensor(scratch, (hilo_shape){dtype, 0, NULL});
-    scalar_store(dtype, arguments[i]->data, 0, x);
-  }
-  hilo_tensor **results = NEW_ARRAY(scratch, hilo_tensor *, count);
-  fail_if(evaluate_function(module_new(scratch, NULL), &combine, arguments, NULL, results));
-  t->holds = true;
-  for (int i = 0; i < count; i++) {
-    t->holds &= !memcmp(results[i]->data, arguments[i]->data, hilo_tensor_size(results[i]));
-    hilo_tensor_release(results[i]);
-  }
-}
-
-static bool starts_from_identity(const ir_op *op, ir_opcode combiner) {
-  hilo_dtype dtype = op->operands[1]->type->dtype;
-  scalar x, identity = identity_of(combiner, dtype);
-  if (!value_is_splat(op->operands[1], &x)) return false;
-  unsigned char bits[3][sizeof(scalar)] = {0};
-  scalar_store(dtype, bits[0], 0, x);
-  scalar_store(dtype, bits[1], 0, identity);
-  bool is_zero = !memcmp(bits[0], bits[2], sizeof bits[0]);  // a sum starts from +0 as well as -0
-  return !memcmp(bits[0], bits[1], sizeof bits[0]) || (combiner == OP_ADD && is_zero);
-}
 
 // Whether the result is known to be the same however often XLA takes the initial values. With a
 // region of its own, such as argmax has, it is if f(init, init) is init; but XLA leaves them out
@@ -58,9 +19,7 @@ static bool is_indifferent(const ir_op *op) {
   bool has_one_element = op->code == OP_REDUCE
                              ? op->operands[0]->type->count == op->results[0]->type->count
                              : dims_product(window_of(op).sizes) == 1;
-  trial t = {op, false};
-  if (!has_one_element && is_self_contained(op)) hilo_status_free(attempt(try_initial_values, &t));
-  return t.holds;
+  return !has_one_element && has_idempotent_inits(op);
 }
 
 // A region like `combine`, for elements that each have a flag as well. It skips those whose flag is
@@ -103,18 +62,8 @@ static ir_value **reduce_alone(ir_builder *b, const ir_op *op, ir_value *const *
         is_plain ? emit_splat(b, type, identity_of(combiner, dtype)) : emit_full(b, type, 0);
   }
   ir_block *region = (is_plain ? copy_region : skipping_region)(b, op->regions[0]);
-  ir_rewrite *own = b->rewrite;
-  b->rewrite = NULL;
-  ir_value **results = emit_with_region(b, op->code, operands, 2 * width, region, attrs);
-  b->rewrite = own;
-  return results;
-}
-
-// The padding and the holes of a reduce_window hold its initial value too.
-static ir_value *pad_for_windows(ir_builder *b, const ir_op *op, ir_value *x, ir_value *fill) {
-  window w = window_of(op);
-  for (int d = 0; d < w.base_dilations.count; d++) w.base_dilations.at[d]--;
-  return emit_pad(b, x, fill, w.low, w.high, w.base_dilations);
+  ir_builder plain = without_rewrite(b);
+  return emit_with_region(&plain, op->code, operands, 2 * width, region, attrs);
 }
 
 static void take_initial_values_once(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -125,7 +74,9 @@ static void take_initial_values_once(ir_builder *b, const ir_op *op, ir_value **
     const ir_type *type = op->results[i]->type;
     ir_value *initial = emit_convert(b, op->operands[count + i], type->dtype);
     inputs[i] = emit_convert(b, op->operands[i], type->dtype);
-    if (op->code == OP_REDUCE_WINDOW) inputs[i] = pad_for_windows(b, op, inputs[i], initial);
+    // The padding and the holes of a reduce_window hold its initial value too.
+    if (op->code == OP_REDUCE_WINDOW)
+      inputs[i] = emit_window_padding(b, inputs[i], initial, window_of(op));
     pairs[i] = emit_broadcast(b, initial, type_dims(type), NO_DIMS);
   }
   ir_attrs attrs =

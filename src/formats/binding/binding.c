@@ -21,12 +21,6 @@ typedef struct archive_key {
   bool is_used;
 } archive_key;
 
-const char *describe_argument(arena *a, const hilo_signature *signature, int index) {
-  const char *name = hilo_signature_argument(signature, (size_t)index)->name;
-  return name ? arena_printf(a, "argument %d (%s)", index, name)
-              : arena_printf(a, "argument %d", index);
-}
-
 const char *argument_name(const hilo_signature *signature, int index, bool shortened) {
   const char *name = hilo_signature_argument(signature, (size_t)index)->name;
   if (!name || !shortened) return name;

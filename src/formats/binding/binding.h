@@ -8,6 +8,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "hilo/module.h"
+#include "ir/signature.h"
 
 // Something that holds arrays: a file, a literal or a bundle.
 typedef struct array_holder {
@@ -77,9 +78,6 @@ const char *argument_name(const hilo_signature *signature, int index, bool short
 
 // A rule to suggest, such as `--bind 2=w`, in quotes if a shell would act on the key.
 const char *describe_rule(const binder *b, const char *argument, const char *key);
-
-// Such as "argument 2 (params.w)".
-const char *describe_argument(arena *a, const hilo_signature *signature, int index);
 
 // Fails unless an array, which `origin` describes, has dimensions that the argument takes.
 void check_dimensions(arena *scratch, const hilo_signature *signature, int index,

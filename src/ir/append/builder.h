@@ -47,6 +47,13 @@ ir_builder ir_begin_function(hilo_module *module, const char *name, bool is_publ
 ir_block *ir_begin_block(ir_builder *b, const ir_type *const *argument_types, int argument_count);
 ir_block *ir_end_block(ir_builder *b, ir_value *const *results, int result_count);
 
+// A builder for the same block, whose ops do not come through the rewrite.
+static inline ir_builder without_rewrite(const ir_builder *b) {
+  ir_builder plain = *b;
+  plain.rewrite = NULL;
+  return plain;
+}
+
 // A draft of the same op, to change and append.
 ir_draft ir_draft_of(arena *a, const ir_op *op);
 

@@ -87,6 +87,12 @@ ir_value *emit_index(ir_builder *b, int64_t number) {
   return emit_splat(b, type_tensor(b->arena, HILO_I64, NO_DIMS), (scalar){.i = number});
 }
 
+ir_value *emit_list(ir_builder *b, dims items) {
+  hilo_tensor *data = arena_tensor(b->arena, (hilo_shape){HILO_I64, 1, &(int64_t){items.count}});
+  for (int i = 0; i < items.count; i++) ((int64_t *)data->data)[i] = items.at[i];
+  return emit_constant(b, type_tensor(b->arena, HILO_I64, DIMS(items.count)), data);
+}
+
 ir_value *emit_iota(ir_builder *b, hilo_dtype dtype, dims shape, int axis) {
   return emit_op(b, OP_IOTA, NULL, 0, ATTRS(attr_int("iota_dimension", axis)),
                  type_tensor(b->arena, dtype, shape));
@@ -97,6 +103,15 @@ ir_value *emit_reshape(ir_builder *b, ir_value *x, dims shape) {
   return emit_op(b, OP_RESHAPE, &x, 1, kNoAttrs, type_with_shape(b->arena, x->type, shape));
 }
 
+ir_value *emit_flatten(ir_builder *b, ir_value *x) {
+  return emit_reshape(b, x, DIMS(x->type->count));
+}
+
+ir_value *emit_split_axis(ir_builder *b, ir_value *x, int axis, int64_t groups) {
+  dims parts = DIMS(groups, x->type->dims[axis] / groups);
+  return emit_reshape(b, x, dims_splice(value_dims(x), axis, 1, parts));
+}
+
 ir_value *emit_transpose(ir_builder *b, ir_value *x, dims permutation) {
   if (dims_equal(permutation, dims_range(0, x->type->rank))) return x;
   return emit_op(b, OP_TRANSPOSE, &x, 1, ATTRS(attr_dims(b->arena, "permutation", permutation)),
@@ -104,10 +119,8 @@ ir_value *emit_transpose(ir_builder *b, ir_value *x, dims permutation) {
 }
 
 ir_value *emit_move_axis(ir_builder *b, ir_value *x, int from, int to) {
-  dims others = dims_others(DIMS(from), x->type->rank), order = NO_DIMS;
-  for (int d = 0; d < x->type->rank; d++)
-    dims_push(&order, d == to ? from : others.at[d - (d > to)]);
-  return emit_transpose(b, x, order);
+  return emit_transpose(b, x,
+                        dims_splice(dims_others(DIMS(from), x->type->rank), to, 0, DIMS(from)));
 }
 
 ir_value *emit_broadcast(ir_builder *b, ir_value *x, dims shape, dims axes) {
@@ -133,11 +146,20 @@ ir_value *emit_slice(ir_builder *b, ir_value *x, dims starts, dims limits, dims 
       NULL);
 }
 
+ir_value *emit_strided(ir_builder *b, ir_value *x, int axis, int64_t start, int64_t limit,
+                       int64_t stride) {
+  return emit_slice(b, x, dims_with(dims_repeat(0, x->type->rank), axis, start),
+                    dims_with(value_dims(x), axis, limit),
+                    dims_with(dims_repeat(1, x->type->rank), axis, stride));
+}
+
 ir_value *emit_slice_axis(ir_builder *b, ir_value *x, int axis, int64_t start, int64_t limit) {
-  dims starts = dims_repeat(0, x->type->rank), limits = value_dims(x);
-  starts.at[axis] = start;
-  limits.at[axis] = limit;
-  return emit_slice(b, x, starts, limits, dims_repeat(1, x->type->rank));
+  return emit_strided(b, x, axis, start, limit, 1);
+}
+
+ir_value *emit_slice_at(ir_builder *b, ir_value *x, int axis, int64_t position) {
+  ir_value *slice = emit_slice_axis(b, x, axis, position, position + 1);
+  return emit_reshape(b, slice, dims_without(value_dims(x), axis));
 }
 
 ir_value *emit_pad(ir_builder *b, ir_value *x, ir_value *fill, dims low, dims high, dims interior) {
@@ -147,6 +169,17 @@ ir_value *emit_pad(ir_builder *b, ir_value *x, ir_value *fill, dims low, dims hi
                        attr_dims(b->arena, "edge_padding_high", high),
                        attr_dims(b->arena, "interior_padding", interior)),
                  NULL);
+}
+
+ir_value *emit_pad_axis(ir_builder *b, ir_value *x, ir_value *fill, int axis, int64_t low,
+                        int64_t high) {
+  dims none = dims_repeat(0, x->type->rank);
+  return emit_pad(b, x, fill, dims_with(none, axis, low), dims_with(none, axis, high), none);
+}
+
+ir_value *emit_window_padding(ir_builder *b, ir_value *x, ir_value *fill, window w) {
+  for (int d = 0; d < w.base_dilations.count; d++) w.base_dilations.at[d]--;
+  return emit_pad(b, x, fill, w.low, w.high, w.base_dilations);
 }
 
 ir_value *emit_concatenate(ir_builder *b, ir_value *const *parts, int count, int axis) {
@@ -168,6 +201,23 @@ ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update
   return emit_op(b, OP_DYNAMIC_UPDATE_SLICE, operands, 2 + x->type->rank, kNoAttrs, NULL);
 }
 
+static ir_value **starts_along(ir_builder *b, const ir_value *x, int axis, ir_value *start) {
+  ir_value **starts = NEW_ARRAY(b->arena, ir_value *, x->type->rank);
+  ir_value *zero = x->type->rank > 1 ? emit_zeros(b, start->type) : NULL;
+  for (int d = 0; d < x->type->rank; d++) starts[d] = d == axis ? start : zero;
+  return starts;
+}
+
+ir_value *emit_read_along(ir_builder *b, ir_value *x, int axis, ir_value *start, int64_t size) {
+  return emit_dynamic_slice(b, x, starts_along(b, x, axis, start),
+                            dims_with(value_dims(x), axis, size));
+}
+
+ir_value *emit_write_along(ir_builder *b, ir_value *x, int axis, ir_value *start,
+                           ir_value *update) {
+  return emit_dynamic_update_slice(b, x, update, starts_along(b, x, axis, start));
+}
+
 ir_value *emit_gather_along(ir_builder *b, ir_value *x, ir_value *indices, const indexing *axes,
                             dims sizes) {
   ir_attrs attrs = attrs_with(b->arena, indexing_attrs(b->arena, OP_GATHER, axes),
@@ -183,8 +233,7 @@ ir_value *emit_scatter_along(ir_builder *b, ir_value *x, ir_value *indices, ir_v
 }
 
 ir_value *emit_take(ir_builder *b, ir_value *x, ir_value *positions) {
-  indexing axes = {
-      .collapsed_axes = DIMS(0), .index_map = DIMS(0), .index_vector_axis = positions->type->rank};
+  indexing axes = indexing_along(0, 1, positions->type->rank);
   return emit_gather_along(b, x, positions, &axes, DIMS(1));
 }
 
@@ -270,31 +319,33 @@ ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes
                  NULL);
 }
 
+labelled emit_labelled_dot(ir_builder *b, labelled x, labelled y, dims kept) {
+  dot_axes axes = {0};
+  for (int d = 0; d < x.labels.count; d++) {
+    int shared = dims_find(y.labels, x.labels.at[d]);
+    if (shared < 0) continue;
+    dims *role = dims_find(kept, x.labels.at[d]) < 0 ? axes.contracting : axes.batch;
+    dims_push(&role[0], d);
+    dims_push(&role[1], shared);
+  }
+  dims right = dims_others(dims_join(axes.batch[1], axes.contracting[1]), y.labels.count);
+  dims left = dims_others(dims_join(axes.batch[0], axes.contracting[0]), x.labels.count);
+  dims labels = dims_take(x.labels, dims_join(axes.batch[0], left));
+  return (labelled){emit_dot(b, x.value, y.value, &axes),
+                    dims_join(labels, dims_take(y.labels, right))};
+}
+
 const ir_type *type_of_rows(arena *a, const ir_type *row, int64_t count) {
   return type_with_shape(a, row, dims_join(DIMS(count), type_dims(row)));
 }
 
-// Sets the start indices of row `index`, and returns the sizes of that slice.
-static dims locate_row(ir_builder *b, const ir_value *rows, ir_value *index,
-                       ir_value **out_corner) {
-  out_corner[0] = index;
-  for (int d = 1; d < rows->type->rank; d++) out_corner[d] = emit_index(b, 0);
-  dims sizes = value_dims(rows);
-  sizes.at[0] = 1;
-  return sizes;
-}
-
 ir_value *emit_read_row(ir_builder *b, ir_value *rows, ir_value *index) {
-  ir_value *corner[HILO_MAX_RANK];
-  dims sizes = locate_row(b, rows, index, corner);
-  return emit_reshape(b, emit_dynamic_slice(b, rows, corner, sizes),
-                      dims_from(sizes.at + 1, sizes.count - 1));
+  return emit_reshape(b, emit_read_along(b, rows, 0, index, 1), dims_without(value_dims(rows), 0));
 }
 
 ir_value *emit_write_row(ir_builder *b, ir_value *rows, ir_value *index, ir_value *row) {
-  ir_value *corner[HILO_MAX_RANK];
-  dims sizes = locate_row(b, rows, index, corner);
-  return emit_dynamic_update_slice(b, rows, emit_reshape(b, row, sizes), corner);
+  row = emit_reshape(b, row, dims_with(value_dims(rows), 0, 1));
+  return emit_write_along(b, rows, 0, index, row);
 }
 
 ir_value *emit_scalar_like(ir_builder *b, const ir_value *like, double number) {

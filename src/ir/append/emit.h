@@ -32,23 +32,42 @@ ir_value *emit_constant(ir_builder *b, const ir_type *type, hilo_tensor *data);
 ir_value *emit_splat(ir_builder *b, const ir_type *type, scalar element);
 ir_value *emit_full(ir_builder *b, const ir_type *type, double number);  // converted to the type
 ir_value *emit_index(ir_builder *b, int64_t number);                     // a tensor<i64>
+ir_value *emit_list(ir_builder *b, dims items);                          // a vector of i64
 ir_value *emit_iota(ir_builder *b, hilo_dtype dtype, dims shape, int axis);
 
 ir_value *emit_reshape(ir_builder *b, ir_value *x, dims shape);                                 // *
+ir_value *emit_flatten(ir_builder *b, ir_value *x);                                             // *
 ir_value *emit_transpose(ir_builder *b, ir_value *x, dims permutation);                         // *
 ir_value *emit_move_axis(ir_builder *b, ir_value *x, int from, int to);                         // *
 ir_value *emit_broadcast(ir_builder *b, ir_value *x, dims shape, dims axes);                    // *
 ir_value *emit_reverse(ir_builder *b, ir_value *x, dims axes);                                  // *
 ir_value *emit_slice(ir_builder *b, ir_value *x, dims starts, dims limits, dims strides);       // *
 ir_value *emit_slice_axis(ir_builder *b, ir_value *x, int axis, int64_t start, int64_t limit);  // *
+ir_value *emit_strided(ir_builder *b, ir_value *x, int axis, int64_t start, int64_t limit,
+                       int64_t stride);  // *
 ir_value *emit_pad(ir_builder *b, ir_value *x, ir_value *fill, dims low, dims high,
                    dims interior);                                                       // *
 ir_value *emit_concatenate(ir_builder *b, ir_value *const *parts, int count, int axis);  // *
+
+// Makes two axes of one: `groups`, and the elements of each.
+ir_value *emit_split_axis(ir_builder *b, ir_value *x, int axis, int64_t groups);
+
+// The elements at one position along an axis, without that axis.
+ir_value *emit_slice_at(ir_builder *b, ir_value *x, int axis, int64_t position);
+
+// These pad with `fill`: one axis, or all as a window's padding and base dilations ask.
+ir_value *emit_pad_axis(ir_builder *b, ir_value *x, ir_value *fill, int axis, int64_t low,
+                        int64_t high);
+ir_value *emit_window_padding(ir_builder *b, ir_value *x, ir_value *fill, window w);
 
 // `starts` holds a scalar for each dimension of `x`.
 ir_value *emit_dynamic_slice(ir_builder *b, ir_value *x, ir_value *const *starts, dims sizes);
 ir_value *emit_dynamic_update_slice(ir_builder *b, ir_value *x, ir_value *update,
                                     ir_value *const *starts);
+
+// The same for a slice that spans every axis but one.
+ir_value *emit_read_along(ir_builder *b, ir_value *x, int axis, ir_value *start, int64_t size);
+ir_value *emit_write_along(ir_builder *b, ir_value *x, int axis, ir_value *start, ir_value *update);
 
 // `sizes` is the shape of one slice of `x`.
 ir_value *emit_gather_along(ir_builder *b, ir_value *x, ir_value *indices, const indexing *axes,
@@ -82,6 +101,15 @@ ir_attrs running_window(arena *a, dims shape, int axis, bool reverse);
 
 // `axes->free` is not read, since it follows from the other axes.
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes);
+
+// A tensor with a label for each axis, as in einsum.
+typedef struct labelled {
+  ir_value *value;
+  dims labels;
+} labelled;
+
+// A dot over the labels that both have. Those of them that are `kept` are its batch.
+labelled emit_labelled_dot(ir_builder *b, labelled x, labelled y, dims kept);
 
 // A tensor of `count` rows of this type, and one of its rows.
 const ir_type *type_of_rows(arena *a, const ir_type *row, int64_t count);

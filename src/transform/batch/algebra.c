@@ -4,19 +4,14 @@
 void batch_dot(batching *s, const ir_op *op) {
   arena *a = s->b->arena;
   dot_axes axes = dot_axes_of(op);
-  if (op->code == OP_DOT) {
-    axes.contracting[0] = DIMS(op->operands[0]->type->rank - 1);
-    axes.contracting[1] = DIMS(0);
-    axes.free[0].count--;
-  }
   bool left = is_batched(s->analysis, op->operands[0]);
   bool right = is_batched(s->analysis, op->operands[1]);
   // Where the batch comes out: as the first batch axis, or as the first free axis of its side.
   int place = left && right ? 0 : axes.batch[0].count + (left ? 0 : axes.free[0].count);
   for (int side = 0; side < 2; side++) {
     if (!(side ? right : left)) continue;
-    axes.contracting[side] = axes_after_batch(axes.contracting[side]);
-    axes.batch[side] = dims_join(dims_repeat(0, left && right), axes_after_batch(axes.batch[side]));
+    axes.contracting[side] = dims_shift(axes.contracting[side], 0);
+    axes.batch[side] = dims_join(dims_repeat(0, left && right), dims_shift(axes.batch[side], 0));
   }
   ir_attrs changes = ATTRS(attr_dims(a, "lhs_batching_dimensions", axes.batch[0]),
                            attr_dims(a, "rhs_batching_dimensions", axes.batch[1]),
@@ -32,18 +27,13 @@ void batch_dot(batching *s, const ir_op *op) {
 }
 
 static dims merged_shape(const batching *s, const ir_value *original, int axis) {
-  dims shape = value_dims(original);
-  shape.at[axis] *= s->job->size;
-  return shape;
+  return dims_with(value_dims(original), axis, original->type->dims[axis] * s->job->size);
 }
 
 // Merges the batch into an axis that is cut into equal groups, keeping each group together. For a
 // batch of B, an axis of G groups of N becomes one of G * B * N, in that order.
 static ir_value *merge_batch(const batching *s, ir_value *original, int axis, int64_t groups) {
-  dims shape = value_dims(original);
-  dims split = dims_splice(shape, axis, 1, DIMS(groups, shape.at[axis] / groups));
-  ir_value *x =
-      emit_reshape(s->b, counterpart(&s->copier, original), dims_join(DIMS(s->job->size), split));
+  ir_value *x = emit_split_axis(s->b, counterpart(&s->copier, original), axis + 1, groups);
   return emit_reshape(s->b, emit_move_axis(s->b, x, 0, axis + 1), merged_shape(s, original, axis));
 }
 

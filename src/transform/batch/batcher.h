@@ -90,9 +90,6 @@ ir_value *set_element(const batching *s, ir_value *batch, ir_value *index, ir_va
 // The batch, with the first active element in the place of each idle one.
 ir_value *mimic_active(const batching *s, ir_value *batch);
 
-// Adds one to each axis, to make room for the batch axis in front.
-dims axes_after_batch(dims axes);
-
 // rules.c
 // Like counterpart(), but batched whether or not the original depends on the batch.
 ir_value *batch_of(const batching *s, ir_value *original);

@@ -233,8 +233,7 @@ void batch_branches(batching *s, const ir_op *op) {
 static value_list run_element(batching *s, const ir_op *op, ir_value *index,
                               ir_value *const *batches) {
   arena *scratch = s->job->scratch;
-  value_list inputs = captured_by(scratch, op->regions, op->region_count), updated = {0};
-  push_values(scratch, &inputs, op->operands, op->operand_count);
+  value_list inputs = inputs_of(scratch, op), updated = {0};
   rebinding saved = rebind(s, inputs, index);
   append_copy(&s->copier, op);
   restore(s, &saved);

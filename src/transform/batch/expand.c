@@ -1,4 +1,5 @@
 // Expanding batched calls for differentiation.
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/batch/batcher.h"
 
@@ -60,8 +61,7 @@ static ir_value **redirect_call(ir_builder *b, expander *e, const ir_op *op) {
 static bool expand_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
   ir_value **results =
       (is_composite_named(op, BATCHED_CALL) ? expand_batched_call : redirect_call)(b, b->state, op);
-  for (int i = 0; results && i < op->result_count; i++) out_results[i] = results[i];
-  return results != NULL;
+  return results && replace_with(op, results, out_results);
 }
 
 // `call` is where to report an error.

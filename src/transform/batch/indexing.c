@@ -5,15 +5,15 @@
 // index axis, which is paired with the operand's if both have it.
 static ir_attrs batched_indexing(arena *a, ir_opcode code, indexing x, bool in_operand,
                                  bool in_indices) {
-  x.window_axes = dims_join(dims_repeat(0, !in_indices), axes_after_batch(x.window_axes));
+  x.window_axes = dims_join(dims_repeat(0, !in_indices), dims_shift(x.window_axes, 0));
   dims paired = dims_repeat(0, in_operand && in_indices);
   if (in_operand) {
-    x.collapsed_axes = axes_after_batch(x.collapsed_axes);
-    x.operand_batching = dims_join(paired, axes_after_batch(x.operand_batching));
-    x.index_map = axes_after_batch(x.index_map);
+    x.collapsed_axes = dims_shift(x.collapsed_axes, 0);
+    x.operand_batching = dims_join(paired, dims_shift(x.operand_batching, 0));
+    x.index_map = dims_shift(x.index_map, 0);
   }
   if (in_indices) {
-    x.indices_batching = dims_join(paired, axes_after_batch(x.indices_batching));
+    x.indices_batching = dims_join(paired, dims_shift(x.indices_batching, 0));
     x.index_vector_axis++;
   }
   ir_attrs attrs = indexing_attrs(a, code, &x);

@@ -1,6 +1,5 @@
 // Choosing a rule for each op, and the rule that serves most: the batch is one more axis, which the
 // op leaves alone.
-#include <string.h>
 
 #include "ir/axes.h"
 #include "transform/batch/batcher.h"
@@ -108,11 +107,8 @@ static void batch_rng(batching *s, const ir_op *op) {
     return;
   }
   dims shape = type_dims(batched_type(s, op->results[0]->type));
-  const ir_type *list = type_tensor(s->b->arena, HILO_I64, DIMS(shape.count));
-  hilo_tensor *sizes = arena_tensor(s->job->scratch, (hilo_shape){HILO_I64, 1, list->dims});
-  memcpy(sizes->data, shape.at, hilo_tensor_size(sizes));
   ir_value **operands = counterparts(&s->copier, op->operands, op->operand_count);
-  operands[2] = emit_constant(s->b, list, sizes);
+  operands[2] = emit_list(s->b, shape);
   append_batched(s, op, operands, op->attrs);
 }
 

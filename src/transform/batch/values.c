@@ -79,8 +79,3 @@ ir_value *mimic_active(const batching *s, ir_value *batch) {
       emit_reduce(b, OP_MINIMUM, emit_select(b, s->active, positions, beyond), DIMS(0));
   return select_elements(s, s->active, batch, repeat_for_batch(s, get_element(s, batch, first)));
 }
-
-dims axes_after_batch(dims axes) {
-  for (int i = 0; i < axes.count; i++) axes.at[i]++;
-  return axes;
-}

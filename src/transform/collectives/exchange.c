@@ -129,12 +129,12 @@ static ir_value *scatter(const collective *l, ir_value *x, int axis) {
     fail_at(l->op->location, HILO_INVALID, "%s cannot share %" PRId64 " elements in a group of %d",
             l->op->name, x->type->dims[axis], parts);
   }
-  dims shape = dims_splice(value_dims(x), axis, 1, DIMS(parts, x->type->dims[axis] / parts));
-  return exchange_in_groups(l, emit_move_axis(l->b, emit_reshape(l->b, x, shape), axis, 0), parts);
+  return exchange_in_groups(l, emit_move_axis(l->b, emit_split_axis(l->b, x, axis, parts), axis, 0),
+                            parts);
 }
 
 static ir_value *join(ir_builder *b, ir_value *rows, int axis) {
-  dims shape = dims_from(rows->type->dims + 1, rows->type->rank - 1);
+  dims shape = dims_without(value_dims(rows), 0);
   shape.at[axis] *= rows->type->dims[0];
   return emit_reshape(b, emit_move_axis(b, rows, 0, axis), shape);
 }
@@ -152,10 +152,10 @@ static ir_value *own_group_size(const collective *l) {
 
 static ir_value *combine(const collective *l, ir_value *rows) {
   ir_builder *b = l->b;
-  dims shape = dims_from(rows->type->dims + 1, rows->type->rank - 1);
+  dims shape = dims_without(value_dims(rows), 0);
   ir_value *size = l->groups.is_ragged ? own_group_size(l) : NULL, *total = NULL;
   for (int i = 0; i < l->groups.width; i++) {
-    ir_value *next = emit_reshape(b, emit_slice_axis(b, rows, 0, i, i + 1), shape);
+    ir_value *next = emit_slice_at(b, rows, 0, i);
     if (i) apply_to_elements(b, l->op->regions[0], (ir_value *[]){total, next}, &next);
     if (i && size) {
       ir_value *counts = emit_compare(b, COMPARE_LT, emit_full(b, size->type, i), size);

@@ -143,8 +143,7 @@ static void call_with_shards(ir_builder *b, const ir_op *call, ir_value **out_re
     const sharding *s = p->inferred[originals[i]->id];
     if (s) shards[i] = shard_of(b, shards[i], s);
   }
-  ir_value **results = append_call(b, call, shards);
-  for (int i = 0; i < call->result_count; i++) out_results[i] = results[i];
+  replace_with(call, append_call(b, call, shards), out_results);
 }
 
 // The `x` of one partition, on all of them.
@@ -206,8 +205,7 @@ static bool partition_op(ir_builder *b, const ir_op *op, ir_value **out_results)
   if (!strcmp(call_target(op), "InspectSharding") && op->operand_count == 1 &&
       op->result_count == 1) {
     inspect(b, op, is_outer);
-    forward_operands(b, op, out_results);
-    return true;
+    return replace_with(op, op->operands, out_results);
   }
   if (!is_outer) return false;
   if (strstr(call_target(op), "_partitioned_python_")) {

@@ -10,10 +10,6 @@ typedef struct sum_emitter {
   ir_value *r;  // the same, with an axis of columns in front
 } sum_emitter;
 
-static ir_value *as_vector(ir_builder *b, ir_value *x) {
-  return emit_reshape(b, x, DIMS(x->type->count));
-}
-
 static ir_value *widened(ir_builder *b, ir_value *x) {
   return x->type->dtype == HILO_BOOL ? x : emit_convert(b, x, HILO_F64);
 }
@@ -46,7 +42,7 @@ static ir_value *emit_by_group(const sum_emitter *e, const ir_value *x) {
     return emit_splat(b, type_with_shape(b->arena, x->type, e->shape), element);
   }
   ir_value *source = counterpart(e->copier, x->op->operands[0]);
-  return emit_broadcast(b, as_vector(b, source), e->shape, DIMS(2));
+  return emit_broadcast(b, emit_flatten(b, source), e->shape, DIMS(2));
 }
 
 static ir_value *emit_operation(const sum_emitter *e, const sum_term *x) {
@@ -126,7 +122,7 @@ static ir_value *emit_row_groups(const copier *c, const grouping *g) {
   numbers = emit_reshape(b, numbers, g->groups);
   if (!g->indices) return emit_broadcast(b, numbers, g->rows, g->axes);
   ir_value *indices = counterpart(c, g->indices);
-  if (g->op->code == OP_SCATTER) return emit_take(b, numbers, as_vector(b, indices));
+  if (g->op->code == OP_SCATTER) return emit_take(b, numbers, emit_flatten(b, indices));
   return emit_op(b, OP_GATHER, (ir_value *[]){numbers, indices}, 2, g->op->attrs, NULL);
 }
 
@@ -134,7 +130,7 @@ static ir_value *emit_row_groups(const copier *c, const grouping *g) {
 static ir_value *emit_weighted(const copier *c, ir_value *x, const column *weight) {
   ir_builder *b = c->builder;
   for (; weight; weight = weight->rest) {
-    ir_value *data = widened(b, as_vector(b, counterpart(c, weight->data)));
+    ir_value *data = widened(b, emit_flatten(b, counterpart(c, weight->data)));
     if (!x && !weight->divides) {
       x = data;
       continue;
@@ -150,10 +146,10 @@ void emit_factor_inputs(const copier *c, const factor *f, value_list *results) {
   ir_builder *b = c->builder;
   const ir_type *type = type_tensor(b->arena, HILO_I64, DIMS(f->size.rows));
   ir_value *picked =
-      f->grouping.op ? as_vector(b, emit_row_groups(c, &f->grouping)) : emit_full(b, type, 0);
+      f->grouping.op ? emit_flatten(b, emit_row_groups(c, &f->grouping)) : emit_full(b, type, 0);
   ir_value *groups = picked;
   for (int bit = 0; bit < f->flags.count; bit++) {
-    ir_value *flag = as_vector(b, counterpart(c, f->flags.at[bit]->value));
+    ir_value *flag = emit_flatten(b, counterpart(c, f->flags.at[bit]->value));
     if (f->flags.at[bit]->kind == TERM_IN_RANGE) {
       flag = emit_compare(b, COMPARE_EQ, emit_convert(b, flag, HILO_I64), picked);
     }

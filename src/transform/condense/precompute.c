@@ -3,13 +3,6 @@
 #include "base/integers.h"
 #include "rewrite/captures.h"
 
-// The operands, and the values that the regions use from outside.
-static value_list inputs_of(arena *a, const ir_op *op) {
-  value_list inputs = captured_by(a, op->regions, op->region_count);
-  push_values(a, &inputs, op->operands, op->operand_count);
-  return inputs;
-}
-
 const bool *find_data(arena *a, const ir_function *function, int data_count) {
   bool *is_data = NEW_ARRAY(a, bool, function->value_count);
   for (int i = 1; i <= data_count; i++) is_data[function->body->arguments[i]->id] = true;

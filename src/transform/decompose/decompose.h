@@ -52,7 +52,8 @@ replacement unfold_reduce, unfold_windows, unfold_running, unfold_scatter;
 // Reductions by these ops are left as reductions, from the op's identity.
 bool is_sum_or_extreme(ir_opcode combiner);
 
-// Whether the init of a reduction of one tensor is the identity of `combiner`.
+// Whether the init of a reduction of one tensor is the identity of `combiner`. For a sum, either
+// zero is.
 bool starts_from_identity(const ir_op *op, ir_opcode combiner);
 
 // regroup.c: for a long reduce or running reduce_window that may_regroup() allows; NULL for any

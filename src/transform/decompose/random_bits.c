@@ -116,10 +116,7 @@ void expand_rng_bit_generator(ir_builder *b, const ir_op *op, ir_value **out_res
   dims grouped = word_bits == 64 ? DIMS(size) : DIMS(size, 64 / word_bits);
   ir_value *whole = emit_bitcast(b, emit_reshape(b, op->operands[0], grouped), HILO_U64), *parts[3];
   term state[3] = {0};
-  for (int i = 0; i < 3; i++) {
-    state[i] =
-        term_of(b, emit_reshape(b, emit_slice_axis(b, whole, 0, i % size, i % size + 1), NO_DIMS));
-  }
+  for (int i = 0; i < 3; i++) state[i] = term_of(b, emit_slice_at(b, whole, 0, i % size));
   ir_value *x = threefry ? threefry_bits(state, type_dims(type), bits == 64)
                          : philox_bits(state, (int)size, type->count, bits == 64);
   for (int i = 0; i < size; i++) parts[i] = emit_reshape(b, state[i].value, DIMS(1));

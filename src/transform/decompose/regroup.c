@@ -32,8 +32,7 @@ static ir_value **append_on(ir_builder *b, const ir_op *op, ir_value *const *inp
 // Pads `x`, which goes with result `i`, with its init along the second of three axes.
 static ir_value *pad_along(ir_builder *b, const ir_op *op, int i, ir_value *x, int64_t low,
                            int64_t high) {
-  return emit_pad(b, x, op->operands[op->result_count + i], DIMS(0, low, 0), DIMS(0, high, 0),
-                  dims_repeat(0, 3));
+  return emit_pad_axis(b, x, op->operands[op->result_count + i], ALONG, low, high);
 }
 
 // The sizes of the axes before `first`, of `count` axes from there on, and of the rest.
@@ -49,7 +48,7 @@ static ir_value *cut_into_runs(ir_builder *b, const ir_op *op, int i, ir_value *
                                bool pads_front) {
   int64_t padding = padding_of(parts), low = pads_front ? padding : 0;
   x = pad_along(b, op, i, emit_reshape(b, x, parts), low, padding - low);
-  return emit_reshape(b, x, DIMS(parts.at[0], divide_up(parts.at[ALONG], RUN), RUN, parts.at[2]));
+  return emit_split_axis(b, x, ALONG, divide_up(parts.at[ALONG], RUN));
 }
 
 static ir_value **reduce_along(ir_builder *b, const ir_op *op, ir_value *const *inputs, int axis) {
@@ -80,9 +79,8 @@ static ir_value **scan_along(ir_builder *b, const ir_op *op, ir_value *const *in
 
 // Each result combines the total of the runs before its own with the running total within its own.
 static void regroup_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  int count = op->result_count, axis = 0;
-  bool reverse = false;
-  is_cumulative(op, &axis, &reverse);
+  int count = op->result_count, axis = running_of(op).axis;
+  bool reverse = running_of(op).reverse;
   dims shape = value_dims(op->results[0]), parts = three_parts(shape, axis, 1);
   ir_value **x = NEW_ARRAY(b->arena, ir_value *, 2 * count);
   for (int i = 0; i < count; i++) x[i] = cut_into_runs(b, op, i, op->operands[i], parts, reverse);
@@ -90,10 +88,7 @@ static void regroup_running(ir_builder *b, const ir_op *op, ir_value **out_resul
   ir_value **within = scan_along(b, op, x, WITHIN_RUN, reverse);
 
   int64_t last = reverse ? 0 : RUN - 1, shift = reverse ? -1 : 1;
-  for (int i = 0; i < count; i++) {
-    ir_value *totals = emit_slice_axis(b, within[i], WITHIN_RUN, last, last + 1);
-    x[i] = emit_reshape(b, totals, dims_take(cut, others));
-  }
+  for (int i = 0; i < count; i++) x[i] = emit_slice_at(b, within[i], WITHIN_RUN, last);
   ir_value **across = scan_along(b, op, x, ALONG, reverse);
   for (int i = 0; i < count; i++) {
     x[i] = emit_broadcast(b, pad_along(b, op, i, across[i], shift, -shift), cut, others);
@@ -109,24 +104,12 @@ static void regroup_running(ir_builder *b, const ir_op *op, ir_value **out_resul
   }
 }
 
-typedef struct question {
-  const ir_op *op;
-  bool answer;
-} question;
-
-static void ask(arena *scratch, void *state) {
-  question *q = state;
-  q->answer = may_regroup(scratch, q->op);
-}
-
 replacement *choose_regrouping(const ir_op *op) {
-  int axis = 0;
-  bool reverse = false, runs = op->code == OP_REDUCE_WINDOW && is_cumulative(op, &axis, &reverse);
+  bool runs = is_cumulative(op);
   if ((!runs && op->code != OP_REDUCE) || !op->operands[0]->type->count) return NULL;
   const ir_type *input = op->operands[0]->type;
-  int64_t length = runs ? input->dims[axis] : input->count / op->results[0]->type->count;
+  int64_t length =
+      runs ? input->dims[running_of(op).axis] : input->count / op->results[0]->type->count;
   if (length <= SHORT_REDUCTION || !is_elementwise_on_scalars(op->regions[0])) return NULL;
-  question q = {op, false};
-  fail_if(attempt(ask, &q));
-  return !q.answer ? NULL : runs ? regroup_running : regroup_reduce;
+  return !may_regroup(op) ? NULL : runs ? regroup_running : regroup_reduce;
 }

@@ -125,8 +125,7 @@ static void inline_manual_computation(ir_builder *b, const ir_op *op, ir_value *
     fail_at(op->location, HILO_UNSUPPORTED, "this %s splits its data among several devices",
             op->name);
   }
-  ir_value **results = inline_block(b, body, op->operands);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
+  replace_with(op, inline_block(b, body, op->operands), out_results);
 }
 
 static replacement *choose(const ir_op *op) {

@@ -6,12 +6,6 @@
 
 // Einsum
 
-// A tensor, and a letter for each of its axes.
-typedef struct labelled {
-  ir_value *value;
-  dims letters;
-} labelled;
-
 // Reads up to the next punctuation, and steps past that.
 static dims read_letters(const char **at) {
   dims letters = NO_DIMS;
@@ -25,37 +19,22 @@ static labelled keep_letters(ir_builder *b, labelled x, dims wanted) {
   dims shape = value_dims(x.value), summed = NO_DIMS;
   term kept = term_of(b, x.value);
   for (int d = 0; d < shape.count; d++) {
-    int first = dims_find(x.letters, x.letters.at[d]);
+    int first = dims_find(x.labels, x.labels.at[d]);
     if (first < d) {
       term here = term_of(b, emit_iota(b, HILO_I64, shape, d));
       kept = SELECT(EQ(here, term_of(b, emit_iota(b, HILO_I64, shape, first))), kept, 0);
     }
-    if (first < d || dims_find(wanted, x.letters.at[d]) < 0) dims_push(&summed, d);
+    if (first < d || dims_find(wanted, x.labels.at[d]) < 0) dims_push(&summed, d);
   }
   if (!summed.count) return x;
   return (labelled){emit_reduce(b, OP_ADD, kept.value, summed),
-                    dims_take(x.letters, dims_others(summed, shape.count))};
+                    dims_take(x.labels, dims_others(summed, shape.count))};
 }
 
 static labelled contract(ir_builder *b, const labelled *sides, dims wanted) {
-  labelled x = keep_letters(b, sides[0], dims_join(wanted, sides[1].letters));
-  labelled y = keep_letters(b, sides[1], dims_join(wanted, sides[0].letters));
-  dot_axes axes = {0};
-  dims shared[2] = {0};
-  for (int d = 0; d < x.letters.count; d++) {
-    int other = dims_find(y.letters, x.letters.at[d]);
-    if (other < 0) continue;
-    dims *role = dims_find(wanted, x.letters.at[d]) < 0 ? axes.contracting : axes.batch;
-    for (int side = 0; side < 2; side++) {
-      dims_push(&role[side], side ? other : d);
-      dims_push(&shared[side], side ? other : d);
-    }
-  }
-  dims letters =
-      dims_take(x.letters, dims_join(axes.batch[0], dims_others(shared[0], x.letters.count)));
-  return (labelled){
-      emit_dot(b, x.value, y.value, &axes),
-      dims_join(letters, dims_take(y.letters, dims_others(shared[1], y.letters.count)))};
+  labelled x = keep_letters(b, sides[0], dims_join(wanted, sides[1].labels));
+  labelled y = keep_letters(b, sides[1], dims_join(wanted, sides[0].labels));
+  return emit_labelled_dot(b, x, y, wanted);
 }
 
 void expand_einsum(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -66,10 +45,10 @@ void expand_einsum(ir_builder *b, const ir_op *op, ir_value **out_results) {
     sides[i] =
         (labelled){emit_convert(b, op->operands[i], working_dtype(dtype)), read_letters(&at)};
   }
-  dims wanted = read_letters(&at), order = NO_DIMS;
+  dims wanted = read_letters(&at);
   labelled z =
       op->operand_count == 2 ? contract(b, sides, wanted) : keep_letters(b, sides[0], wanted);
-  for (int d = 0; d < wanted.count; d++) dims_push(&order, dims_find(z.letters, wanted.at[d]));
+  dims order = dims_positions(z.labels, wanted);
   out_results[0] = emit_convert(b, emit_transpose(b, z.value, order), dtype);
 }
 
@@ -132,8 +111,7 @@ static term per_feature(term x, int axis) {
 void expand_batch_norm(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const ir_type *type = op->operands[0]->type;
   int axis = (int)attrs_int(op->attrs, "feature_index", 0);
-  double count =
-      (double)dims_product(dims_take(type_dims(type), dims_others(DIMS(axis), type->rank)));
+  double count = (double)length_along(op->operands[0], dims_others(DIMS(axis), type->rank));
   term *given = NEW_ARRAY(b->arena, term, op->operand_count), results[3];
   for (int i = 0; i < op->operand_count; i++) {
     given[i] = term_convert(term_of(b, op->operands[i]), working_dtype(type->dtype));

@@ -31,9 +31,11 @@ static ir_value **initial_values(ir_builder *b, const ir_op *op, dims shape) {
 }
 
 bool starts_from_identity(const ir_op *op, ir_opcode combiner) {
-  scalar start, identity = identity_of(combiner, op->results[0]->type->dtype);
+  hilo_dtype dtype = op->operands[1]->type->dtype;
+  scalar start, identity = identity_of(combiner, dtype);
+  if (!dtype_is(dtype, KIND_INEXACT)) return is_splat_of(op->operands[1], identity);
   return value_is_splat(op->operands[1], &start) && start.re == identity.re &&
-         (!is_complex(op->results[0]) || start.im == identity.im);
+         (!is_complex(op->operands[1]) || start.im == identity.im);
 }
 
 bool is_sum_or_extreme(ir_opcode combiner) {
@@ -43,12 +45,7 @@ bool is_sum_or_extreme(ir_opcode combiner) {
 // Every `stride`th of `count` places along an axis.
 static ir_value *every(ir_builder *b, ir_value *x, int axis, int64_t start, int64_t stride,
                        int64_t count) {
-  dims starts = dims_repeat(0, x->type->rank), limits = value_dims(x);
-  dims strides = dims_repeat(1, x->type->rank);
-  starts.at[axis] = start;
-  limits.at[axis] = start + (count - 1) * stride + 1;
-  strides.at[axis] = stride;
-  return emit_slice(b, x, starts, limits, strides);
+  return emit_strided(b, x, axis, start, start + (count - 1) * stride + 1, stride);
 }
 
 // Combines neighbouring rows until one is left. A product's derivative thus needs no division.
@@ -84,7 +81,7 @@ static void reduce_like(ir_builder *b, const ir_op *op, ir_value *const *inputs,
   ir_opcode combiner = combiner_of(op->regions[0]);
   dims shape = value_dims(op->results[0]), kept = dims_others(axes, inputs[0]->type->rank);
   ir_value **initial = initial_values(b, op, shape);
-  int64_t length = dims_product(dims_take(value_dims(inputs[0]), axes));
+  int64_t length = length_along(inputs[0], axes);
   if (!length) {
     for (int i = 0; i < op->result_count; i++) out_results[i] = initial[i];
     return;
@@ -118,11 +115,10 @@ static ir_value *lay_out_windows(ir_builder *b, ir_value *x, int axis, int64_t s
                                  int64_t dilation, int64_t stride, int64_t places) {
   enum { MOST_SLICES = 8 };
   int rank = x->type->rank;
-  dims shape = value_dims(x);
-  shape.at[axis] = places;
+  dims shape = dims_with(value_dims(x), axis, places);
   if (stride == size && dilation == 1) {
-    dims tiles = dims_splice(shape, axis + 1, 0, DIMS(size));
-    ir_value *tiled = emit_reshape(b, emit_slice_axis(b, x, axis, 0, places * size), tiles);
+    ir_value *tiled =
+        emit_split_axis(b, emit_slice_axis(b, x, axis, 0, places * size), axis, places);
     return emit_move_axis(b, tiled, axis + 1, 0);
   }
   if (size <= MOST_SLICES) {
@@ -146,15 +142,13 @@ static ir_value *lay_out_windows(ir_builder *b, ir_value *x, int axis, int64_t s
 void unfold_windows(ir_builder *b, const ir_op *op, ir_value **out_results) {
   window w = window_of(op);
   int count = op->result_count, rank = w.sizes.count;
-  dims gaps = w.base_dilations;
-  for (int d = 0; d < rank; d++) gaps.at[d]--;
   if (!op->results[0]->type->count) {
     for (int i = 0; i < count; i++) out_results[i] = emit_zeros(b, op->results[i]->type);
     return;
   }
   ir_value **windows = NEW_ARRAY(b->arena, ir_value *, count);
   for (int i = 0; i < count; i++) {
-    ir_value *x = emit_pad(b, op->operands[i], op->operands[count + i], w.low, w.high, gaps);
+    ir_value *x = emit_window_padding(b, op->operands[i], op->operands[count + i], w);
     for (int d = rank - 1; d >= 0; d--) {
       if (w.sizes.at[d] == 1 && w.strides.at[d] == 1) continue;
       x = lay_out_windows(b, x, x->type->rank - rank + d, w.sizes.at[d], w.window_dilations.at[d],
@@ -167,11 +161,9 @@ void unfold_windows(ir_builder *b, const ir_op *op, ir_value **out_results) {
 
 // A running reduction is a loop over the rows, which carries the totals and the results so far.
 void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  int count = op->result_count, axis = 0;
-  bool reversed = false;
-  is_cumulative(op, &axis, &reversed);
+  int count = op->result_count, axis = running_of(op).axis;
   dims rest = dims_others(DIMS(axis), op->results[0]->type->rank);
-  dims flipped = reversed ? DIMS(0) : NO_DIMS;
+  dims flipped = running_of(op).reverse ? DIMS(0) : NO_DIMS;
   ir_value **inputs = NEW_ARRAY(b->arena, ir_value *, 2 * count), **rows = inputs + count;
   ir_value **initial = initial_values(b, op, dims_take(value_dims(op->results[0]), rest));
   ir_value **carries = NEW_ARRAY(b->arena, ir_value *, 2 * count), **so_far = carries + count;
@@ -193,10 +185,6 @@ void unfold_running(ir_builder *b, const ir_op *op, ir_value **out_results) {
   }
 }
 
-static ir_value *flattened(ir_builder *b, ir_value *x) {
-  return emit_reshape(b, x, DIMS(x->type->count));
-}
-
 // A loop over the updates.
 void unfold_scatter(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int count = op->result_count;
@@ -205,11 +193,11 @@ void unfold_scatter(ir_builder *b, const ir_op *op, ir_value **out_results) {
     forward_operands(b, op, out_results);
     return;
   }
-  ir_value *positions = emit_convert(b, flattened(b, scattered_positions(b, op)), HILO_I64);
+  ir_value *positions = emit_convert(b, emit_flatten(b, scattered_positions(b, op)), HILO_I64);
   ir_value **updates = NEW_ARRAY(b->arena, ir_value *, count);
   for (int i = 0; i < count; i++) {
-    out_results[i] = flattened(b, op->operands[i]);
-    updates[i] = flattened(b, op->operands[count + 1 + i]);
+    out_results[i] = emit_flatten(b, op->operands[i]);
+    updates[i] = emit_flatten(b, op->operands[count + 1 + i]);
   }
 
   while_loop loop = begin_counted_loop(b, trips, out_results, count);

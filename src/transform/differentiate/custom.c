@@ -217,8 +217,7 @@ static bool replace_by_rule(ir_builder *b, const ir_op *op, ir_value **out_resul
   if (!is_sealed(op, NULL) || !attrs_find(op->attrs, kReplaced)) return false;
   custom_rule rule = find_rule(b->arena, b->state, op);
   ir_value **results = inline_rule(b, b->state, &rule, arguments_at_zero(b, &rule).at);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
-  return true;
+  return replace_with(op, results, out_results);
 }
 
 hilo_module *replace_by_rules(arena *owner, const hilo_module *module, const hilo_module *source) {

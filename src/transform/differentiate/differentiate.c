@@ -93,8 +93,8 @@ void check_derivation(arena *a, const ir_function *entry, derivation wanted) {
   for (int i = 0; i < wanted.wrt_count; i++) {
     const hilo_parameter *chosen = hilo_signature_argument(signature, (size_t)wanted.wrt[i]);
     if (dtype_is(chosen->shape.dtype, KIND_INEXACT)) continue;
-    fail(HILO_INVALID, "argument %d%s is %s, and only floats and complex numbers have derivatives",
-         wanted.wrt[i], chosen->name ? arena_printf(a, " (%s)", chosen->name) : "", chosen->type);
+    fail(HILO_INVALID, "%s is %s, and only floats and complex numbers have derivatives",
+         describe_argument(a, signature, wanted.wrt[i]), chosen->type);
   }
   for (int i = 0; i < body->result_count; i++) {
     const ir_type *type = body->results[i]->type;

@@ -64,9 +64,8 @@ static void join_pairs(differentiator *d, ir_value *const *from, ir_value *const
 
 static void join_all(differentiator *d, const ir_op *op) {
   value_facts *hub = NEW(d->scratch, value_facts);
-  value_list captured = captured_by(d->scratch, op->regions, op->region_count);
-  for (int i = 0; i < captured.count; i++) join(d, node_of(d, captured.at[i]), hub);
-  for (int i = 0; i < op->operand_count; i++) join(d, node_of(d, op->operands[i]), hub);
+  value_list inputs = inputs_of(d->scratch, op);
+  for (int i = 0; i < inputs.count; i++) join(d, node_of(d, inputs.at[i]), hub);
   for (int i = 0; i < op->result_count; i++) join(d, hub, node_of(d, op->results[i]));
 }
 

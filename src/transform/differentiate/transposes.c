@@ -14,13 +14,13 @@ static dims negated(dims d) {
 
 static ir_value *transpose_broadcast(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   dims shape = value_dims(op->operands[0]), axes = attrs_dims(op->attrs, "broadcast_dimensions");
-  dims kept = NO_DIMS, permutation = NO_DIMS;
+  dims kept = NO_DIMS;
   for (int i = 0; i < axes.count; i++) {
     if (shape.at[i] == cotangent->type->dims[axes.at[i]]) dims_push(&kept, axes.at[i]);
   }
   int rank = cotangent->type->rank;
-  dims summed = dims_others(kept, rank), left = dims_others(summed, rank);
-  for (int i = 0; i < kept.count; i++) dims_push(&permutation, dims_find(left, kept.at[i]));
+  dims summed = dims_others(kept, rank),
+       permutation = dims_positions(dims_others(summed, rank), kept);
   if (summed.count) {
     hilo_dtype dtype = cotangent->type->dtype;
     ir_value *wide = emit_convert(b, cotangent, working_dtype(dtype));
@@ -91,9 +91,8 @@ static ir_value *transpose_fft(ir_builder *b, const ir_op *op, ir_value *cotange
   int last = shape.count - 1;
   if (kind < FFT_REAL) return emit_again(b, op, &cotangent);
   if (kind == FFT_REAL) {
-    dims none = dims_repeat(0, shape.count), rest = none;
-    rest.at[last] = shape.at[last] - cotangent->type->dims[last];
-    ir_value *whole = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0), none, rest, none);
+    int64_t rest = shape.at[last] - cotangent->type->dims[last];
+    ir_value *whole = emit_pad_axis(b, cotangent, emit_scalar_like(b, cotangent, 0), last, 0, rest);
     return emit_unary(b, OP_REAL, emit_fft(b, FFT_FORWARD, whole, lengths));
   }
   pair z = pair_of(b, emit_fft(b, FFT_REAL, cotangent, lengths));

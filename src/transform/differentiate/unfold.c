@@ -30,8 +30,7 @@ static void unfold_sort(ir_builder *b, const ir_op *op, ir_value **out_results) 
   for (int i = 0; i < count; i++) {
     out_results[i] = sorted[i];
     if (!dtype_is(operands[i]->type->dtype, KIND_INEXACT)) continue;
-    out_results[i] =
-        emit_take(b, emit_reshape(b, operands[i], DIMS(operands[i]->type->count)), sorted[count]);
+    out_results[i] = emit_take(b, emit_flatten(b, operands[i]), sorted[count]);
   }
 }
 
@@ -87,11 +86,9 @@ static void unfold_abs_from_above(ir_builder *b, const ir_op *op, ir_value **out
 static replacement *choose_for_windows(differentiator *d, const ir_op *op) {
   ir_opcode combiner = combiner_of(op->regions[0]);
   if (combiner == OP_ADD && !is_active(d, op->operands[1])) return NULL;
-  int axis;
-  bool reversed;
   bool counts_padding =
       (combiner == OP_ADD || combiner == OP_MULTIPLY) && !starts_from_identity(op, combiner);
-  return is_cumulative(op, &axis, &reversed) && !counts_padding ? unfold_running : unfold_windows;
+  return is_cumulative(op) && !counts_padding ? unfold_running : unfold_windows;
 }
 
 static replacement *choose(differentiator *d, const ir_op *op) {

@@ -29,13 +29,9 @@ static window window_back(window w, dims input, dims output) {
 
 ir_value *transpose_window_sum(ir_builder *b, const ir_op *op, ir_value *cotangent) {
   window w = window_back(window_of(op), value_dims(op->operands[0]), value_dims(cotangent));
-  int axis;
-  bool reversed;
-  if (!is_cumulative(op, &axis, &reversed)) {  // a running sum must stay recognizable as one
-    dims gaps = w.base_dilations;
-    for (int i = 0; i < gaps.count; i++) gaps.at[i]--;
-    cotangent = emit_pad(b, cotangent, emit_scalar_like(b, cotangent, 0), w.low, w.high, gaps);
-    w.low = w.high = dims_repeat(0, gaps.count);
+  if (!is_cumulative(op)) {  // a running sum must stay recognizable as one
+    cotangent = emit_window_padding(b, cotangent, emit_scalar_like(b, cotangent, 0), w);
+    w.low = w.high = dims_repeat(0, w.sizes.count);
   }
   ir_attrs attrs = ATTRS(attr_dims(b->arena, "window_dimensions", w.sizes),
                          attr_dims(b->arena, "window_strides", w.strides),

@@ -55,11 +55,9 @@ static void expand_select_and_scatter(ir_builder *b, const ir_op *op, ir_value *
   ir_value *initial = emit_convert(b, op->operands[2], type->dtype);
   ir_value *flat = emit_broadcast(b, initial, DIMS(type->count), NO_DIMS);
   if (type->count && source->type->count) {
-    ir_attrs attrs = ATTRS(attr_dims(b->arena, "inserted_window_dims", DIMS(0)),
-                           attr_dims(b->arena, "scatter_dims_to_operand_dims", DIMS(0)),
-                           attr_int("index_vector_dim", type->rank));
-    flat = emit_with_region(b, OP_SCATTER, (ir_value *[]){flat, selected_positions(b, op), source},
-                            3, op->regions[1], attrs)[0];
+    indexing axes = indexing_along(0, 1, type->rank);
+    flat = emit_scatter_along(b, flat, selected_positions(b, op), source, &axes, false,
+                              op->regions[1]);
   }
   out_results[0] = emit_reshape(b, flat, type_dims(type));
 }
@@ -115,8 +113,7 @@ static replacement *choose_for_derivatives(const ir_op *op) {
 // A running reduction other than a sum. The derivative of a running sum is a running sum in the
 // other direction, so that one is never cut up.
 static bool runs_without_rule(const ir_op *op) {
-  return op->code == OP_REDUCE_WINDOW && is_cumulative(op, &(int){0}, &(bool){false}) &&
-         combiner_of(op->regions[0]) != OP_ADD;
+  return is_cumulative(op) && combiner_of(op->regions[0]) != OP_ADD;
 }
 
 static replacement *choose_running(const ir_op *op) {

@@ -113,8 +113,7 @@ static void split_contraction(ir_builder *b, const ir_op *op, ir_value **out_res
 static bool is_short_dot(const ir_op *op) {
   enum { MOST_TERMS = 4 };
   dims contracting = dot_axes_of(op).contracting[0];
-  return contracting.count &&
-         dims_product(dims_take(value_dims(op->operands[0]), contracting)) <= MOST_TERMS &&
+  return contracting.count && length_along(op->operands[0], contracting) <= MOST_TERMS &&
          op->results[0]->type->rank + contracting.count <= HILO_MAX_RANK;
 }
 

@@ -58,9 +58,8 @@ static void sum_each_part(ir_builder *b, const ir_op *op, ir_value **out_results
 // conformance programs expect a short running total of 16-bit floats to round at each step.
 static hilo_dtype dtype_of_total(const ir_op *op) {
   hilo_dtype dtype = op->results[0]->type->dtype;
-  int axis = 0;
-  if (op->code == OP_REDUCE_WINDOW && is_cumulative(op, &axis, &(bool){false})) {
-    bool is_long = op->results[0]->type->dims[axis] > SHORT_REDUCTION;
+  if (is_cumulative(op)) {
+    bool is_long = op->results[0]->type->dims[running_of(op).axis] > SHORT_REDUCTION;
     if (!is_long && dtype_of(dtype)->bits == 16) return dtype;
     if (is_long && dtype == HILO_F32 && combiner_of(op->regions[0]) == OP_MULTIPLY) return HILO_F64;
   }
@@ -84,7 +83,7 @@ static bool has_many_updates(const ir_op *scatter) {
   const ir_value *updates = scatter->operands[scatter->operand_count - 1];
   dims batch = dims_others(indexing_of(scatter).window_axes, updates->type->rank);
   return updates->type->count >= scatter->operands[0]->type->count &&
-         dims_product(dims_take(value_dims(updates), batch)) > SHORT_REDUCTION;
+         length_along(updates, batch) > SHORT_REDUCTION;
 }
 
 static replacement *choose(const ir_op *op) {

@@ -3,9 +3,7 @@
 #include "base/integers.h"
 
 dims resized(term x, int axis, int64_t size) {
-  dims shape = value_dims(x.value);
-  shape.at[axis_of(x, axis)] = size;
-  return shape;
+  return dims_with(value_dims(x.value), axis_of(x, axis), size);
 }
 
 static dims batch_axes(term x) { return dims_range(0, axis_of(x, ROWS)); }
@@ -47,9 +45,8 @@ term diagonal(term x) {
   int64_t rows = size_of(x, ROWS), columns = size_of(x, COLUMNS), count = min_i64(rows, columns);
   dims batch = dims_from(x.value->type->dims, axis);
   ir_value *flat = emit_reshape(b, x.value, dims_join(batch, DIMS(rows * columns)));
-  dims limits = dims_join(batch, DIMS(count ? (count - 1) * (columns + 1) + 1 : 0));
-  dims strides = dims_join(dims_repeat(1, axis), DIMS(columns + 1));
-  return term_of(b, emit_slice(b, flat, dims_repeat(0, axis + 1), limits, strides));
+  int64_t limit = count ? (count - 1) * (columns + 1) + 1 : 0;
+  return term_of(b, emit_strided(b, flat, axis, 0, limit, columns + 1));
 }
 
 term solved(solve_flags how, term matrices, term sides) {
@@ -66,11 +63,9 @@ term corner(term x, int64_t rows, int64_t columns) {
 }
 
 term padded(term x, int axis, int64_t before, int64_t after) {
-  ir_builder *b = x.builder;
-  dims none = dims_repeat(0, x.value->type->rank), low = none, high = none;
-  low.at[axis_of(x, axis)] = before;
-  high.at[axis_of(x, axis)] = after;
-  return term_of(b, emit_pad(b, x.value, emit_scalar_like(b, x.value, 0), low, high, none));
+  ir_value *zero = emit_scalar_like(x.builder, x.value, 0);
+  return term_of(x.builder,
+                 emit_pad_axis(x.builder, x.value, zero, axis_of(x, axis), before, after));
 }
 
 term joined(const term *parts, int count, int axis) {
@@ -80,24 +75,15 @@ term joined(const term *parts, int count, int axis) {
   return term_of(b, emit_concatenate(b, values, count, axis_of(*parts, axis)));
 }
 
-static void start_line(term x, int axis, ir_value *j, ir_value **out_starts) {
-  ir_value *zero = emit_index(x.builder, 0);
-  for (int d = 0; d < x.value->type->rank; d++) out_starts[d] = d == axis_of(x, axis) ? j : zero;
-}
-
 term line(term x, int axis, ir_value *j) {
   scalar known;
   if (value_is_splat(j, &known)) return part(x, axis, known.i, known.i + 1);
-  ir_value *starts[HILO_MAX_RANK];
-  start_line(x, axis, j, starts);
-  return term_of(x.builder, emit_dynamic_slice(x.builder, x.value, starts, resized(x, axis, 1)));
+  return term_of(x.builder, emit_read_along(x.builder, x.value, axis_of(x, axis), j, 1));
 }
 
 term with_line(term x, int axis, ir_value *j, term replacement) {
-  ir_value *starts[HILO_MAX_RANK];
-  start_line(x, axis, j, starts);
-  return term_of(x.builder,
-                 emit_dynamic_update_slice(x.builder, x.value, replacement.value, starts));
+  ir_builder *b = x.builder;
+  return term_of(b, emit_write_along(b, x.value, axis_of(x, axis), j, replacement.value));
 }
 
 static term reshaped(term x, dims shape) {

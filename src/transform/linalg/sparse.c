@@ -24,10 +24,7 @@ static bool is_sparse_product(const ir_op *op) {
 // Starts from zeros of `type`, and adds row i of `updates` to row `rows[i]`. A row number that is
 // out of range is skipped.
 static ir_value *sum_by_row(ir_builder *b, const ir_type *type, ir_value *rows, ir_value *updates) {
-  indexing axes = {.window_axes = dims_range(1, type->rank),
-                   .collapsed_axes = DIMS(0),
-                   .index_map = DIMS(0),
-                   .index_vector_axis = 1};
+  indexing axes = indexing_along(0, type->rank, 1);
   ir_value *zeros = emit_full(b, type, 0);
   return emit_scatter_along(b, zeros, rows, updates, &axes, false,
                             emit_combiner(b, OP_ADD, type->dtype));
@@ -38,9 +35,8 @@ static ir_value *rows_of_entries(ir_builder *b, ir_value *starts, int64_t count)
   const ir_type *type = type_tensor(b->arena, starts->type->dtype, DIMS(count));
   ir_value *ends = emit_slice_axis(b, starts, 0, 1, starts->type->count);
   ir_value *rows_ending = sum_by_row(b, type, ends, emit_full(b, ends->type, 1));
-  ir_attrs running = ATTRS(attr_dims(b->arena, "window_dimensions", DIMS(count)),
-                           attr_dims(b->arena, "padding", DIMS(count - 1, 0)));
-  return emit_reduce_window(b, OP_ADD, rows_ending, running);
+  ir_attrs attrs = running_window(b->arena, DIMS(count), 0, false);
+  return emit_reduce_window(b, OP_ADD, rows_ending, attrs);
 }
 
 void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_results) {
@@ -52,12 +48,8 @@ void expand_sparse_product(ir_builder *b, const ir_op *op, ir_value **out_result
     out_results[0] = emit_full(b, type, 0);
     return;
   }
-  dims row = value_dims(x);
-  row.at[0] = 1;
-  indexing axes = {.window_axes = dims_range(1, row.count),
-                   .collapsed_axes = DIMS(0),
-                   .index_map = DIMS(0),
-                   .index_vector_axis = 1};
+  dims row = dims_with(value_dims(x), 0, 1);
+  indexing axes = indexing_along(0, row.count, 1);
   term taken = term_of(b, emit_gather_along(b, x, op->operands[2], &axes, row));
   term factors = term_of(b, emit_broadcast(b, entries, value_dims(taken.value), DIMS(0)));
   ir_value *rows = rows_of_entries(b, op->operands[1], entries->type->count);

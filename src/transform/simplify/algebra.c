@@ -8,13 +8,7 @@
 
 static hilo_dtype elements(const ir_value *x) { return x->type->dtype; }
 
-// Tells the zeros apart. Never true of complex numbers: (inf + 0i) * 1 is not inf + 0i.
-static bool is_splat_of(const ir_value *x, scalar wanted) {
-  scalar element;
-  if (dtype_is(elements(x), KIND_COMPLEX) || !value_is_splat(x, &element)) return false;
-  return element.u == wanted.u;
-}
-
+// Never true of complex numbers: (inf + 0i) * 1 is not inf + 0i.
 static bool is_number(const ir_value *x, double number) {
   return is_splat_of(x, scalar_convert(HILO_F64, elements(x), (scalar){.re = number}));
 }
@@ -23,8 +17,7 @@ static bool is_constant(const ir_value *x) { return defined_by(x, OP_CONSTANT); 
 
 // A splat, or a broadcast of a scalar.
 static bool is_uniform(const ir_value *x) {
-  scalar unused;
-  return value_is_splat(x, &unused) ||
+  return value_is_splat(x, &(scalar){0}) ||
          (defined_by(x, OP_BROADCAST_IN_DIM) && !x->op->operands[0]->type->rank);
 }
 

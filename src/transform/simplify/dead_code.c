@@ -70,14 +70,10 @@ static void need_sources(sweeper *s, const ir_value *value) {
 }
 
 static void need_effects(sweeper *s, const ir_block *block) {
-  FOR_EACH_OP (op, block) {
-    if (op_has_effects(op)) need_op(s, op);
-    for (int r = 0; r < op->region_count; r++) {
-      const ir_block *region = op->regions[r];
-      for (int i = 0; op->code == OP_WHILE && i < region->argument_count; i++) {
-        s->facts[region->arguments[i]->id].loop = op;
-      }
-      need_effects(s, region);
+  for (op_walk w = {.block = block}; walk_next(&w);) {
+    if (op_has_effects(w.op)) need_op(s, w.op);
+    for (int i = 0; w.op->code == OP_WHILE && i < w.op->operand_count; i++) {
+      for (int r = 0; r < 2; r++) s->facts[w.op->regions[r]->arguments[i]->id].loop = w.op;
     }
   }
 }

@@ -7,13 +7,13 @@
 //   }
 #include "ir/composites.h"
 #include "rewrite/functions.h"
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/simplify/simplify.h"
 
 static bool skip_call(ir_builder *b, const ir_op *op, ir_value **out_results) {
-  if (!table_get(b->state, b->original)) return false;
-  for (int i = 0; i < op->result_count; i++) out_results[i] = op->results[i];  // nothing uses them
-  return true;
+  // Nothing uses its results.
+  return table_get(b->state, b->original) && replace_with(op, op->results, out_results);
 }
 
 const hilo_module *drop_rules(arena *owner, const hilo_module *module, const ir_function *entry) {

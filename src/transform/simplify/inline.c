@@ -5,6 +5,7 @@
 //   func @main(%x) { return call @twice(%x) }         return add %x, %x }
 //
 // Inlining can grow a program exponentially, so the ops are counted first.
+#include "rewrite/replace.h"
 #include "rewrite/rewrite.h"
 #include "transform/simplify/simplify.h"
 
@@ -46,10 +47,7 @@ static int64_t count_ops(op_counter *c, const ir_block *block, int depth) {
 
 static bool inline_call(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const ir_function *callee = module_callee(((const op_counter *)b->state)->module, op);
-  if (!callee) return false;
-  ir_value **results = inline_block(b, callee->body, op->operands);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = results[i];
-  return true;
+  return callee && replace_with(op, inline_block(b, callee->body, op->operands), out_results);
 }
 
 hilo_module *inline_calls(arena *owner, const hilo_module *module, const ir_function *entry) {

@@ -39,8 +39,7 @@ static bool find_corner(ir_builder *b, const ir_op *op, const indexing *axes,
   indices = emit_reshape(b, indices, DIMS(length));
   for (int d = 0; d < op->operands[0]->type->rank; d++) {
     int i = dims_find(axes->index_map, d);
-    out_corner[d] = i < 0 ? emit_full(b, type_with_shape(b->arena, indices->type, NO_DIMS), 0)
-                          : emit_reshape(b, emit_slice_axis(b, indices, 0, i, i + 1), NO_DIMS);
+    out_corner[d] = i < 0 ? emit_scalar_like(b, indices, 0) : emit_slice_at(b, indices, 0, i);
   }
   return true;
 }

@@ -52,8 +52,7 @@ static bool simplify_op(ir_builder *b, const ir_op *op, ir_value **out_results) 
   s->rewrite_depth--;
   if (rewritten) return true;
   const ir_op *placed = share_or_place(s, (ir_op *)op);  // it is new, and in no block yet
-  for (int i = 0; i < op->result_count; i++) out_results[i] = placed->results[i];
-  return true;
+  return replace_with(op, placed->results, out_results);
 }
 
 ir_value **copies_of(simplifier *s, ir_value *const *originals, int count) {

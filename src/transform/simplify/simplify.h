@@ -30,4 +30,7 @@ hilo_module *remove_dead_code(arena *owner, const hilo_module *module);
 // Evaluates an op that evaluate_op() can run, if its operands are constants and all is small.
 bool fold_small_op(ir_builder *b, arena *scratch, const ir_op *op, ir_value **out_results);
 
+// A concatenate again, without its empty operands; NULL if it has several and none is empty.
+ir_value *without_empty_parts(ir_builder *b, const ir_op *op);
+
 #endif

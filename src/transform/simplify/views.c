@@ -27,12 +27,6 @@ static bool ascends(dims d) {
   return true;
 }
 
-// Where each of `items` stands in `list`.
-static dims positions_in(dims list, dims items) {
-  for (int i = 0; i < items.count; i++) items.at[i] = dims_find(list, items.at[i]);
-  return items;
-}
-
 static dims broadcast_axes(const ir_op *op) {
   return attrs_dims(op->attrs, "broadcast_dimensions");
 }
@@ -72,7 +66,7 @@ static ir_value *simplify_reshape(ir_builder *b, ir_value *x, dims shape) {
   if (!inner) return NULL;
   dims axes = broadcast_axes(inner);
   if (axes.count && !dims_equal(squeezed(shape), squeezed(value_dims(x)))) return NULL;
-  axes = dims_take(long_axes(shape), positions_in(long_axes(value_dims(x)), axes));
+  axes = dims_take(long_axes(shape), dims_positions(long_axes(value_dims(x)), axes));
   return emit_broadcast(b, inner->operands[0], shape, axes);
 }
 
@@ -86,7 +80,7 @@ static ir_value *simplify_transpose(ir_builder *b, ir_value *x, dims permutation
   const ir_op *inner = as_broadcast(x);
   if (!inner) return NULL;
   return emit_broadcast(b, inner->operands[0], shape,
-                        positions_in(permutation, broadcast_axes(inner)));
+                        dims_positions(permutation, broadcast_axes(inner)));
 }
 
 // Reversing twice, or along a dimension of size 1, moves nothing.
@@ -212,7 +206,7 @@ static ir_value *simplify_pad(ir_builder *b, const ir_op *pad) {
   return emit_part(b, x, &part);  // it adds nothing
 }
 
-static ir_value *simplify_concatenate(ir_builder *b, const ir_op *op) {
+ir_value *without_empty_parts(ir_builder *b, const ir_op *op) {
   ir_value **parts = NEW_ARRAY(b->arena, ir_value *, op->operand_count);
   int count = 0;
   for (int i = 0; i < op->operand_count; i++) {
@@ -235,7 +229,7 @@ ir_value *simplify_view(ir_builder *b, const ir_op *op) {
     case OP_DYNAMIC_SLICE: return simplify_dynamic_slice(b, op);
     case OP_DYNAMIC_UPDATE_SLICE: return simplify_update(x, op->operands[1]);
     case OP_PAD: return simplify_pad(b, op);
-    case OP_CONCATENATE: return simplify_concatenate(b, op);
+    case OP_CONCATENATE: return without_empty_parts(b, op);
     case OP_BITCAST_CONVERT: return type->dtype == x->type->dtype ? x : NULL;
     default: return NULL;
   }
@@ -275,7 +269,7 @@ ir_value *compute_before_broadcast(ir_builder *b, const ir_op *op) {
     hilo_tensor *data = (hilo_tensor *)value_constant(x);
     operands[i] = data ? emit_constant(b, type_with_shape(b->arena, x->type, smaller), data)
                        : emit_broadcast(b, x->op->operands[0], smaller,
-                                        positions_in(kept, broadcast_axes(x->op)));
+                                        dims_positions(kept, broadcast_axes(x->op)));
   }
   return emit_broadcast(b, emit_like(b, op, operands, smaller), shape, kept);
 }

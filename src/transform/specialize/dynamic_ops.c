@@ -96,9 +96,7 @@ static ir_value **static_slice(frame *f, const ir_op *op, ir_value **operands) {
   }
   require_of_op(op, dims_equal(value_dims(start), DIMS(rank)), "a start for each dimension");
   ir_value *starts[HILO_MAX_RANK];
-  for (int d = 0; d < rank; d++) {
-    starts[d] = emit_reshape(f->b, emit_slice_axis(f->b, start, 0, d, d + 1), NO_DIMS);
-  }
+  for (int d = 0; d < rank; d++) starts[d] = emit_slice_at(f->b, start, 0, d);
   return single(f, emit_dynamic_slice(f->b, x, starts, extent));
 }
 
@@ -124,9 +122,8 @@ static ir_value **static_resize(frame *f, const ir_op *op, ir_value **operands) 
   bool may_grow = op->operands[0]->type->dims[axis] == HILO_DYNAMIC;
   require_of_op(op, x->type->dtype && size >= 0 && (may_grow || size <= x->type->dims[axis]),
                 "a size within its operand's");
-  dims none = dims_repeat(0, x->type->rank), high = none;
-  high.at[axis] = size - x->type->dims[axis];
-  return single(f, emit_pad(f->b, x, emit_scalar_like(f->b, x, 0), none, high, none));
+  ir_value *zero = emit_scalar_like(f->b, x, 0);
+  return single(f, emit_pad_axis(f->b, x, zero, axis, 0, size - x->type->dims[axis]));
 }
 
 // JAX's custom calls

@@ -13,14 +13,8 @@ static dims bitcast_shape(const ir_type *x, const ir_type *declared) {
 
 // One `?` takes what is left. Several take the operand's, in order, as in adding or dropping axes.
 static dims reshaped_shape(const ir_op *op, const ir_type *x) {
-  const ir_type *before = op->operands[0]->type;
-  dims shape = value_dims(op->results[0]), open = NO_DIMS, sizes = NO_DIMS;
-  for (int d = 0; d < before->rank; d++) {
-    if (before->dims[d] == HILO_DYNAMIC) dims_push(&sizes, x->dims[d]);
-  }
-  for (int d = 0; d < shape.count; d++) {
-    if (shape.at[d] == HILO_DYNAMIC) dims_push(&open, d);
-  }
+  dims shape = value_dims(op->results[0]), open = dynamic_axes(shape);
+  dims sizes = dims_take(type_dims(x), dynamic_axes(value_dims(op->operands[0])));
   int64_t known = dims_product(dims_take(shape, dims_others(open, shape.count)));
   if (open.count == 1 && known) sizes = DIMS(x->count / known);
   for (int i = 0; i < open.count && sizes.count == open.count; i++) {

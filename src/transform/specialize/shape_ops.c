@@ -16,12 +16,6 @@ static hilo_dtype result_dtype(const ir_op *op) {
   return HILO_I64;
 }
 
-static ir_value *emit_list(ir_builder *b, dims items) {
-  hilo_tensor *data = arena_tensor(b->arena, (hilo_shape){HILO_I64, 1, &(int64_t){items.count}});
-  for (int i = 0; i < items.count; i++) ((int64_t *)data->data)[i] = items.at[i];
-  return emit_constant(b, type_tensor(b->arena, HILO_I64, DIMS(items.count)), data);
-}
-
 // Emits a constant of type `index`, which the parser kept as text: `2 : index`, or `dense<[2, 3]>`.
 static ir_value *emit_written(ir_builder *b, const ir_op *op, const ir_attr *written) {
   const char *expected = "a number, or a dense vector";

@@ -1,5 +1,6 @@
 // Sizes: folding what computes them, reading them, and telling why one cannot be read.
 #include "ir/custom_call.h"
+#include "ir/signature.h"
 #include "rewrite/replace.h"
 #include "transform/simplify/simplify.h"
 #include "transform/specialize/refiner.h"
@@ -60,10 +61,8 @@ static void reach_entry_argument(size_search *s, const ir_value *argument) {
     r->call->gives_size[argument->index] = true;
     return;
   }
-  const char *name = declared->name;
-  s->obstacle =
-      name ? arena_printf(r->scratch, "the data in argument %d (%s)", argument->index, name)
-           : arena_printf(r->scratch, "the data in argument %d", argument->index);
+  const char *described = describe_argument(r->scratch, r->signature, argument->index);
+  s->obstacle = arena_printf(r->scratch, "the data in %s", described);
 }
 
 static void follow(size_search *s, source at) {

@@ -42,8 +42,7 @@ typedef struct platform_trial {
 } platform_trial;
 
 static const char *describe(arena *a, const hilo_signature *signature, int index) {
-  const char *name = hilo_signature_argument(signature, (size_t)index)->name;
-  return arena_printf(a, "argument %d%s of @%s", index, name ? arena_printf(a, " (%s)", name) : "",
+  return arena_printf(a, "%s of @%s", describe_argument(a, signature, index),
                       hilo_signature_name(signature));
 }
 
