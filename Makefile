@@ -160,13 +160,13 @@ pack-gpu: gpu-programs
 READERS ?= text bytecode export npy npz safetensors csv json literal
 FUZZ_SECONDS ?= 300
 FUZZ_FLAGS = -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES = $(shell find src/base src/ir src/formats -name '*.c') tests/fuzz/readers.c
+FUZZ_SOURCES = $(filter-out src/cli/% src/plugin/%,$(shell find src -name '*.c')) tests/fuzz/readers.c
 -include $(wildcard $(FUZZ_SOURCES:%.c=build-fuzz/%.d))
 build-fuzz/%.o: %.c
 	@mkdir -p $(@D)
 	@clang-19 $(FUZZ_FLAGS) -std=gnu17 -D_GNU_SOURCE -Iinclude -Isrc -Itests -MMD -MP -c $< -o $@
 build-fuzz/readers: $(FUZZ_SOURCES:%.c=build-fuzz/%.o)
-	@clang-19 $(FUZZ_FLAGS) $^ -lz -ljansson -lnettle -o $@
+	@clang-19 $(FUZZ_FLAGS) $^ -lz -ljansson -lnettle -lm -ldl -o $@
 fuzz-readers: developer
 	@scripts/need apt clang-19 libclang-rt-19-dev
 	$(MAKE) build-fuzz/readers
