@@ -17,8 +17,8 @@ jax.config.update("jax_embedded_constants_max_bytes", -1)
 RNG = np.random.default_rng(0)
 
 
-def check(function, *inputs):
-    """Compares Hilo's results with XLA's, and returns Hilo's plan as text."""
+def check(function, *inputs, on_numpy=False):
+    """Compares Hilo's results with XLA's or NumPy's, and returns Hilo's plan as text."""
     lowered = jax.jit(function, keep_unused=True).lower(*inputs)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "f.mlir").write_text(lowered.as_text())
@@ -27,7 +27,7 @@ def check(function, *inputs):
             command = [os.environ["HILO"], words[0], "f.mlir", *words[1:]]
             plan = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
         with np.load(Path(folder, "out.npz")) as results:
-            expected = jax.tree.leaves(lowered.compile()(*inputs))
+            expected = jax.tree.leaves((function if on_numpy else lowered.compile())(*inputs))
             for got, want in zip(results.values(), expected, strict=True):
                 np.testing.assert_allclose(got, want, rtol=1e-10, atol=1e-10, strict=True)
     return plan.stdout
@@ -88,6 +88,26 @@ class Rewrites(unittest.TestCase):
             return jnp.sin(x) + y, jnp.sort(x + y, 1), trips + 1
 
         check(lambda x, y: lax.while_loop(goes_on, step, (x, y, 0)), *RNG.random((2, 40, 3)))
+
+    def test_long_chains_of_transposes_and_reshapes(self):
+        def shuffle(x, order, times):
+            for _ in range(times):
+                x = x.transpose(order).reshape(x.shape)
+            return x + 1
+
+        for shape, order in (
+            ((4, 12, 6, 3), (2, 3, 1, 0)),
+            ((37, 50), (1, 0)),
+            ((7, 9, 64), (2, 0, 1)),
+        ):
+            for times in 5, 7, 9, 14:
+                with self.subTest(shape=shape, times=times):
+                    # XLA takes too long to compile the longest.
+                    check(
+                        lambda x, o=order, n=times: shuffle(x, o, n),
+                        RNG.random(shape),
+                        on_numpy=True,
+                    )
 
     def test_products_of_views_whose_last_row_alone_is_broken(self):
         def run(x, left, right):

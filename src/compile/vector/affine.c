@@ -1,5 +1,7 @@
 #include "compile/vector/affine.h"
 
+#include <math.h>
+
 #include "base/integers.h"
 
 // Bounds saturate, and values wrap. Neither happens for an index that is in range.
@@ -60,7 +62,28 @@ affine affine_within(affine x, int64_t low, int64_t high) {
   return x.low == x.high ? affine_constant(x.low) : x;
 }
 
+// The sum of the parts' magnitudes, which is far above the index's own if the parts cancel.
+static double magnitude_of_parts(affine x) {
+  double sum = fabs((double)x.constant);
+  for (int i = 0; x.ramp && i < x.lanes; i++) sum += fabs((double)x.ramp[i]);
+  for (int i = 0; i < x.term_count; i++) {
+    const affine_term *t = &x.terms[i];
+    sum += fabs((double)t->scale) * fmax(fabs((double)t->low), fabs((double)t->high));
+  }
+  return sum;
+}
+
+static affine as_one_term(lir *l, affine x) {
+  return x.term_count < 2 ? x : affine_node(l, affine_value(l, x, affine_type(x)), x.low, x.high);
+}
+
 affine affine_add(lir *l, affine x, affine y, int64_t scale) {
+  // A remainder is x - d * (x / d), so each transpose that is followed by a reshape makes the parts
+  // larger, though they still cancel. Bounds and division need them exact, so they must not wrap.
+  if (magnitude_of_parts(x) + fabs((double)scale) * magnitude_of_parts(y) > 0x1p61) {
+    x = as_one_term(l, x);
+    y = as_one_term(l, y);
+  }
   affine sum = x;
   sum.constant = wrapped(x.constant, y.constant, scale);
   if (y.ramp) {
