@@ -60,8 +60,8 @@ ir_value *scatter_tangent(differentiator *d, const ir_op *op, ir_value *const *t
     return tangents[2] ? scatter_paired(b, &p, OP_ADD, whole, updates) : whole;
   }
   if (!replaces(op)) return extreme_tangent(b, op, &p, term_of(b, whole), term_of(b, updates));
-  if (!tangents[2] || attrs_int(op->attrs, "unique_indices", 0) ||
-      p.indices->type->count == p.axes.index_map.count) {
+  bool is_one_window = p.axes.index_map.count && p.indices->type->count == p.axes.index_map.count;
+  if (!tangents[2] || attrs_int(op->attrs, "unique_indices", 0) || is_one_window) {
     return scatter_paired(b, &p, OP_UNKNOWN, whole, updates);
   }
   if (tangents[0]) whole = scatter_paired(b, &p, OP_UNKNOWN, whole, none);

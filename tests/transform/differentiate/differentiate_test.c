@@ -107,6 +107,20 @@ ARENA_TEST(regions_with_several_operands_and_captured_values) {
         "  return %r#0, %r#1, %z : $, $, tensor<7xf64>\n}");
 }
 
+// With no index to tell them apart, the three rows overwrite each other, and only the last counts.
+ARENA_TEST(an_overwriting_scatter_with_empty_index_vectors) {
+  check(scratch, "tensor<f64>", 2,
+        "func.func @main(%x: tensor<2xf64>, %y: tensor<3x2xf64>) -> tensor<2xf64> {\n"
+        "  %i = stablehlo.constant dense<> : tensor<3x0xi32>\n"
+        "  %z = \"stablehlo.scatter\"(%x, %i, %y) ({\n"
+        "  ^bb0(%a: $, %b: $):\n"
+        "    stablehlo.return %b : $\n"
+        "  }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1],\n"
+        "      index_vector_dim = 1>}\n"
+        "    : (tensor<2xf64>, tensor<3x0xi32>, tensor<3x2xf64>) -> tensor<2xf64>\n"
+        "  return %z : tensor<2xf64>\n}");
+}
+
 // The first derivative and the second, in both modes, of `%y`, which `ops` compute from `%x`.
 static void expect_slopes(arena *a, double x, double first, double second, const char *ops) {
   hilo_module *module = parse_for_type(a, "tensor<f64>",
@@ -243,6 +257,7 @@ int main(void) {
       cmocka_unit_test(elementwise_functions),
       cmocka_unit_test(factors_and_solves),
       cmocka_unit_test(regions_with_several_operands_and_captured_values),
+      cmocka_unit_test(an_overwriting_scatter_with_empty_index_vectors),
       cmocka_unit_test(zeros_and_infinities_in_both_modes_and_to_second_order),
       cmocka_unit_test(a_loop_over_a_table_stores_and_updates_only_elements),
       cmocka_unit_test(a_counted_loop_too_long_for_a_tape_uses_checkpoints),
