@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "runtime/stream.h"
 #include "support/cuda.h"
 #include "support/remote.h"
 
@@ -160,6 +161,8 @@ int open_fixture(void **state) {
 int close_fixture(void **state) {
   fixture *f = *state;
   open_gate(f);
+  // Work that the test did not wait for holds its buffers until it ends.
+  if (f->client) streams_drain(f->client);
   hilo_memory_statistics left = f->device ? memory_of(f->device) : (hilo_memory_statistics){0};
   hilo_client_release(f->client);
   RELEASE_ALL(hilo_device, f->device, f->sibling);
