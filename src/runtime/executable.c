@@ -60,8 +60,8 @@ static void check_tensors(arena *scratch, const ir_function *entry, const char *
 }
 
 typedef struct compilation {
-  const device_driver *driver;  // only for printing without a device
-  hilo_device *device;          // NULL to print for a GPU, which need not be there
+  const device_driver *driver;  // set only to print for a device that need not be present
+  hilo_device *device;          // NULL if `driver` is set
   const hilo_module *module;
   hilo_compile_options options;
   const char *pass;  // to print after

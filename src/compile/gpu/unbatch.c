@@ -47,7 +47,8 @@ static ir_value *copy_of(narrower *n, ir_value *value, int64_t axis) {
   return emit_splat(n->c.builder, narrowed_type(n, value, axis), element);
 }
 
-// For values that become the results of a loop or a branch; with NULL for `control`, for scalars.
+// Copies the results of a block. They have the batch axes of the results of `control`, a loop or a
+// branch. It is NULL for a block that returns scalars, such as a loop's condition.
 static ir_value **copies_of(narrower *n, ir_value *const *values, int count, const ir_op *control) {
   ir_value **copies = NEW_ARRAY(n->c.scratch, ir_value *, count);
   for (int i = 0; i < count; i++)

@@ -78,8 +78,9 @@ static affine as_one_term(lir *l, affine x) {
 }
 
 affine affine_add(lir *l, affine x, affine y, int64_t scale) {
-  // A remainder is x - d * (x / d), so each transpose that is followed by a reshape makes the parts
-  // larger, though they still cancel. Bounds and division need them exact, so they must not wrap.
+  // A remainder is kept as x - d * (x / d), so each transpose and reshape in a chain multiplies the
+  // scales, though the index stays small. Bounds and division are wrong once a scale overflows. So
+  // before that can happen, each index is computed at run time, and becomes a single term.
   if (magnitude_of_parts(x) + fabs((double)scale) * magnitude_of_parts(y) > 0x1p61) {
     x = as_one_term(l, x);
     y = as_one_term(l, y);
