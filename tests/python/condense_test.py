@@ -106,6 +106,21 @@ class GradientTest(unittest.TestCase):
     def test_numpyro(self):
         self.check(hierarchical)
 
+    def test_a_product_of_data_that_underflows_is_not_taken_for_zero(self):
+        x = np.linspace(1, 2, 200)
+
+        def mean(scale, **options):
+            def density(p, x):
+                return -0.5 * p[0] ** 2 + jnp.mean((p[0] / scale * x) / scale * x)
+
+            draws = hilo.sample(density, x * scale, position=np.zeros(1), progress=False, **options)
+            return float(draws.posterior["position"].mean())
+
+        self.assertAlmostEqual(mean(1e-150), np.mean(x**2), delta=0.1)
+        self.assertAlmostEqual(mean(1e-200, condense=False), np.mean(x**2), delta=0.1)
+        with self.assertRaisesRegex(hilo.Error, "not finite"):
+            mean(1e-200)
+
     def test_a_model_may_have_an_argument_named_as_an_option(self):
         def model(explain=False):
             numpyro.sample("x", dist.Normal(100 * explain, 1))

@@ -1,4 +1,8 @@
 // Emitting a sum on its factor R, and the matrix from which R is made.
+#include <float.h>
+#include <math.h>
+
+#include "rewrite/formula.h"
 #include "transform/condense/sums.h"
 
 // The terms of a sum on R are shaped (row of R, flags, group).
@@ -126,6 +130,18 @@ static ir_value *emit_row_groups(const copier *c, const grouping *g) {
   return emit_op(b, OP_GATHER, (ir_value *[]){numbers, indices}, 2, g->op->attrs, NULL);
 }
 
+// x * data or x / data, by rows. The model may scale its factors before it multiplies them, so a
+// product that is too small for an f64 can still matter. A column that underflows in every row
+// therefore becomes NaN, as one that overflows does, and is never taken for zeros.
+static ir_value *emit_column_product(ir_builder *b, ir_opcode code, ir_value *x, ir_value *data) {
+  term y = term_of(b, emit_binary(b, code, x, data)), size = ABS(term_of(b, data));
+  term is_nonzero = AND(NE(term_of(b, x), 0), AND(GT(size, 0), LT(size, INFINITY)));
+  term is_lost = AND(term_of(b, emit_reduce(b, OP_OR, is_nonzero.value, DIMS(0))),
+                     LT(term_of(b, emit_reduce(b, OP_MAXIMUM, ABS(y).value, DIMS(0))), DBL_MIN));
+  ir_value *mask = emit_broadcast(b, is_lost.value, value_dims(x), dims_range(1, x->type->rank));
+  return SELECT(term_of(b, mask), NAN, y).value;
+}
+
 // Multiplies each row of `x` by the column.
 static ir_value *emit_weighted(const copier *c, ir_value *x, const column *weight) {
   ir_builder *b = c->builder;
@@ -137,7 +153,7 @@ static ir_value *emit_weighted(const copier *c, ir_value *x, const column *weigh
     }
     if (!x) x = emit_full(b, data->type, 1);
     data = emit_broadcast(b, data, value_dims(x), DIMS(0));
-    x = emit_binary(b, weight->divides ? OP_DIVIDE : OP_MULTIPLY, x, data);
+    x = emit_column_product(b, weight->divides ? OP_DIVIDE : OP_MULTIPLY, x, data);
   }
   return x;
 }
