@@ -2,20 +2,16 @@
 
 #include <dlfcn.h>
 
+#include "base/python_folders.h"
 #include "compile/target/gpu_abi.h"
 
 enum { VERSION_13 = 13000 };
-
-// Sets a member of `out` from `library`, and notes in `missing` a function that is not there.
-#define BIND(name, suffix, ...)                                     \
-  out->name = (__typeof__(out->name))dlsym(library, #name #suffix); \
-  if (!out->name) missing = #name #suffix;
 
 void load_driver(cuda_driver *out) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library) fail(HILO_NOT_FOUND, "cuda needs NVIDIA's driver, which is absent (%s)", dlerror());
   const char *missing = NULL;
-  DRIVER_FUNCTIONS(BIND)
+  DRIVER_FUNCTIONS(BIND_FUNCTION)
   if (out->cuDriverGetVersion && !out->cuDriverGetVersion(&out->version) &&
       out->version < GPU_OLDEST_DRIVER) {
     fail(HILO_UNSUPPORTED, "NVIDIA's driver is for CUDA %d.%d; update it to one for %d.%d or later",
@@ -33,14 +29,42 @@ void load_driver(cuda_driver *out) {
   fail_if(driver_status(out, result, "NVIDIA's driver", "start"));
 }
 
-bool load_blas(const cuda_driver *driver, cuda_blas *out) {
-  void *library =
-      driver->version >= VERSION_13 ? dlopen("libcublas.so.13", RTLD_NOW | RTLD_LOCAL) : NULL;
-  if (!library) library = dlopen("libcublas.so.12", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return false;
-  const char *missing = NULL;
-  BLAS_FUNCTIONS(BIND)
-  return !missing;
+typedef struct library_search {
+  const char *name;
+  int version_for_13, version_for_12;  // 0: the driver is too old for it
+  void *library;
+} library_search;
+
+// A NULL `packages` leaves the search to the loader. The library finds those that it needs by
+// itself, beside it.
+static bool open_from(arena *a, library_search *s, const char *packages) {
+  const char *folders[] = {"cu13", s->name};
+  int versions[] = {s->version_for_13, s->version_for_12};
+  for (int i = 0; i < COUNT_OF(versions) && !s->library; i++) {
+    if (!versions[i]) continue;
+    const char *file = arena_printf(a, "lib%s.so.%d", s->name, versions[i]);
+    if (packages) file = arena_printf(a, "%s/nvidia/%s/lib/%s", packages, folders[i], file);
+    s->library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  }
+  return s->library;
+}
+
+static void search_library(arena *a, void *search) {
+  if (open_from(a, search, NULL)) return;
+  for (python_source source = 0; source < PYTHON_SOURCES; source++) {
+    paths folders = python_folders(a, source);
+    for (int i = 0; i < folders.count; i++) {
+      if (open_from(a, search, folders.at[i])) return;
+    }
+  }
+}
+
+void *open_nvidia_library(const cuda_driver *driver, const char *name, int version_for_13,
+                          int version_for_12) {
+  library_search s = {name, driver->version >= VERSION_13 ? version_for_13 : 0, version_for_12,
+                      NULL};
+  hilo_status_free(attempt(search_library, &s));
+  return s.library;
 }
 
 // Any later call in the context gives the same error.

@@ -24,8 +24,17 @@ typedef struct cuda_blas {
 // Loads and initializes the driver. Fails with HILO_NOT_FOUND if there is none, or no GPU.
 void load_driver(cuda_driver *out);
 
-// False if no cuBLAS that suits the driver is installed.
-bool load_blas(const cuda_driver *driver, cuda_blas *out);
+// Opens lib`name`.so.N, where N is `version_for_13` in CUDA 13 and `version_for_12` in CUDA 12. It
+// looks where the loader does, and then where pip installs NVIDIA's packages. NULL if there is none
+// that suits the driver.
+void *open_nvidia_library(const cuda_driver *driver, const char *name, int version_for_13,
+                          int version_for_12);
+
+// For a list of functions.h: sets a member of `out` from `library`, and notes in `missing` a
+// function that is not there.
+#define BIND_FUNCTION(name, suffix, ...)                            \
+  out->name = (__typeof__(out->name))dlsym(library, #name #suffix); \
+  if (!out->name) missing = #name #suffix;
 
 // NULL for success; else that `who` failed to do `what`, and the driver's reason.
 hilo_status *driver_status(const cuda_driver *driver, CUresult result, const char *who,

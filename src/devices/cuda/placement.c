@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "devices/cuda/blas.h"
 #include "devices/cuda/program.h"
 
 enum { LOG_BYTES = 512 };
@@ -82,9 +83,7 @@ static CUresult fill(gpu *g, const cuda_program *p, loaded_program *here, char *
   if (!result) result = find_kernels(g, p, here);
   if (!result) result = upload_constants(q, &p->host, here);
   queue_return(q, result);
-  if (p->calls_gemm && g->blas_state == BLAS_UNSOUGHT) {
-    g->blas_state = load_blas(g->driver, &g->blas) ? BLAS_LOADED : BLAS_ABSENT;
-  }
+  if (p->calls_gemm) blas_seek(g);
   return result;
 }
 

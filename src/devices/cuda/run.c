@@ -1,5 +1,6 @@
 // Calling a program's host function, and queueing what it asks for.
 #include "base/integers.h"
+#include "devices/cuda/blas.h"
 #include "devices/cuda/program.h"
 #include "runtime/buffer.h"
 #include "runtime/fence.h"
@@ -78,49 +79,11 @@ static int32_t read_back(gpu_context *context, void *to_host, const void *from, 
   return failed_or_stopped(r, queue_download(r->queue, to_host, from, (size_t)bytes));
 }
 
-// ---- cuBLAS. Its matrices go by columns, so it sees the transposes of ours, and gets c' = b' a'.
-
-static hilo_status *blas_status(const gpu *g, cublasStatus_t result) {
-  if (!result) return NULL;
-  return status_new(result == CUBLAS_STATUS_ALLOC_FAILED ? HILO_OUT_OF_MEMORY : HILO_FAILED,
-                    "cuBLAS failed on %s, with status %d", g->device->name, (int)result);
-}
-
-static hilo_status *prepare_blas(queue *q) {
-  const cuda_blas *blas = &q->gpu->blas;
-  if (q->blas) return NULL;
-  cublasHandle_t handle = NULL;
-  cublasStatus_t result;  // without memory, it may also say that it could not initialize
-  while ((result = blas->cublasCreate(&handle)) && memory_relieve(q->gpu->device)) continue;
-  RETURN_IF_ERROR(blas_status(q->gpu, result));
-  result = blas->cublasSetStream(handle, q->stream);
-  // In its default mode, the environment can make cuBLAS multiply in TF32 or emulate a type.
-  if (!result) result = blas->cublasSetMathMode(handle, CUBLAS_PEDANTIC_MATH);
-  if (result) {
-    blas->cublasDestroy(handle);
-  } else {
-    q->blas = handle;
-  }
-  return blas_status(q->gpu, result);
-}
-
-#define MULTIPLY(function, real)                                                               \
-  g->blas.function(r->queue->blas, p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,                \
-                   p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p->columns, (int)p->rows, \
-                   (int)p->depth, &(real){1}, b, (int)p->b.leading, p->b.batch_stride, a,      \
-                   (int)p->a.leading, p->a.batch_stride, &(real){0}, c, (int)p->columns,       \
-                   p->rows * p->columns, (int)p->batches)
-
 static int32_t gemm(gpu_context *context, const gpu_product *p, const void *a, const void *b,
                     void *c) {
   runner *r = (runner *)context;
-  const gpu *g = r->queue->gpu;
-  if (!r->failure) r->failure = prepare_blas(r->queue);
-  if (r->failure) return 1;
-  r->failure = blas_status(g, p->element_bytes == sizeof(float)
-                                  ? MULTIPLY(cublasSgemmStridedBatched, float)
-                                  : MULTIPLY(cublasDgemmStridedBatched, double));
-  return queued(r, CUDA_SUCCESS, "multiply matrices");
+  if (!r->failure) r->failure = blas_multiply(r->queue, p, a, b, c);
+  return r->failure ? 1 : queued(r, CUDA_SUCCESS, "multiply matrices");
 }
 
 // ---- Custom calls.

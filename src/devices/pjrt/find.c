@@ -1,8 +1,6 @@
 // Where plugins are: at a path, where a variable says, or among Python's packages.
 #include <ctype.h>
-#include <glob.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,58 +25,14 @@ static const struct package {
 static const char kNvidiaLibraries[] =
     "cudart,nvrtc,nvJitLink,cublasLt,cublas,cupti,cusparse,cusolver,cufft,nccl,nvshmem_host,cudnn";
 
-static void free_matches(void *matches) { globfree(matches); }
-
-// Appends the files that match `pattern` under `folder`, whose own name is taken literally.
-static void add_matches(arena *a, paths *found, const char *folder, const char *pattern) {
-  text whole = {.arena = a};
-  for (const char *c = folder; *c; c++)
-    text_printf(&whole, "%s%c", strchr("\\*?[{", *c) ? "\\" : "", *c);
-  text_printf(&whole, "/%s", pattern);
-  glob_t *matches = NEW(a, glob_t);
-  if (glob(whole.data, GLOB_BRACE, NULL, matches) == GLOB_NOSPACE)
-    fail_with(status_out_of_memory());
-  arena_defer(a, free_matches, matches);
-  for (size_t i = 0; i < matches->gl_pathc; i++) PUSH(a, *found, matches->gl_pathv[i]);
-}
-
-static const char *setting(const char *variable) {
-  const char *value = secure_getenv(variable);
-  return value && *value ? value : NULL;
-}
-
-static paths folders_of_virtual_environment(arena *a) {
-  paths folders = {0};
-  const char *root = setting("VIRTUAL_ENV");
-  if (root) add_matches(a, &folders, root, "lib/python3*/site-packages");
-  return folders;
-}
-
-static void close_pipe(void *pipe) { pclose(pipe); }
-
-// Only Python knows them: `python3` may be a script that picks among several. The current folder
-// is left out, since code is never taken from there unasked.
-static paths folders_of_python(arena *a) {
-  static const char kQuestion[] =
-      "python3 -c 'import sys; print(*sys.path, sep=chr(10))' </dev/null 2>/dev/null";
-  paths folders = {0};
-  FILE *answer = setting("PATH") ? popen(kQuestion, "re") : NULL;  // NOLINT(cert-env33-c): fixed
-  if (!answer) return folders;
-  arena_defer(a, close_pipe, answer);
-  for (char line[PATH_MAX]; fgets(line, sizeof line, answer);) {
-    const char *folder = arena_string(a, line, strcspn(line, "\n"));
-    if (*folder == '/' && !access(folder, F_OK)) PUSH(a, folders, folder);
-  }
-  return folders;
-}
-
 static bool find_package(arena *a, const char *name, const char *folder, plugin_file *file) {
   for (const struct package *p = kPackages; p < kPackages + COUNT_OF(kPackages); p++) {
     file->path = arena_printf(a, "%s/%s", folder, p->file);
     if (strcmp(p->name, name) != 0 || access(file->path, F_OK)) continue;
     if (p->companions) {
-      add_matches(a, &file->companions, folder,
-                  arena_printf(a, "nvidia/{%s}/lib/lib{%s}.so.*", p->companions, kNvidiaLibraries));
+      add_matching_paths(
+          a, &file->companions, folder,
+          arena_printf(a, "nvidia/{%s}/lib/lib{%s}.so.*", p->companions, kNvidiaLibraries));
     }
     return true;
   }
@@ -112,13 +66,12 @@ plugin_file find_plugin(arena *a, const char *name) {
     text_printf(&advice, ", or `pip install -U %s`", p->package);
     is_packaged = true;
   }
-  if (setting(variable)) return named_file(a, setting(variable), advice.data);
+  if (trusted_setting(variable)) return named_file(a, trusted_setting(variable), advice.data);
 
-  paths (*const sources[])(arena *) = {folders_of_virtual_environment, folders_of_python};
   plugin_file file = {.advice = advice.data};
   text places = {.arena = a};
-  for (int s = 0; is_packaged && s < COUNT_OF(sources); s++) {
-    paths folders = sources[s](a);
+  for (python_source s = 0; is_packaged && s < PYTHON_SOURCES; s++) {
+    paths folders = python_folders(a, s);
     for (int i = 0; i < folders.count; i++) {
       if (find_package(a, name, folders.at[i], &file)) return file;
       text_printf(&places, "\n  %s", folders.at[i]);

@@ -4,10 +4,8 @@
 
 #include <sys/types.h>
 
-#include "base/attempt.h"
+#include "base/python_folders.h"
 #include "formats/abi/pjrt_extensions.h"
-
-typedef LIST(const char *) paths;
 
 typedef struct plugin_file {
   const char *path;
