@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/python_folders.h"
+#include "base/text.h"
 #include "compile/target/gpu_abi.h"
 
 enum { VERSION_13 = 13000 };
