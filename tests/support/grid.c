@@ -88,14 +88,14 @@ int64_t grid_parameter_bytes(const grid_kernel *kernel) { return kernel->paramet
 
 #define SWITCHES __attribute__((noinline, no_sanitize("address", "thread", "undefined")))
 
-typedef enum wait { AT_END, AT_SHUFFLE, AT_BARRIER } wait;
 typedef struct processor processor;
 
 typedef struct fiber {
   grid_thread self;  // first, so that the two convert
   processor *processor;
   bool born;
-  wait wait;
+  grid_wait wait;
+  uint32_t mask;
   int32_t value, lane, answer;
   void *resume[5];
 } fiber;
@@ -113,17 +113,19 @@ struct processor {
 
 SWITCHES static void jump(void **to) { __builtin_longjmp(to, 1); }
 
-SWITCHES static int32_t pause_fiber(fiber *f, wait reason) {
+SWITCHES static int32_t pause_fiber(fiber *f, grid_wait reason) {
   f->wait = reason;
   if (!__builtin_setjmp(f->resume)) jump(f->processor->resume);
   return f->answer;
 }
 
-SWITCHES static int32_t meet(grid_thread *self, int32_t value, int32_t lane) {
+SWITCHES static int32_t meet(grid_thread *self, grid_wait reason, uint32_t mask, int32_t value,
+                             int32_t lane) {
   fiber *f = (fiber *)self;
+  f->mask = mask;
   f->value = value;
   f->lane = lane;
-  return pause_fiber(f, lane < 0 ? AT_BARRIER : AT_SHUFFLE);
+  return pause_fiber(f, reason);
 }
 
 static _Thread_local fiber *newborn;
@@ -148,17 +150,49 @@ SWITCHES static void resume(processor *p, fiber *f) {
 
 static bool goes_backwards(processor *p) { return nrand48(p->seed) >> 20 & 1; }
 
-// Runs a warp up to a barrier or its end. False if its lanes come to different things.
-static bool run_warp(processor *p, fiber *lanes, int count) {
-  do {
-    bool backwards = goes_backwards(p);
-    for (int i = 0; i < count; i++) resume(p, &lanes[backwards ? count - 1 - i : i]);
+static bool has_lane(uint32_t mask, int lane) { return mask >> lane & 1; }
+
+static bool waits_for_lanes(const fiber *f) { return f->wait > AT_BARRIER && f->wait < AT_END; }
+
+// Lets the lanes in the mask of `lanes[first]` go on, if all have come. Returns any broken rule.
+static const char *release_lanes(fiber *lanes, int count, int first) {
+  uint32_t mask = lanes[first].mask, votes = 0;
+  if (!has_lane(mask, first)) return "a lane is not in its own member mask";
+  for (uint32_t rest = mask; rest; rest &= rest - 1) {
+    int i = __builtin_ctz(rest);
+    if (i >= count || lanes[i].wait != lanes[first].wait || lanes[i].mask != mask) return NULL;
+    votes |= (uint32_t)(lanes[i].value != 0) << i;
+  }
+  for (uint32_t rest = mask; rest; rest &= rest - 1) {
+    fiber *f = &lanes[__builtin_ctz(rest)];
+    if (f->wait == AT_SHUFFLE && !has_lane(mask, f->lane))
+      return "a shuffle reads a lane outside its member mask";
+    f->answer = f->wait == AT_SHUFFLE ? lanes[f->lane].value : (int32_t)votes;
+    f->wait = NOT_WAITING;
+  }
+  return NULL;
+}
+
+// Runs each lane of a warp up to a barrier of the block, or to its end.
+static const char *run_warp(processor *p, fiber *lanes, int count) {
+  for (int i = 0; i < count; i++) lanes[i].wait = NOT_WAITING;
+  for (;;) {
+    bool backwards = goes_backwards(p), ran = false, waiting = false;
     for (int i = 0; i < count; i++) {
-      if (lanes[i].wait != lanes->wait || (lanes->wait == AT_SHUFFLE && count < WARP)) return false;
-      if (lanes->wait == AT_SHUFFLE) lanes[i].answer = lanes[lanes[i].lane].value;
+      fiber *f = &lanes[backwards ? count - 1 - i : i];
+      if (f->wait != NOT_WAITING) continue;
+      resume(p, f);
+      ran = true;
     }
-  } while (lanes->wait == AT_SHUFFLE);
-  return true;
+    for (int i = 0; i < count; i++) {
+      if (!waits_for_lanes(&lanes[i])) continue;
+      waiting = true;
+      const char *fault = release_lanes(lanes, count, i);
+      if (fault) return fault;
+    }
+    if (!waiting) return NULL;
+    if (!ran) return "the lanes of a member mask never meet";
+  }
 }
 
 static const char *run_together(processor *p, int threads) {
@@ -167,8 +201,9 @@ static const char *run_together(processor *p, int threads) {
     bool backwards = goes_backwards(p), any = false;
     for (int i = 0; i < warps; i++) {
       int first = (backwards ? warps - 1 - i : i) * WARP;
-      if (!run_warp(p, p->fibers + first, threads - first < WARP ? threads - first : WARP))
-        return "part of a warp missed a shuffle or a barrier";
+      const char *fault =
+          run_warp(p, p->fibers + first, threads - first < WARP ? threads - first : WARP);
+      if (fault) return fault;
     }
     for (int i = 0; i < threads; i++) {
       if (p->fibers[i].wait != p->fibers->wait) return "part of a block missed a barrier";
@@ -189,7 +224,11 @@ static const char *run_block(processor *p, const grid_kernel *kernel, grid_threa
     f->self.thread = (int32_t)(f - p->fibers);
     if (!kernel->threads_meet) kernel->function(p->parameters, &f->self, p->shared);
   }
-  return kernel->threads_meet ? run_together(p, threads) : NULL;
+  const char *fault = kernel->threads_meet ? run_together(p, threads) : NULL;
+  for (int i = 0; i < threads && !fault; i++) {
+    if (p->fibers[i].self.misaligned) fault = "an address is less aligned than its access says";
+  }
+  return fault;
 }
 
 static _Atomic(processor *) idle;
@@ -213,7 +252,8 @@ const char *grid_run(const grid_kernel *kernel, int64_t blocks, int threads, int
   bool backwards = goes_backwards(p);
   for (int64_t i = 0; i < blocks && !fault; i++) {
     memset(p->shared, POISON, watched);
-    grid_thread first = {meet, 0, (int32_t)(backwards ? blocks - 1 - i : i), (int32_t)blocks};
+    grid_thread first = {meet, .block = (int32_t)(backwards ? blocks - 1 - i : i),
+                         .blocks = (int32_t)blocks};
     fault = run_block(p, kernel, first, threads);
     for (size_t j = (size_t)shared_bytes; j < watched; j++) {
       if (p->shared[j] != POISON) fault = "a block wrote beyond its shared memory";

@@ -11,7 +11,7 @@
 #include "support/grid_format.h"
 
 static const char kIntrinsics[] =
-    "%thread = type {ptr, i32, i32, i32}\n"
+    "%thread = type {ptr, i32, i32, i32, i32}\n"
 #define REGISTER(name, field)                                \
   "define internal i32 @grid.read.ptx.sreg." name            \
   ".x(ptr %t) {\n"                                           \
@@ -19,46 +19,101 @@ static const char kIntrinsics[] =
   "\n"                                                       \
   "  %x = load i32, ptr %at\n  ret i32 %x\n}\n"
     REGISTER("tid", "1") REGISTER("ctaid", "2") REGISTER("nctaid", "3")
-    "define internal i32 @grid.meet(ptr %t, i32 %value, i32 %lane) {\n"
+    "define internal i32 @grid.meet(ptr %t, i32 %reason, i32 %mask, i32 %value, i32 %lane) {\n"
     "  %f = load ptr, ptr %t\n"
-    "  %x = call i32 %f(ptr %t, i32 %value, i32 %lane)\n  ret i32 %x\n}\n"
-    "define internal void @grid.barrier0(ptr %t) {\n"
-    "  call i32 @grid.meet(ptr %t, i32 0, i32 -1)\n  ret void\n}\n"
+    "  %x = call i32 %f(ptr %t, i32 %reason, i32 %mask, i32 %value, i32 %lane)\n  ret i32 %x\n}\n"
     "define internal i32 @grid.barrier0.or(ptr %t, i32 %value) {\n"
-    "  %x = call i32 @grid.meet(ptr %t, i32 %value, i32 -1)\n  ret i32 %x\n}\n"
-    "define internal i32 @grid.shfl.sync.idx.i32(ptr %t, i32 %mask, i32 %value, i32 %lane, i32 %last) {\n"
-    "  %source = and i32 %lane, %last\n"
-    "  %x = call i32 @grid.meet(ptr %t, i32 %value, i32 %source)\n  ret i32 %x\n}\n";
+    "  %x = call i32 @grid.meet(ptr %t, i32 0, i32 0, i32 %value, i32 0)\n  ret i32 %x\n}\n"
+    "define internal void @grid.barrier0(ptr %t) {\n"
+    "  call i32 @grid.barrier0.or(ptr %t, i32 0)\n  ret void\n}\n"
+    "define internal void @grid.bar.warp.sync(ptr %t, i32 %mask) {\n"
+    "  call i32 @grid.meet(ptr %t, i32 1, i32 %mask, i32 0, i32 0)\n  ret void\n}\n"
+    // As in PTX, bits 8 to 12 of %c say which bits of the source are the thread's own, and a source
+    // beyond the limit in bits 0 to 4 is the thread itself.
+    "define internal i32 @grid.shfl.sync.idx.i32(ptr %t, i32 %mask, i32 %value, i32 %lane, i32 %c) {\n"
+    "  %thread = call i32 @grid.read.ptx.sreg.tid.x(ptr %t)\n  %own = and i32 %thread, 31\n"
+    "  %high = lshr i32 %c, 8\n  %kept = and i32 %high, 31\n  %chosen = xor i32 %kept, 31\n"
+    "  %first = and i32 %own, %kept\n  %within = and i32 %lane, %chosen\n"
+    "  %limit = and i32 %c, %chosen\n  %fits = icmp ule i32 %within, %limit\n"
+    "  %other = or i32 %first, %within\n  %source = select i1 %fits, i32 %other, i32 %own\n"
+    "  %x = call i32 @grid.meet(ptr %t, i32 2, i32 %mask, i32 %value, i32 %source)\n  ret i32 %x\n}\n"
+    "define internal i32 @grid.vote.ballot.sync(ptr %t, i32 %mask, i1 %vote) {\n"
+    "  %value = zext i1 %vote to i32\n"
+    "  %x = call i32 @grid.meet(ptr %t, i32 3, i32 %mask, i32 %value, i32 0)\n  ret i32 %x\n}\n"
+    "define internal i1 @grid.vote.any.sync(ptr %t, i32 %mask, i1 %vote) {\n"
+    "  %votes = call i32 @grid.vote.ballot.sync(ptr %t, i32 %mask, i1 %vote)\n"
+    "  %x = icmp ne i32 %votes, 0\n  ret i1 %x\n}\n";
 
 static bool starts_with(const char *line, const char *start) {
   return !strncmp(line, start, strlen(start));
 }
 
+// The type that `at` starts with: one word, or a vector such as `<4 x float>`.
+static const char *type_at(arena *a, const char *at) {
+  return arena_string(a, at, *at == '<' ? strcspn(at, ">") + 1 : strcspn(at, " ,"));
+}
+
 // Each NaN that a GPU computes in f32 is 0x7FFFFFFF, even by a mere change of sign. Returns whether
 // the line computes one.
 static bool write_arithmetic(text *out, const char *line) {
-  static const char *const kStarts[] = {"fadd float",       "fsub float", "fmul float",
-                                        "fdiv float",       "fneg float", "fptrunc ",
-                                        "call float @llvm."};
+  static const char *const kStarts[] = {"fadd ", "fsub ",    "fmul ", "fdiv ",
+                                        "fneg ", "fptrunc ", "call "};
   const char *equals = strstr(line, " = ");
   for (int i = 0; equals && i < COUNT_OF(kStarts); i++) {
-    if (!starts_with(equals + strlen(" = "), kStarts[i])) continue;
-    int n = (int)(equals - line);
-    text_printf(out, "%.*s.own%s\n", n, line, equals);
-    text_printf(out, "%.*s.nan = fcmp uno float %.*s.own, 0.0\n", n, line, n, line);
-    text_printf(out, "%.*s = select i1 %.*s.nan, float 0x7FFFFFFFE0000000, float %.*s.own\n", n,
-                line, n, line, n, line);
+    const char *op = equals + strlen(" = ");
+    if (!starts_with(op, kStarts[i]) || strstr(op, "@llvm.masked") || strstr(op, "@llvm.nvvm"))
+      continue;
+    const char *to = strstr(op, " to ");
+    const char *type = type_at(
+        out->arena, starts_with(op, "fptrunc") ? strstr(to + 1, " ") + 1 : op + strlen(kStarts[i]));
+    if (!strstr(type, "float") || (starts_with(op, "call") && !strstr(op, "@llvm."))) return false;
+    bool is_vector = *type == '<';
+    const char *name = arena_string(out->arena, line, (size_t)(equals - line));
+    text_printf(out, "%s.own%s\n%s.nan = fcmp uno %s %s.own, zeroinitializer\n", name, equals, name,
+                type, name);
+    text_printf(
+        out, "%s = select %s %s.nan, %s %s, %s %s.own\n", name,
+        is_vector ? arena_printf(out->arena, "<%ld x i1>", strtol(type + 1, NULL, 10)) : "i1", name,
+        type, is_vector ? "splat (float 0x7FFFFFFFE0000000)" : "0x7FFFFFFFE0000000", type, name);
     return true;
   }
   return false;
 }
 
+// A GPU faults if an address is less aligned than its access says. Here the thread notes that, and
+// the access itself then promises nothing. Returns whether the line is such an access.
+static bool write_aligned_access(text *out, const char *line) {
+  const char *align = strstr(line, ", align "), *pointer = strstr(line, ", ptr ");
+  bool is_plain = starts_with(line, "  store ") ||
+                  (strstr(line, " = load ") && !strstr(line, " = load atomic "));
+  if (!is_plain || !align || !pointer || strstr(line, " = load ptr,")) return false;
+  long alignment = strtol(align + strlen(", align "), NULL, 10);
+  if (alignment == 1) return false;
+  size_t n = out->length;  // makes the names unique
+  text_printf(
+      out,
+      "  %%bits.%zu = ptrtoint %.*s to i32\n  %%low.%zu = and i32 %%bits.%zu, %ld\n"
+      "  %%old.%zu = load i32, ptr %%misaligned\n  %%new.%zu = or i32 %%old.%zu, %%low.%zu\n"
+      "  store i32 %%new.%zu, ptr %%misaligned\n%.*s, align 1\n",
+      n, (int)(align - pointer - 2), pointer + 2, n, n, alignment - 1, n, n, n, n, n,
+      (int)(align - line), line);
+  return true;
+}
+
+static const char *with_shared_parameter(arena *a, const char *line) {
+  static const char kShared[] = "addrspacecast (ptr addrspace(3) @shared to ptr)";
+  for (const char *at; (at = strstr(line, kShared));)
+    line = arena_printf(a, "%.*s%%shared%s", (int)(at - line), line, at + strlen(kShared));
+  return line;
+}
+
 static void write_line(text *out, const char *line) {
-  static const char kShared[] = "addrspacecast (ptr addrspace(3) @shared to ptr)",
-                    kIntrinsic[] = "@llvm.nvvm.";
+  static const char kIntrinsic[] = "@llvm.nvvm.";
+  line = with_shared_parameter(out->arena, line);
   const char *call = strstr(line, kIntrinsic);
   if (starts_with(line, "target triple") || starts_with(line, "@shared") ||
-      (call && starts_with(line, "declare")) || write_arithmetic(out, line))
+      (call && starts_with(line, "declare")) || write_arithmetic(out, line) ||
+      write_aligned_access(out, line))
     return;
   if (starts_with(line, "define ptx_kernel")) {
     const char *name = strchr(line, '@');
@@ -72,15 +127,15 @@ static void write_line(text *out, const char *line) {
                 name, *arguments == ')' ? "" : ", ");
     line = arguments;
   }
-  for (const char *shared; (shared = strstr(line, kShared)); line = shared + strlen(kShared))
-    text_printf(out, "%.*s%%shared", (int)(shared - line), line);
   text_printf(out, "%s\n", line);
+  if (!strcmp(line, "start:"))
+    text_put(out, "  %misaligned = getelementptr %thread, ptr %t, i32 0, i32 4\n");
 }
 
 static bool threads_meet(arena *a, const char *module, const char *name) {
   const char *start = strstr(module, arena_printf(a, "@%s(", name));
   const char *body = arena_string(a, start, (size_t)(strstr(start, "\n}\n") - start));
-  return strstr(body, "@llvm.nvvm.barrier") || strstr(body, "@llvm.nvvm.shfl");
+  return strstr(body, "@llvm.nvvm.barrier") || strstr(body, ".sync");
 }
 
 // Its entry writes the kernels' addresses to an array.
