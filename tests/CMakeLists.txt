@@ -52,6 +52,9 @@ target_link_options(test_support INTERFACE LINKER:--wrap=llvm_compile_kernels
                     LINKER:--undefined=__wrap_llvm_compile_kernels)
 add_executable(hilo_on_grid $<TARGET_OBJECTS:hilo>)
 target_link_libraries(hilo_on_grid hilo_verbs test_support)
+add_executable(count_sectors compile/gpu/count_sectors.c)
+target_link_libraries(count_sectors test_support)
+target_link_options(count_sectors PRIVATE LINKER:--wrap=describe_step LINKER:--wrap=hilo_executable_launch)
 
 # Stand-ins for NVIDIA's libraries, under their names.
 file(GLOB STAND_IN_SOURCES CONFIGURE_DEPENDS devices/cuda/stand_in/*.c)

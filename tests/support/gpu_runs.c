@@ -9,15 +9,20 @@
 
 static void unload(void *kernels) { grid_unload(kernels); }
 
-gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block_work) {
+gpu_program *compile_pipeline_for_grid(pipeline *passes, int64_t block_work) {
+  arena *a = passes->arena;
   gpu_program *p = NEW(a, gpu_program);
-  p->entry = module_entry(module, NULL);
-  p->code = compile_gpu(&(pipeline){.arena = a, .module = module}, block_work);
+  p->entry = module_entry(passes->module, NULL);
+  p->code = compile_gpu(passes, block_work);
   p->host = native_load(a, p->code.host.data, p->code.host.size);
   p->kernels = grid_load(p->code.ptx);
   if (!p->kernels) fail(HILO_FAILED, "the kernels' host code does not load");
   arena_defer(a, unload, p->kernels);
   return p;
+}
+
+gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block_work) {
+  return compile_pipeline_for_grid(&(pipeline){.arena = a, .module = module}, block_work);
 }
 
 typedef struct runner {
@@ -32,9 +37,15 @@ static int32_t launch(gpu_context *context, int64_t kernel, const void *paramete
   runner *r = (runner *)context;
   const gpu_kernel *k = &r->program->code.kernels.at[kernel];
   r->run->launches++;
-  r->fault = grid_run(grid_find(r->program->kernels, k->name), min_i64(most_blocks, r->run->blocks),
-                      k->threads, k->shared_bytes, parameters);
+  grid_launch l = {grid_find(r->program->kernels, k->name), min_i64(most_blocks, r->run->blocks),
+                   k->threads, k->shared_bytes, .parameters = parameters};
+  r->fault = r->run->launch ? r->run->launch(r->run, &l) : grid_run_blocks(&l, 0, l.blocks);
   return r->fault != NULL;
+}
+
+static void mark(native_context *context, int64_t step) {
+  gpu_run *run = ((runner *)context)->run;
+  if (run->mark) run->mark(run, step);
 }
 
 static int32_t copy(gpu_context *context, void *to, const void *from, int64_t bytes) {
@@ -70,18 +81,13 @@ static int32_t gemm(gpu_context *context, const gpu_product *p, const void *a, c
   return 0;
 }
 
-hilo_tensor **run_on_grid(arena *a, const gpu_program *program, hilo_tensor *const *arguments,
-                          gpu_run *run) {
-  const ir_block *body = program->entry->body;
+void call_on_grid(arena *a, const gpu_program *program, void *const *arguments,
+                  void *const *results, void *workspace, gpu_run *run) {
   const compiled_code *code = &program->code.host;
   void **constants = NEW_ARRAY(a, void *, code->constants.count);
   for (int i = 0; i < code->constants.count; i++) constants[i] = code->constants.at[i]->data;
-  guarded_arrays arrays = guard_arrays(a, body, arguments);
-  for (int i = 0; run->donates && i < code->aliases.count; i++)
-    share_array(&arrays, code->aliases.at[i].argument, code->aliases.at[i].result);
-  void *workspace = guarded_memory(a, (size_t)code->workspace_bytes, GPU_ALIGNMENT);
   int32_t stop = run->stopped;
-  runner r = {{{NEW(a, atomic_int), .constants = constants},
+  runner r = {{{NEW(a, atomic_int), .constants = constants, .mark = mark},
                &stop,
                launch,
                copy,
@@ -89,8 +95,19 @@ hilo_tensor **run_on_grid(arena *a, const gpu_program *program, hilo_tensor *con
                run->has_gemm ? gemm : NULL},
               program,
               .run = run};
-  if (program->host(arrays.arguments, arrays.results, workspace, &r.context.native) != NATIVE_DONE)
+  if (program->host(arguments, results, workspace, &r.context.native) != NATIVE_DONE)
     fail(HILO_FAILED, "the run failed: %s", r.fault);
+}
+
+hilo_tensor **run_on_grid(arena *a, const gpu_program *program, hilo_tensor *const *arguments,
+                          gpu_run *run) {
+  const ir_block *body = program->entry->body;
+  const compiled_code *code = &program->code.host;
+  guarded_arrays arrays = guard_arrays(a, body, arguments);
+  for (int i = 0; run->donates && i < code->aliases.count; i++)
+    share_array(&arrays, code->aliases.at[i].argument, code->aliases.at[i].result);
+  void *workspace = guarded_memory(a, (size_t)code->workspace_bytes, GPU_ALIGNMENT);
+  call_on_grid(a, program, arrays.arguments, arrays.results, workspace, run);
   if (!guards_hold(workspace, (size_t)code->workspace_bytes))
     fail(HILO_FAILED, "the run wrote beside its workspace");
   return guarded_results(a, &arrays);

@@ -106,8 +106,7 @@ struct processor {
   fiber fibers[MOST_THREADS];
   void *resume[5];
   ucontext_t start;
-  grid_function *function;
-  const void *parameters;
+  const grid_launch *launch;
   unsigned short seed[3];
 };
 
@@ -132,7 +131,8 @@ static _Thread_local fiber *newborn;
 
 SWITCHES static void live(void) {
   for (fiber *f = newborn;; pause_fiber(f, AT_END))
-    f->processor->function(f->processor->parameters, &f->self, f->processor->shared);
+    f->processor->launch->kernel->function(f->processor->launch->parameters, &f->self,
+                                           f->processor->shared);
 }
 
 SWITCHES static void resume(processor *p, fiber *f) {
@@ -214,17 +214,30 @@ static const char *run_together(processor *p, int threads) {
   return NULL;
 }
 
-static const char *run_block(processor *p, const grid_kernel *kernel, grid_thread first,
-                             int threads) {
-  bool backwards = goes_backwards(p);
+static void report(grid_thread *self, int32_t line, int32_t depth, uintptr_t address, int32_t bytes,
+                   int32_t element_bytes) {
+  const processor *p = ((fiber *)self)->processor;
+  if (address - (uintptr_t)p->shared < MOST_SHARED) return;
+  uintptr_t offset = address - (uintptr_t)p->stacks[self->thread];
+  bool is_local = offset < STACK_BYTES;
+  p->launch->observe(p->launch->state,
+                     &(grid_event){self->thread, line, depth, is_local, is_local ? offset : address,
+                                   bytes, element_bytes});
+}
+
+static const char *run_block(processor *p, int32_t block) {
+  const grid_launch *l = p->launch;
+  int threads = l->threads;
+  // On a fiber, local memory is known by its address.
+  bool backwards = goes_backwards(p), on_fibers = l->kernel->threads_meet || l->observe;
   for (int i = 0; i < threads; i++) {
     fiber *f = &p->fibers[backwards ? threads - 1 - i : i];
     f->processor = p;
-    f->self = first;
-    f->self.thread = (int32_t)(f - p->fibers);
-    if (!kernel->threads_meet) kernel->function(p->parameters, &f->self, p->shared);
+    f->self = (grid_thread){meet, (int32_t)(f - p->fibers), block, (int32_t)l->blocks,
+                            .report = l->observe ? report : NULL};
+    if (!on_fibers) l->kernel->function(l->parameters, &f->self, p->shared);
   }
-  const char *fault = kernel->threads_meet ? run_together(p, threads) : NULL;
+  const char *fault = on_fibers ? run_together(p, threads) : NULL;
   for (int i = 0; i < threads && !fault; i++) {
     if (p->fibers[i].self.misaligned) fault = "an address is less aligned than its access says";
   }
@@ -233,33 +246,36 @@ static const char *run_block(processor *p, const grid_kernel *kernel, grid_threa
 
 static _Atomic(processor *) idle;
 
-const char *grid_run(const grid_kernel *kernel, int64_t blocks, int threads, int64_t shared_bytes,
-                     const void *parameters) {
+const char *grid_run_blocks(const grid_launch *launch, int64_t first, int64_t end) {
   enum { WATCHED = 4096 };  // bytes beyond the shared memory
-  if (blocks < 1 || blocks > INT32_MAX || threads < 1 || threads > MOST_THREADS ||
-      shared_bytes > MOST_SHARED)
+  int64_t shared_bytes = launch->shared_bytes;
+  if (launch->blocks < 1 || launch->blocks > INT32_MAX || launch->threads < 1 ||
+      launch->threads > MOST_THREADS || shared_bytes > MOST_SHARED)
     return "the launch has an impossible size";
   processor *p = atomic_exchange(&idle, NULL);
   if (!p)
     p = mmap(NULL, sizeof *p, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
              -1, 0);
   if (p == MAP_FAILED) return "there is no memory for the threads' stacks";
-  p->function = kernel->function;
-  p->parameters = parameters;
+  p->launch = launch;
   size_t watched =
       (size_t)(shared_bytes + WATCHED < MOST_SHARED ? shared_bytes + WATCHED : MOST_SHARED);
   const char *fault = NULL;
   bool backwards = goes_backwards(p);
-  for (int64_t i = 0; i < blocks && !fault; i++) {
+  for (int64_t i = 0; i < end - first && !fault; i++) {
     memset(p->shared, POISON, watched);
-    grid_thread first = {meet, .block = (int32_t)(backwards ? blocks - 1 - i : i),
-                         .blocks = (int32_t)blocks};
-    fault = run_block(p, kernel, first, threads);
-    for (size_t j = (size_t)shared_bytes; j < watched; j++) {
-      if (p->shared[j] != POISON) fault = "a block wrote beyond its shared memory";
-    }
+    fault = run_block(p, (int32_t)(backwards ? end - 1 - i : first + i));
+    unsigned char kept = POISON;
+    for (size_t j = (size_t)shared_bytes; j < watched; j++) kept &= p->shared[j];
+    if (kept != POISON) fault = "a block wrote beyond its shared memory";
   }
   if (!fault) p = atomic_exchange(&idle, p);  // after a fault, fibers may be stuck
   if (p) munmap(p, sizeof *p);
   return fault;
+}
+
+const char *grid_run(const grid_kernel *kernel, int64_t blocks, int threads, int64_t shared_bytes,
+                     const void *parameters) {
+  return grid_run_blocks(
+      &(grid_launch){kernel, blocks, threads, shared_bytes, .parameters = parameters}, 0, blocks);
 }

@@ -8,6 +8,7 @@
 #ifndef HILO_TESTS_SUPPORT_GRID_H
 #define HILO_TESTS_SUPPORT_GRID_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct grid_module grid_module;
@@ -24,5 +25,33 @@ int64_t grid_parameter_bytes(const grid_kernel *kernel);
 // Runs a kernel to its end, on the calling thread. Returns NULL, or the rule that it broke.
 const char *grid_run(const grid_kernel *kernel, int64_t blocks, int threads, int64_t shared_bytes,
                      const void *parameters);
+
+// ---- Watching what threads do.
+
+// Kernels that are compiled while this is set report events, and have no real PTX.
+extern bool grid_compiles_probes;
+
+// One instruction's access to global or local memory; or, if `bytes` is 0, the top of a loop.
+typedef struct grid_event {
+  int thread;
+  int line;   // of the instruction or the loop, in the kernels' LLVM IR
+  int depth;  // how many loops are around it; the top of a loop is inside that loop
+  bool is_local;
+  uintptr_t address;  // in local memory, an offset that is the same for all threads
+  int bytes, element_bytes;
+} grid_event;
+
+typedef struct grid_launch {
+  const grid_kernel *kernel;
+  int64_t blocks;
+  int threads;
+  int64_t shared_bytes;
+  const void *parameters;
+  void (*observe)(void *state, const grid_event *event);  // optional
+  void *state;
+} grid_launch;
+
+// Like grid_run(), for the blocks from `first` up to `end`.
+const char *grid_run_blocks(const grid_launch *launch, int64_t first, int64_t end);
 
 #endif

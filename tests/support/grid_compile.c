@@ -8,10 +8,14 @@
 
 #include "base/attempt.h"
 #include "compile/llvm/llvm.h"
+#include "support/grid.h"
 #include "support/grid_format.h"
+#include "support/grid_probes.h"
+
+bool grid_compiles_probes;
 
 static const char kIntrinsics[] =
-    "%thread = type {ptr, i32, i32, i32, i32}\n"
+    "%thread = type {ptr, i32, i32, i32, i32, ptr}\n"
 #define REGISTER(name, field)                                \
   "define internal i32 @grid.read.ptx.sreg." name            \
   ".x(ptr %t) {\n"                                           \
@@ -42,7 +46,12 @@ static const char kIntrinsics[] =
     "  %x = call i32 @grid.meet(ptr %t, i32 3, i32 %mask, i32 %value, i32 0)\n  ret i32 %x\n}\n"
     "define internal i1 @grid.vote.any.sync(ptr %t, i32 %mask, i1 %vote) {\n"
     "  %votes = call i32 @grid.vote.ballot.sync(ptr %t, i32 %mask, i1 %vote)\n"
-    "  %x = icmp ne i32 %votes, 0\n  ret i1 %x\n}\n";
+    "  %x = icmp ne i32 %votes, 0\n  ret i1 %x\n}\n"
+    "define internal void @grid.probe(ptr %t, i32 %line, i32 %depth, ptr %address, i32 %bytes, i32 %each) {\n"
+    "  %at = getelementptr %thread, ptr %t, i32 0, i32 5\n  %f = load ptr, ptr %at\n"
+    "  %observed = icmp ne ptr %f, null\n  br i1 %observed, label %report, label %end\n"
+    "report:\n  call void %f(ptr %t, i32 %line, i32 %depth, ptr %address, i32 %bytes, i32 %each)\n"
+    "  br label %end\nend:\n  ret void\n}\n";
 
 static bool starts_with(const char *line, const char *start) {
   return !strncmp(line, start, strlen(start));
@@ -143,6 +152,7 @@ static text host_module(arena *a, const target *host, const llvm_kernels *kernel
   text out = {.arena = a};
   text_printf(&out, "target triple = \"%s\"\n%s", host->triple, kIntrinsics);
   char *rest = arena_string(a, kernels->module.data, kernels->module.length);
+  if (grid_compiles_probes) rest = insert_probes(a, rest);
   for (const char *line; (line = strsep(&rest, "\n"));) write_line(&out, line);
   text_put(&out, "define void @" NATIVE_ENTRY_SYMBOL "(ptr %table) {\n");
   for (int i = 0; i < kernels->list.count; i++) {
@@ -169,8 +179,11 @@ text __real_llvm_compile_kernels(arena *owner, const llvm_kernels *kernels);
 text __wrap_llvm_compile_kernels(arena *owner, const llvm_kernels *kernels);
 
 text __wrap_llvm_compile_kernels(arena *owner, const llvm_kernels *kernels) {
-  text ptx = __real_llvm_compile_kernels(owner, kernels);
-  keep_for_ptxas(owner, &ptx);
+  text ptx = {.arena = owner};
+  if (!grid_compiles_probes) {
+    ptx = __real_llvm_compile_kernels(owner, kernels);
+    keep_for_ptxas(owner, &ptx);
+  }
   target host;
   fail_if(target_for_host(&host));
   text source = host_module(owner, &host, kernels),

@@ -23,6 +23,9 @@ typedef struct grid_thread {
                   int32_t lane);
   int32_t thread, block, blocks;
   int32_t misaligned;  // not 0 once an address was less aligned than its access says
+  // NULL unless the block is observed. The arguments are those of a grid_event.
+  void (*report)(struct grid_thread *self, int32_t line, int32_t depth, uintptr_t address,
+                 int32_t bytes, int32_t element_bytes);
 } grid_thread;
 
 typedef void grid_function(const void *parameters, grid_thread *self, void *shared);
