@@ -68,11 +68,16 @@ void *open_nvidia_library(const cuda_driver *driver, const char *name, int versi
   return s.library;
 }
 
-// Any later call in the context gives the same error.
-static bool is_kernel_fault(CUresult result) {
-  return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT ||
-         result == CUDA_ERROR_ASSERT ||
-         (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+// What to add to an error after which every call in the context fails in the same way.
+static const char *consequence_of(CUresult result) {
+  if (result == CUDA_ERROR_MPS_CLIENT_TERMINATED || result == CUDA_ERROR_EXTERNAL_DEVICE)
+    return "; this process cannot use the GPU again";
+  bool is_kernel_fault =
+      result == CUDA_ERROR_CONTAINED || result == CUDA_ERROR_ILLEGAL_ADDRESS ||
+      result == CUDA_ERROR_LAUNCH_TIMEOUT || result == CUDA_ERROR_ASSERT ||
+      (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED) ||
+      result == CUDA_ERROR_TENSOR_MEMORY_LEAK;
+  return is_kernel_fault ? "; a kernel has failed, and this process cannot use the GPU again" : "";
 }
 
 hilo_status *driver_status(const cuda_driver *driver, CUresult result, const char *who,
@@ -80,11 +85,9 @@ hilo_status *driver_status(const cuda_driver *driver, CUresult result, const cha
   if (!result) return NULL;
   const char *name = NULL, *reason = NULL;
   if (driver->cuGetErrorName(result, &name) || driver->cuGetErrorString(result, &reason)) {
-    return status_new(HILO_FAILED, "%s failed to %s: error %d", who, what, (int)result);
+    return status_new(HILO_FAILED, "%s failed to %s: error %d%s", who, what, (int)result,
+                      consequence_of(result));
   }
   return status_new(result == CUDA_ERROR_OUT_OF_MEMORY ? HILO_OUT_OF_MEMORY : HILO_FAILED,
-                    "%s failed to %s: %s (%s)%s", who, what, reason, name,
-                    is_kernel_fault(result)
-                        ? "; a kernel has failed, and this process cannot use the GPU again"
-                        : "");
+                    "%s failed to %s: %s (%s)%s", who, what, reason, name, consequence_of(result));
 }

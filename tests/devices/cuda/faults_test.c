@@ -64,6 +64,18 @@ TEST(what_is_missing_or_too_old_is_named) {
   controls->capabilities[0] = 90;
 }
 
+// The numbers are those of which cuda.h says that the context or the process cannot go on.
+TEST(the_errors_that_end_a_context_say_so) {
+  static const int kFatal[] = {226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+  for (int error = 1, next = 0; error < 1000; error++) {
+    bool is_fatal = next < COUNT_OF(kFatal) && kFatal[next] == error;
+    next += is_fatal;
+    hilo_status *status = driver_status(&driver, (CUresult)error, "the test", "go on");
+    assert_int_equal(strstr(hilo_status_message(status), "use the GPU again") != NULL, is_fatal);
+    hilo_status_free(status);
+  }
+}
+
 // ---- A tour of all that the device does.
 
 static const char kEverything[] =
@@ -293,6 +305,7 @@ int main(void) {
   const struct CMUnitTest before[] = {cmocka_unit_test(an_absent_driver_is_named)};
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(what_is_missing_or_too_old_is_named),
+      cmocka_unit_test(the_errors_that_end_a_context_say_so),
       cmocka_unit_test(the_callers_context_is_used_and_stays_current),
       cmocka_unit_test(each_call_may_fail),
       cmocka_unit_test(the_stand_in_notices_what_is_wrong),
