@@ -23,8 +23,7 @@ static int list_devices(arena *a, const command *c) {
   static const double kGibibyte = 1 << 30;
   hilo_client *client = open_client(a, c);
   const char *name = option_value(c, OPTION_DEVICE);
-  if (name) arena_device(a, client, name);
-  open_installed_devices(client);
+  name ? (void)arena_device(a, client, name) : open_installed_devices(client);
   for (size_t i = 0; (name = hilo_client_device_name(client, i)); i++) {
     hilo_device *device = arena_device(a, client, name);
     hilo_memory_statistics memory = {.size = sizeof memory};
@@ -43,7 +42,7 @@ const verb kDevicesVerb = {
     .details =
         "HILO_CPU_DEVICES=N splits the host into N devices, cpu:0 and onwards.\n"
         "The list includes cuda:N if there are GPUs, and pjrt:cpu and pjrt:cuda if their plugins\n"
-        "are installed.\n",
+        "are installed. With --device, no other driver or plugin is opened.\n",
     .options = TAKES(DEVICE) | TAKES(THREADS),
     .run = list_devices,
 };

@@ -27,6 +27,12 @@ class Command(unittest.TestCase):
         listed = subprocess.check_output([HILO, "devices"], text=True)
         self.assertRegex(listed, r"cuda:1 +4.0 GiB +stand-in, of compute capability 7.0")
 
+    def test_asking_for_one_device_opens_no_other_kind(self):
+        for device, absent in ("cuda", "pjrt"), ("cpu", "cuda"):
+            listed = subprocess.check_output([HILO, "devices", "--device", device], text=True)
+            self.assertIn(f"{device}:0", listed)
+            self.assertNotIn(absent, listed)
+
     def test_a_sample_of_the_test_programs(self):
         has_passed = on_gpu.conforms("cuda", 97)
         if has_passed is None:
