@@ -21,6 +21,13 @@ static inline void ring_append(ring *head, ring *link) {
   head->previous = link;
 }
 
+// Makes `to`, which is no list yet, the head of all the items of `from`, which has some.
+static inline void ring_move(ring *from, ring *to) {
+  *to = *from;
+  to->previous->next = to->next->previous = to;
+  ring_initialize(from);
+}
+
 // Does nothing to an unlisted item.
 static inline void ring_remove(ring *link) {
   link->previous->next = link->next;

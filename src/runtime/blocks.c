@@ -14,6 +14,7 @@ static ring *bin_for(block_store *store, size_t size) {
 void blocks_initialize(block_store *store) {
   *store = (block_store){0};
   ring_initialize(&store->by_age);
+  ring_initialize(&store->unfreed);
   for (int i = 0; i < SIZE_BINS; i++) ring_initialize(&store->by_size[i]);
 }
 
@@ -29,6 +30,21 @@ static void destroy(hilo_device *device, block *b) {
   free(b);
 }
 
+static void give_up(hilo_device *device, block *b) {
+  if (device->vtable->has_queues) {
+    ring_append(&device->memory.blocks.unfreed, &b->by_age);
+  } else {
+    destroy(device, b);
+  }
+}
+
+void blocks_free(hilo_device *device, ring *list) {
+  for (ring *link = list->next, *next; link != list; link = next) {
+    next = link->next;
+    destroy(device, RING_ITEM(link, block, by_age));
+  }
+}
+
 void blocks_trim(hilo_device *device, uint64_t bytes) {
   block_store *store = &device->memory.blocks;
   ring *link = store->by_age.next;
@@ -36,12 +52,15 @@ void blocks_trim(hilo_device *device, uint64_t bytes) {
     block *oldest = RING_ITEM(link, block, by_age);
     link = link->next;
     uncache(store, oldest);
-    destroy(device, oldest);
+    give_up(device, oldest);
   }
 }
 
-void blocks_purge_all(hilo_client *client) {
-  for (hilo_device *device = client->devices; device; device = device->next) blocks_trim(device, 0);
+// Devices without queues may share the host's memory, so their free lists are emptied too.
+static void purge_for(hilo_device *needy) {
+  for (hilo_device *device = needy->client->devices; device; device = device->next) {
+    if (device == needy || !device->vtable->has_queues) blocks_trim(device, 0);
+  }
 }
 
 // The latest to be returned is the likeliest to be in the processor's cache.
@@ -58,7 +77,7 @@ static block *reuse(block_store *store, size_t size) {
 }
 
 static block *create(hilo_device *device, size_t size) {
-  block *b = malloc(sizeof *b);
+  block *b = ring_is_empty(&device->memory.blocks.unfreed) ? malloc(sizeof *b) : NULL;
   if (!b) return NULL;
   *b = (block){.size = size};
   if (device->vtable->allocate && !(b->memory = device->vtable->allocate(device, size))) {
@@ -79,8 +98,8 @@ block *block_take(hilo_device *device, size_t size) {
     blocks_trim(device, s->budget - s->used - size);
     b = create(device, size);
   }
-  if (!b) {
-    blocks_purge_all(device->client);  // since devices may share the host's memory
+  if (!b && ring_is_empty(&store->unfreed)) {
+    purge_for(device);
     b = create(device, size);
   }
   if (!b) return NULL;
@@ -94,7 +113,7 @@ void block_return(hilo_device *device, block *b) {
   hilo_memory_statistics *s = &store->statistics;
   s->used -= b->size;
   if (!device->vtable->allocate || s->used + s->cached + b->size > s->budget) {
-    destroy(device, b);
+    give_up(device, b);
     return;
   }
   ring_append(&store->by_age, &b->by_age);

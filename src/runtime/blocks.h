@@ -18,17 +18,22 @@ typedef struct block_store {
   hilo_memory_statistics statistics;
   ring by_age, by_size[SIZE_BINS];  // the free list, oldest first
   int cached_count;
+  // Blocks that have left the free list of a device with queues. Freeing one there may wait for all
+  // of the device's work, so memory.c does that later, without the lock.
+  ring unfreed;
 } block_store;
 
 void blocks_initialize(block_store *store);
 
 // A block of at least `size` bytes; or NULL, if the budget or the device has no room even with the
-// free list emptied.
+// free list emptied, or if a new block is needed and there are `unfreed` ones.
 block *block_take(hilo_device *device, size_t size);
 void block_return(hilo_device *device, block *b);
 
-// Frees the oldest blocks of the free list until it holds at most `bytes`.
+// Gives up the oldest blocks of the free list until it holds at most `bytes`.
 void blocks_trim(hilo_device *device, uint64_t bytes);
-void blocks_purge_all(hilo_client *client);
+
+// Frees a list of blocks that was taken from `unfreed`. This alone does not need the lock.
+void blocks_free(hilo_device *device, ring *list);
 
 #endif

@@ -46,7 +46,8 @@ typedef struct device_vtable {
   // Optional: without it, `upload` and `run` make memory, and the runtime only counts it. When they
   // return HILO_OUT_OF_MEMORY, having changed nothing, it makes room and calls them again,
   // unless the executable has custom calls.
-  // Both are called with `memory_lock` held, as `upload` and `download` are for a spill.
+  // Both are called with `memory_lock` held, as `upload` and `download` are for a spill; but `free`
+  // is called without it on a device that has queues.
   void *(*allocate)(hilo_device *device, size_t size);
   void (*free)(hilo_device *device, void *memory, size_t size);
 

@@ -9,8 +9,34 @@
 #include "runtime/device.h"
 
 static void lock(const hilo_device *device) { pthread_mutex_lock(&device->client->memory_lock); }
-static void unlock(const hilo_device *device) {
+
+static bool has_unfreed_blocks(const hilo_device *device) {
+  return !ring_is_empty(&device->memory.blocks.unfreed);
+}
+
+// Lets go of the lock meanwhile, and counts as running work, since it gives memory back.
+static void free_blocks(hilo_device *device) {
+  while (has_unfreed_blocks(device)) {
+    ring list;
+    ring_move(&device->memory.blocks.unfreed, &list);
+    device->memory.running++;
+    pthread_mutex_unlock(&device->client->memory_lock);
+    blocks_free(device, &list);
+    lock(device);
+    device->memory.running--;
+    pthread_cond_broadcast(&device->client->memory_returned);
+  }
+}
+
+// Freeing would wait for running work, so it is left to the last work that ends.
+static void unlock(hilo_device *device) {
+  if (has_unfreed_blocks(device) && !device->memory.running) free_blocks(device);
   pthread_mutex_unlock(&device->client->memory_lock);
+}
+
+static void trim_now(hilo_device *device, uint64_t bytes) {
+  blocks_trim(device, bytes);
+  free_blocks(device);
 }
 
 // Where a buffer's elements are.
@@ -123,7 +149,7 @@ static hilo_status *take(room_search *s, size_t size, block **out_block) {
   while (!(*out_block = block_take(s->device, size))) {
     const device_vtable *vtable = s->device->vtable;
     if (vtable->explain_refusal) RETURN_IF_ERROR(vtable->explain_refusal(s->device));
-    if (should_spill(s) && spill_one(s->device)) continue;
+    if (!has_unfreed_blocks(s->device) && should_spill(s) && spill_one(s->device)) continue;
     return status_new(HILO_OUT_OF_MEMORY,
                       "%s is out of memory: %zu bytes are wanted, and %" PRIu64 " of its %" PRIu64
                       " are in use",
@@ -246,8 +272,14 @@ static hilo_status *begin(room_search *s, const lease *l, block **out_workspace)
   for (;;) {
     hilo_status *status = acquire(s, l, out_workspace);
     if (!status) return NULL;
+    bool must_free = has_unfreed_blocks(l->device);
     release_lease(l, NULL, false);
-    if (hilo_status_code(status) != HILO_OUT_OF_MEMORY || !wait_for_running_work(s)) return status;
+    if (hilo_status_code(status) != HILO_OUT_OF_MEMORY) return status;
+    if (must_free) {
+      free_blocks(l->device);
+    } else if (!wait_for_running_work(s)) {
+      return status;
+    }
     hilo_status_free(status);
   }
 }
@@ -475,14 +507,15 @@ void memory_initialize(hilo_device *device) {
 
 void memory_purge_all(hilo_client *client) {
   pthread_mutex_lock(&client->memory_lock);
-  blocks_purge_all(client);
+  for (hilo_device *device = client->devices; device; device = device->next) trim_now(device, 0);
   pthread_mutex_unlock(&client->memory_lock);
 }
 
 bool memory_relieve(hilo_device *device) {
   lock(device);
-  bool has_helped = device->memory.blocks.statistics.cached || spill_one(device);
-  blocks_trim(device, 0);
+  bool has_helped =
+      device->memory.blocks.statistics.cached || has_unfreed_blocks(device) || spill_one(device);
+  trim_now(device, 0);
   unlock(device);
   return has_helped;
 }
@@ -504,12 +537,12 @@ void hilo_device_set_budget(hilo_device *device, uint64_t bytes) {
   hilo_memory_statistics *s = &device->memory.blocks.statistics;
   lock(device);
   s->budget = bytes ? bytes : default_budget(device);
-  blocks_trim(device, s->budget > s->used ? s->budget - s->used : 0);
+  trim_now(device, s->budget > s->used ? s->budget - s->used : 0);
   unlock(device);
 }
 
 void hilo_device_purge(hilo_device *device) {
   lock(device);
-  blocks_trim(device, 0);
+  trim_now(device, 0);
   unlock(device);
 }

@@ -1,5 +1,6 @@
 // How `cuda` uses the driver, and what it does when that fails. Only the stand-in can show these.
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -190,6 +191,12 @@ TEST(the_callers_context_is_used_and_stays_current) {
 
 // ---- With a fixture.
 
+// False if there have not been so many after a minute.
+static bool await_launches(long count) {
+  for (int i = 0; i < 60000 && controls->launches < count; i++) usleep(1000);
+  return controls->launches == count;
+}
+
 DEVICE_TEST(a_stream_waits_for_another_on_the_device, 0) {
   hilo_executable *affine = compile_text(f->device, kAffine);
   hilo_stream *other = new_stream(f->device);
@@ -197,8 +204,7 @@ DEVICE_TEST(a_stream_waits_for_another_on_the_device, 0) {
   long launches = controls->launches, waits = controls->stream_waits;
   controls->holds_kernels = true;
   hilo_buffer *y = launch_on(NULL, affine, x), *z = launch_on(other, affine, y);
-  for (int i = 0; i < 60000 && controls->launches < launches + 2; i++) usleep(1000);
-  bool both_are_queued = controls->launches == launches + 2;
+  bool both_are_queued = await_launches(launches + 2);
   hilo_state first = hilo_buffer_poll(y);
   controls->holds_kernels = false;
   assert_true(both_are_queued && first == HILO_STATE_PENDING);
@@ -267,6 +273,47 @@ DEVICE_TEST(a_full_gpu_spills_for_buffers_and_for_constants, 0) {
   hilo_executable_release(e);
 }
 
+static void *purge(void *device) {
+  hilo_device_purge(device);
+  return NULL;
+}
+
+// It would hang if the client's lock were held.
+DEVICE_TEST(work_goes_on_while_a_thread_waits_to_free_memory, 0) {
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_buffer_release(upload_ramp(f->device, 1024, 0, 1));
+  int frees = controls->frees;
+  controls->holds_frees = true;
+  pthread_t thread;
+  assert_false(pthread_create(&thread, NULL, purge, f->device));
+  await_count(&controls->frees, frees + 1);
+  hilo_buffer *x = upload_ramp(f->device, 4, 1, 1), *y = launch_on(NULL, affine, x);
+  bool is_right = holds_ramp(y, 3, 2);
+  controls->holds_frees = false;
+  pthread_join(thread, NULL);
+  assert_true(is_right);
+  RELEASE_ALL(hilo_buffer, x, y);
+  hilo_executable_release(affine);
+}
+
+DEVICE_TEST(memory_is_not_freed_until_the_gpu_is_idle, 0) {
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_buffer *large = upload_ramp(f->device, 1024, 0, 1), *x = upload_ramp(f->device, 4, 1, 1);
+  controls->holds_kernels = true;
+  long launches = controls->launches;
+  hilo_buffer *y = launch_on(NULL, affine, x);
+  await_launches(launches + 1);
+  hilo_device_set_budget(f->device, 1024);  // so that the free list cannot keep the large one
+  int frees = controls->frees;
+  hilo_buffer_release(large);
+  bool has_freed = controls->frees > frees;
+  controls->holds_kernels = false;
+  REQUIRE_OK(hilo_buffer_await(y, HILO_FOREVER));
+  assert_true(!has_freed && controls->frees == frees + 1);
+  RELEASE_ALL(hilo_buffer, x, y);
+  hilo_executable_release(affine);
+}
+
 // ---- The stand-in itself.
 
 #define BREAKS(call, words) \
@@ -315,6 +362,8 @@ int main(void) {
       ON_DEVICE(a_gpu_holds_only_what_is_needed),
       ON_DEVICE(a_failed_kernel_spoils_its_gpu_and_no_other),
       ON_DEVICE(a_full_gpu_spills_for_buffers_and_for_constants),
+      ON_DEVICE(work_goes_on_while_a_thread_waits_to_free_memory),
+      ON_DEVICE(memory_is_not_freed_until_the_gpu_is_idle),
   };
   int failures = cmocka_run_group_tests(before, NULL, NULL);
   failures += cmocka_run_group_tests(tests, open_stand_in, NULL);

@@ -17,6 +17,8 @@ typedef struct stand_in_controls {
 
   void (*on_broken_rule)(const char *rule);  // NULL prints the rule and aborts
   atomic_bool holds_kernels;                 // none starts meanwhile
+  atomic_bool holds_frees;  // cuMemFree() waits meanwhile, as the real one does for a busy GPU
+  atomic_int frees;         // that have begun
   atomic_bool kernels_fault;
   atomic_long failing_call;  // the call of this number, counted in `calls`, gives `failure`
   CUresult failure;

@@ -1,6 +1,7 @@
 // The stand-in's memory and copies. A GPU's addresses are the host's.
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "devices/cuda/stand_in/stand_in.h"
 
@@ -59,6 +60,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
+  for (stand_in.frees++; stand_in.holds_frees;) usleep(200);
   BEGIN_RELEASE(CONTEXT);
   RETURN_IF_FAILED(free_block(memory_at(address), false));
   return error;
