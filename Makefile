@@ -134,11 +134,12 @@ fuzz: developer
 	HILO_CACHE=off build/tests/random_cpu_test $(SEED) $(COUNT)
 	build/tests/random_passes_test $(SEED) $(COUNT)
 
-# GPU code without a GPU: ptxas on every test program, benchmark and sampler, and random programs on
-# the simulated grid.
+# GPU code without a GPU: ptxas on every test program, benchmark and sampler, and on the simulated
+# grid, the sectors that kernels touch and random programs.
 gpu-code: developer
-	$(call BUILD,build) --target hilo print_batched_nuts compile_gpu_host_test compile_gpu_steps_test random_gpu_test
+	$(call BUILD,build) --target hilo print_batched_nuts count_sectors compile_gpu_host_test compile_gpu_steps_test random_gpu_test
 	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/compile/gpu/ptx_test.py all
+	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/compile/gpu/sectors_test.py all
 	build/tests/random_gpu_test $(SEED) 2000
 
 # These need a GPU, and JAX's CUDA packages. With STAND_IN=1 they rehearse a part without either.

@@ -4,22 +4,23 @@ ptx_test.py        a sample: the demo, a sampler, and some of StableHLO's test p
 ptx_test.py all    all of those, the benchmarks and their samplers, and the C tests' kernels
 """
 
+import math
 import os
 import re
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[3]
+from exports import CHAINS, ROOT, export_benchmarks, export_posteriors, output_of
+
 HILO = Path(os.environ["HILO"])
 TOOLS = HILO.parent / "tests"
 PROGRAMS = ROOT.parent / "shared/conformance/testdata"
 SKIPPED = 77
-CHAINS = 4096
+SPILL_LIMITS = {"eight_schools": 256, "garch": 256}  # bytes, of stores and of loads
 FORBIDDEN = re.compile(r"\.extern \.func|\.approx|\.ftz|div\.full|\s(add|sub|mul)\.f(32|64)")
 NORMAL = """
 func.func @main(%x: tensor<20xf64>) -> tensor<f64> {
@@ -36,52 +37,27 @@ def find_ptxas():
     return shutil.which("ptxas") or next(wheels, None)
 
 
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command))}:\n{done.stderr[-2000:]}")
-    return done.stdout
-
-
 def assemble(path):
-    """Takes PTX or a program, and returns the PTX."""
+    """Takes PTX or a program, and returns the PTX and the bytes that its kernels spill."""
     ptx = path.read_text() if path.suffix == ".ptx" else output_of(HILO, "print", "--ptx", path)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, f"{path.stem}.ptx")
         source.write_text(ptx)
-        output_of(find_ptxas(), "--warning-as-error", "-arch=sm_90", source, cwd=folder)
+        command = [find_ptxas(), "-v", "--warning-as-error", "-arch=sm_90", source]
+        report = output_of(*command, cwd=folder, with_errors=True)
     if found := FORBIDDEN.search(ptx):
         raise RuntimeError(f"{path} calls a library, or lets ptxas round loosely: {found[0]}")
-    return ptx
+    return ptx, max(map(int, re.findall(r"(\d+) bytes spill", report)), default=0)
 
 
 def assemble_sampler(model):
     program = model.with_suffix(".batched.mlir")
     program.write_text(output_of(TOOLS / "print_batched_nuts", model, str(CHAINS)))
-    ptx = assemble(program)
+    ptx, spilled = assemble(program)
+    if spilled >= SPILL_LIMITS.get(model.stem, math.inf):
+        raise RuntimeError(f"the chains of {model.stem} spill {spilled} bytes of registers")
     if len(re.findall(r"\.entry", ptx)) != 1 or "bar.sync" in ptx:
         raise RuntimeError(f"the chains of {model.stem} do not get a thread each in one kernel")
-
-
-def export_benchmarks(folder):
-    """Returns the programs and the posteriors."""
-    sys.path.insert(0, str(ROOT / "bench"))
-    import jax
-    import numpy as np
-    from programs import PROGRAMS as suite
-
-    jax.config.update("jax_embedded_constants_max_bytes", -1)  # so that a file holds its data
-
-    def export(name, function, *inputs):
-        path = folder / f"{name}.mlir"
-        path.write_text(jax.jit(function, keep_unused=True).lower(*inputs).as_text())
-        return path
-
-    made = {name: make(np.random.default_rng(0)) for name, (_, make) in suite.items()}
-    programs = [export(name, function, *inputs) for name, (function, inputs) in made.items()]
-    from posteriors import POSTERIORS
-
-    return programs, [export(name, p[0], np.zeros(p[1])) for name, p in POSTERIORS.items()]
 
 
 def main(everything):
@@ -101,7 +77,8 @@ def main(everything):
             "test programs": sorted(PROGRAMS.glob("*.mlir"))[:: 1 if everything else 131],
         }
         if everything:
-            groups["benchmarks"], groups["samplers"] = export_benchmarks(folder)
+            groups["benchmarks"] = list(export_benchmarks(folder))
+            groups["samplers"] = list(export_posteriors(folder))
             for test in ("compile_gpu_host_test", "compile_gpu_steps_test", "random_gpu_test"):
                 output_of(TOOLS / test, env={**os.environ, "GRID_KEEP_PTX": name})
             groups["modules of the C tests"] = sorted(folder.glob("*.ptx"))
