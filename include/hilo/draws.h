@@ -9,7 +9,8 @@
 // Named arrays, each shaped (chain, draw, ...). They never change. A name that ends in "__" is a
 // sampler's statistic, shaped (chain, draw) and named as by CmdStan: lp__, accept_stat__,
 // stepsize__, treedepth__, n_leapfrog__, divergent__ and energy__. Hilo's samplers give them as
-// f64, and leave out those that mean nothing to the kernel.
+// f64, and leave out those that mean nothing to the kernel. A run of many short chains also has
+// superchain__, which is the same number for all the chains that had the same start.
 typedef struct hilo_draws hilo_draws;
 
 // Copies the names, which must differ, and retains the arrays, of which there is at least one.

@@ -12,7 +12,8 @@ typedef struct hilo_estimate {
   double q5, median, q95;
   double mcse_mean, mcse_sd;  // Monte Carlo standard errors
   double ess_bulk, ess_tail;  // effective sample sizes
-  double rhat;                // rank-normalized and split
+  double rhat;                // rank-normalized and split; nested if there are superchains
+  double rhat_limit;          // above which `rhat` earns a warning: 1.01 unless it is nested
 } hilo_estimate;
 
 // The diagnostics of one chain. A figure is NaN if the draws lack the statistic that it comes from.
@@ -40,6 +41,9 @@ HILO_API const hilo_estimate *hilo_summary_estimate(const hilo_summary *summary,
                                                     int64_t element);
 HILO_API const hilo_chain_health *hilo_summary_chain(const hilo_summary *summary, int64_t chain);
 HILO_API const char *hilo_summary_warning(const hilo_summary *summary, size_t index);
+
+// The number of superchains that nested R-hat compares, or 0 if the R-hat is the plain one.
+HILO_API int64_t hilo_summary_superchains(const hilo_summary *summary);
 
 // The tables as text, without the warnings. With more than `most_rows` scalars, unless that is 0,
 // it shows the first of each array and those that mixed worst. The caller frees the text with

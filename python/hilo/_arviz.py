@@ -19,6 +19,7 @@ STATISTICS = {
     "treedepth__": ("tree_depth", int),
     "n_leapfrog__": ("n_steps", int),
     "divergent__": ("diverging", bool),
+    "superchain__": ("superchain", int),
 }
 
 

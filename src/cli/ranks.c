@@ -203,7 +203,8 @@ static hilo_draws *sample_share(arena *a, ranks *job) {
   if (own.start) own.start = own_start(a, job->options, &own);
   own.checkpoint = checkpoint_of(a, job, rank);
   hilo_draws *draws = NULL;
-  fail_if(sampler_run_exposed(job->sampler, &own, job->data, job->data_count, &job->run, &draws));
+  fail_if(sampler_run_exposed(job->sampler, &own, job->options, job->data, job->data_count,
+                              &job->run, &draws));
   arena_defer(a, release_draws, draws);
   return draws;
 }

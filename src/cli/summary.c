@@ -71,6 +71,7 @@ const verb kSummaryVerb = {
         "several files are joined, and one that repeats another counts once. Indices count from "
         "0.\n"
         "A row that ends in '!' has an R-hat above 1.01 or an effective sample size below 400.\n"
+        "Many short chains that share starts get nested R-hat, with a limit for each row.\n"
         "Warnings go to stderr.\n",
     .most_operands = INT_MAX,
     .options = TAKES(HTML) | TAKES(THREADS),

@@ -93,6 +93,13 @@ bool is_statistic(const char *name) {
   return length >= 2 && !strcmp(name + length - 2, "__");
 }
 
+double superchain_of(const hilo_draws *draws, int64_t chain) {
+  const hilo_tensor *array = hilo_draws_find(draws, SUPERCHAIN);
+  if (!array || !array->count) return -1;
+  double number = element_as_f64(array, chain * (array->count / array->shape.dims[0]));
+  return number >= 0 ? number : -1;
+}
+
 dims draw_shape(const hilo_tensor *array) {
   return dims_from(array->shape.dims + 2, array->shape.rank - 2);
 }

@@ -13,6 +13,26 @@
 
 enum { MOST_CHAINS = 1 << 20 };
 
+// Plain R-hat needs long chains, and limits that suit each of a few chains are passed by chance
+// among many. So runs with many chains get other diagnostics: see docs/draws.md.
+enum { MANY_CHAINS = 64, LONG_CHAIN = 1000 };
+
+static inline bool are_many_and_short(int64_t chains, int64_t length) {
+  return chains >= MANY_CHAINS && length < LONG_CHAIN;
+}
+
+// The statistic that numbers the superchains: the groups of chains that had the same start. It is
+// negative for a chain whose start is not known to be shared.
+#define SUPERCHAIN "superchain__"
+
+// -1 if it is not known.
+double superchain_of(const hilo_draws *draws, int64_t chain);
+
+// Whether so many groups of so many chains leave enough to compare, both between and within them.
+static inline bool are_superchains(int64_t groups, int64_t chains) {
+  return groups >= 2 && 2 * groups <= chains;
+}
+
 typedef LIST(hilo_tensor *) tensor_list;
 
 struct hilo_draws {

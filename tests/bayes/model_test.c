@@ -209,9 +209,11 @@ DEVICE_TEST(predictive_draws_follow_the_prior_or_the_given_draws, 0) {
   assert_moments(before, "gap", 1, 0, sqrt(1.5));
 
   for (int i = 2000; i < 4000; i++) ((float *)hilo_tensor_data(rates))[i] = 50;
-  REQUIRE_OK(hilo_draws_create((const char *[]){"rate"}, &rates, 1, false, &given));
+  REQUIRE_OK(hilo_draws_create((const char *[]){"rate", "superchain__"},
+                               (hilo_tensor *[]){rates, rates}, 2, false, &given));
   REQUIRE_OK(hilo_predict_posterior(f->device, posterior, 1, given, &y, 1, &after));
   assert_moments(after, "gap", 0, 0, 5);
+  assert_ptr_equal(hilo_draws_find(after, "superchain__"), rates);
   const int32_t *drawn = hilo_tensor_data(hilo_draws_find(after, "y"));
   for (int i = 0; i < 8000; i++) assert_true(i < 4000 ? drawn[i] == 0 : drawn[i] > 10);
 

@@ -117,6 +117,14 @@ class RanksTest(CommandTest):
         self.assertEqual(Path("two.html").read_text(), Path("one.html").read_text())
         self.assert_draws("two.npz", "one.npz")
 
+    def test_superchains_span_the_ranks(self):
+        np.save("start.npy", np.repeat(np.arange(15.0).reshape(5, 3) / 15, 13, axis=0))
+        words = [*SAMPLE, "--chains", "65", "--warmup", "50", "--draws", "3"]
+        for more in [[], ["--init", "start.npy"]]:
+            self.assertIn("superchains", self.hilo(*words, *more, "-o", "one.npz").stdout)
+            self.finish(self.start([HILO, *words, *more, "-o", "two.npz"]))
+            self.assert_draws("two.npz", "one.npz")
+
     def test_every_ranks_warnings_are_kept_once(self):
         words = [HILO, "sample", "m.mlir", "--chains", 2, "--warmup", 100, "--draws", 20, "--json"]
         for options, warnings in [

@@ -18,8 +18,9 @@ int main(int argc, char **argv) {
   }
   const hilo_estimate *e = NULL;
   for (int64_t i = 0; (e = hilo_summary_estimate(summary, "x", i)); i++) {
-    printf("%.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g\n", e->mean, e->sd, e->q5,
-           e->median, e->q95, e->mcse_mean, e->mcse_sd, e->ess_bulk, e->ess_tail, e->rhat);
+    printf("%.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g %.17g\n", e->mean, e->sd,
+           e->q5, e->median, e->q95, e->mcse_mean, e->mcse_sd, e->ess_bulk, e->ess_tail, e->rhat,
+           e->rhat_limit);
   }
   const hilo_chain_health *c = NULL;
   for (int64_t i = 0; (c = hilo_summary_chain(summary, i)); i++) {

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 with warnings.catch_warnings(action="ignore"):
     import arviz as az
@@ -15,7 +16,7 @@ with warnings.catch_warnings(action="ignore"):
 # Prints each figure of a file's array `x` in full.
 FIGURES = Path(os.environ["HILO"]).parent / "tests/print_figures"
 NAMES = ["mean", "sd", "q5", "median", "q95"]
-NAMES += ["mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "rhat"]
+NAMES += ["mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "rhat", "rhat_limit"]
 
 
 def autoregression(rng, chains, length, correlation):
@@ -30,10 +31,10 @@ def arviz_figures(x):
     with warnings.catch_warnings(action="ignore"):
         figures = [x.mean(), x.std(ddof=1), *np.quantile(x, [0.05, 0.5, 0.95])]
         if x.shape[1] < 4:
-            return figures + [np.nan] * 5
+            return figures + [np.nan] * 5 + [1.01]
         figures += [np.squeeze(az.mcse(x, method=method)) for method in ("mean", "sd")]
         figures += [az.ess(x, method="bulk"), az.ess(x, method="tail", prob=(0.05, 0.95))]
-        return figures + [az.rhat(x) if len(x) > 1 else np.nan]
+        return figures + [az.rhat(x) if len(x) > 1 else np.nan, 1.01]
 
 
 class DiagnosticsTest(unittest.TestCase):
@@ -109,6 +110,55 @@ class DiagnosticsTest(unittest.TestCase):
         means = [x.mean(1) for x in (accept, step, depth)]
         expected = [*means, divergent.sum(1), (depth == 10).sum(1), az.bfmi(energy)]
         np.testing.assert_allclose(np.transpose(found[1:]), expected)
+
+    def nested(self, groups, *scalars):
+        x = np.stack(scalars, axis=-1)
+        found = self.figures(x, superchain__=np.broadcast_to(groups[:, None], x.shape[:2]))
+        return [dict(zip(NAMES, row, strict=True)) for row in found[: len(scalars)]]
+
+    @unittest.skipUnless(hasattr(az, "rhat_nested"), "only ArviZ 1 has nested R-hat")
+    def test_nested_r_hat(self):
+        for chains, count, length in [(64, 32, 4), (96, 4, 7), (1024, 32, 50)]:
+            groups = self.rng.permutation(chains) % count
+            x, each = autoregression(self.rng, chains, length, 0.6), groups[:, None]
+            scalars = [x, x + each, x * (1 + each), np.round(x), np.exp(9 * x)]
+            for y, found in zip(scalars, self.nested(groups, *scalars), strict=True):
+                wanted = [*arviz_figures(y)[:5], az.rhat_nested(y, superchain_ids=groups)]
+                got = [found[name] for name in [*NAMES[:5], "rhat"]]
+                np.testing.assert_allclose(got, np.array(wanted, float), rtol=1e-9, atol=1e-12)
+
+    def test_nested_r_hat_of_one_draw_and_its_limit(self):
+        def rhat(y):
+            z = stats.norm.ppf((stats.rankdata(y) - 3 / 8) / (y.size + 1 / 4)).reshape(32, 128)
+            return np.sqrt(1 + z.mean(1).var(ddof=1) / z.var(1, ddof=1).mean())
+
+        x = self.rng.normal(size=(4096, 1))
+        (found,) = self.nested(np.arange(4096) // 128, x)
+        self.assertAlmostEqual(found["rhat"], max(rhat(x), rhat(abs(x - np.median(x)))), 10)
+        luck = stats.f.isf(1e-3 / 3, 31, 4096 - 32)
+        self.assertAlmostEqual(found["rhat_limit"], np.sqrt(1 + luck / 128 + 1e-4), 4)
+
+    def test_the_effective_size_of_many_short_chains(self):
+        def effective_size(correlation, length):
+            lags = np.arange(length)
+            return 8000 * length**2 / (correlation ** abs(lags - lags[:, None])).sum()
+
+        for length, correlation in [(1, 0.5), (2, 0.9), (4, 0), (4, 0.99), (30, -0.3), (30, 0.8)]:
+            x = self.rng.normal(size=(8000, length))
+            for i in range(1, length):
+                x[:, i] = correlation * x[:, i - 1] + np.sqrt(1 - correlation**2) * x[:, i]
+            (found,) = self.nested(np.arange(8000) % 32, x)
+            size, of_squares = (effective_size(correlation**k, length) for k in (1, 2))
+            tails = [x <= q for q in np.quantile(x, [0.05, 0.95])]
+            tail = min(8000 * y.var(ddof=1) / y.mean(1).var(ddof=1) for y in tails)
+            np.testing.assert_allclose(found["ess_tail"], tail)
+            got = [found[name] for name in ("ess_bulk", "mcse_mean", "mcse_sd")]
+            np.testing.assert_allclose(got, [size, size**-0.5, (2 * of_squares) ** -0.5], 0.07)
+
+    def test_superchains_that_disagree_count_as_one_draw_each(self):
+        groups = np.arange(1024) % 32
+        (found,) = self.nested(groups, self.rng.normal(size=(1024, 8)) + 100 * groups[:, None])
+        np.testing.assert_allclose(found["ess_bulk"], 32, 0.1)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,15 @@ class Sampling(unittest.TestCase):
     def setUp(self):
         self.file = Path(self.enterContext(tempfile.TemporaryDirectory()), "model.mlir")
 
+    def test_many_short_chains_say_which_shared_a_start(self):
+        data = hilo.sample(
+            normal, position=np.zeros(2), chains=128, warmup=50, draws=4, progress=False
+        )
+        groups = data.sample_stats["superchain"].values[:, 0]
+        assert_array_equal(groups, np.arange(128) % 32, strict=True)
+        if hasattr(arviz, "rhat_nested"):
+            self.assertLess(arviz.rhat_nested(data, superchain_ids=groups)["position"].max(), 1.2)
+
     def test_a_numpyro_model_directly_and_through_a_file(self):
         with contextlib.redirect_stderr(io.StringIO()) as shown:
             data = hilo.sample(rates, 4, counts=COUNTS, seed=1)

@@ -6,6 +6,7 @@
 #include "base/handles.h"
 #include "bayes/models/shapes.h"
 #include "bayes/target/index_check.h"
+#include "draws/draws.h"
 #include "hilo/model.h"
 #include "hilo/ops.h"
 #include "hilo/random.h"
@@ -120,14 +121,18 @@ static void predict(arena *scratch, void *state) {
     fail(HILO_INVALID, "there must be a draw to predict, but there are %" PRId64, p->length);
   gather_inputs(scratch, p);
   hilo_module *module = build_program(scratch, p);
-  const char **names = NEW_ARRAY(scratch, const char *, p->result_count);
-  for (size_t i = 0; i < p->result_count; i++)
-    names[i] = hilo_signature_result(p->signature, i)->name;
   hilo_tensor **outputs =
       arena_run(scratch, arena_compile(scratch, p->device, module, NULL), p->inputs);
   check_program_indices(scratch, p->device, module, (int)p->varying_count, p->inputs);
-  bool partial = p->posterior && hilo_draws_partial(p->posterior);
-  fail_if(hilo_draws_create(names, outputs, p->result_count, partial, p->out_draws));
+  hilo_draws *draws = draws_new(scratch, NULL);
+  draws->partial = p->posterior && hilo_draws_partial(p->posterior);
+  if (!p->result_count) fail(HILO_INVALID, "the module predicts nothing");
+  for (size_t i = 0; i < p->result_count; i++) {
+    draws_add(draws, hilo_signature_result(p->signature, i)->name, outputs[i]);
+  }
+  hilo_tensor *superchains = p->posterior ? hilo_draws_find(p->posterior, SUPERCHAIN) : NULL;
+  if (superchains) draws_add(draws, SUPERCHAIN, superchains);  // for the predictions' R-hat
+  *p->out_draws = hilo_draws_retain(draws);
 }
 
 hilo_status *hilo_predict_prior(hilo_device *device, const hilo_module *predictive, uint64_t seed,

@@ -11,6 +11,7 @@
 #include "bayes/checkpoint/checkpoint.h"
 #include "bayes/run/group.h"
 #include "bayes/run/model_checks.h"
+#include "bayes/sampler/superchains.h"
 #include "bayes/target/preparation.h"
 
 enum { DEFAULT_CHAINS = 4, DEFAULT_STEPS = 1000 };
@@ -157,6 +158,7 @@ static void sample(arena *a, void *state) {
     arena_defer(a, chain_free, &chains[i]);
   }
   if (r->options.checkpoint) r->checkpoint = checkpoint_open(a, chains);
+  record_superchains(a, chains);
   hilo_status *failure = attempt(advance_chains, chains);
   arena_defer(a, release_status, failure);
   int64_t length = r->options.draws;
@@ -180,12 +182,13 @@ const hilo_draws *draws_so_far(const sampler_run *r, int64_t steps) {
 }
 
 hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_options *options,
-                                 hilo_tensor *const *data, size_t data_count,
-                                 const sampler_run **out_run, hilo_draws **out_draws) {
+                                 const hilo_sample_options *whole, hilo_tensor *const *data,
+                                 size_t data_count, const sampler_run **out_run,
+                                 hilo_draws **out_draws) {
   *out_draws = NULL;
   REQUIRE_ARGUMENT(sampler);
   if (data_count) REQUIRE_ARGUMENT(data);
-  run_request q = {{sampler, .data = data}, data_count, .out_draws = out_draws};
+  run_request q = {{sampler, .data = data, .whole = whole}, data_count, .out_draws = out_draws};
   RETURN_IF_ERROR(read_options(options, &q.run.options, sizeof q.run.options));
   if (q.run.options.out_rescued) *q.run.options.out_rescued = NULL;
   *out_run = &q.run;
@@ -196,6 +199,6 @@ hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_option
 
 hilo_status *hilo_sampler_run(hilo_sampler *sampler, const hilo_sample_options *options,
                               hilo_tensor *const *data, size_t data_count, hilo_draws **out_draws) {
-  return sampler_run_exposed(sampler, options, data, data_count, &(const sampler_run *){0},
+  return sampler_run_exposed(sampler, options, NULL, data, data_count, &(const sampler_run *){0},
                              out_draws);
 }

@@ -4,11 +4,13 @@
 
 #include "hilo/sampler.h"
 
-// hilo_sampler_run(), which also sets `*out_run` for as long as it may call `progress`.
+// hilo_sampler_run(), which also sets `*out_run` for as long as it may call `progress`. If
+// these chains are a share of a larger run, `whole` has that run's options; otherwise it is NULL.
 struct sampler_run;
 hilo_status *sampler_run_exposed(hilo_sampler *sampler, const hilo_sample_options *options,
-                                 hilo_tensor *const *data, size_t data_count,
-                                 const struct sampler_run **out_run, hilo_draws **out_draws);
+                                 const hilo_sample_options *whole, hilo_tensor *const *data,
+                                 size_t data_count, const struct sampler_run **out_run,
+                                 hilo_draws **out_draws);
 
 // The draws from the first `steps` of each chain, which the run holds. It moves them within the
 // run's own arrays, so it is only for a process that was forked from `progress`.

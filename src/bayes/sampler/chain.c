@@ -5,12 +5,10 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "bayes/sampler/superchains.h"
 #include "bayes/splitmix.h"
 #include "bayes/target/index_check.h"
 #include "bayes/warmup/fisher.h"
-
-enum { MOST_STARTS = 100 };
-enum { FOR_STEPS, FOR_STARTS };  // a chain's two streams of random numbers
 
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient) {
@@ -38,10 +36,13 @@ hilo_tensor **arguments_at(arena *owner, const sampler_run *r, const double *pos
   return arguments;
 }
 
+uint64_t chain_seed(const hilo_sample_options *o, int number) {
+  return splitmix(splitmix(o->seed, 0), (uint64_t)number);
+}
+
 chain chain_new(const sampler_run *r, int index) {
-  uint64_t number = (uint64_t)r->options.first_chain + (uint64_t)index;
   return (chain){r, .progress = {index, 0, r->options.warmup, r->total_steps},
-                 .seed = splitmix(splitmix(r->options.seed, 0), number),
+                 .seed = chain_seed(&r->options, r->options.first_chain + index),
                  .probed_on = r->sampler->batch > 1
                                   ? &r->host
                                   : &r->placements[(size_t)index % r->options.device_count],
@@ -88,10 +89,8 @@ static void propose_start(chain *c, int attempt_number) {
   const hilo_tensor *given = c->run->options.start;
   int64_t size = c->metric.size;
   int64_t first = given && given->shape.rank == 2 ? c->progress.chain * size : 0;
-  uint64_t seed = splitmix(splitmix(c->seed, FOR_STARTS), (uint64_t)attempt_number);
   for (int64_t i = 0; i < size; i++) {
-    c->position[i] =
-        given ? element_as_f64(given, first + i) : 4 * splitmix_fraction(seed, (uint64_t)i) - 2;
+    c->position[i] = given ? element_as_f64(given, first + i) : random_start(c, attempt_number, i);
   }
 }
 

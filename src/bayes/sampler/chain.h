@@ -21,6 +21,7 @@ typedef struct sampler_run {
   hilo_draws *draws;           // an array for each recorded value, and then the statistics
   hilo_tensor *statistics[STATISTIC_COUNT];  // among those; NULL for one that the kernel lacks
   checkpoint *checkpoint;                    // or NULL
+  const hilo_sample_options *whole;          // of the run that this is one rank's share of, or NULL
 } sampler_run;
 
 typedef struct chain {
@@ -40,6 +41,10 @@ typedef struct chain {
   double *drawn;          // the position of its last draw, for checkpoints; NULL if unknown
   int64_t earlier_draws;  // kept from a checkpoint, if the chain had to repeat its warm-up
 } chain;
+
+// The seed of the chain that has this number in the whole run, and its two streams.
+uint64_t chain_seed(const hilo_sample_options *o, int number);
+enum { FOR_STEPS, FOR_STARTS };
 
 chain chain_new(const sampler_run *r, int index);
 void chain_free(void *c);  // in the form that arena_defer() takes

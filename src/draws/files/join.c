@@ -13,19 +13,42 @@ static bool holds_same_values(const hilo_tensor *x, const hilo_tensor *y) {
          dims_equal(draw_shape(x), draw_shape(y));
 }
 
+// Parts need not all have superchains, so those are joined on their own.
+static bool is_matched(const char *name) { return strcmp(name, SUPERCHAIN) != 0; }
+
+static bool has_superchains(const hilo_draws *draws) { return hilo_draws_find(draws, SUPERCHAIN); }
+
 // A part's arrays, in the order of the first part's.
 static tensor_list match_arrays(arena *a, const hilo_draws *first, const hilo_draws *part) {
-  if (part->arrays.count != first->arrays.count) {
+  if (part->arrays.count - has_superchains(part) != first->arrays.count - has_superchains(first)) {
     fail(HILO_INVALID, "%s and %s are not chains of one model", first->path, part->path);
   }
   tensor_list arrays = {0};
   for (int i = 0; i < first->arrays.count; i++) {
-    PUSH(a, arrays, hilo_draws_find(part, first->names.at[i]));
-    if (arrays.at[i] && holds_same_values(first->arrays.at[i], arrays.at[i])) continue;
+    if (!is_matched(first->names.at[i])) continue;
+    hilo_tensor *array = hilo_draws_find(part, first->names.at[i]);
+    PUSH(a, arrays, array);
+    if (array && holds_same_values(first->arrays.at[i], array)) continue;
     fail(HILO_INVALID, "%s and %s are not chains of one model: they differ in '%s'", first->path,
          part->path, first->names.at[i]);
   }
   return arrays;
+}
+
+// Equal numbers in two parts need not mean equal starts, so each part's superchains get new ones.
+static hilo_tensor *join_superchains(arena *a, chain_list chains, int64_t length) {
+  hilo_tensor *joined = arena_tensor(a, (hilo_shape){HILO_F64, 2, DIMS(chains.count, length).at});
+  double *row = joined->data, count = 0;
+  table members = {0};
+  for (const source_chain *c = chains.at; length && c < chains.at + chains.count; c++) {
+    if (c > chains.at && c->part != c[-1].part) members = (table){0};
+    double old = superchain_of(c->part, c->index);
+    void **member = table_slot(a, &members, &old, sizeof old);
+    double number = old < 0 ? -1 : *member ? *(double *)*member : count++;
+    *member = row;
+    for (int64_t i = 0; i < length; i++) *row++ = number;
+  }
+  return joined;
 }
 
 // Where the parts differ in type, as a CSV file and its .npz may, the result has the widest.
@@ -79,9 +102,11 @@ hilo_draws *draws_join(arena *a, hilo_draws *const *parts, size_t count) {
     PUSH(a, kept, *c);
   }
   assert(kept.count);  // the longest is never dropped
-  for (int i = 0; i < parts[0]->names.count; i++) {
+  for (int i = 0, index = 0; i < parts[0]->names.count; i++) {
     const char *name = parts[0]->names.at[i];
-    draws_add(all, name, join_array(a, kept, i, name, shortest));
+    draws_add(all, name,
+              is_matched(name) ? join_array(a, kept, index++, name, shortest)
+                               : join_superchains(a, kept, shortest));
   }
   for (size_t i = 0; i < count; i++) {
     for (int k = 0; k < parts[i]->warnings.count; k++) {

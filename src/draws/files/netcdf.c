@@ -210,6 +210,8 @@ static void write_variable(const dataset *d, int group, int *axes, const char *n
                            const hilo_tensor *array) {
   if (!strcmp(name, "divergent__")) {
     array = convert_tensor(d->arena, name, array, HILO_BOOL);
+  } else if (!strcmp(name, SUPERCHAIN)) {
+    array = convert_tensor(d->arena, name, array, HILO_I32);
   } else if (!type_for(array->shape.dtype)) {
     array = convert_tensor(d->arena, name, array, HILO_F64);
   }

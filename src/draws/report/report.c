@@ -35,6 +35,7 @@ static const char kStyle[] =
     ".trace{stroke-width:.6;opacity:.65}.line{stroke-width:1.6}"
     ".area{fill:currentColor;stroke:none;opacity:.65}"
     ".dots{stroke-width:2.6;stroke-linecap:round;opacity:.6}\n"
+    ".mean{stroke-width:6;stroke-linecap:round}"
     ".divergent{color:#e11d1d;stroke-width:4;opacity:.9}.key{margin-right:1em;white-space:nowrap}\n"
     ".c0{color:#0072b2}.c1{color:#e69f00}.c2{color:#009e73}.c3{color:#cc79a7}"
     ".c4{color:#56b4e9}.c5{color:#d55e00}.c6{color:#000}.c7{color:#b8ad1a}\n";
@@ -63,9 +64,13 @@ static void put_omission(text *out, const hilo_summary *s, row_list rows) {
 
 static void put_tables(text *out, const hilo_summary *s) {
   row_list rows = choose_rows(out->arena, s, MOST_TABULATED);
-  begin_section(out, "Estimates",
-                "mcse is the Monte Carlo error of the mean. Effective sample sizes (ess) should "
-                "pass 400, and r_hat should stay below 1.01. Indices count from 0.");
+  begin_section(
+      out, "Estimates",
+      arena_printf(out->arena,
+                   "mcse is the Monte Carlo error of the mean. Effective sample sizes (ess) should "
+                   "pass 400, and %s. Indices count from 0.",
+                   s->superchains ? "nested_r_hat should stay below its limit"
+                                  : "r_hat should stay below 1.01"));
   put_omission(out, s, rows);
   if (rows.count > MOST_PLOTTED)
     text_printf(out, "<p class=\"note\">Scroll for all %d rows.</p>\n", rows.count);
@@ -76,19 +81,71 @@ static void put_tables(text *out, const hilo_summary *s) {
   put_table(out, chains);
 }
 
-static plot_series read_series(arena *a, const hilo_summary *s, const summary_row *row) {
-  double *values = NEW_ARRAY(a, double, s->chain_count * s->length);
-  gather_scalars(s->draws->arrays.at[row->array], row->element, 1, values);
-  return (plot_series){row_name(a, s, row), values, &row->estimate};
+// The draws that are plotted
+
+typedef struct figures {
+  canvas canvas;
+  const int64_t *picks;  // the places of the canvas's draws among all; NULL if it shows all
+  double *all;           // the draws of the scalar that was read last
+} figures;
+
+// Evenly spread draws from each colour's chains, and then from the divergent draws.
+static const int64_t *pick_draws(canvas *c, const double *divergent) {
+  enum { MOST_IN_A_LINE = 4000, MOST_DIVERGENT = 1000 };
+  const hilo_summary *s = c->summary;
+  int64_t total = s->chain_count * s->length, divergences = 0;
+  if (s->superchains) c->chains = (int)min_i64(c->chains, s->superchains->count);
+  c->length = min_i64(MOST_IN_A_LINE, total / c->chains);
+  c->count = c->ranked = c->chains * c->length;
+  int64_t *picks = NEW_ARRAY(c->out->arena, int64_t, c->count + MOST_DIVERGENT);
+  int64_t *members = NEW_ARRAY(c->out->arena, int64_t, s->chain_count);
+  for (int colour = 0; colour < c->chains; colour++) {
+    int64_t size = 0;
+    for (int64_t i = 0; i < s->chain_count; i++) {
+      if (plotted_group(s, i) % MOST_CHAINS_PLOTTED == colour) members[size++] = i;
+    }
+    for (int64_t i = 0; i < c->length; i++) {
+      int64_t at = i * size * s->length / c->length;
+      picks[colour * c->length + i] = members[at / s->length] * s->length + at % s->length;
+    }
+  }
+  for (int64_t i = 0; divergent && i < total; i++) {
+    if (!(divergent[i] >= 1)) continue;
+    if (divergences++ % divide_up((int64_t)s->pooled.divergences, MOST_DIVERGENT)) continue;
+    picks[c->count++] = i;
+  }
+  return picks;
 }
 
-static void put_traces(const canvas *c) {
+static const double *shown_part(const figures *f, const double *all) {
+  if (!all) return NULL;
+  double *values = NEW_ARRAY(f->canvas.out->arena, double, f->canvas.count);
+  for (int64_t i = 0; i < f->canvas.count; i++) values[i] = all[f->picks ? f->picks[i] : i];
+  return values;
+}
+
+static figures begin_figures(text *out, const hilo_summary *s) {
+  int64_t total = s->chain_count * s->length;
+  figures f = {{out, s, (int)min_i64(s->chain_count, MOST_CHAINS_PLOTTED), s->length, total,
+                .ranked = total},
+               .all = NEW_ARRAY(out->arena, double, total)};
+  const double *divergent = statistic_values(out->arena, s->draws, "divergent__");
+  if (has_many_chains(s)) f.picks = pick_draws(&f.canvas, divergent);
+  f.canvas.divergent = shown_part(&f, divergent);
+  return f;
+}
+
+static plot_series read_series(const figures *f, const summary_row *row) {
+  const hilo_summary *s = f->canvas.summary;
+  gather_scalars(s->draws->arrays.at[row->array], row->element, 1, f->all);
+  return (plot_series){row_name(f->canvas.out->arena, s, row), shown_part(f, f->all),
+                       &row->estimate};
+}
+
+// The sections of plots
+
+static void put_key(const canvas *c) {
   text *out = c->out;
-  row_list rows = choose_rows(out->arena, c->summary, MOST_PLOTTED);
-  if (rows.count < c->summary->row_count) sort_by_trouble(rows);
-  begin_section(out, "Traces, densities and ranks",
-                "Chains that agree overlap, and each one's ranks are level with the dashed line.");
-  put_omission(out, c->summary, rows);
   text_put(out, "<p>");
   for (int i = 0; i < c->chains; i++) {
     text_printf(out, "<span class=\"key\"><b class=\"c%d\">&#9632;</b> chain %d</span> ", i, i);
@@ -96,8 +153,36 @@ static void put_traces(const canvas *c) {
   if (c->divergent)
     text_put(out, "<span class=\"key\"><b class=\"divergent\">&#9679;</b> divergence</span>");
   text_put(out, "</p>\n");
+}
+
+static void introduce_groups(const canvas *c) {
+  begin_section(
+      c->out, "Means, densities and ranks",
+      arena_printf(
+          c->out->arena,
+          "The chains are in groups%s. Each line on the left spans the means of a group's "
+          "chains, and the dot is the group's mean. The densities and ranks pool the groups of "
+          "each colour. If the chains agree, the dots are level, the densities overlap, and "
+          "the ranks are level with the dashed line.",
+          c->summary->superchains ? ", by superchain" : ""));
+}
+
+static void put_traces(const figures *f) {
+  const canvas *c = &f->canvas;
+  text *out = c->out;
+  row_list rows = choose_rows(out->arena, c->summary, MOST_PLOTTED);
+  if (rows.count < c->summary->row_count) sort_by_trouble(rows);
+  if (f->picks) {
+    introduce_groups(c);
+  } else {
+    begin_section(
+        out, "Traces, densities and ranks",
+        "Chains that agree overlap, and each one's ranks are level with the dashed line.");
+  }
+  put_omission(out, c->summary, rows);
+  if (!f->picks) put_key(c);
   for (int i = 0; i < rows.count; i++) {
-    plot_series s = read_series(out->arena, c->summary, rows.at[i]);
+    plot_series s = read_series(f, rows.at[i]);
     summary_table t = tabulate_rows(out->arena, c->summary, (row_list){&rows.at[i], 1, 1});
     text_printf(out, "<h3>%s", html_escape(out->arena, s.name));
     for (int k = 1; k < t.columns; k++) {
@@ -107,7 +192,11 @@ static void put_traces(const canvas *c) {
                   t.cells.at[k].text, cell->text);
     }
     text_put(out, "</h3>\n<div class=\"panels\">");
-    plot_trace(c, s);
+    if (f->picks) {
+      plot_chain_means(c, s.name, f->all);
+    } else {
+      plot_trace(c, s);
+    }
     plot_density(c, s);
     plot_ranks(c, s);
     text_put(out, "</div>\n");
@@ -118,7 +207,7 @@ static void put_traces(const canvas *c) {
 // show.
 static plot_series unskew(const canvas *c, plot_series s) {
   if (!(s.estimate->q95 > 8 * s.estimate->q5)) return s;
-  int64_t count = c->summary->chain_count * c->summary->length;
+  int64_t count = c->count;
   double *logarithms = NEW_ARRAY(c->out->arena, double, count);
   for (int64_t i = 0; i < count; i++) {
     if (s.values[i] <= 0) return s;
@@ -127,7 +216,8 @@ static plot_series unskew(const canvas *c, plot_series s) {
   return (plot_series){.name = arena_printf(c->out->arena, "log %s", s.name), .values = logarithms};
 }
 
-static void put_pairs(const canvas *c) {
+static void put_pairs(const figures *f) {
+  const canvas *c = &f->canvas;
   row_list rows = choose_rows(c->out->arena, c->summary, MOST_PAIRED);
   if (rows.count < 2) return;
   begin_section(c->out, "Pairs",
@@ -136,7 +226,7 @@ static void put_pairs(const canvas *c) {
   plot_series all[MOST_PAIRED];
   text_put(c->out, "<div class=\"four\">");
   for (int y = 0; y < rows.count; y++) {
-    all[y] = unskew(c, read_series(c->out->arena, c->summary, rows.at[y]));
+    all[y] = unskew(c, read_series(f, rows.at[y]));
     for (int x = 0; x < y; x++) {
       text_put(c->out, x ? "<div>" : "<div class=\"first\">");
       plot_pair(c, all[x], all[y]);
@@ -148,26 +238,29 @@ static void put_pairs(const canvas *c) {
 
 static void put_energies(const canvas *c) {
   const double *energy = statistic_values(c->out->arena, c->summary->draws, "energy__");
-  if (!energy) return;
+  if (!energy || c->summary->length < 2) return;
   begin_section(c->out, "Energy",
                 "The line, which shows the steps in energy, should be about as wide as the grey "
                 "area, which shows the energy itself. E-BFMI should pass 0.3.");
   text_put(c->out, "<div class=\"four\">");
-  for (int chain = 0; chain < c->chains; chain++) plot_energy(c, energy, chain);
+  if (has_many_chains(c->summary)) {
+    plot_energy(c, energy, -1);
+  } else {
+    for (int chain = 0; chain < c->chains; chain++) plot_energy(c, energy, chain);
+  }
   text_put(c->out, "</div>\n");
 }
 
 static void put_plots(text *out, const hilo_summary *s) {
-  canvas c = {out, s, (int)min_i64(s->chain_count, MOST_CHAINS_PLOTTED),
-              statistic_values(out->arena, s->draws, "divergent__")};
+  figures f = begin_figures(out, s);
   if (s->row_count > MOST_PLOTTED && s->chain_count > 1) {
     begin_section(out, "Mixing",
                   "A dot for each scalar. All should lie right of and below the dashes.");
-    plot_mixing(&c);
+    plot_mixing(&f.canvas);
   }
-  put_traces(&c);
-  put_pairs(&c);
-  put_energies(&c);
+  put_traces(&f);
+  put_pairs(&f);
+  put_energies(&f.canvas);
 }
 
 typedef struct reporting {

@@ -3,42 +3,48 @@
 #include "draws/summary/estimate.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/attempt.h"
 #include "draws/draws.h"
 #include "draws/summary/autocorrelation.h"
-
-typedef struct draw {
-  double value;
-  uint32_t key, place;  // a coarse sort key for the value; its index in `split`
-} draw;
+#include "draws/summary/quantiles.h"
+#include "draws/summary/sort.h"
 
 struct estimator {
   int64_t chains, length, count;
-  int64_t kept;   // draws in the half chains: an odd length loses its middle one
-  double *split;  // the half chains, then the middle draws
-  double *work;
+  int64_t kept;         // draws in the half chains: an odd length loses its middle one
+  const double *split;  // the half chains, then the middle draws
+  double *split_room, *work;
   double *scores;  // by twice the rank, counted from 0; 0 until it is needed
   draw *sorted, *spare;
   correlator *halves;
+
+  // For nested R-hat, which does not split a chain that is too short for that.
+  const superchains *superchains;
+  piece_sums pieces;
 };
 
-estimator *estimator_create(arena *a, int64_t chains, int64_t length) {
+estimator *estimator_create(arena *a, int64_t chains, int64_t length, const superchains *nested) {
   int64_t count = chains * length;
   if (count > INT32_MAX) fail(HILO_UNSUPPORTED, "cannot summarize over %d draws", INT32_MAX);
+  int pieces = nested && length < FEWEST_DRAWS ? 1 : 2;
   estimator *e = NEW(a, estimator);
   *e = (estimator){.chains = chains,
                    .length = length,
                    .count = count,
-                   .kept = length / 2 * 2 * chains,
-                   .split = NEW_ARRAY(a, double, count),
-                   .work = NEW_ARRAY(a, double, count),
+                   .kept = length / pieces * pieces * chains,
+                   .split_room = NEW_ARRAY(a, double, length % pieces ? count : 0),
+                   .work = NEW_ARRAY(a, double, nested ? nested->count : count),
                    .scores = NEW_ARRAY(a, double, 2 * count),
                    .sorted = NEW_ARRAY(a, draw, count),
                    .spare = NEW_ARRAY(a, draw, count),
-                   .halves = correlator_create(a, 2 * chains, count ? length / 2 : 0)};
+                   .superchains = nested};
+  if (nested) {
+    e->pieces = (piece_sums){pieces, length / pieces, .sums = NEW_ARRAY(a, double, chains *pieces)};
+  } else {
+    e->halves = correlator_create(a, 2 * chains, count ? length / 2 : 0);
+  }
   return e;
 }
 
@@ -57,50 +63,15 @@ void gather_scalars(const hilo_tensor *array, int64_t first, int count, double *
   }
 }
 
-static void split_chains(estimator *e, const double *x) {
+static const double *split_chains(estimator *e, const double *x) {
+  if (e->kept == e->count) return x;
   int64_t half = e->length / 2;
   for (int64_t chain = 0; chain < e->chains; chain++, x += e->length) {
-    memcpy(e->split + 2 * chain * half, x, (size_t)half * sizeof *x);
-    memcpy(e->split + (2 * chain + 1) * half, x + e->length - half, (size_t)half * sizeof *x);
-    if (e->length % 2) e->split[e->kept + chain] = x[half];
+    memcpy(e->split_room + 2 * chain * half, x, (size_t)half * sizeof *x);
+    memcpy(e->split_room + (2 * chain + 1) * half, x + half + 1, (size_t)half * sizeof *x);
+    e->split_room[e->kept + chain] = x[half];
   }
-}
-
-static int by_value(const void *first, const void *second) {
-  const draw *x = first, *y = second;
-  return (x->value > y->value) - (x->value < y->value);
-}
-
-// A radix sort of the distances from `centre`, rounded to f32, which is several times faster than a
-// comparison sort. Comparisons then order only the draws whose keys are equal.
-static void sort_draws(estimator *e, double centre) {
-  enum { PASSES = 3, BITS = 11, BUCKETS = 1 << BITS };
-  uint32_t starts[PASSES][BUCKETS] = {0};
-  for (int64_t i = 0; i < e->count; i++) {
-    float distance = (float)(e->split[i] - centre);
-    uint32_t key = 0;
-    memcpy(&key, &distance, sizeof key);
-    key ^= -(key >> 31) | 1U << 31;
-    e->spare[i] = (draw){e->split[i], key, (uint32_t)i};
-    for (int pass = 0; pass < PASSES; pass++) starts[pass][(key >> pass * BITS) % BUCKETS]++;
-  }
-  for (int pass = 0; pass < PASSES; pass++) {
-    for (uint32_t bucket = 0, start = 0; bucket < BUCKETS; bucket++) {
-      uint32_t size = starts[pass][bucket];
-      starts[pass][bucket] = start;
-      start += size;
-    }
-    const draw *from = pass % 2 ? e->sorted : e->spare, *end = from + e->count;
-    draw *to = pass % 2 ? e->spare : e->sorted;
-    for (; from < end; from++) to[starts[pass][(from->key >> pass * BITS) % BUCKETS]++] = *from;
-  }
-  for (draw *run = e->sorted, *end = run; run < e->sorted + e->count; run = end) {
-    bool in_order = true;
-    for (end++; end < e->sorted + e->count && end->key == run->key; end++) {
-      in_order &= end[-1].value <= end->value;
-    }
-    if (!in_order) qsort(run, (size_t)(end - run), sizeof *run, by_value);
-  }
+  return e->split_room;
 }
 
 // Interpolates linearly, as NumPy and R do by default.
@@ -110,29 +81,23 @@ static double quantile(const draw *sorted, int64_t count, double probability) {
   return low == high ? low : (1 - fraction) * low + fraction * high;
 }
 
-// Halley's method, from the estimate 26.2.22 of Abramowitz and Stegun.
-static double normal_quantile(double p) {
-  if (p > 0.5) return -normal_quantile(1 - p);
-  double t = sqrt(-2 * log(p));
-  double z = (2.30753 + 0.27061 * t) / (1 + (0.99229 + 0.04481 * t) * t) - t;
-  for (int i = 0; i < 2; i++) {
-    double step = (erfc(-z * M_SQRT1_2) / 2 - p) * sqrt(2 * M_PI) * exp(z * z / 2);
-    z -= step / (1 + z * step / 2);
+// The normal score of the rank of `sorted[first]`. The draws before `*out_end` tie with it, and
+// share their mean rank.
+static inline double score_rank(estimator *e, const draw *sorted, int64_t first, int64_t *out_end) {
+  int64_t end = first + 1;
+  while (end < e->kept && sorted[end].value == sorted[first].value) end++;
+  int64_t twice = first + end - 1;
+  if (e->scores[twice] == 0) {
+    e->scores[twice] = normal_quantile(((double)twice / 2 + 0.625) / ((double)e->kept + 0.25));
   }
-  return z;
+  *out_end = end;
+  return e->scores[twice];
 }
 
-// The normal score of each kept draw's rank. Ties share their mean rank.
-static double *score_ranks(estimator *e, const draw *sorted) {
-  for (int64_t first = 0, end = 0; first < e->kept; first = end) {
-    while (end < e->kept && sorted[end].value == sorted[first].value) end++;
-    int64_t twice = first + end - 1;
-    if (e->scores[twice] == 0) {
-      e->scores[twice] = normal_quantile(((double)twice / 2 + 0.625) / ((double)e->kept + 0.25));
-    }
-    for (int64_t i = first; i < end; i++) e->work[sorted[i].place] = e->scores[twice];
+static void drop_middle_draws(estimator *e) {
+  for (int64_t i = 0, kept = 0; e->kept < e->count && i < e->count; i++) {
+    if (e->sorted[i].place < e->kept) e->sorted[kept++] = e->sorted[i];
   }
-  return e->work;
 }
 
 // The kept draws by distance from their median: a merge, from both ends inwards.
@@ -150,6 +115,20 @@ static const draw *fold(estimator *e) {
   return e->spare;
 }
 
+static bool varies(const estimator *e, const draw *sorted) {
+  return sorted[0].value != sorted[e->kept - 1].value;
+}
+
+// A few chains, or long ones
+
+static double *score_ranks(estimator *e, const draw *sorted) {
+  for (int64_t first = 0, end = 0; first < e->kept; first = end) {
+    double score = score_rank(e, sorted, first, &end);
+    for (int64_t i = first; i < end; i++) e->work[sorted[i].place] = score;
+  }
+  return e->work;
+}
+
 static double quantile_ess(estimator *e, double value) {
   for (int64_t i = 0; i < e->kept; i++) e->work[i] = e->split[i] <= value;
   return measure_mixing(e->halves, e->work).ess;
@@ -157,15 +136,12 @@ static double quantile_ess(estimator *e, double value) {
 
 static void diagnose_ranks(estimator *e, hilo_estimate *out) {
   out->ess_tail = fmin(quantile_ess(e, out->q5), quantile_ess(e, out->q95));
-  for (int64_t i = 0, kept = 0; e->kept < e->count && i < e->count; i++) {
-    if (e->sorted[i].place < e->kept) e->sorted[kept++] = e->sorted[i];
-  }
   mixing bulk = measure_mixing(e->halves, score_ranks(e, e->sorted));
   out->ess_bulk = bulk.ess;
   if (e->chains == 1 || isnan(bulk.rhat)) return;
   const draw *folded = fold(e);
-  bool varies = folded[0].value != folded[e->kept - 1].value;
-  out->rhat = fmax(bulk.rhat, varies ? measure_rhat(e->halves, score_ranks(e, folded)) : NAN);
+  out->rhat =
+      fmax(bulk.rhat, varies(e, folded) ? measure_rhat(e->halves, score_ranks(e, folded)) : NAN);
 }
 
 static double *deviations(estimator *e, double mean) {
@@ -187,20 +163,90 @@ static void estimate_moments(estimator *e, hilo_estimate *out) {
   out->mcse_sd = sqrt(spread / measure_mixing(e->halves, x).ess / variance) / 2;
 }
 
+// Superchains. These need only the sum of each half chain, so no series is stored.
+
+static piece_sums no_sums(const estimator *e) {
+  memset(e->pieces.sums, 0, (size_t)(e->chains * e->pieces.pieces) * sizeof(double));
+  return e->pieces;
+}
+
+static void add_draw(piece_sums *x, const draw *d, double value) {
+  x->sums[d->place / (uint32_t)x->length] += value;
+  x->squares += value * value;
+}
+
+static nested_mixing nested_ranks(estimator *e, const draw *sorted) {
+  piece_sums x = no_sums(e);
+  for (int64_t first = 0, end = 0; varies(e, sorted) && first < e->kept; first = end) {
+    double score = score_rank(e, sorted, first, &end);
+    for (int64_t i = first; i < end; i++) add_draw(&x, &sorted[i], score);
+  }
+  return measure_nested(e->superchains, x, e->work);
+}
+
+// Being above a value has the same effective sample size as not being, so this counts the few.
+static double nested_tail_ess(estimator *e, double value, bool is_upper) {
+  piece_sums x = no_sums(e);
+  for (int64_t i = 0; varies(e, e->sorted) && i < e->kept; i++) {
+    const draw *d = &e->sorted[is_upper ? e->kept - 1 - i : i];
+    if ((d->value > value) != is_upper) break;
+    add_draw(&x, d, 1);
+  }
+  return measure_nested(e->superchains, x, e->work).ess;
+}
+
+// Of the deviations from the mean, or of their squares. Gives the variance of the series too.
+static double nested_moment_ess(estimator *e, double mean, bool are_squared, double *out_variance) {
+  piece_sums x = no_sums(e);
+  double series[LONG_CHAIN], total = 0;
+  for (int64_t piece = 0; piece < e->chains * x.pieces; piece++) {
+    const double *from = e->split + piece * x.length;
+    for (int64_t i = 0; i < x.length; i++) {
+      series[i] = are_squared ? (from[i] - mean) * (from[i] - mean) : from[i] - mean;
+    }
+    total += x.sums[piece] = sum_of(series, x.length);
+    x.squares += sum_of_products(series, series, x.length);
+  }
+  *out_variance = fmax(0, x.squares - total * total / (double)e->kept) / (double)e->kept;
+  return measure_nested(e->superchains, x, e->work).ess;
+}
+
+static void diagnose_nested(estimator *e, hilo_estimate *out) {
+  double n = (double)e->count, squares = 0, variance = 0, spread = 0;
+  for (int64_t i = 0; i < e->count; i++) {
+    squares += (e->split[i] - out->mean) * (e->split[i] - out->mean);
+  }
+  out->sd = sqrt(squares / (n - 1));
+  out->mcse_mean = out->sd / sqrt(nested_moment_ess(e, out->mean, false, &variance));
+  double ess = nested_moment_ess(e, out->mean, true, &spread);
+  out->mcse_sd = sqrt(spread / ess / variance) / 2;
+  out->ess_tail = fmin(nested_tail_ess(e, out->q5, false), nested_tail_ess(e, out->q95, true));
+  nested_mixing bulk = nested_ranks(e, e->sorted), folded = nested_ranks(e, fold(e));
+  out->ess_bulk = bulk.ess;
+  out->rhat = fmax(bulk.rhat, folded.rhat);
+  out->rhat_limit = fmax(bulk.rhat_limit, folded.rhat_limit);
+}
+
 hilo_estimate estimate_scalar(estimator *e, const double *x) {
-  hilo_estimate out = {NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+  hilo_estimate out = {
+      NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, e->superchains ? NAN : MOST_RHAT};
   if (!e->count) return out;
   double mean = sum_of(x, e->count) / (double)e->count;
   for (int64_t i = 0; isnan(mean) && i < e->count; i++) {
     if (isnan(x[i])) return out;
   }
-  split_chains(e, x);
-  sort_draws(e, isfinite(mean) ? mean : 0);
+  e->split = split_chains(e, x);
+  sort_draws(e->split, e->count, isfinite(mean) ? mean : 0, e->spare, e->sorted);
   out.q5 = quantile(e->sorted, e->count, 0.05);
   out.median = quantile(e->sorted, e->count, 0.5);
   out.q95 = quantile(e->sorted, e->count, 0.95);
   out.mean = e->sorted[0].value == e->sorted[e->count - 1].value ? x[0] : mean;
-  estimate_moments(e, &out);
-  if (e->length >= FEWEST_DRAWS) diagnose_ranks(e, &out);
+  drop_middle_draws(e);
+  if (e->superchains) {
+    diagnose_nested(e, &out);
+  } else {
+    estimate_moments(e, &out);
+    if (e->length >= FEWEST_DRAWS) diagnose_ranks(e, &out);
+  }
   return out;
 }

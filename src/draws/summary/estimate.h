@@ -3,14 +3,17 @@
 #define HILO_DRAWS_SUMMARY_ESTIMATE_H
 
 #include "base/arena.h"
+#include "draws/summary/superchains.h"
 #include "hilo/summary.h"
 
-enum { FEWEST_DRAWS = 4 };  // in a chain, for any diagnostic
+#define MOST_RHAT 1.01  // as Vehtari et al. 2021 advise
 
-// Room for one thread to work on `chains` chains of `length` draws.
+enum { FEWEST_DRAWS = 4 };  // in a chain, to split it
+
+// Room for one thread to work on `chains` chains of `length` draws. `nested` may be NULL.
 typedef struct estimator estimator;
 
-estimator *estimator_create(arena *a, int64_t chains, int64_t length);
+estimator *estimator_create(arena *a, int64_t chains, int64_t length, const superchains *nested);
 
 // Takes the chains end to end, and allocates nothing.
 hilo_estimate estimate_scalar(estimator *e, const double *x);

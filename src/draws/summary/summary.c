@@ -52,8 +52,13 @@ static void list_rows(hilo_summary *s) {
   }
 }
 
+// The probability with which one test of one scalar may raise a false alarm. Each has three, so
+// about one correct run in a thousand gets a warning, however many scalars it has.
+static double false_alarms(const hilo_summary *s) { return 1e-3 / 3 / fmax(1, s->row_count); }
+
 typedef struct summary_worker {
   estimator *estimator;
+  separator *separator;  // only for many chains
   double *values;
 } summary_worker;
 
@@ -66,8 +71,9 @@ static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scr
     int count = (int)min_i64(BLOCK, min_i64(end, s->first_rows[first->array + 1]) - at);
     gather_scalars(s->draws->arrays.at[first->array], first->element, count, w->values);
     for (int k = 0; k < count; k++, at++) {
-      s->rows[at].estimate =
-          estimate_scalar(w->estimator, w->values + k * s->chain_count * s->length);
+      const double *x = w->values + k * s->chain_count * s->length;
+      s->rows[at].estimate = estimate_scalar(w->estimator, x);
+      if (w->separator) s->rows[at].apart = find_separation(w->separator, x);
     }
   }
 }
@@ -78,8 +84,10 @@ static void estimate_rows(arena *a, hilo_summary *s, int threads) {
   threads = (int)clamp_i64(1, s->row_count * draws / VALUES_PER_THREAD, min_i64(threads, blocks));
   summary_worker *workers = NEW_ARRAY(a, summary_worker, threads);
   for (int i = 0; i < threads; i++) {
-    workers[i] = (summary_worker){estimator_create(a, s->chain_count, s->length),
-                                  NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws)};
+    workers[i].estimator = estimator_create(a, s->chain_count, s->length, s->superchains);
+    workers[i].values = NEW_ARRAY(a, double, min_i64(BLOCK, s->row_count) * draws);
+    if (!has_many_chains(s)) continue;
+    workers[i].separator = separator_create(a, (int)s->chain_count, s->length, false_alarms(s));
   }
   pool_run(arena_pool(a, threads), estimate_blocks, s, blocks, (char *)workers, sizeof *workers);
 }
@@ -96,35 +104,48 @@ static double count_from(const double *x, int64_t count, double least) {
   return found;
 }
 
-// The mean square of the energy's steps over its variance (Betancourt 2016, arXiv 1604.00695).
-static double ebfmi(const double *energy, int64_t count) {
+// The mean square of the energy's steps over its variance (Betancourt 2016, arXiv 1604.00695). A
+// short chain's own variance is too small, so the variance is about the mean of all the chains.
+static double ebfmi(const double *energy, int64_t chains, int64_t length) {
+  int64_t count = chains * length;
   double mean = mean_of(energy, count), steps = 0, squares = 0;
-  for (int64_t i = 0; energy && i < count; i++) {
-    double step = i ? energy[i] - energy[i - 1] : 0;
-    steps += step * step;
-    squares += (energy[i] - mean) * (energy[i] - mean);
+  for (const double *x = energy; energy && x < energy + count; x += length) {
+    for (int64_t i = 0; i < length; i++) {
+      double step = i ? x[i] - x[i - 1] : 0;
+      steps += step * step;
+      squares += (x[i] - mean) * (x[i] - mean);
+    }
   }
-  return squares > 0 ? steps / squares : NAN;
+  if (!(squares > 0) || length < 2) return NAN;
+  return steps / squares * ((double)(count - 1) / (double)(count - chains));
+}
+
+enum { ACCEPTANCE, STEP, DEPTH, DIVERGENT, ENERGY, STATISTICS };
+
+static hilo_chain_health health_of(const double *const *x, int64_t chains, int64_t length,
+                                   double depth_limit) {
+  int64_t n = chains * length;
+  return (hilo_chain_health){.acceptance = mean_of(x[ACCEPTANCE], n),
+                             .step_size = mean_of(x[STEP], n),
+                             .tree_depth = mean_of(x[DEPTH], n),
+                             .divergences = count_from(x[DIVERGENT], n, 1),
+                             .depth_limit_hits = count_from(x[DEPTH], n, depth_limit),
+                             .ebfmi = ebfmi(x[ENERGY], chains, length)};
 }
 
 static void examine_chains(arena *a, hilo_summary *s) {
-  enum { ACCEPTANCE, STEP, DEPTH, DIVERGENT, ENERGY, COUNT };
-  static const char *const kNames[COUNT] = {"accept_stat__", "stepsize__", "treedepth__",
-                                            "divergent__", "energy__"};
-  const double *x[COUNT];
+  static const char *const kNames[STATISTICS] = {"accept_stat__", "stepsize__", "treedepth__",
+                                                 "divergent__", "energy__"};
+  const double *x[STATISTICS];
   int64_t n = s->length;
-  for (int i = 0; i < COUNT; i++) x[i] = statistic_values(a, s->draws, kNames[i]);
+  for (int i = 0; i < STATISTICS; i++) x[i] = statistic_values(a, s->draws, kNames[i]);
   double limit = DEPTH_LIMIT;  // a deeper tree shows that it was raised
   for (int64_t i = 0; x[DEPTH] && i < s->chain_count * n; i++) limit = fmax(limit, x[DEPTH][i]);
+  s->pooled = health_of(x, s->chain_count, n, limit);
   s->chains = NEW_ARRAY(&s->memory, hilo_chain_health, s->chain_count);
   for (int64_t chain = 0; chain < s->chain_count; chain++) {
-    s->chains[chain] = (hilo_chain_health){.acceptance = mean_of(x[ACCEPTANCE], n),
-                                           .step_size = mean_of(x[STEP], n),
-                                           .tree_depth = mean_of(x[DEPTH], n),
-                                           .divergences = count_from(x[DIVERGENT], n, 1),
-                                           .depth_limit_hits = count_from(x[DEPTH], n, limit),
-                                           .ebfmi = ebfmi(x[ENERGY], n)};
-    for (int i = 0; i < COUNT; i++) x[i] = x[i] ? x[i] + n : NULL;
+    s->chains[chain] = health_of(x, 1, n, limit);
+    for (int i = 0; i < STATISTICS; i++) x[i] = x[i] ? x[i] + n : NULL;
   }
 }
 
@@ -147,7 +168,8 @@ double row_trouble(const summary_row *row) {
   const hilo_estimate *e = &row->estimate;
   if (!isfinite(e->mean)) return INFINITY;
   if (e->sd == 0) return 0;
-  return fmax(0, fmax((e->rhat - 1) / (MOST_RHAT - 1), LEAST_ESS / fmin(e->ess_bulk, e->ess_tail)));
+  double unmixed = (e->rhat - 1) / (e->rhat_limit - 1);
+  return fmax(2 * row->apart.count, fmax(unmixed, LEAST_ESS / fmin(e->ess_bulk, e->ess_tail)));
 }
 
 static int by_place(const void *first, const void *second) {
@@ -200,6 +222,7 @@ static void summarize(arena *a, void *state) {
   s->chain_count = hilo_draws_chains(s->draws);
   s->length = hilo_draws_length(s->draws);
   list_rows(s);
+  s->superchains = find_superchains(&s->memory, s->draws, false_alarms(s));
   estimate_rows(a, s, r->threads > 0 ? r->threads : processor_count());
   examine_chains(a, s);
   add_warnings(s);
@@ -236,6 +259,10 @@ const hilo_estimate *hilo_summary_estimate(const hilo_summary *summary, const ch
 
 const hilo_chain_health *hilo_summary_chain(const hilo_summary *summary, int64_t chain) {
   return chain >= 0 && chain < summary->chain_count ? &summary->chains[chain] : NULL;
+}
+
+int64_t hilo_summary_superchains(const hilo_summary *summary) {
+  return summary->superchains ? summary->superchains->count : 0;
 }
 
 const char *hilo_summary_warning(const hilo_summary *summary, size_t index) {

@@ -3,10 +3,11 @@
 #define HILO_DRAWS_SUMMARY_SUMMARY_H
 
 #include "draws/draws.h"
+#include "draws/summary/estimate.h"
+#include "draws/summary/separation.h"
 #include "hilo/summary.h"
 
 // The limits that Vehtari et al. 2021 and Betancourt 2017 (arXiv 1701.02434) advise.
-#define MOST_RHAT 1.01
 #define LEAST_ESS 400.0
 #define LEAST_EBFMI 0.3
 
@@ -14,6 +15,7 @@ typedef struct summary_row {
   int array;
   int64_t element;
   hilo_estimate estimate;
+  separation apart;
 } summary_row;
 
 typedef LIST(const summary_row *) row_list;
@@ -25,10 +27,14 @@ struct hilo_summary {
   int64_t chain_count, length;
   summary_row *rows;  // array by array
   int row_count;
-  int *first_rows;  // of each array, and then `row_count`
-  hilo_chain_health *chains;
+  int *first_rows;                    // of each array, and then `row_count`
+  hilo_chain_health *chains, pooled;  // the latter is of all the chains together
+  const superchains *superchains;     // or NULL
   LIST(const char *) warnings;
 };
+
+// Among many chains, some are always unlucky, so they are judged together.
+static inline bool has_many_chains(const hilo_summary *s) { return s->chain_count >= MANY_CHAINS; }
 
 // A statistic's values, with the chains end to end; NULL if the draws lack it.
 const double *statistic_values(arena *a, const hilo_draws *draws, const char *name);
@@ -45,6 +51,9 @@ double row_trouble(const summary_row *row);
 
 // Moves the rows that earn a warning to the front, worst first. The others keep their order.
 void sort_by_trouble(row_list rows);
+
+// Whether there are enough divergences for a warning.
+bool diverges_often(const hilo_summary *s);
 
 void add_warnings(hilo_summary *s);
 

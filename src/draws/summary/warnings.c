@@ -33,24 +33,39 @@ static const char *name_chains(hilo_summary *s, offenders o) {
   return and_others(s, arena_printf(&s->memory, "chain %" PRId64, o.worst), o);
 }
 
+// One divergence is a warning in a usual run of 4,000 draws. Many chains have far more draws, and
+// even an easy posterior then has a few, so they must be clearly over one in a thousand.
+bool diverges_often(const hilo_summary *s) {
+  double usual = has_many_chains(s) ? (double)(s->chain_count * s->length) / 1000 : 0;
+  return s->pooled.divergences > usual + 3 * sqrt(usual);
+}
+
+// How many of many chains may hardly move. One in a hundred does no harm unless it lies apart, and
+// a short chain may be unlucky: Hoeffding's inequality (1963) bounds the chance of that.
+static double most_stuck(const hilo_summary *s) {
+  double low = LEAST_ACCEPTANCE, mean = s->pooled.acceptance;
+  if (!has_many_chains(s) || !(mean > low && mean < 1)) return 0;
+  double divergence = low * log(low / mean) + (1 - low) * log((1 - low) / (1 - mean));
+  return (double)s->chain_count * (0.01 + exp(-(double)s->length * divergence));
+}
+
 static void warn_of_chains(hilo_summary *s) {
-  double divergences = 0, depth_limit_hits = 0, draws = (double)(s->chain_count * s->length);
+  double depth_limit_hits = s->pooled.depth_limit_hits;
+  double draws = (double)(s->chain_count * s->length);
   offenders stuck = {0}, sluggish = {0};
   for (int64_t i = 0; i < s->chain_count; i++) {
     const hilo_chain_health *chain = &s->chains[i];
-    divergences += chain->divergences;
-    depth_limit_hits += chain->depth_limit_hits;
     note(&stuck, chain->acceptance < LEAST_ACCEPTANCE, i, -chain->acceptance);
     note(&sluggish, chain->ebfmi < LEAST_EBFMI, i, -chain->ebfmi);
   }
-  if (divergences > 0) {
+  if (diverges_often(s)) {
     WARN(s,
          "%.0f of %.0f draws diverged, so the sampler may have missed part of the posterior. Look "
          "for where they gather in the pair plots. Write hierarchical terms in non-centred form, "
          "give scales firmer priors, and transform bounded parameters.",
-         divergences, draws);
+         s->pooled.divergences, draws);
   }
-  if (stuck.count) {
+  if ((double)stuck.count > most_stuck(s)) {
     WARN(s,
          "The acceptance rate of %s is %.2g: it hardly moves. Warm up for longer, start it "
          "elsewhere, or look for a jump in the density.",
@@ -62,23 +77,54 @@ static void warn_of_chains(hilo_summary *s) {
          "and scale the predictors, and give a prior to what the data leave undetermined.",
          depth_limit_hits, draws);
   }
-  if (sluggish.count) {
+  double ebfmi = has_many_chains(s) ? s->pooled.ebfmi : sluggish.count ? -sluggish.badness : NAN;
+  if (ebfmi < LEAST_EBFMI) {
     WARN(s,
          "E-BFMI is %.2f in %s, below %g: the tails are poorly explored. Write hierarchical terms "
          "in non-centred form, or use priors with lighter tails.",
-         -sluggish.badness, name_chains(s, sluggish), LEAST_EBFMI);
+         ebfmi, has_many_chains(s) ? "the chains together" : name_chains(s, sluggish), LEAST_EBFMI);
   }
 }
 
+// For many short chains that are not in superchains.
+#define SHARE_STARTS                                                                              \
+  "Nested R-hat could check such short chains, but only if they are known to share starts in "    \
+  "groups. Let Hilo choose the starts, give each of several starts to many chains, or take more " \
+  "draws."
+
+static void warn_of_rhat(hilo_summary *s, offenders unmixed) {
+  const hilo_estimate *e = &s->rows[unmixed.worst].estimate;
+  if (s->superchains) {
+    WARN(s, "Nested R-hat is %.5f for %s, above %.5f: %s", e->rhat, name_rows(s, unmixed),
+         e->rhat_limit,
+         unmixed.badness < MOST_RHAT - 1
+             ? "the chains have not quite forgotten their starts. Warm up for longer."
+             : "the draws depend on where the chains started, so do not use them. Warm up for "
+               "longer. If that fails, look in the plots for several modes, or for a parameter "
+               "that neither data nor prior pins down.");
+    return;
+  }
+  const char *advice =
+      are_many_and_short(s->chain_count, s->length)
+          ? "the chains disagree, or are too short to show that they agree. " SHARE_STARTS
+      : e->rhat < 1.05
+          ? "the chains do not quite agree yet. Take more draws."
+          : "the chains disagree, so do not use these draws. Warm up and sample for longer. If "
+            "that fails, look in the trace plots for several modes, or for a parameter that "
+            "neither data nor prior pins down.";
+  WARN(s, "R-hat is %.4g for %s, above %g: %s", e->rhat, name_rows(s, unmixed), MOST_RHAT, advice);
+}
+
 static void warn_of_rows(hilo_summary *s) {
-  offenders undefined = {0}, unmixed = {0}, scarce = {0};
+  offenders undefined = {0}, unmixed = {0}, separated = {0}, scarce = {0};
   int constants = 0;
   for (int i = 0; i < s->row_count; i++) {
     const hilo_estimate *e = &s->rows[i].estimate;
     double ess = fmin(e->ess_bulk, e->ess_tail);
     constants += e->sd == 0;
     note(&undefined, !isfinite(e->mean), i, 0);
-    note(&unmixed, e->rhat > MOST_RHAT, i, e->rhat);
+    note(&unmixed, e->rhat > e->rhat_limit, i, e->rhat - e->rhat_limit);
+    note(&separated, s->rows[i].apart.count, i, s->rows[i].apart.count);
     note(&scarce, ess < LEAST_ESS && e->sd != 0, i, -ess);
   }
   if (constants && constants == s->row_count) {
@@ -90,15 +136,18 @@ static void warn_of_rows(hilo_summary *s) {
          "zero, or the logarithm or root of a negative number.",
          name_rows(s, undefined));
   }
-  if (unmixed.count) {
-    WARN(s, "R-hat is %.4g for %s, above %g: %s", unmixed.badness, name_rows(s, unmixed), MOST_RHAT,
-         unmixed.badness < 1.05
-             ? "the chains do not quite agree yet. Take more draws."
-             : "the chains disagree, so do not use these draws. Warm up and sample for longer. If "
-               "that fails, look in the trace plots for several modes, or for a parameter that "
-               "neither data nor prior pins down.");
+  if (unmixed.count) warn_of_rhat(s, unmixed);
+  if (separated.count) {
+    separation apart = s->rows[separated.worst].apart;
+    WARN(s,
+         "A gap in %s separates %d of the %" PRId64
+         " chains, such as chain %d, from the rest. They "
+         "may be stuck, or in another mode, whose share of the chains is not its probability. Warm "
+         "up for longer, and look at where they are.",
+         name_rows(s, separated), apart.count, s->chain_count, apart.farthest);
   }
-  if (scarce.count) {
+  // More draws would not help superchains that disagree.
+  if (scarce.count && !(s->superchains && unmixed.count)) {
     WARN(s,
          "The effective sample size is %.0f for %s, below %g: estimates and intervals are "
          "imprecise. Take at least %.0f times as many draws, or reparameterize the model.",
@@ -122,8 +171,9 @@ void add_warnings(hilo_summary *s) {
   if (hilo_draws_partial(s->draws)) {
     WARN(s, "The run was stopped early, so these draws are partial. Run it again to the end.");
   }
-  if (s->length < FEWEST_DRAWS) {
-    WARN(s, "Chains of fewer than %d draws cannot be checked. Take more draws.", FEWEST_DRAWS);
+  if (s->length < FEWEST_DRAWS && !s->superchains) {
+    WARN(s, "Chains of fewer than %d draws cannot be checked. %s", FEWEST_DRAWS,
+         has_many_chains(s) && s->length ? SHARE_STARTS : "Take more draws.");
     return;
   }
   warn_of_chains(s);
