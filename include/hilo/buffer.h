@@ -63,6 +63,10 @@ HILO_API hilo_status *hilo_buffer_queue_download(hilo_buffer *buffer, hilo_strea
 HILO_API hilo_status *hilo_buffer_map(hilo_buffer *buffer, const void **out_data);
 HILO_API void hilo_buffer_unmap(hilo_buffer *buffer);
 
+// Like hilo_buffer_map(), but lends the elements in the device's own memory, and never copies. On
+// `cuda` the address is a CUdeviceptr, which the host must not read. `pjrt` devices refuse.
+HILO_API hilo_status *hilo_buffer_map_on_device(hilo_buffer *buffer, const void **out_address);
+
 // Upload and download, with the element type checked. `count` is the number of elements in `data`.
 HILO_API hilo_status *hilo_buffer_upload_f32(hilo_device *device, int rank, const int64_t *sizes,
                                              const float *data, size_t count,

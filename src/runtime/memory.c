@@ -437,6 +437,22 @@ hilo_status *memory_map(hilo_buffer *buffer, const void **out_data) {
   return status;
 }
 
+static hilo_status *map_leased(const lease *l, void *out_address) {
+  lock(l->device);
+  l->buffers[0]->residence.maps++;
+  l->buffers[0]->residence.claims++;
+  unlock(l->device);
+  *(const void **)out_address = l->memory[0];
+  return NULL;
+}
+
+// The lease brings a spilled buffer back.
+hilo_status *memory_map_on_device(hilo_buffer *buffer, const void **out_address) {
+  void *memory[2];
+  return memory_lease(&(lease){buffer->device, &buffer, .input_count = 1, .memory = memory},
+                      map_leased, (void *)out_address);
+}
+
 void memory_unmap(hilo_buffer *buffer) {
   lock(buffer->device);
   if (buffer->residence.maps) {

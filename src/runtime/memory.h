@@ -82,6 +82,7 @@ hilo_status *memory_write_later(hilo_buffer *buffer, const void *data);
 hilo_status *memory_read(hilo_buffer *buffer, void *data);
 hilo_status *memory_copy(hilo_buffer *source, hilo_buffer *target);  // into an empty one
 hilo_status *memory_map(hilo_buffer *buffer, const void **out_data);
+hilo_status *memory_map_on_device(hilo_buffer *buffer, const void **out_address);
 void memory_unmap(hilo_buffer *buffer);
 
 #endif

@@ -134,6 +134,19 @@ hilo_status *hilo_buffer_map(hilo_buffer *buffer, const void **out_data) {
   return status;
 }
 
+hilo_status *hilo_buffer_map_on_device(hilo_buffer *buffer, const void **out_address) {
+  *out_address = NULL;
+  REQUIRE_ARGUMENT(buffer);
+  if (!buffer->device->vtable->allocate) {
+    return status_new(HILO_UNSUPPORTED, "%s does not give the addresses of its buffers",
+                      buffer->device->name);
+  }
+  RETURN_IF_ERROR(claim_and_await(buffer));
+  hilo_status *status = memory_map_on_device(buffer, out_address);
+  memory_unclaim(&buffer, 1);
+  return status;
+}
+
 void hilo_buffer_unmap(hilo_buffer *buffer) {
   if (buffer) memory_unmap(buffer);
 }

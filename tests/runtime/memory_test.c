@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "support/devices.h"
 #include "support/remote.h"
 #include "support/sanitized.h"
@@ -101,6 +102,28 @@ DEVICE_TEST(the_least_recently_used_buffer_is_spilled_and_a_mapped_one_never, 0)
   assert_true(((const float *)view)[1] == 3);
   RELEASE_ALL(hilo_buffer, mapped, touched, stale, newcomer, y);
   hilo_executable_release(increment);
+}
+
+DEVICE_TEST(a_map_on_the_device_brings_a_buffer_back_and_keeps_it_there, 0) {
+  hilo_device_set_budget(f->device, 2 * BYTES);
+  hilo_buffer *x = upload_ramp(f->device, LENGTH, 0, 1);
+  hilo_buffer_release(upload_ramp(f->device, 2 * LENGTH, 1, 1));
+  assert_int_equal(memory_of(f->device).spilled, BYTES);
+  const void *address = NULL;
+  if (remote_state_of(f->device) || after_prefix(hilo_device_name(f->device), "pjrt")) {
+    REQUIRE_ERROR(hilo_buffer_map_on_device(x, &address), "does not give the addresses");
+  } else {
+    REQUIRE_OK(hilo_buffer_map_on_device(x, &address));
+    hilo_buffer *others[] = {upload_ramp(f->device, LENGTH, 2, 1),
+                             upload_ramp(f->device, LENGTH, 3, 1)};
+    hilo_buffer_release(others[0]);
+    assert_int_equal(memory_of(f->device).spilled, 0);
+    if (f->abilities & HOST_MEMORY) assert_true(((const float *)address)[7] == 7);
+    hilo_buffer_release(others[1]);
+    hilo_buffer_unmap(x);
+  }
+  assert_true(holds_ramp(x, 0, 1));
+  hilo_buffer_release(x);
 }
 
 DEVICE_TEST(work_that_cannot_fit_fails_and_harms_nothing, 0) {
@@ -214,6 +237,7 @@ int main(void) {
       ON_DEVICE(a_device_that_runs_out_within_its_budget_is_relieved_too),
       ON_DEVICE(copies_on_many_streams_share_room_for_one_buffer),
       ON_DEVICE(the_least_recently_used_buffer_is_spilled_and_a_mapped_one_never),
+      ON_DEVICE(a_map_on_the_device_brings_a_buffer_back_and_keeps_it_there),
       ON_DEVICE(work_that_cannot_fit_fails_and_harms_nothing),
       ON_DEVICE(running_work_is_waited_for_before_anything_is_spilled),
       ON_DEVICE(the_free_list_is_reused_bounded_and_purged),
