@@ -88,6 +88,9 @@ typedef struct hilo_sample_options {
   // Optional: if the run fails once every chain has draws, this receives them as partial draws, for
   // the caller to release. Otherwise it is set to NULL.
   hilo_draws **out_rescued;
+
+  // Optional: like `progress`, but called once for all chains, with their sums and a `chain` of -1.
+  bool (*total_progress)(void *state, const hilo_progress *total);
 } hilo_sample_options;
 
 // Runs the chains, with a tensor for each of the model's arguments after the position. One that has

@@ -67,6 +67,7 @@ class _SampleOptions(Options):
         ("first_chain", c.c_int),
         ("checkpoint", c.c_char_p),
         ("out_rescued", c.POINTER(c.c_void_p)),
+        ("total_progress", _OnProgress),
     ]
 
 
@@ -88,24 +89,24 @@ class _Watcher:
     def __init__(self, is_shown: bool) -> None:
         self.is_shown, self.is_interrupted = is_shown, False
         self.began = time.monotonic()
-        self.chains: dict[int, _Progress] = {}
+        self.total: _Progress | None = None  # over the chains
         self.warnings: list[str] = []
 
     def note_progress(self, _: int, progress: Any) -> bool:
-        self.chains[progress.contents.chain] = _Progress.from_buffer_copy(progress.contents)
+        self.total = _Progress.from_buffer_copy(progress.contents)
         return not self.is_interrupted
 
     def note_warning(self, _: int, message: bytes) -> None:
         self.warnings.append(message.decode(errors="replace"))
 
     def show(self, end: str = "") -> None:
-        if not self.is_shown or not (chains := list(self.chains.values())):
+        if not self.is_shown or not (total := self.total):
             return
-        done = sum(p.steps for p in chains) / sum(p.total_steps for p in chains)
-        phase = "warm-up " if any(p.steps < p.warmup_steps for p in chains) else "sampling"
+        done = total.steps / total.total_steps
+        phase = "warm-up " if total.steps < total.warmup_steps else "sampling"
         line = f"\r{phase} [{'#' * int(30 * done):30}] {done:4.0%}"
         line += f"  {time.monotonic() - self.began:.1f} s"
-        line += f"  {sum(p.divergences for p in chains)} divergent"
+        line += f"  {total.divergences} divergent"
         print(line, end=end, file=sys.stderr, flush=True)
 
     def stop(self) -> None:
@@ -216,7 +217,7 @@ def sample(
         thin=thin,
         warmup=warmup or NO_WARMUP,
         draws=draws,
-        progress=_OnProgress(watcher.note_progress),
+        total_progress=_OnProgress(watcher.note_progress),
         warn=_OnWarning(watcher.note_warning),
     )
 

@@ -16,7 +16,7 @@ TEST(structs_that_carry_their_size_end_without_padding) {
   ENDS_WITH(hilo_memory_statistics, spills);
   ENDS_WITH(hilo_object_options, target);
   ENDS_WITH(hilo_op_description, region_count);
-  ENDS_WITH(hilo_sample_options, out_rescued);
+  ENDS_WITH(hilo_sample_options, total_progress);
   ENDS_WITH(hilo_sampler_options, kernel);
   ENDS_WITH(hilo_step, count);
 }

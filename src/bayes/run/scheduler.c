@@ -76,19 +76,34 @@ static void *work(void *state) {
   return NULL;
 }
 
+static hilo_progress total_progress(const scheduler *s) {
+  hilo_progress total = {.chain = -1};
+  for (const hilo_progress *p = s->progress; p < s->progress + s->run->options.chains; p++) {
+    total.steps += p->steps;
+    total.warmup_steps += min_i64(p->warmup_steps, INT64_MAX - total.warmup_steps);
+    total.total_steps += min_i64(p->total_steps, INT64_MAX - total.total_steps);
+    total.evaluations += p->evaluations;
+    total.divergences += p->divergences;
+  }
+  return total;
+}
+
+static void tell(scheduler *s, bool (*callback)(void *, const hilo_progress *),
+                 hilo_progress progress) {
+  pthread_mutex_unlock(&s->lock);
+  bool goes_on = callback(s->run->options.state, &progress);
+  pthread_mutex_lock(&s->lock);
+  s->stopping |= !goes_on;
+}
+
 // Called with the lock held. It lets go of the lock around the user's callbacks.
 static void report(scheduler *s) {
   const hilo_sample_options *o = &s->run->options;
   pthread_mutex_unlock(&s->lock);
   checkpoint_report_failure(s->run->checkpoint);
   pthread_mutex_lock(&s->lock);
-  for (int i = 0; o->progress && i < o->chains; i++) {
-    hilo_progress progress = s->progress[i];
-    pthread_mutex_unlock(&s->lock);
-    bool goes_on = o->progress(o->state, &progress);
-    pthread_mutex_lock(&s->lock);
-    s->stopping |= !goes_on;
-  }
+  for (int i = 0; o->progress && i < o->chains; i++) tell(s, o->progress, s->progress[i]);
+  if (o->total_progress) tell(s, o->total_progress, total_progress(s));
 }
 
 static void supervise(scheduler *s) {
