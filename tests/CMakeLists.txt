@@ -56,6 +56,18 @@ add_executable(count_sectors compile/gpu/count_sectors.c)
 target_link_libraries(count_sectors test_support)
 target_link_options(count_sectors PRIVATE LINKER:--wrap=describe_step LINKER:--wrap=hilo_executable_launch)
 
+# So can those of the two libraries, which tests/python/package.py loads in place of the real ones.
+add_library(library_on_grid MODULE $<TARGET_OBJECTS:hilo_internal>)
+add_library(plugin_on_grid MODULE $<TARGET_OBJECTS:hilo_pjrt>)
+foreach(library library_on_grid plugin_on_grid)
+  target_link_libraries(${library} test_support)
+  target_link_options(${library} PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+  set_target_properties(${library} PROPERTIES LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY on-grid)
+endforeach()
+set_target_properties(library_on_grid PROPERTIES OUTPUT_NAME hilo)
+set_target_properties(plugin_on_grid PROPERTIES OUTPUT_NAME hilo_pjrt)
+add_dependencies(plugin_api_test plugin_on_grid)
+
 # Stand-ins for NVIDIA's libraries, under their names.
 file(GLOB STAND_IN_SOURCES CONFIGURE_DEPENDS devices/cuda/stand_in/*.c)
 list(FILTER STAND_IN_SOURCES EXCLUDE REGEX "blas.c$")

@@ -1,8 +1,8 @@
-"""Hilo's back end in JAX, which is set up through JAX's private API.
+"""Hilo's back ends in JAX, which are set up through JAX's private API.
 
-The back end is named `hilo`, and its platform is `cpu` as well as `hilo`. JAX and its libraries
-choose lowering rules, callbacks, FFI handlers and code paths by the platform, so Hilo gets
-whatever was written for a CPU.
+JAX and its libraries choose lowering rules, callbacks and FFI handlers by the platform. Programs
+for both back ends are lowered for `cpu`, so Hilo gets whatever was written for a CPU. JAX's rules
+for `cuda` would call libraries that only its own CUDA plugin has.
 """
 
 import contextvars
@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,10 +19,10 @@ from jax._src import array, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lib import xla_client
 
-from hilo import _ffi
+from hilo import _ffi, _platforms
 from hilo._library import PLUGIN, open_library, path_of
+from hilo._platforms import CUDA_NAME, NAME, PLATFORM, name_of
 
-NAME, PLATFORM = "hilo", "cpu"
 MOST_DEVICES = 1024
 Rule = Callable[..., Any]
 
@@ -42,69 +42,33 @@ GENERAL = {"conv_general_dilated", "random_gamma", "random_gamma_grad", "select_
 BRANCH_PLATFORMS = {"platform_index": "platforms", "cond": "branches_platforms"}
 
 
-class _Platform(str):
-    """The string `cpu`, which is also equal to `hilo`.
-
-    Libraries ask `device.platform == "cpu"` to learn what the device can do, and programs ask
-    `device.platform == "hilo"` to learn where they run. Both are true of Hilo.
-    """
-
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) is True or NAME.__eq__(other) is True
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (PLATFORM,)  # so that what JAX stores needs no Hilo to be read
-
-
-def _is_ours(client: Any) -> bool:
-    return client is not None and client is xla_bridge._backends.get(NAME)
-
-
-def _answer_to_both_names() -> None:
-    both, get_backend = _Platform(PLATFORM), xla_bridge.get_backend
-
-    def rename(kind: Any, client_of: Callable[[Any], Any]) -> None:
-        usual = kind.platform.fget
-        kind.platform = property(lambda x: both if _is_ours(client_of(x)) else usual(x))
-
-    # So that `jax.devices(jax.default_backend())` leads back to Hilo.
-    def find_backend(platform: Any = None) -> Any:
-        return get_backend(NAME if platform is both else platform)
-
-    rename(xla_client.Client, lambda client: client)
-    rename(xla_client.Device, lambda device: device.client)
-    shared = *functools.WRAPPER_ASSIGNMENTS, "cache_clear"
-    xla_bridge.get_backend = functools.update_wrapper(find_backend, get_backend, shared)
-
-
 def _keep_whole(context: Any, x: Any, **_: Any) -> Any:
     name = f"mhlo.{context.primitive.name}"
     return mlir.custom_call(name, result_types=[x.type], operands=[x]).results
 
 
-def _swap_names(platforms: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple({NAME: PLATFORM, PLATFORM: NAME}.get(name, name) for name in platforms)
+def _swap_names(platforms: Sequence[str], name: str) -> tuple[str, ...]:
+    return tuple({name: PLATFORM, PLATFORM: name}.get(each, each) for each in map(str, platforms))
 
 
 def _prefer_own_branch(rule: Rule, key: str, context: Any, *values: Any, **parameters: Any) -> Any:
-    """A branch for `hilo` takes the place of the one for `cpu`."""
+    """A branch for the back end's name, or else for `hilo`, takes the place of that for `cpu`."""
     branches = parameters.get(key) or ()
-    if any(NAME in (names or ()) for names in branches):
-        parameters[key] = tuple(names and _swap_names(names) for names in branches)
+    for name in name_of(context.module_context.backend), NAME:
+        if name and any(name in map(str, names or ()) for names in branches):
+            parameters[key] = tuple(names and _swap_names(names, name) for names in branches)
+            break
     return rule(context, *values, **parameters)
 
 
 def _call_own_export(rule: Rule, context: Any, *values: Any, exported: Any) -> Any:
-    """A `jax.export` that was made for `hilo` runs as one for `cpu`."""
-    # An export for the default platform holds a _Platform, which equals `hilo` but needs no
-    # renaming. str() turns it into a plain `cpu`.
-    if NAME in map(str, exported.platforms):
-        exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms))
+    """A `jax.export` that was made for the back end, or for its GPU, runs as one for `cpu`."""
+    wanted = [NAME, PLATFORM]
+    if name_of(context.module_context.backend) == CUDA_NAME:
+        wanted = [CUDA_NAME, *wanted, "gpu", "cuda"]
+    # An export for a device's platform holds a string that equals several. str() makes it plain.
+    if name := next((name for name in wanted if name in map(str, exported.platforms)), None):
+        exported = dataclasses.replace(exported, platforms=_swap_names(exported.platforms, name))
     return rule(context, *values, exported=exported)
 
 
@@ -112,7 +76,7 @@ def _only_on_hilo(own: Rule, usual: Rule) -> Rule:
     def rule(context: Any, *values: Any, **parameters: Any) -> Any:
         module = context.module_context
         is_ours = (
-            _is_ours(module.backend)
+            name_of(module.backend)
             and tuple(module.platforms) == (PLATFORM,)
             and not module.lowering_parameters.for_export
             and not writing_file.get()
@@ -168,7 +132,7 @@ def _import_to_default_backend() -> None:
     def place(x: Any, device: Any, source: Any, copy: bool | None, *rest: Any) -> Any:
         default = xla_bridge.get_backend()
         may_move = device is None and source.platform == PLATFORM and copy is not False
-        if may_move and _is_ours(default):
+        if may_move and name_of(default):
             device = default.local_devices()[0]
         return usual(x, device, source, copy, *rest)
 
@@ -189,13 +153,14 @@ def _client_options() -> dict[str, str | int]:
 
 
 def initialize() -> None:
-    """Adds the back end, below the CPU's priority so that it is used only on request."""
+    """Adds the back ends, below the CPU's priority so that they are used only on request."""
     open_library(PLUGIN)  # for its advice, if that fails
     xla_bridge._nonexperimental_plugins.add(NAME)  # or JAX warns all who have the package
     path = str(path_of(PLUGIN))
     xla_bridge.register_plugin(NAME, library_path=path, priority=-1, options=_client_options)
+    _platforms.register_cuda()
     _ffi.share_registrations(xla_client)
-    _answer_to_both_names()
+    _platforms.answer_to_all_names()
     _adjust_lowering_rules()
     _import_to_default_backend()
     _raise_interruptions_of_reads()

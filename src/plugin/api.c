@@ -38,8 +38,14 @@ static PJRT_Error *refuse(void *args) {
 #define FILL_SLOT(name) .PJRT_##name = serve_##name,
 #define REFUSE_SLOTS(first, count) .PJRT_##first = {[0 ...(count) - 1] = (void (*)(void))refuse},
 
+static const PJRT_Stream_Extension kStreamExtension = {
+    {sizeof kStreamExtension, PJRT_Extension_Type_Stream,
+     (PJRT_Extension_Base *)&kLayoutsExtension},
+    refuse,
+    serve_Wait_Until_Buffer_Ready_On_Stream};
+
 static const PJRT_FFI_Extension kFfiExtension = {
-    {sizeof kFfiExtension, PJRT_Extension_Type_FFI, (PJRT_Extension_Base *)&kLayoutsExtension},
+    {sizeof kFfiExtension, PJRT_Extension_Type_FFI, (PJRT_Extension_Base *)&kStreamExtension},
     serve_FFI_Type_Register,
     serve_FFI_UserData_Add,
     serve_FFI_Register_Handler};

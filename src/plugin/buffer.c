@@ -14,6 +14,8 @@ struct PJRT_Buffer {
   hilo_buffer *own;  // NULL once it is deleted and has no external references
   bool is_deleted;
   long external_count;  // each is a map of `own`
+  // The client knows the address, so one more map keeps the elements from being spilled.
+  atomic_bool is_exposed;
 
   int64_t dims[];  // and then the axes, from minor to major
 };
@@ -58,6 +60,7 @@ static void unlock_and_release(PJRT_Buffer *buffer) {
 }
 
 size_t buffer_rank(const PJRT_Buffer *buffer) { return buffer->rank; }
+PJRT_Device *buffer_device(const PJRT_Buffer *buffer) { return buffer->memory->device; }
 
 void buffer_delete(PJRT_Buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
@@ -81,6 +84,7 @@ SERVE(Buffer_IsDeleted) {
 SERVE(Buffer_ReadyEvent) {
   hilo_buffer *own = NULL;
   hilo_event *filled = NULL;
+  device_note_wait(args->buffer->memory->device);
   hilo_status *status = buffer_unwrap(args->buffer, &own);
   if (!status) status = hilo_buffer_event(own, &filled);
   hilo_buffer_release(own);
@@ -101,12 +105,25 @@ static hilo_status *await_interruptibly(hilo_buffer *own) {
   return NULL;
 }
 
-// A result has no address until its run begins, so this waits for it.
-static hilo_status *add_external_reference(PJRT_Buffer *buffer, const void **out_data) {
+// A result has no address until its run begins, so this waits for it. The caller releases
+// `*out_own`, even after a failure.
+static hilo_status *map_elements(PJRT_Buffer *buffer, hilo_buffer **out_own,
+                                 const void **out_address) {
+  RETURN_IF_ERROR(buffer_unwrap(buffer, out_own));
+  const PJRT_Memory *memory = buffer->memory;
+  if (memory->device->client->is_on_gpu && memory->kind) {
+    return status_new(HILO_UNSUPPORTED,
+                      "a buffer in %s has no host address, since Hilo keeps it on the GPU",
+                      kMemoryKinds[memory->kind]);
+  }
+  device_note_wait(memory->device);
+  RETURN_IF_ERROR(await_interruptibly(*out_own));
+  return hilo_buffer_map_on_device(*out_own, out_address);
+}
+
+static hilo_status *add_external_reference(PJRT_Buffer *buffer) {
   hilo_buffer *own = NULL;
-  RETURN_IF_ERROR(buffer_unwrap(buffer, &own));
-  hilo_status *status = await_interruptibly(own);
-  if (!status) status = hilo_buffer_map(own, out_data);
+  hilo_status *status = map_elements(buffer, &own, &(const void *){NULL});
   if (!status) {
     pthread_mutex_lock(&buffer->lock);
     if (!buffer->own) buffer->own = hilo_buffer_retain(own);  // it was deleted meanwhile
@@ -131,14 +148,30 @@ static hilo_status *drop_external_reference(PJRT_Buffer *buffer) {
   return NULL;
 }
 
-// Elements never move, since the plugin sets no budget.
-static hilo_status *find_elements(PJRT_Buffer *buffer, const void **out_data) {
-  RETURN_IF_ERROR(add_external_reference(buffer, out_data));
-  return drop_external_reference(buffer);
+// The address is right until the buffer is deleted or donated.
+static hilo_status *find_elements(PJRT_Buffer *buffer, const void **out_address) {
+  hilo_buffer *own = NULL;
+  hilo_status *status = map_elements(buffer, &own, out_address);
+  if (!status && atomic_exchange(&buffer->is_exposed, true)) hilo_buffer_unmap(own);
+  hilo_buffer_release(own);
+  return status;
+}
+
+void buffer_offer(PJRT_Buffer *buffer, hilo_buffer *own) {
+  if (atomic_exchange(&buffer->is_exposed, false)) hilo_buffer_unmap(own);
+}
+
+// The host waits, so the buffer is then ready on every stream.
+SERVE(Wait_Until_Buffer_Ready_On_Stream) {
+  hilo_buffer *own = NULL;
+  hilo_status *status = buffer_unwrap(args->buffer, &own);
+  if (!status) status = hilo_buffer_await(own, HILO_FOREVER);
+  hilo_buffer_release(own);
+  return as_error(status);
 }
 
 SERVE(Buffer_IncreaseExternalReferenceCount) {
-  return as_error(add_external_reference(args->buffer, &(const void *){NULL}));
+  return as_error(add_external_reference(args->buffer));
 }
 
 SERVE(Buffer_DecreaseExternalReferenceCount) {
@@ -176,5 +209,5 @@ ANSWER(Buffer_DynamicDimensionIndices, args->dynamic_dim_indices = NULL; args->n
 ANSWER(Buffer_OnDeviceSizeInBytes, args->on_device_size_in_bytes = args->buffer->size)
 ANSWER(Buffer_Device, args->device = args->buffer->memory->device)
 ANSWER(Buffer_Memory, args->memory = args->buffer->memory)
-ANSWER(Buffer_IsOnCpu, args->is_on_cpu = true)
+ANSWER(Buffer_IsOnCpu, args->is_on_cpu = !args->buffer->memory->device->client->is_on_gpu)
 // clang-format on

@@ -37,19 +37,49 @@ static int count_option(const PJRT_Client_Create_Args *args, const char *name) {
   return (int)count;
 }
 
+static const char *string_option(arena *a, const PJRT_Client_Create_Args *args, const char *name,
+                                 const char *otherwise) {
+  const PJRT_NamedValue *option = find_option(args, name, PJRT_NamedValue_kString, "a string");
+  return option ? arena_string(a, option->string_value, option->value_size) : otherwise;
+}
+
 static void add_device(PJRT_Client *client, hilo_client *own, const char *name) {
   arena *a = &client->arena;
   PJRT_Device *device = NEW(a, PJRT_Device);
   device->own = arena_device(a, own, name);
   int id = client->devices.count;
   device->client = client;
-  device->description = (PJRT_DeviceDescription){id, arena_printf(a, "hilo:%d", id)};
+  device->ordinal = (int)strtol(strchr(name, ':') + 1, NULL, 10);
+  // Clients compare the kind with "cpu", or with a GPU's model. Hilo's has more after a comma.
+  const char *words = client->is_on_gpu ? hilo_device_kind(device->own) : "cpu";
+  device->description = (PJRT_DeviceDescription){
+      id, arena_printf(a, "%s:%d", client->is_on_gpu ? "hilo_cuda" : "hilo", id),
+      arena_string(a, words, strcspn(words, ","))};
   ring_initialize(&device->runs);
   PUSH(a, client->devices, device);
   for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
     device->memories[kind] = (PJRT_Memory){NULL, device, kind};
     PUSH(a, client->memories, &device->memories[kind]);
   }
+}
+
+// `wanted` is one device, such as "cuda:1", or all of a kind, such as "cuda".
+static void add_devices(arena *scratch, PJRT_Client *client, hilo_client *own, const char *wanted) {
+  const char *kind = arena_string(scratch, wanted, strcspn(wanted, ":"));
+  client->is_on_gpu = !strcmp(kind, "cuda");
+  if (!client->is_on_gpu && strcmp(kind, "cpu") != 0) {
+    fail(HILO_INVALID, "the option device must be cpu, cuda, cpu:N or cuda:N, not \"%s\"", wanted);
+  }
+  const char *opened = hilo_device_name(arena_device(scratch, own, wanted));
+  const char *name = NULL, *prefix = arena_printf(scratch, "%s:", kind);
+  for (size_t i = 0; (name = hilo_client_device_name(own, i)); i++) {
+    if (strchr(wanted, ':') ? !strcmp(name, opened) : after_prefix(name, prefix) != NULL)
+      add_device(client, own, name);
+  }
+  // For DLPack, JAX tells NVIDIA's GPUs from others by the word `cuda` here.
+  client->version =
+      arena_printf(&client->arena, "Hilo " HILO_VERSION " on %s",
+                   client->is_on_gpu ? kind : hilo_device_kind(client->devices.at[0]->own));
 }
 
 // A stored executable of format 2 may have the custom call @hilo.refuse where its program had a
@@ -71,18 +101,9 @@ static void open_devices(arena *scratch, void *state) {
   arena_defer(scratch, release_client, own);
   fail_if(hilo_custom_call_register(own, "hilo.refuse", refuse_run, NULL));
   fail_if(hilo_custom_call_set_binder(own, bind_handler, client));
-  const char *name = NULL;
-  for (size_t i = 0; (name = hilo_client_device_name(own, i)); i++) {
-    if (after_prefix(name, "cpu:")) add_device(client, own, name);
-  }
+  add_devices(scratch, client, own, string_option(scratch, args, "device", "cpu"));
   client->threads = options.threads ? options.threads : processor_count();
-  const PJRT_NamedValue *platform =
-      find_option(args, "platform_name", PJRT_NamedValue_kString, "a string");
-  client->platform =
-      platform ? arena_string(&client->arena, platform->string_value, platform->value_size)
-               : "hilo";
-  client->version = arena_printf(&client->arena, "Hilo " HILO_VERSION " on %s",
-                                 hilo_device_kind(client->devices.at[0]->own));
+  client->platform = string_option(&client->arena, args, "platform_name", "hilo");
 }
 
 SERVE(Client_Create) {
@@ -106,19 +127,21 @@ SERVE(Client_Destroy) {
   return NULL;
 }
 
-static PJRT_Error *find_device(const PJRT_Client *client, int id, PJRT_Device **out_device) {
-  if (id < 0 || id >= client->devices.count) {
-    return as_error(status_new(HILO_INVALID, "there is no device %d among Hilo's %d", id,
-                               client->devices.count));
+static PJRT_Error *find_device(const PJRT_Client *client, int number, bool is_ordinal,
+                               PJRT_Device **out_device) {
+  for (int id = 0; id < client->devices.count; id++) {
+    if (number != (is_ordinal ? client->devices.at[id]->ordinal : id)) continue;
+    *out_device = client->devices.at[id];
+    return NULL;
   }
-  *out_device = client->devices.at[id];
-  return NULL;
+  return as_error(status_new(HILO_INVALID, "there is no device %d among Hilo's %d", number,
+                             client->devices.count));
 }
 
-SERVE(Client_LookupDevice) { return find_device(args->client, args->id, &args->device); }
+SERVE(Client_LookupDevice) { return find_device(args->client, args->id, false, &args->device); }
 
 SERVE(Client_LookupAddressableDevice) {
-  return find_device(args->client, args->local_hardware_id, &args->addressable_device);
+  return find_device(args->client, args->local_hardware_id, true, &args->addressable_device);
 }
 
 SERVE(Client_DefaultDeviceAssignment) {
@@ -162,7 +185,7 @@ ANSWER(Client_AddressableMemories, SET_ALL(addressable_memories, memories))
 
 ANSWER(Device_GetDescription, args->device_description = &args->device->description)
 ANSWER(Device_IsAddressable, args->is_addressable = true)
-ANSWER(Device_LocalHardwareId, args->local_hardware_id = args->device->description.id)
+ANSWER(Device_LocalHardwareId, args->local_hardware_id = args->device->ordinal)
 ANSWER(Device_AddressableMemories,
        SET_LIST(memories, ENTRIES(args->device, memories, MEMORY_KIND_COUNT), MEMORY_KIND_COUNT))
 ANSWER(Device_DefaultMemory, args->memory = args->device->memories)
@@ -170,7 +193,7 @@ ANSWER(Device_DefaultMemory, args->memory = args->device->memories)
 ANSWER(DeviceDescription_Id, args->id = args->device_description->id)
 ANSWER(DeviceDescription_ProcessIndex, args->process_index = 0)
 ANSWER(DeviceDescription_Attributes, SET_LIST(attributes, NULL, 0))
-ANSWER(DeviceDescription_Kind, SET_STRING(device_kind, "cpu"))  // clients compare it with this
+ANSWER(DeviceDescription_Kind, SET_STRING(device_kind, args->device_description->kind))
 ANSWER(DeviceDescription_DebugString, SET_STRING(debug_string, args->device_description->name))
 ANSWER(DeviceDescription_ToString, SET_STRING(to_string, args->device_description->name))
 

@@ -20,6 +20,7 @@ PJRT_Executable *executable_retain(PJRT_Executable *executable) {
 void executable_release(void *executable) {
   PJRT_Executable *e = executable;
   if (!e || atomic_fetch_sub(&e->references, 1) != 1) return;
+  forget_launches(e);
   hilo_executable_release(e->own);
   arena_clear(&e->arena);
   client_release(e->client);
@@ -43,8 +44,11 @@ static PJRT_Executable *begin(arena *owner, PJRT_Client *client, bytes options) 
   return e;
 }
 
-// Code for one of a client's devices runs on all.
-static hilo_device *home(const PJRT_Client *client) { return client->devices.at[0]->own; }
+// Code for one of a client's devices runs on all. Compiling loads it on this one, so a GPU that
+// the program does not use is left alone.
+static hilo_device *home(const PJRT_Executable *e) {
+  return (e->placement.devices.count ? e->placement.devices.at : e->client->devices.at)[0]->own;
+}
 
 static int memory_of_result(arena *a, const char *notes, size_t index) {
   int kind = MEMORY_KIND_COUNT - 1;
@@ -126,7 +130,7 @@ static void compile(arena *scratch, void *state) {
   hilo_compile_options options = {.size = sizeof options,
                                   .replicas = e->placement.replica_count,
                                   .partitions = e->placement.partition_count};
-  fail_if(hilo_executable_compile(home(args->client), each.module, &options, &e->own));
+  fail_if(hilo_executable_compile(home(e), each.module, &options, &e->own));
   args->executable = finish(scratch, e);
 }
 
@@ -181,7 +185,7 @@ static void deserialize(arena *scratch, void *state) {
   }
   PJRT_Executable *e = begin(scratch, args->client, options);
   e->notes = arena_string(&e->arena, notes.at, notes.size);
-  fail_if(hilo_executable_deserialize(home(args->client), code.at, code.size, &e->own));
+  fail_if(hilo_executable_deserialize(home(e), code.at, code.size, &e->own));
   args->loaded_executable = finish(scratch, e);
 }
 

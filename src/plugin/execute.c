@@ -2,7 +2,9 @@
 //
 // A client that waits through callbacks, as JAX does, pays for waking two threads in each run: the
 // stream's and then its own. So a program whose last run was brief runs within the call that
-// launches it, unless it would have to wait for something.
+// launches it, unless it would have to wait for something. A GPU's queue lets the client prepare
+// the next call meanwhile, so there that is done only if the run takes less than a wake-up, or if
+// the client waited for the last one at once.
 //
 // A program with Python callbacks always ends within that call, as on XLA's CPU back end. Its
 // prints then come in order with Python's own, and its callbacks see the caller's thread. It takes
@@ -14,8 +16,9 @@
 #include "plugin/ffi.h"
 
 enum {
-  BRIEF = 5000000,  // nanoseconds
-  MOST_RUNS = 32,   // queued on a device, since each holds the arguments that were uploaded for it
+  BRIEF = 5000000,   // nanoseconds
+  WAKE_UP = 100000,  // the same
+  MOST_RUNS = 32,    // queued on a device, since each holds the arguments that were uploaded for it
 };
 
 // A run that goes on after its launch has returned.
@@ -92,6 +95,32 @@ void device_stop(PJRT_Device *device) {
   pthread_mutex_unlock(&device->client->lock);
   if (last) await_end(last);
   hilo_event_release(last);
+}
+
+static void note_launch(PJRT_Device *device, PJRT_Executable *e) {
+  if (!device->client->is_on_gpu) return;
+  pthread_mutex_lock(&device->client->lock);
+  e->is_awaited = false;
+  device->latest = e;
+  device->launched_at = clock_now();
+  pthread_mutex_unlock(&device->client->lock);
+}
+
+void device_note_wait(PJRT_Device *device) {
+  if (!device->client->is_on_gpu) return;
+  pthread_mutex_lock(&device->client->lock);
+  if (device->latest && clock_now() - device->launched_at < WAKE_UP)
+    device->latest->is_awaited = true;
+  pthread_mutex_unlock(&device->client->lock);
+}
+
+void forget_launches(const PJRT_Executable *executable) {
+  PJRT_Client *client = executable->client;
+  pthread_mutex_lock(&client->lock);
+  for (int i = 0; i < client->devices.count; i++) {
+    if (client->devices.at[i]->latest == executable) client->devices.at[i]->latest = NULL;
+  }
+  pthread_mutex_unlock(&client->lock);
 }
 
 // One call of Execute. Each array holds one replica after another, and all are in one allocation.
@@ -228,6 +257,7 @@ static hilo_status *take_arguments(const launch *l) {
       hilo_buffer **own = &l->arguments[r * count + i];
       hilo_shape wanted = hilo_signature_argument(signature, i)->shape;
       hilo_status *status = buffer_unwrap(l->args->argument_lists[r][i], own);
+      if (!status && l->donate[i]) buffer_offer(l->args->argument_lists[r][i], *own);
       if (!status && !has_shape(*own, wanted)) status = view_as(wanted, own);
       if (status) return status_prefix(status, "argument %zu", i);
     }
@@ -238,7 +268,8 @@ static hilo_status *take_arguments(const launch *l) {
 
 static bool is_brief(const launch *l) {
   const PJRT_Executable *e = l->executable;
-  bool is_ready = await_room(l->devices[0]) && e->duration < BRIEF;
+  int64_t longest = e->client->is_on_gpu && !e->is_awaited ? WAKE_UP : BRIEF;
+  bool is_ready = await_room(l->devices[0]) && e->duration < longest;
   for (size_t i = 0; is_ready && i < e->argument_count; i++) {
     is_ready = hilo_buffer_poll(l->arguments[i]) != HILO_STATE_PENDING;
   }
@@ -263,6 +294,7 @@ static hilo_status *start_one(const launch *l) {
   } else {
     finish_later(l->context, l->devices[0], *l->done);
   }
+  note_launch(l->devices[0], e);
   return NULL;
 }
 

@@ -95,8 +95,8 @@ ANSWER_FFI(InvokeContext_FindExtension, args->extension = NULL)
 
 SERVE_FFI(Stream_Get) {
   (void)args;
-  return as_ffi_error(
-      status_new(HILO_UNSUPPORTED, "the handler asks for a GPU's stream, on a CPU"));
+  return as_ffi_error(status_new(
+      HILO_UNSUPPORTED, "the handler asks for a GPU's stream, but Hilo runs handlers on the CPU"));
 }
 
 // Memory, threads and futures.

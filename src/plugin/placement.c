@@ -59,9 +59,8 @@ static int64_t find_integer(bytes message, uint64_t number) {
 
 static void add_replica(arena *a, placement *p, const PJRT_Client *client, int64_t id) {
   if (id < 0 || id >= client->devices.count) {
-    fail(HILO_INVALID,
-         "the program is for device %" PRId64 ", and Hilo has %d; HILO_CPU_DEVICES sets how many",
-         id, client->devices.count);
+    fail(HILO_INVALID, "the program is for device %" PRId64 ", and Hilo has %d%s", id,
+         client->devices.count, client->is_on_gpu ? "" : "; HILO_CPU_DEVICES sets how many");
   }
   PUSH(a, p->devices, client->devices.at[id]);
 }

@@ -22,8 +22,9 @@ PJRT_SLOTS(DECLARE_SERVER, DECLARE_SERVER, SKIP_SLOTS)
 DECLARE_SERVER(FFI_Type_Register)
 DECLARE_SERVER(FFI_UserData_Add)
 DECLARE_SERVER(FFI_Register_Handler)
+DECLARE_SERVER(Wait_Until_Buffer_Ready_On_Stream)
 
-// The list of extensions begins with the FFI's, and goes on with these.
+// The list of extensions ends with these.
 extern const PJRT_Layouts_Extension kLayoutsExtension;
 extern const PJRT_Shardings_Extension kShardingsExtension;
 
@@ -56,8 +57,8 @@ extern const PJRT_Shardings_Extension kShardingsExtension;
 // An error is a status.
 static inline PJRT_Error *as_error(hilo_status *status) { return (PJRT_Error *)status; }
 
-// Each device has a memory of each kind that XLA's CPU has. All are the host's, and differ only in
-// name. The first is the default.
+// Each device has a memory of each kind that XLA's CPU has. All are the device's own, and differ
+// only in name. The first is the default.
 enum { MEMORY_KIND_COUNT = 3 };
 extern const char *const kMemoryKinds[MEMORY_KIND_COUNT];
 
@@ -69,12 +70,13 @@ struct PJRT_Memory {
 
 struct PJRT_DeviceDescription {
   int id;
-  const char *name;
+  const char *name, *kind;
 };
 
 struct PJRT_Device {
   PJRT_Client *client;
   hilo_device *own;
+  int ordinal;  // the N of `cuda:N`, by which other libraries know the GPU
   PJRT_DeviceDescription description;
   PJRT_Memory memories[MEMORY_KIND_COUNT];
 
@@ -82,12 +84,17 @@ struct PJRT_Device {
   ring runs;
   int run_count;
   int64_t idle_since;  // the end of the last of them
+
+  // Under the same lock, on a GPU: what was launched last, or NULL, and when that call returned.
+  PJRT_Executable *latest;
+  int64_t launched_at;
 };
 
 struct PJRT_Client {
   atomic_long references;  // its user's, and one for each executable, queued run and handler's task
   arena arena;
   const char *platform, *version;
+  bool is_on_gpu;  // so the host cannot address its buffers
   int threads;
   _Atomic int64_t run_count;  // so far
   atomic_int task_count;      // that handlers have scheduled, and that have not ended
@@ -101,6 +108,12 @@ void client_release(PJRT_Client *client);
 
 // Cancels a device's runs, and waits for them.
 void device_stop(PJRT_Device *device);
+
+// Notes that the client waits for, or reads, one of the device's buffers.
+void device_note_wait(PJRT_Device *device);
+
+// Makes the client's devices forget an executable that is being freed.
+void forget_launches(const PJRT_Executable *executable);
 
 // Events. Each of these returns NULL if memory runs out.
 
@@ -139,7 +152,11 @@ hilo_status *buffer_wrap(PJRT_Memory *memory, hilo_buffer *own, PJRT_Buffer **ou
 // A reference to the elements, unless they were deleted or donated.
 hilo_status *buffer_unwrap(PJRT_Buffer *buffer, hilo_buffer **out_own);
 
+// Lets a run take over the elements, even if the client has been told their address.
+void buffer_offer(PJRT_Buffer *buffer, hilo_buffer *own);
+
 size_t buffer_rank(const PJRT_Buffer *buffer);
+PJRT_Device *buffer_device(const PJRT_Buffer *buffer);
 void buffer_delete(PJRT_Buffer *buffer);
 void buffer_release(PJRT_Buffer *buffer);
 
@@ -181,6 +198,7 @@ struct PJRT_Executable {
   placement placement;
   atomic_bool is_deleted;
   _Atomic int64_t duration;  // of its last run, in nanoseconds; NEVER before the first
+  atomic_bool is_awaited;    // on a GPU: the client waited as soon as it had launched that run
 
   // These list the arguments and then the results. With one partition there are no shardings.
   PJRT_Layouts_MemoryLayout **layouts;

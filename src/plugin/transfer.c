@@ -82,14 +82,21 @@ static char *gather(char *to, const char *from, int rank, const int64_t *sizes,
   return to + (size_t)*sizes * run;
 }
 
+// On a GPU, borrowing would only queue a copy behind the device's runs, one of which may be waiting
+// for this thread in a callback.
+static bool can_borrow(const arrival *a) { return !a->memory->device->client->is_on_gpu; }
+
 static hilo_status *upload_strided(const arrival *a, const void *data, hilo_shape outer,
                                    const int64_t *strides, size_t run, hilo_buffer **out_own) {
   void *dense = NULL;
   if (posix_memalign(&dense, CACHE_LINE, a->size)) return status_out_of_memory();
   gather(dense, data, outer.rank, outer.dims, strides, run);
-  hilo_status *status = hilo_buffer_borrow(a->memory->device->own, NULL, a->shape, dense, a->size,
-                                           free, dense, out_own);
-  if (status) free(dense);
+  hilo_device *device = a->memory->device->own;
+  hilo_status *status =
+      can_borrow(a)
+          ? hilo_buffer_borrow(device, NULL, a->shape, dense, a->size, free, dense, out_own)
+          : hilo_buffer_upload(device, a->shape, dense, a->size, out_own);
+  if (status || !can_borrow(a)) free(dense);
   return status;
 }
 
@@ -103,7 +110,8 @@ static hilo_status *upload(const PJRT_Client_BufferFromHostBuffer_Args *args, co
   if (a->size && args->data && run != a->size) {
     status = upload_strided(a, args->data, outer, args->byte_strides, run, out_own);
   } else if (args->host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy &&
-             a->size >= SMALLEST_BORROWED && (uintptr_t)args->data % CACHE_LINE == 0) {
+             can_borrow(a) && a->size >= SMALLEST_BORROWED &&
+             (uintptr_t)args->data % CACHE_LINE == 0) {
     status = hilo_buffer_borrow(device, NULL, a->shape, args->data, a->size, event_signal, done,
                                 out_own);
     if (!status) return NULL;
@@ -151,6 +159,8 @@ static hilo_status *create_view(PJRT_Client_CreateViewOfDeviceBuffer_Args *args)
   RETURN_IF_ERROR(read_arrival(args->device, HAS_MEMBER(args, memory) ? args->memory : NULL,
                                args->element_type, args->dims, args->num_dims, &a));
   RETURN_IF_ERROR(require_row_major(args->layout, args->num_dims));
+  if (!can_borrow(&a))
+    return status_new(HILO_UNSUPPORTED, "Hilo cannot make a view of another library's GPU memory");
   view *v = malloc(sizeof *v);
   if (!v) return status_out_of_memory();
   *v = (view){args->on_delete_callback, args->device_buffer_ptr, args->on_delete_callback_arg};
@@ -212,6 +222,7 @@ SERVE(Buffer_ToHostBuffer) {
   hilo_buffer *own = NULL;
   args->event = NULL;
   hilo_status *status = buffer_unwrap(args->src, &own);
+  if (!status) device_note_wait(buffer_device(args->src));
   if (!status) status = download(args, own);
   hilo_buffer_release(own);
   return as_error(status);

@@ -2,12 +2,15 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "devices/cuda/driver.h"
 #include "devices/pjrt/plugin.h"
+#include "support/cuda.h"
 #include "support/devices.h"
 
 static const plugin *hilo;
 static PJRT_Client *client;
 static PJRT_Device *const *devices;
+static stand_in_controls *driver;  // NULL until the tests on `cuda`
 
 // In both, members need no names for as long as they come in order.
 #define TRY(name, ...) PLUGIN_CALL(hilo, name, PLUGIN_STRUCT(name##_Args, NULL, __VA_ARGS__))
@@ -17,14 +20,14 @@ static PJRT_Device *const *devices;
   PLUGIN_ARGS(variable, name, NULL, __VA_ARGS__); \
   REQUIRE_OK(PLUGIN_CALL(hilo, name, variable))
 
-static void load(arena *a, void *state) {
-  (void)a, (void)state;
-  hilo = load_plugin(&(plugin_file){HILO_PLUGIN, "build it", {0}});
+static void load(arena *a, void *path) {
+  (void)a;
+  hilo = load_plugin(&(plugin_file){path, "build it", {0}});
 }
 
 static int open_client(void **state) {
   (void)state;
-  REQUIRE_OK(attempt(load, NULL));
+  REQUIRE_OK(attempt(load, HILO_PLUGIN));
   PJRT_NamedValue count = {sizeof count,     .name = "cpu_device_count",
                            .name_size = 16,  .type = PJRT_NamedValue_kInt64,
                            .int64_value = 3, .value_size = 1};
@@ -32,6 +35,27 @@ static int open_client(void **state) {
   client = create->client;
   ASK(list, Client_Devices, .client = client);
   assert_int_equal(list->num_devices, 3);
+  devices = list->devices;
+  return 0;
+}
+
+static hilo_status *try_client(const char *device, PJRT_Client **out_client) {
+  PJRT_NamedValue option = {sizeof option,          .name = "device",
+                            .name_size = 6,         .type = PJRT_NamedValue_kString,
+                            .string_value = device, .value_size = strlen(device)};
+  PLUGIN_ARGS(create, Client_Create, .create_options = &option, .num_options = 1);
+  hilo_status *status = PLUGIN_CALL(hilo, Client_Create, create);
+  *out_client = create->client;
+  return status;
+}
+
+static int open_cuda_client(void **state) {
+  (void)state;
+  driver = load_stand_in(false);
+  REQUIRE_OK(attempt(load, (void *)beside_program("on-grid/libhilo_pjrt.so")));
+  REQUIRE_OK(try_client("cuda", &client));
+  ASK(list, Client_Devices, .client = client);
+  assert_int_equal(list->num_devices, 2);
   devices = list->devices;
   return 0;
 }
@@ -182,7 +206,7 @@ static void an_argument_may_have_other_dimensions_of_the_same_size(void **state)
   (void)state;
   ASK(description, Device_GetDescription, devices[0]);
   ASK(kind, DeviceDescription_Kind, description->device_description);
-  assert_string_equal(kind->device_kind, "cpu");
+  assert_string_equal(kind->device_kind, driver ? "stand-in" : "cpu");
   PJRT_LoadedExecutable *spread = NULL;
   REQUIRE_OK(TRY_COMPILE(
       "func.func @main(%x: tensor<f32>) -> tensor<4xf32> {\n"
@@ -408,6 +432,56 @@ static void bad_requests_get_errors_that_say_why(void **state) {
   PLUGIN_DESTROY(hilo, Buffer, .buffer = x);
 }
 
+static void a_client_may_have_one_gpu_which_keeps_its_number(void **state) {
+  (void)state;
+  PJRT_Client *second = NULL;
+  REQUIRE_ERROR(try_client("reference", &second), "must be cpu, cuda");
+  REQUIRE_ERROR(try_client("cuda:2", &second), "cuda:2");
+  REQUIRE_OK(try_client("cuda:1", &second));
+  ASK(list, Client_Devices, .client = second);
+  assert_int_equal(list->num_devices, 1);
+  ASK(number, Device_LocalHardwareId, list->devices[0]);
+  assert_int_equal(number->local_hardware_id, 1);
+  ASK(found, Client_LookupAddressableDevice, second, 1);
+  assert_ptr_equal(found->addressable_device, list->devices[0]);
+  REQUIRE_ERROR(TRY(Client_LookupAddressableDevice, second, 0), "no device 0");
+  REQUIRE_OK(TRY(Client_Destroy, .client = second));
+}
+
+static void a_gpus_memory_is_not_taken_for_the_hosts(void **state) {
+  (void)state;
+  float values[4] = {0};
+  REQUIRE_ERROR(TRY(Client_CreateViewOfDeviceBuffer, client, values, &(int64_t){4}, 1,
+                    PJRT_Buffer_Type_F32, .device = devices[0]),
+                "cannot make a view");
+  PJRT_Buffer *x = upload(0, values);
+  ASK(query, Buffer_IsOnCpu, x);
+  assert_false(query->is_on_cpu);
+  PLUGIN_DESTROY(hilo, Buffer, .buffer = x);
+}
+
+// An upload that cannot fit first spills all that it can.
+static void a_buffer_whose_address_is_known_is_not_spilled(void **state) {
+  (void)state;
+  static const float kLarge[1 << 20];
+  PJRT_Buffer *x = upload(0, (float[]){1, 2, 3, 4});
+  ASK(before, Device_MemoryStats, devices[0]);
+  ASK(address, Buffer_UnsafePointer, x);
+  PJRT_Buffer *y = upload(0, (float[]){5, 6, 7, 8});
+  size_t free_bytes = driver->free_bytes;
+  driver->free_bytes = sizeof kLarge / 2;
+  REQUIRE_ERROR(TRY(Client_BufferFromHostBuffer, client, kLarge, PJRT_Buffer_Type_F32,
+                    &(int64_t){COUNT_OF(kLarge)}, 1, .device = devices[0]),
+                "out of memory");
+  driver->free_bytes = free_bytes;
+  ASK(after, Device_MemoryStats, devices[0]);
+  assert_int_equal(after->bytes_in_use, before->bytes_in_use);
+  // The mock driver's addresses are the host's.
+  assert_memory_equal(memory_at(address->buffer_pointer), ((float[]){1, 2, 3, 4}), 16);
+  REQUIRE_FLOATS(x, 1, 2, 3, 4);
+  REQUIRE_FLOATS(y, 5, 6, 7, 8);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(strides_may_be_transposed_zero_or_negative),
@@ -422,5 +496,16 @@ int main(void) {
       cmocka_unit_test(a_callback_may_launch_runs),
       cmocka_unit_test(bad_requests_get_errors_that_say_why),
   };
-  return cmocka_run_group_tests(tests, open_client, close_client);
+  const struct CMUnitTest on_cuda[] = {
+      cmocka_unit_test(a_client_may_have_one_gpu_which_keeps_its_number),
+      cmocka_unit_test(a_gpus_memory_is_not_taken_for_the_hosts),
+      cmocka_unit_test(a_buffer_whose_address_is_known_is_not_spilled),
+      cmocka_unit_test(strides_may_be_transposed_zero_or_negative),
+      cmocka_unit_test(an_offered_argument_is_donated_unless_it_is_kept),
+      cmocka_unit_test(an_argument_may_have_other_dimensions_of_the_same_size),
+      cmocka_unit_test(a_handler_sees_its_op_as_it_was_written),
+      cmocka_unit_test(a_callback_may_launch_runs),
+  };
+  int failures = cmocka_run_group_tests(tests, open_client, close_client);
+  return failures + cmocka_run_group_tests(on_cuda, open_cuda_client, close_client);
 }

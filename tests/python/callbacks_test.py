@@ -8,7 +8,7 @@ import os
 import threading
 import unittest
 
-import package  # noqa: F401
+import package
 
 # isort: split
 import jax
@@ -20,9 +20,10 @@ from jax.experimental.buffer_callback import buffer_callback
 from numpy.testing import assert_array_equal
 
 os.environ["HILO_CPU_DEVICES"] = "2"
-DEVICES = jax.devices("hilo")
+DEVICES = jax.devices(package.BACKEND)
 jax.config.update("jax_default_device", DEVICES[0])
 logging.getLogger("jax").setLevel(logging.CRITICAL)  # JAX logs each exception of a callback too
+needs_two = unittest.skipIf(len(DEVICES) < 2, "there is only one GPU")
 
 
 def sharded(x):
@@ -102,6 +103,7 @@ class Callbacks(unittest.TestCase):
 
         self.assertEqual(factorial(5), 120)
 
+    @needs_two
     def test_each_replica_calls_back_and_may_call_hilo(self):
         def double(x):
             return jax.device_put(jax.device_put(x, DEVICES[0]) * 2, DEVICES[1])
@@ -109,6 +111,7 @@ class Callbacks(unittest.TestCase):
         f = jax.pmap(lambda x: lax.psum(jax.pure_callback(double, x, x), "i"), "i", devices=DEVICES)
         assert_array_equal(f(np.float32([1, 2])), [6, 6])
 
+    @needs_two
     def test_a_sharded_program_calls_once_or_for_each_shard(self):
         seen = []
 
@@ -124,6 +127,7 @@ class Callbacks(unittest.TestCase):
         jax.jit(lambda x: jax.debug.callback(note, x + 1, partitioned=True))(x)
         self.assertCountEqual(seen, [[1, 2], [3, 4]])
 
+    @needs_two
     def test_a_failure_on_several_devices_spoils_no_later_run_without_results(self):
         def check(x):
             if x[0] < 0:
@@ -135,6 +139,7 @@ class Callbacks(unittest.TestCase):
         f(sharded(np.ones(2)))
         jax.effects_barrier()
 
+    @needs_two
     def test_inspecting_a_sharding(self):
         seen = []
         inspect = jax.jit(lambda x: jax.debug.inspect_array_sharding(x.T + 1, callback=seen.append))

@@ -3,7 +3,7 @@
 import os
 import unittest
 
-import package  # noqa: F401
+import package
 
 # isort: split
 import jax
@@ -13,9 +13,10 @@ from jax import P, lax
 from numpy.testing import assert_allclose, assert_array_equal
 
 os.environ["HILO_CPU_DEVICES"] = "2"
-DEVICES = jax.devices("hilo")
+DEVICES = jax.devices(package.BACKEND)
 RNG = np.random.default_rng(0)
 LAYERS = 10  # too many for the scan to be unrolled
+needs_host_memory = unittest.skipIf(DEVICES[0].platform == "gpu", "NumPy shares no GPU memory")
 
 
 def normal(*shape):
@@ -115,6 +116,7 @@ class Donation(unittest.TestCase):
         self.assert_no_copy(step, normal(64, 32), 4)
         self.assert_no_copy(step, normal(64, 32) + 1j * normal(64, 32), 4)
 
+    @unittest.skipIf(len(DEVICES) < 2, "there is only one GPU")
     def test_each_shard(self):
         for kind in jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit:
             mesh = jax.sharding.Mesh(np.array(DEVICES), ("d",), axis_types=(kind,))
@@ -131,6 +133,7 @@ class Donation(unittest.TestCase):
             assert_array_equal(state, expected)
             self.assertEqual(addresses(state), before)
 
+    @needs_host_memory
     def test_a_borrowed_array_is_not_written(self):
         memory = np.zeros(256 * 256 + 16, np.float32)
         array = memory[-memory.ctypes.data % 64 // 4 :][: 256 * 256].reshape(256, 256)
@@ -139,6 +142,7 @@ class Donation(unittest.TestCase):
         self.assertEqual(set_row(set_row(state, 0), 1).sum(), 2 * 256)
         self.assertFalse(array.any())
 
+    @needs_host_memory
     def test_numpys_view_is_not_written(self):
         state = owned(np.zeros((64, 32), np.float32))
         view = np.asarray(state)

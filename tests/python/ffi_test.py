@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-import package  # noqa: F401
+import package
 
 # isort: split
 import jax
@@ -34,7 +34,7 @@ def capsule_of_result(function):
 LIBRARY = build_handlers()
 for name in "attributes", "copy", "bump":
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(LIBRARY[name]))
-HILO, XLA = jax.devices("hilo")[0], jax.devices("cpu")[0]
+HILO, XLA = jax.devices(package.BACKEND)[0], jax.devices("cpu")[0]
 for name in "twice", "bytes":
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(LIBRARY[name]))
 jax.ffi.register_ffi_type(
@@ -65,7 +65,10 @@ class Handlers(unittest.TestCase):
         with jax.default_device(HILO):
             compiled = jax.jit(function).lower(*inputs).compile()
             saved = serialize_executable.serialize(compiled)
-            for f in compiled, serialize_executable.deserialize_and_load(*saved, "hilo", [HILO]):
+            for f in (
+                compiled,
+                serialize_executable.deserialize_and_load(*saved, package.BACKEND, [HILO]),
+            ):
                 got = f(*inputs)
                 self.assertEqual(jax.tree.leaves(got)[0].device, HILO)
                 jax.tree.map(assert_array_equal, got, wanted)

@@ -1,13 +1,14 @@
 // The extensions of PJRT that Hilo uses or serves. A plugin's table begins a list of them.
 //
-// Names are those of OpenXLA's pjrt_c_api_{ffi,layouts,shardings}_extension.h. No package holds
-// these headers, so only the tests that run JAX and XLA's plugin check the declarations.
+// Names are those of OpenXLA's pjrt_c_api_{ffi,layouts,shardings,stream}_extension.h. No package
+// holds these headers, so only the tests that run JAX and XLA's plugin check the declarations.
 #ifndef HILO_FORMATS_ABI_PJRT_EXTENSIONS_H
 #define HILO_FORMATS_ABI_PJRT_EXTENSIONS_H
 
 #include "formats/abi/xla_ffi.h"
 
 enum {
+  PJRT_Extension_Type_Stream = 3,
   PJRT_Extension_Type_Layouts = 4,
   PJRT_Extension_Type_FFI = 5,
   PJRT_Extension_Type_Shardings = 19,
@@ -69,6 +70,19 @@ typedef struct PJRT_Shardings_Extension {
   PJRT_Extension_Base base;
   PJRT_Shardings_PJRT_Executable_Shardings *of_parameters, *of_outputs;
 } PJRT_Shardings_Extension;
+
+// Ordering a buffer with the work on another library's CUDA stream, as DLPack asks.
+typedef struct PJRT_Wait_Until_Buffer_Ready_On_Stream_Args {
+  size_t struct_size; intptr_t stream; PJRT_Buffer *buffer;
+} PJRT_Wait_Until_Buffer_Ready_On_Stream_Args;
+typedef PJRT_Error *PJRT_Wait_Until_Buffer_Ready_On_Stream(
+    PJRT_Wait_Until_Buffer_Ready_On_Stream_Args *args);
+
+typedef struct PJRT_Stream_Extension {
+  PJRT_Extension_Base base;
+  PJRT_Error *(*get_stream)(void *args);
+  PJRT_Wait_Until_Buffer_Ready_On_Stream *wait_stream;
+} PJRT_Stream_Extension;
 // clang-format on
 
 #endif
