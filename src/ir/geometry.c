@@ -221,6 +221,15 @@ ir_opcode combiner_of(const ir_block *region) {
   return of_arguments ? op->code : OP_UNKNOWN;
 }
 
+ir_opcode combiner_of_result(const ir_block *region, int i) {
+  const ir_op *op = region->results[i]->op;
+  if (!op || !opcode_is(op->code, COMMUTES)) return OP_UNKNOWN;
+  const ir_value *x = region->arguments[i], *y = region->arguments[region->result_count + i];
+  bool of_arguments = (op->operands[0] == x && op->operands[1] == y) ||
+                      (op->operands[0] == y && op->operands[1] == x);
+  return of_arguments ? op->code : OP_UNKNOWN;
+}
+
 bool has_root(const ir_op *op) {
   return op->code == OP_COLLECTIVE_BROADCAST || op->code == OP_COLLECTIVE_REDUCE;
 }

@@ -151,6 +151,10 @@ const indexing_names *indexing_names_of(ir_opcode code);
 // that op. Otherwise OP_UNKNOWN.
 ir_opcode combiner_of(const ir_block *region);
 
+// If result `i` of the region is one commutative op on its own two arguments, as the sum is in
+// (s1 + s2, max(m1, m2)): that op. Otherwise OP_UNKNOWN.
+ir_opcode combiner_of_result(const ir_block *region, int i);
+
 // A float reduction of up to this many elements is summed in order; a longer one pairwise, for
 // accuracy.
 enum { SHORT_REDUCTION = 32 };

@@ -57,7 +57,7 @@ static const pass kGpuPasses[] = {
     {"hoist", .rewrite = hoist_from_loops},       // loop-invariant work, batched over the trips
     {"columns", .rewrite = split_columns},        // a carry for each column of a narrow matrix
     {"resplit", .rewrite = split_complex},        // what passes since `complex` made complex
-    {"lower", .rewrite = lower},                  // the few ops that the planner knows
+    {"lower", .rewrite = lower_for_gpu},          // the few ops that the planner knows
     {"plan", .run = plan_entry, plan_text},
     {"loops", .run = emit_host, loop_ir_text},
     {"llvm", .run = write_llvm, kernels_text},
@@ -74,7 +74,7 @@ static const pass kElementPasses[] = {
     {.rows = kCorePasses},
     {"lapack", .rewrite = refuse_lapack},  // a GPU has none
     {"resplit", .rewrite = split_complex},
-    {"lower", .rewrite = lower},
+    {"lower", .rewrite = lower_for_gpu},
     {0},
 };
 

@@ -1,27 +1,32 @@
-// Running reductions. A thread takes each row, or a warp does if the row's elements lie together.
-// Rows that are long and few are cut into parts: the parts' totals are scanned in the same way, and
-// each part then starts from the total before it. Combining the inits changes nothing, so they
-// serve as the identity. A long sum of floats keeps a compensated total.
-#include "compile/gpu/thread_group.h"
+// Running reductions. A warp takes each row if the row's elements lie together and may be
+// regrouped, and otherwise a thread does. Rows that are long and few are cut into parts: a first
+// round finds each part's total, and each part then starts from the totals before it. Combining the
+// inits changes nothing, so they serve as the identity. A long sum of floats keeps a compensated
+// total.
+#include "compile/gpu/arrays.h"
 #include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 #include "compile/math/summation.h"
 
+enum { IN_FLIGHT = 8 };  // the loads that a thread begins before it needs the first
+
 typedef struct scan {
   thread_group *threads;
+  lir *lir;
   const ir_op *op;
   row_layout rows;
   bool reverse;
   ir_value **from_like, **to_like;  // values with the element types of those arrays
   lir_node **from, **to;
-  int width;
+  int width, batch;
   int64_t parts, stretch;
-  lir_node **totals;  // as outer x parts x inner
+  const struct scan *of_totals;  // whose rows have the total of each part
+  bool totals_are_scanned;
 } scan;
 
 // Takes `later` into `sums`.
 static void combine(const scan *s, lir_node **sums, lir_node *const *later) {
-  apply_combiner(s->threads->e.lir, s->op->regions[0], sums, later, &s->threads->e.captures);
+  apply_combiner(s->lir, s->op->regions[0], sums, later, &s->threads->e.captures);
 }
 
 static hilo_dtype dtype_at(const scan *s, int i) { return total_dtype(s->op, i); }
@@ -30,54 +35,68 @@ static bool compensates(const scan *s) {
   return is_float_sum(s->op) && rows_of(s->op).length > SHORT_REDUCTION;
 }
 
-static lir_node *init_at(const scan *s, int i) {
-  emitter *e = &s->threads->e;
-  const ir_value *init = s->op->operands[s->op->result_count + i];
-  return element_convert(e->lir, init->type->dtype, dtype_at(s, i), scalar_element(e, init));
+// The *sums* are a total for each result, and then the low part of a compensated total.
+static int sum_count(const scan *s) { return s->op->result_count + compensates(s); }
+
+static lir_node **initial_sums(const scan *s) {
+  lir *l = s->lir;
+  int count = s->op->result_count;
+  lir_node **sums = NEW_ARRAY(l->arena, lir_node *, count + 1);
+  for (int i = 0; i < count; i++) {
+    const ir_value *init = s->op->operands[count + i];
+    sums[i] =
+        element_convert(l, init->type->dtype, dtype_at(s, i), scalar_element(&s->threads->e, init));
+  }
+  if (compensates(s)) sums[count] = lir_float(l, sums[0]->type, -0.0);
+  return sums;
 }
 
-// `index` is moved within the row.
-static affine offset_in(lir *l, row_layout r, const affine *item, lir_node *index) {
-  index = lir_with(l, LIR_UMIN, index, r.length - 1);
-  affine at[] = {item[0], affine_node(l, index, 0, r.length - 1), item[2]};
-  return position_offset(l, at, DIMS(r.outer, r.length, r.inner));
+// ---- Terms. A `part` is a position in outer x parts x inner. An `index` counts along the row in
+// the direction of the scan, and may be beyond its end.
+
+static affine offset_of(const scan *s, const affine *part, affine index) {
+  row_layout r = s->rows;
+  index = clamped_below(s->lir, index, r.length);
+  if (s->reverse) index = affine_scale(s->lir, index, -1, r.length - 1);
+  return position_offset(s->lir, (affine[]){part[0], index, part[2]},
+                         DIMS(r.outer, r.length, r.inner));
+}
+
+// Gives the inits unless `counts`.
+static lir_node **load_terms(const scan *s, const affine *part, affine index, lir_node *counts) {
+  lir *l = s->lir;
+  lir_node **x =
+      load_each(l, s->from_like, s->from, s->op->result_count, offset_of(s, part, index));
+  lir_node **inits = initial_sums(s);
+  for (int i = 0; i < s->op->result_count; i++) {
+    x[i] = element_convert(l, s->from_like[i]->type->dtype, dtype_at(s, i), x[i]);
+    x[i] = lir_select(l, counts, x[i], inits[i]);
+  }
+  return x;
 }
 
 static void store_where(const scan *s, lir_node *condition, lir_node *const *values,
-                        lir_node *const *to, ir_value *const *like, affine offset) {
-  lir *l = s->threads->e.lir;
+                        const affine *part, affine index) {
+  lir *l = s->lir;
   lir_begin_if(l, condition);
+  affine offset = offset_of(s, part, index);
   for (int i = 0; i < s->op->result_count; i++) {
-    hilo_dtype dtype = like[i]->type->dtype;
-    store_elements(l, dtype, element_convert(l, dtype_at(s, i), dtype, values[i]), to[i], offset,
+    hilo_dtype dtype = s->to_like[i]->type->dtype;
+    store_elements(l, dtype, element_convert(l, dtype_at(s, i), dtype, values[i]), s->to[i], offset,
                    NULL);
   }
   lir_end_if(l, NULL, 0);
 }
 
-static lir_node *of_last_lane(const scan *s, lir_node *x) {
-  lir *l = s->threads->e.lir;
-  return s->width > 1 ? shuffle(l, x, lir_int(l, LIR_I32, WARP - 1)) : x;
+static lir_node *of_last_lane(lir *l, int width, lir_node *x) {
+  return width > 1 ? shuffle(l, x, lir_int(l, LIR_I32, WARP - 1)) : x;
 }
 
-// Takes one element for each lane, from `first` on, into `sums`.
-static void advance(const scan *s, const affine *item, lir_node *first, bool stores,
-                    lir_node **sums) {
-  lir *l = s->threads->e.lir;
-  int count = s->op->result_count;
-  lir_node *lane = lane_of(s->threads, s->width),
-           *index = plus(l, first, lir_cast(l, LIR_CAST, LIR_I64, lane));
-  lir_node *inside = lir_with(l, LIR_LT, index, s->rows.length),
-           **x = NEW_ARRAY(l->arena, lir_node *, count);
-  affine offset = offset_in(l, s->rows, item,
-                            s->reverse ? minus(l, index_of(l, s->rows.length - 1), index) : index);
-  for (int i = 0; i < count; i++) {
-    hilo_dtype dtype = s->from_like[i]->type->dtype;
-    x[i] = element_convert(l, dtype, dtype_at(s, i),
-                           load_elements(l, dtype, s->from[i], offset, NULL));
-    x[i] = lir_select(l, inside, x[i], init_at(s, i));
-  }
-  for (int distance = 1; distance < s->width; distance *= 2) {  // there is just one sum
+// Takes the terms `x` of `width` lanes into `sums`, and replaces them by the running results.
+static void advance(const scan *s, int width, lir_node **x, lir_node **sums) {
+  lir *l = s->lir;
+  lir_node *lane = lane_of(s->threads, width);
+  for (int distance = 1; distance < width; distance *= 2) {  // there is just one result
     lir_node *earlier =
         shuffle(l, x[0], lir_with(l, LIR_AND, shifted(l, lane, -distance), WARP - 1));
     combine(s, &earlier, x);
@@ -85,76 +104,241 @@ static void advance(const scan *s, const affine *item, lir_node *first, bool sto
   }
   if (compensates(s)) {
     compensated before = {sums[0], sums[1]},
-                after = compensated_add(l, before, of_last_lane(s, x[0]));
+                after = compensated_add(l, before, of_last_lane(l, width, x[0]));
     x[0] = compensated_plus(l, before, x[0]);
     sums[0] = after.high;
     sums[1] = after.low;
-  } else {
-    combine(s, sums, x);
-    for (int i = 0; i < count; i++) {
-      x[i] = sums[i];
-      sums[i] = of_last_lane(s, x[i]);
-    }
+    return;
   }
-  if (stores) store_where(s, inside, x, s->to, s->to_like, offset);
+  combine(s, sums, x);
+  for (int i = 0; i < s->op->result_count; i++) {
+    x[i] = sums[i];
+    sums[i] = of_last_lane(l, width, x[i]);
+  }
 }
 
-// Stores either the running results, or the totals.
-static void walk_parts(const scan *s, bool stores) {
-  lir *l = s->threads->e.lir;
-  int count = s->op->result_count;
-  row_layout parts = {s->rows.outer, s->parts, s->rows.inner};
-  dims shape = DIMS(parts.outer, parts.length, parts.inner);
-  strided_loop items = begin_item_round(s->threads, dims_product(shape), s->width);
-  const affine *item = position_at(l, items.at, shape);
-  lir_node *part = affine_value(l, item[1], LIR_I64),
-           **sums = NEW_ARRAY(l->arena, lir_node *, count + 1);
-  for (int i = 0; i < count; i++) {
-    sums[i] = init_at(s, i);
-    if (!stores || !s->totals) continue;
-    affine before = offset_in(l, parts, item, shifted(l, part, -1));
-    sums[i] = lir_select(l, lir_with(l, LIR_EQ, part, 0), sums[i],
-                         load_elements(l, dtype_at(s, i), s->totals[i], before, NULL));
+// ---- Walking along a row.
+
+// Takes `length` terms from `first` on into `sums`, and stores the running results if asked.
+// Without those, each lane keeps a total of its own until the end, so `sums` must be the inits.
+// Unless `length` reaches the end of the row or of a batch, `first` is 0.
+static void walk(const scan *s, const affine *part, affine first, lir_node *length, bool stores,
+                 lir_node **sums) {
+  lir *l = s->lir;
+  int64_t stride = (int64_t)s->width * s->batch;
+  strided_loop steps =
+      begin_strided_loop(l, index_of(l, 0), index_of(l, stride), length, sums, sum_count(s));
+  affine lane = index_below(l, lane_of(s->threads, s->width), s->width), index[IN_FLIGHT];
+  first = affine_add(l, first, affine_within(steps.at, 0, (length->high - 1) / stride * stride), 1);
+  lir_node **x[IN_FLIGHT], *counts[IN_FLIGHT];
+  for (int i = 0; i < s->batch; i++) {
+    index[i] = affine_scale(l, affine_add(l, first, lane, 1), 1, i * s->width);
+    counts[i] = length->low == length->high
+                    ? affine_is_below(l, index[i], s->rows.length)
+                    : is_less(l, affine_value(l, index[i], LIR_I64), length);
+    x[i] = load_terms(s, part, index[i], counts[i]);
   }
-  if (compensates(s)) sums[count++] = lir_float(l, sums[0]->type, -0.0);
-  strided_loop steps = begin_strided_loop(l, index_of(l, 0), index_of(l, s->width),
-                                          index_of(l, s->stretch), sums, count);
-  advance(s, item, affine_value(l, affine_add(l, steps.at, item[1], s->stretch), LIR_I64), stores,
-          sums);
+  for (int i = 0; i < s->batch; i++) advance(s, stores ? s->width : 1, x[i], sums);
+  for (int i = 0; stores && i < s->batch; i++) store_where(s, counts[i], x[i], part, index[i]);
   end_strided_loop(l, &steps);
+  if (stores || s->width == 1) return;
+  sums[0] = combine_subgroup(s->threads, s->width, combiner_of(s->op->regions[0]), dtype_at(s, 0),
+                             sums[0]);
+  if (compensates(s)) sums[1] = initial_sums(s)[1];
+}
+
+// The sums of all the terms before a part.
+static lir_node **sums_before(const scan *s, const affine *part) {
+  lir *l = s->lir;
+  lir_node **sums = initial_sums(s), *number = affine_value(l, part[1], LIR_I64);
+  if (s->totals_are_scanned) {
+    affine previous = index_below(l, lir_with(l, LIR_MAX, shifted(l, number, -1), 0), s->parts);
+    sums[0] = load_terms(s->of_totals, part, previous, lir_with(l, LIR_NE, number, 0))[0];
+  } else if (s->of_totals) {
+    walk(s->of_totals, part, affine_constant(0), lir_bound(l, number, 0, s->parts - 1), false,
+         sums);
+  }
+  return sums;
+}
+
+// This and the next function store either the running results, or the totals of the parts.
+static void walk_parts(const scan *s, bool stores) {
+  lir *l = s->lir;
+  dims shape = DIMS(s->rows.outer, s->parts, s->rows.inner);
+  strided_loop items = begin_item_round(s->threads, dims_product(shape), s->width);
+  const affine *part = position_at(l, items.at, shape);
+  lir_node **sums = stores ? sums_before(s, part) : initial_sums(s);
+  walk(s, part, affine_scale(l, part[1], s->stretch, 0), index_of(l, s->stretch), stores, sums);
   if (!stores)
-    store_where(s, lir_with(l, LIR_EQ, lane_of(s->threads, s->width), 0), sums, s->totals,
-                s->op->regions[0]->results, items.at);
+    store_where(s->of_totals, lir_with(l, LIR_EQ, lane_of(s->threads, s->width), 0), sums, part,
+                part[1]);
   end_item_round(s->threads, &items);
 }
 
-static void emit_scan(scan s) {
-  enum { LONGEST_WALK = 64, LEAST_WALK = 16 };
-  arena *a = s.threads->e.lir->arena;
-  row_layout r = s.rows;
-  bool regroups = s.threads->level != ONE_THREAD && combiner_of(s.op->regions[0]) != OP_UNKNOWN;
-  s.width = regroups && r.inner == 1 && r.length >= WARP ? WARP : 1;
-  int64_t walk = r.length / s.width,
-          wanted = saturating_threads(s.threads) / s.width / (r.outer * r.inner);
-  int64_t parts = regroups && walk > LONGEST_WALK ? clamp_i64(1, wanted, walk / LEAST_WALK) : 1;
-  s.stretch = round_up(divide_up(r.length, parts), s.width);
-  s.parts = divide_up(r.length, s.stretch);
-  if (s.parts > 1) {
-    lir_node *totals =
-        take_temporary(s.threads, r.outer * s.parts * r.inner * dtype_of(dtype_at(&s, 0))->size);
-    s.totals = COPY_ARRAY(a, lir_node *, &totals, 1);
-    walk_parts(&s, false);
-    scan of_totals = {s.threads, s.op, .rows = {r.outer, s.parts, r.inner}};
-    of_totals.from_like = of_totals.to_like = s.op->regions[0]->results;
-    of_totals.from = of_totals.to = s.totals;
-    emit_scan(of_totals);
+// ---- Staging. If each thread has a row whose elements lie together, or nearly, then a warp's
+// accesses are far apart. So a block moves a chunk of all its rows through shared memory.
+
+enum { SECTOR_ELEMENTS = 8, STAGED_ROWS = BLOCK_THREADS + SECTOR_ELEMENTS };
+
+static records staged_terms(const scan *s) {
+  lir_type *types = NEW_ARRAY(s->lir->arena, lir_type, s->op->result_count);
+  for (int i = 0; i < s->op->result_count; i++) types[i] = memory_type(dtype_at(s, i));
+  return (records){s->op->result_count, .types = types};
+}
+
+// The terms of each row that are staged at once, or 0 if staging does not pay.
+static int64_t chunk_length(const scan *s) {
+  enum { USUAL = 16, MOST = 32, MOST_BYTES = 40 << 10, LEAST_ROWS = 64 };
+  row_layout r = s->rows;
+  if (s->threads->level != WHOLE_GRID || s->width > 1 || r.inner >= SECTOR_ELEMENTS ||
+      r.outer * s->parts * r.inner < LEAST_ROWS)
+    return 0;
+  int64_t room = MOST_BYTES / STAGED_ROWS / record_bytes(staged_terms(s)) - 1, chunk = USUAL;
+  if (s->stretch <= min_i64(room, MOST)) chunk = s->stretch;
+  while (chunk && chunk > room) chunk /= 2;
+  return chunk > 1 ? chunk : 0;
+}
+
+typedef struct staging {
+  records terms;
+  int64_t chunk, pitch;  // an odd pitch between the rows puts each lane in another bank
+  int64_t groups;        // of `inner` rows, in a block
+  affine tile;
+} staging;
+
+// The position of one of the block's rows, and whether there is such a row.
+static const affine *staged_part(const scan *s, const staging *t, affine group, affine column,
+                                 lir_node **out_exists) {
+  lir *l = s->lir;
+  int64_t all = s->rows.outer * s->parts;
+  affine number = affine_add(l, group, t->tile, t->groups), *part = NEW_ARRAY(l->arena, affine, 3);
+  *out_exists =
+      lir_binary(l, LIR_AND, affine_is_below(l, group, t->groups), affine_is_below(l, number, all));
+  part[0] = affine_divide(l, clamped_below(l, number, all), s->parts, &part[1]);
+  part[2] = column;
+  return part;
+}
+
+static void stage(const scan *s, const staging *t, lir_node *const *x, affine slot) {
+  for (int i = 0; i < t->terms.count; i++)
+    store_elements(s->lir, dtype_at(s, i), x[i], t->terms.arrays[i], slot, NULL);
+}
+
+static lir_node **staged(const scan *s, const staging *t, affine slot) {
+  return load_each(s->lir, s->op->regions[0]->results, t->terms.arrays, t->terms.count, slot);
+}
+
+// Moves the chunk that begins at `first` into shared memory, or out of it, in the order of memory.
+static void move_chunk(const scan *s, const staging *t, affine first, bool out) {
+  lir *l = s->lir;
+  int64_t inner = s->rows.inner;
+  for (int64_t i = 0; i < t->chunk; i++) {
+    affine number =
+        affine_scale(l, index_below(l, s->threads->thread, BLOCK_THREADS), 1, i * BLOCK_THREADS);
+    affine column, index;
+    affine group = affine_divide(l, affine_divide(l, number, inner, &column), t->chunk, &index);
+    affine slot = affine_add(l, index, affine_add(l, column, group, inner), t->pitch);
+    lir_node *exists = NULL;
+    const affine *part = staged_part(s, t, group, column, &exists);
+    index = affine_add(l, affine_add(l, index, first, 1), part[1], s->stretch);
+    lir_node *counts = affine_is_below(l, index, s->rows.length);
+    if (out) {
+      store_where(s, lir_binary(l, LIR_AND, exists, counts), staged(s, t, slot), part, index);
+    } else {
+      stage(s, t, load_terms(s, part, index, counts), slot);
+    }
   }
-  walk_parts(&s, true);
+}
+
+static void walk_staged_parts(const scan *s, bool stores) {
+  thread_group *g = s->threads;
+  lir *l = s->lir;
+  staging t = {.chunk = chunk_length(s), .groups = BLOCK_THREADS / s->rows.inner};
+  t.pitch = t.chunk | 1;
+  strided_loop tiles =
+      begin_item_round(g, divide_up(s->rows.outer * s->parts, t.groups), BLOCK_THREADS);
+  t.tile = tiles.at;
+  t.terms = shared_records(l, &(int64_t){0}, staged_terms(s), STAGED_ROWS * t.pitch);
+  affine column, thread = index_below(l, g->thread, BLOCK_THREADS);
+  affine group = affine_divide(l, thread, s->rows.inner, &column);
+  lir_node *exists = NULL;
+  const affine *part = staged_part(s, &t, group, column, &exists);
+  lir_node **sums = stores ? sums_before(s, part) : initial_sums(s);
+
+  lir_node *first =
+      lir_begin_for(l, index_of(l, 0), index_of(l, s->stretch), t.chunk, sums, sum_count(s));
+  move_chunk(s, &t, index_below(l, first, s->stretch), false);
+  synchronize(g);
+  lir_node *length = at_most(l, minus(l, index_of(l, s->stretch), first), t.chunk);
+  strided_loop terms =
+      begin_strided_loop(l, index_of(l, 0), index_of(l, 1),
+                         lir_select(l, exists, length, index_of(l, 0)), sums, sum_count(s));
+  affine slot = affine_add(l, terms.at, thread, t.pitch);
+  lir_node **x = staged(s, &t, slot);
+  advance(s, 1, x, sums);
+  if (stores) stage(s, &t, x, slot);
+  end_strided_loop(l, &terms);
+  synchronize(g);
+  if (stores) move_chunk(s, &t, index_below(l, first, s->stretch), true);
+  lir_end_for(l, sums);
+
+  if (!stores) store_where(s->of_totals, exists, sums, part, part[1]);
+  end_item_round(g, &tiles);
+}
+
+// ---- Choosing the parts.
+
+static bool regroups(const scan *s) {
+  return s->threads->level != ONE_THREAD && combiner_of(s->op->regions[0]) != OP_UNKNOWN;
+}
+
+static void choose_batch(scan *s) {
+  bool unrolls = s->threads->level == WHOLE_GRID && regroups(s);
+  int64_t steps = divide_up(s->rows.length, s->width);
+  s->batch = unrolls ? (int)divide_up(steps, divide_up(steps, IN_FLIGHT)) : 1;
+}
+
+static void choose_parts(scan *s) {
+  enum { LONGEST_WALK = 64, LEAST_WALK = 16 };
+  row_layout r = s->rows;
+  s->width = regroups(s) && r.inner == 1 && r.length >= WARP ? WARP : 1;
+  choose_batch(s);
+  int64_t steps = r.length / s->width,
+          wanted = saturating_threads(s->threads) / s->width / (r.outer * r.inner);
+  int64_t parts =
+      regroups(s) && steps > LONGEST_WALK ? clamp_i64(1, wanted, steps / LEAST_WALK) : 1;
+  s->stretch = r.length;
+  if (parts > 1) {  // a part must end with a batch, and with a chunk
+    if (s->batch > 1) s->batch = IN_FLIGHT;
+    s->stretch = round_up(divide_up(r.length, parts), s->width > 1 ? WARP * s->batch : LEAST_WALK);
+  }
+  s->parts = divide_up(r.length, s->stretch);
+}
+
+static void emit_scan(scan s) {
+  enum { MOST_TOTALS = 64 };  // that a thread combines for itself, to save scanning them
+  choose_parts(&s);
+  void (*walk_all)(const scan *, bool) = chunk_length(&s) ? walk_staged_parts : walk_parts;
+  scan of_totals = {
+      s.threads, s.lir, s.op, {s.rows.outer, s.parts, s.rows.inner}, .width = s.width};
+  if (s.parts > 1) {
+    lir_node *totals = take_temporary(
+        s.threads, s.rows.outer * s.parts * s.rows.inner * dtype_of(dtype_at(&s, 0))->size);
+    of_totals.from_like = of_totals.to_like = s.op->regions[0]->results;
+    of_totals.from = of_totals.to = COPY_ARRAY(s.lir->arena, lir_node *, &totals, 1);
+    choose_batch(&of_totals);
+    s.of_totals = &of_totals;
+    walk_all(&s, false);
+    // Combining the totals before a part must not take longer than the part itself.
+    s.totals_are_scanned = s.parts > max_i64(MOST_TOTALS * s.width, s.stretch);
+    if (s.totals_are_scanned) emit_scan(of_totals);
+  }
+  walk_all(&s, true);
 }
 
 void emit_gpu_scan(thread_group *g, const ir_op *op) {
   int count = op->result_count;
-  emit_scan((scan){g, op, rows_of(op), attrs_int(op->attrs, "reverse", false), op->operands,
-                   op->results, .from = addresses_of(&g->e, op->operands, count),
+  emit_scan((scan){g, g->e.lir, op, rows_of(op), attrs_int(op->attrs, "reverse", false),
+                   op->operands, op->results, .from = addresses_of(&g->e, op->operands, count),
                    .to = addresses_of(&g->e, op->results, count)});
 }

@@ -1,160 +1,192 @@
-// Sorts, by Batcher's bitonic network ("Sorting networks and their applications", 1968), in the
-// form where every exchange puts the lesser item first, so a row's length need not be a power of
-// two. What is sorted is each element's index, with its key if the comparator has keys. Ties go by
-// index, which makes the sort stable; and whatever a comparator answers, each index stays once.
-#include "compile/gpu/thread_group.h"
+// The sort ops on a GPU. Long rows get a radix sort, if the comparator only compares keys. Short
+// rows, other comparators and top-k get a bitonic sort.
+#include "compile/gpu/sort.h"
+
 #include "compile/library/keys.h"
 #include "compile/library/library.h"
 #include "compile/math/arithmetic.h"
 
-enum { TILE_BITS = 11 };  // a block does all exchanges within a tile of items, between two launches
+// ---- Choosing the method.
 
-typedef struct gpu_sort {
-  thread_group *threads;
-  lir *lir;
+// A radix sort makes a pass for each byte of the key. The passes of a bitonic sort grow with the
+// length of a row.
+static bool suits_radix_sort(const gpu_sort *s) {
+  int64_t longest_bitonic = s->key_bits > 32 ? 1 << 16 : s->key_bits > 16 ? 1 << 14 : 1 << 12;
+  return s->threads->level == WHOLE_GRID && s->key_bits && s->length > longest_bitonic &&
+         !bitonic_sort_prunes(s);
+}
+
+static lir_node *first_field(const gpu_sort *s, lir_node *const *record) {
+  (void)s;
+  return record[0];
+}
+
+void sort_rows(const gpu_sort *s) {
+  if (!suits_radix_sort(s)) {
+    bitonic_sort(s);
+    return;
+  }
+  thread_group *g = s->threads;
+  lir *l = g->e.lir;
+  records pair = {2, .types = (lir_type[]){s->fields.types[0], LIR_I32}};  // a key and an index
+  records from = temporary_records(g, pair, s->rows * s->length),
+          to = temporary_records(g, pair, s->rows * s->length);
+  strided_loop all = begin_item_round(g, s->rows * s->length, 1);
+  affine index, row = affine_divide(l, all.at, s->length, &index);
+  store_record(l, (lir_node *[]){s->read(s, row, index)[0], affine_value(l, index, LIR_I32)}, from,
+               all.at);
+  end_item_round(g, &all);
+
+  radix_sort(s, from, to, first_field);
+
+  all = begin_item_round(g, s->rows * s->kept, 1);
+  affine position;
+  row = affine_divide(l, all.at, s->kept, &position);
+  lir_node *found = load_record(l, to, affine_add(l, position, row, s->length))[1];
+  s->write(s, row, position, index_below(l, found, s->length));
+  end_item_round(g, &all);
+}
+
+// ---- The ops.
+
+typedef struct op_sort {
+  gpu_sort sort;  // first, so that the two convert
   const ir_op *op;
-  row_layout rows;
-  int row_bits, tile_bits;  // a row has room for a power of two of items
-  int64_t items;
-  hilo_dtype key_dtype;
-  lir_node **operands, *keys, *indices;
-} gpu_sort;
+  row_layout layout;
+  records operands, results;
+  int *compared;  // without keys: the operand that each field comes from
+} op_sort;
 
-// The offset in a tensor whose rows have `length` of element `index` in the row of `item`.
-static affine offset_of(const gpu_sort *s, lir_node *item, lir_node *index, int64_t length) {
-  lir *l = s->lir;
-  affine at[3], row = affine_node(l, lir_with(l, LIR_LSHR, item, s->row_bits), 0,
-                                  s->rows.outer * s->rows.inner - 1);
-  at[0] = affine_divide(l, row, s->rows.inner, &at[2]);
-  at[1] = affine_node(l, index, 0, length - 1);
-  return position_offset(l, at, DIMS(s->rows.outer, length, s->rows.inner));
+static records records_of(emitter *e, ir_value *const *values, int count) {
+  lir_type *types = NEW_ARRAY(e->lir->arena, lir_type, count);
+  for (int i = 0; i < count; i++) types[i] = memory_type(values[i]->type->dtype);
+  return (records){count, types, addresses_of(e, values, count)};
 }
 
-static lir_node *place_in_row(const gpu_sort *s, lir_node *item) {
-  return lir_with(s->lir, LIR_AND, item, (1LL << s->row_bits) - 1);
+// In a tensor whose rows have `length`.
+static affine offset_of(const op_sort *s, affine row, affine index, int64_t length) {
+  lir *l = s->sort.threads->e.lir;
+  affine at[3] = {[1] = index};
+  at[0] = affine_divide(l, row, s->layout.inner, &at[2]);
+  return position_offset(l, at, DIMS(s->layout.outer, length, s->layout.inner));
 }
 
-static lir_node **elements_of(const gpu_sort *s, lir_node *item, lir_node *index) {
-  return load_each(s->lir, s->op->operands, s->operands, s->op->operand_count,
-                   offset_of(s, item, index, s->rows.length));
+static hilo_dtype compared_dtype(const ir_block *comparator) {
+  return comparator->results[0]->op->operands[0]->type->dtype;
 }
 
-// In the merging of sorted runs of 2^`level`, the exchange of `pair` across 2^`bit` places. The
-// first exchange of a level mirrors the second run.
-static void exchange(const gpu_sort *s, lir_node *pair, lir_node *level, lir_node *bit) {
-  lir *l = s->lir;
-  lir_node *span = lir_binary(l, LIR_SHL, index_of(l, 1), bit), *below = shifted(l, span, -1),
-           *item[2];
-  item[0] = minus(l, scaled(l, pair, 2), lir_binary(l, LIR_AND, pair, below));
-  item[1] =
-      lir_binary(l, LIR_XOR, item[0],
-                 lir_select(l, lir_binary(l, LIR_EQ, bit, level), plus(l, span, below), span));
-  lir_begin_if(l, lir_binary(l, LIR_AND, lir_with(l, LIR_LT, item[1], s->items),
-                             lir_with(l, LIR_LT, place_in_row(s, item[1]), s->rows.length)));
-  lir_node *index[2], *key[2] = {0}, **elements[2] = {0}, *precedes[2];
-  for (int i = 0; i < 2; i++) {
-    index[i] = lir_load(l, LIR_I32, 1, s->indices, item[i], NULL);
-    if (s->keys) key[i] = lir_load(l, memory_type(s->key_dtype), 1, s->keys, item[i], NULL);
-    if (!s->keys) elements[i] = elements_of(s, item[0], index[i]);
+// A narrow float is compared as an f32, whose last bits then tell nothing.
+static int key_bits_of(hilo_dtype compared) {
+  enum { SIGN_AND_EXPONENT = 9 };
+  const dtype_info *info = dtype_of(compared);
+  return is_narrow_float(compared) ? (int)max_i64(16, SIGN_AND_EXPONENT + info->mantissa_bits)
+                                   : info->bits;
+}
+
+// `record` has an element of each operand.
+static lir_node *key_of_operands(const gpu_sort *sort, lir_node *const *record) {
+  const ir_op *op = ((const op_sort *)sort)->op;
+  emitter *e = &sort->threads->e;
+  lir *l = e->lir;
+  lir_node **elements = NEW_ARRAY(l->arena, lir_node *, op->operand_count);
+  for (int i = 0; i < op->operand_count; i++)
+    elements[i] = from_memory_type(l, op->operands[i]->type->dtype, record[i]);
+  lir_node *key = compute_keys(l, op->regions[0], elements, &e->captures);
+  hilo_dtype compared = compared_dtype(op->regions[0]);
+  int width = lir_bits(key->type), spare = width - sort->key_bits;
+  if (!spare || dtype_is(compared, KIND_FLOAT))
+    return lir_with(l, LIR_LSHR, lir_with(l, LIR_XOR, key, INT64_MIN >> (64 - width)), spare);
+  if (dtype_is(compared, KIND_SIGNED)) key = shifted(l, key, 1LL << (sort->key_bits - 1));
+  return lir_with(l, LIR_AND, key, (1LL << sort->key_bits) - 1);
+}
+
+static lir_node **read_fields(const gpu_sort *sort, affine row, affine index) {
+  const op_sort *s = (const op_sort *)sort;
+  lir *l = sort->threads->e.lir;
+  lir_node **record = load_record(l, s->operands, offset_of(s, row, index, sort->length));
+  lir_node **fields = NEW_ARRAY(l->arena, lir_node *, sort->fields.count);
+  for (int i = 0; i < sort->fields.count; i++)
+    fields[i] = sort->key_bits ? key_of_operands(sort, record) : record[s->compared[i]];
+  return fields;
+}
+
+// The comparator's arguments for one element. It ignores those that have no field.
+static lir_node **arguments_from(const op_sort *s, lir_node *const *fields) {
+  lir *l = s->sort.threads->e.lir;
+  lir_node **arguments = NEW_ARRAY(l->arena, lir_node *, s->operands.count);
+  for (int i = 0; i < s->operands.count; i++) arguments[i] = lir_int(l, s->operands.types[i], 0);
+  for (int i = 0; i < s->sort.fields.count; i++) arguments[s->compared[i]] = fields[i];
+  for (int i = 0; i < s->operands.count; i++)
+    arguments[i] = from_memory_type(l, s->op->operands[i]->type->dtype, arguments[i]);
+  return arguments;
+}
+
+static lir_node *ask_comparator(const gpu_sort *sort, lir_node *const *x, lir_node *const *y) {
+  const op_sort *s = (const op_sort *)sort;
+  emitter *e = &sort->threads->e;
+  lir_node **first = arguments_from(s, x), **second = arguments_from(s, y);
+  return apply_comparator(e->lir, s->op->regions[0], first, second, &e->captures);
+}
+
+static void write_results(const gpu_sort *sort, affine row, affine position, affine index) {
+  const op_sort *s = (const op_sort *)sort;
+  lir *l = sort->threads->e.lir;
+  lir_node **record = load_record(l, s->operands, offset_of(s, row, index, sort->length));
+  store_record(l, record, s->results, offset_of(s, row, position, sort->kept));
+}
+
+static bool block_reads(const ir_block *block, const ir_value *value) {
+  FOR_EACH_OP (op, block) {
+    for (int i = 0; i < op->operand_count; i++) {
+      if (op->operands[i] == value) return true;
+    }
+    for (int r = 0; r < op->region_count; r++) {
+      if (block_reads(op->regions[r], value)) return true;
+    }
   }
-  for (int i = 0; i < 2; i++)
-    precedes[i] = s->keys ? is_less(l, key[i], key[!i])
-                          : apply_comparator(l, s->op->regions[0], elements[i], elements[!i],
-                                             &s->threads->e.captures);
-  lir_node *tied = lir_binary(l, LIR_EQ, precedes[0], precedes[1]);
-  lir_begin_if(l, lir_select(l, tied, is_less(l, index[1], index[0]), precedes[1]));
-  for (int i = 0; i < 2; i++) {
-    lir_store(l, index[!i], s->indices, item[i], NULL);
-    if (s->keys) lir_store(l, key[!i], s->keys, item[i], NULL);
+  for (int i = 0; i < block->result_count; i++) {
+    if (block->results[i] == value) return true;
   }
-  lir_end_if(l, NULL, 0);
-  lir_end_if(l, NULL, 0);
+  return false;
 }
 
-// The exchanges that stay within tiles, of the levels from `first` up to `end`.
-static void merge_in_tiles(const gpu_sort *s, lir_node *first, lir_node *end) {
-  lir *l = s->lir;
-  int width = s->threads->level == ONE_THREAD ? 1 : BLOCK_THREADS;
-  int64_t pairs = min_i64(1LL << s->tile_bits, s->items) / 2,
-          count = divide_up(s->items, 2 * pairs);
-  strided_loop tiles = begin_item_round(s->threads, count, width);
-  lir_node *level = lir_begin_for(l, first, end, 1, NULL, 0),
-           *top = at_most(l, level, s->tile_bits - 1);
-  lir_node *bit = minus(l, top, begin_count(l, shifted(l, top, 1)));
-  strided_loop own = begin_share(s->threads, width, index_of(l, pairs), NULL, 0);
-  exchange(s, affine_value(l, affine_add(l, own.at, tiles.at, pairs), LIR_I64), level, bit);
-  end_strided_loop(l, &own);
-  synchronize(s->threads);
-  lir_end_for(l, NULL);
-  lir_end_for(l, NULL);
-  end_item_round(s->threads, &tiles);
-}
-
-static void merge_across_tiles(const gpu_sort *s) {
-  lir *l = s->lir;
-  lir_node *level =
-      lir_begin_for(l, index_of(l, s->tile_bits), index_of(l, s->row_bits), 1, NULL, 0);
-  lir_node *bit = minus(l, level, begin_count(l, shifted(l, level, 1 - s->tile_bits)));
-  strided_loop pairs = begin_item_round(s->threads, s->items / 2, 1);
-  exchange(s, affine_value(l, pairs.at, LIR_I64), level, bit);
-  end_item_round(s->threads, &pairs);
-  lir_end_for(l, NULL);
-  merge_in_tiles(s, level, shifted(l, level, 1));
-  lir_end_for(l, NULL);
-}
-
-// A round with a thread for each of the first `length` items of each row. Returns the item.
-static lir_node *begin_elements(const gpu_sort *s, int64_t length, strided_loop *out_loop) {
-  int64_t count = s->rows.outer * s->rows.inner * length;
-  *out_loop = begin_item_round(s->threads, count, 1);
-  affine index, row = affine_divide(s->lir, out_loop->at, length, &index);
-  return affine_value(s->lir, affine_add(s->lir, index, row, 1LL << s->row_bits), LIR_I64);
-}
-
-static void number_items(const gpu_sort *s) {
-  lir *l = s->lir;
-  strided_loop all;
-  lir_node *item = begin_elements(s, s->rows.length, &all), *index = place_in_row(s, item);
-  lir_store(l, lir_cast(l, LIR_CAST, LIR_I32, index), s->indices, item, NULL);
-  if (s->keys)
-    lir_store(
-        l, compute_keys(l, s->op->regions[0], elements_of(s, item, index), &s->threads->e.captures),
-        s->keys, item, NULL);
-  end_item_round(s->threads, &all);
-}
-
-static void gather_results(const gpu_sort *s) {
-  lir *l = s->lir;
-  int64_t length = s->op->results[0]->type->count / (s->rows.outer * s->rows.inner);
-  strided_loop all;
-  lir_node *item = begin_elements(s, length, &all);
-  lir_node **elements = elements_of(s, item, lir_load(l, LIR_I32, 1, s->indices, item, NULL));
-  for (int i = 0; i < s->op->result_count; i++) {
-    const ir_value *result = s->op->results[i];
-    store_elements(l, result->type->dtype, elements[i], value_address(&s->threads->e, result),
-                   offset_of(s, item, place_in_row(s, item), length), NULL);
+static void choose_fields(op_sort *s) {
+  arena *a = s->sort.threads->e.lir->arena;
+  const ir_block *comparator = s->op->regions[0];
+  lir_type *types = NEW_ARRAY(a, lir_type, s->operands.count);
+  s->sort.fields.types = types;
+  if (key_dtype(comparator) != HILO_NO_DTYPE) {
+    types[s->sort.fields.count++] = memory_type(key_dtype(comparator));
+    s->sort.key_bits = key_bits_of(compared_dtype(comparator));
+    return;
   }
-  end_item_round(s->threads, &all);
+  s->compared = NEW_ARRAY(a, int, s->operands.count);
+  for (int i = 0; i < s->operands.count; i++) {
+    if (!block_reads(comparator, comparator->arguments[2 * i]) &&
+        !block_reads(comparator, comparator->arguments[2 * i + 1]))
+      continue;
+    s->compared[s->sort.fields.count] = i;
+    types[s->sort.fields.count++] = s->operands.types[i];
+  }
 }
 
 void emit_gpu_sort(thread_group *g, const ir_op *op) {
-  lir *l = g->e.lir;
-  gpu_sort s = {g,
-                l,
-                op,
-                rows_of(op),
-                .key_dtype = key_dtype(op->regions[0]),
-                .operands = addresses_of(&g->e, op->operands, op->operand_count)};
-  if (s.rows.length > INT32_MAX)
+  enum { LARGEST_RECORD = 16 };  // beyond that, it is quicker to move indices and then gather
+  row_layout r = rows_of(op);
+  if (r.length > INT32_MAX)
     fail_at(op->location, HILO_UNSUPPORTED, "a GPU cannot sort rows of 2^31 elements or more");
-  while (1LL << s.row_bits < s.rows.length) s.row_bits++;
-  s.items = s.rows.outer * s.rows.inner << s.row_bits;
-  s.tile_bits = g->level == ONE_THREAD ? s.row_bits : TILE_BITS;
-  s.indices = take_temporary(g, s.items * (int64_t)sizeof(int32_t));
-  if (s.key_dtype != HILO_NO_DTYPE)
-    s.keys = take_temporary(g, s.items * dtype_of(s.key_dtype)->size);
-  number_items(&s);
-  if (s.row_bits) merge_in_tiles(&s, index_of(l, 0), index_of(l, min_i64(s.row_bits, s.tile_bits)));
-  if (s.row_bits > s.tile_bits) merge_across_tiles(&s);
-  gather_results(&s);
+  int64_t rows = r.outer * r.inner;
+  op_sort s = {{g, rows, r.length, op->results[0]->type->count / rows, r.inner > 1,
+                .read = read_fields, .precedes = ask_comparator, .write = write_results},
+               op,
+               r,
+               records_of(&g->e, op->operands, op->operand_count),
+               .results = records_of(&g->e, op->results, op->result_count)};
+  choose_fields(&s);
+  if (suits_radix_sort(&s.sort) && r.inner == 1 && s.sort.kept == r.length &&
+      record_bytes(s.operands) <= LARGEST_RECORD) {
+    radix_sort(&s.sort, s.operands, s.results, key_of_operands);
+  } else {
+    sort_rows(&s.sort);
+  }
 }

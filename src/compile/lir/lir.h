@@ -102,7 +102,7 @@ typedef enum lir_op {
   LIR_SCATTER,
   LIR_PREFETCH,  // (pointer), which need not be valid
   LIR_POLL,      // (pointer): a relaxed atomic load of an i32
-  LIR_ATOMIC,    // (pointer, value, expected or NULL): see lir_atomic()
+  LIR_ATOMIC,    // (pointer, value): see lir_atomic()
   // These return their operand, with a promise attached: see lir_freeze() and lir_bound().
   LIR_FREEZE,
   LIR_BOUND,
@@ -231,9 +231,9 @@ lir_node *lir_load(lir *l, lir_type type, int lanes, lir_node *pointer, lir_node
                    lir_node *mask);
 void lir_store(lir *l, lir_node *value, lir_node *pointer, lir_node *offset, lir_node *mask);
 
-// Changes a scalar in one relaxed atomic step, and returns what it was. `op` is LIR_ADD or
-// LIR_UMAX; or LIR_EQ, which stores `value` only over the integer `expected`.
-lir_node *lir_atomic(lir *l, lir_op op, lir_node *pointer, lir_node *value, lir_node *expected);
+// Changes a scalar in one relaxed atomic step, and returns what it was. `op` is LIR_ADD; or, for
+// integers, a minimum, a maximum, LIR_AND, LIR_OR or LIR_XOR.
+lir_node *lir_atomic(lir *l, lir_op op, lir_node *pointer, lir_node *value);
 
 // A prefetch, poll or fail.
 lir_node *lir_effect(lir *l, lir_op op, lir_node *operand, int64_t immediate);

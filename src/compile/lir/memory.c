@@ -79,9 +79,9 @@ void lir_store(lir *l, lir_node *value, lir_node *pointer, lir_node *offset, lir
   node_emit(l, draft);
 }
 
-lir_node *lir_atomic(lir *l, lir_op op, lir_node *pointer, lir_node *value, lir_node *expected) {
-  return node_emit(
-      l, (lir_node){LIR_ATOMIC, value->type, .immediate = op, OPERANDS(pointer, value, expected)});
+lir_node *lir_atomic(lir *l, lir_op op, lir_node *pointer, lir_node *value) {
+  return node_emit(l,
+                   (lir_node){LIR_ATOMIC, value->type, .immediate = op, OPERANDS(pointer, value)});
 }
 
 lir_node *lir_effect(lir *l, lir_op op, lir_node *operand, int64_t immediate) {

@@ -316,13 +316,10 @@ static llvm_value prefetch(llvm_writer *w, llvm_value address) {
 }
 
 static llvm_value atomic(llvm_writer *w, lir_op op, const llvm_value *x) {
-  llvm_type type = x[1].type;
-  if (op != LIR_EQ)
-    return write_value(w, type, "atomicrmw %s %v, %v monotonic", spelling(op, type.element), x[0],
-                       x[1]);
-  llvm_value pair =
-      write_value(w, type, "cmpxchg %v, %v, %v monotonic monotonic", x[0], x[2], x[1]);
-  return write_value(w, type, "extractvalue {%t, i1} %n, 0", type, pair);
+  const char *name = op == LIR_MIN   ? "min"
+                     : op == LIR_MAX ? "max"
+                                     : spelling(op, x[1].type.element);
+  return write_value(w, x[1].type, "atomicrmw %s %v, %v monotonic", name, x[0], x[1]);
 }
 
 llvm_value write_instruction(llvm_writer *w, const lir_node *node, const llvm_value *operands) {

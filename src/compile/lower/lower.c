@@ -7,6 +7,7 @@
 #include "transform/simplify/simplify.h"
 
 typedef struct lowering {
+  bool for_gpu;
   const int *uses;   // of the values being copied
   table prefixes;    // the results of each hilo.sort_prefix, by its sort and its length
   table by_columns;  // the transposes of narrow matrices, by their ids
@@ -151,9 +152,12 @@ static ir_value *lower_bitcast(ir_builder *b, const ir_op *op) {
   return same_bits(b, emit_convert(b, x, word_for(to->dtype)), to->dtype);
 }
 
-// A slice that takes only the first few of each sorted row does not need the rest sorted.
+static bool lowers_for_gpu(const ir_builder *b) { return ((const lowering *)b->state)->for_gpu; }
+
+// A slice that takes only the first few of each sorted row does not need the rest sorted. A CPU
+// keeps those by insertion, which suits fewer than a GPU's merging does.
 static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
-  enum { LONGEST_PREFIX = 64, LEAST_SHARE = 16 };
+  int64_t longest_prefix = lowers_for_gpu(b) ? 1024 : 64, least_share = lowers_for_gpu(b) ? 4 : 16;
   const ir_value *sorted = op->operands[0];
   const ir_op *sort = defined_by(sorted, OP_SORT);
   if (!sort || sorted->block != b->block) return NULL;
@@ -162,8 +166,8 @@ static ir_value *lower_sorted_slice(ir_builder *b, const ir_op *op) {
   int last = shape.count - 1;
   int64_t axis = attrs_int(sort->attrs, "dimension", -1),
           key[] = {sort->results[0]->id, slice.limits.at[last]};
-  if ((axis != last && axis != -1) || key[1] > LONGEST_PREFIX ||
-      key[1] * LEAST_SHARE > shape.at[last])
+  if ((axis != last && axis != -1) || key[1] > longest_prefix ||
+      key[1] * least_share > shape.at[last])
     return NULL;
 
   table *prefixes = &((lowering *)b->state)->prefixes;
@@ -288,12 +292,20 @@ static bool lower_op(ir_builder *b, const ir_op *op, ir_value **out_results) {
     case OP_SCATTER:
       if (op->operands[op->operand_count - 1]->type->count == 0)
         return replace_with(op, op->operands, out_results);
-      return (out_results[0] = lower_scatter(b, op)) != NULL;
+      return !lowers_for_gpu(b) && (out_results[0] = lower_scatter(b, op)) != NULL;
     default: return (out_results[0] = lower_value(b, op)) != NULL;
   }
 }
 
-hilo_module *lower(arena *owner, const hilo_module *module) {
-  lowering state = {.uses = count_uses(owner, module->functions.at[0])};
+static hilo_module *lower_module(arena *owner, const hilo_module *module, bool for_gpu) {
+  lowering state = {for_gpu, .uses = count_uses(owner, module->functions.at[0])};
   return remove_dead_code(owner, rewrite_module(owner, module, lower_op, &state));
+}
+
+hilo_module *lower(arena *owner, const hilo_module *module) {
+  return lower_module(owner, module, false);
+}
+
+hilo_module *lower_for_gpu(arena *owner, const hilo_module *module) {
+  return lower_module(owner, module, true);
 }

@@ -29,6 +29,7 @@
 
 // Takes one function of the core ops, without complex arithmetic.
 hilo_module *lower(arena *owner, const hilo_module *module);
+hilo_module *lower_for_gpu(arena *owner, const hilo_module *module);
 
 // contractions.c
 ir_value *lower_dot(ir_builder *b, const ir_op *op);

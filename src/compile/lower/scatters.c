@@ -1,4 +1,4 @@
-// Lowering long scatters whose order does not matter, such as a histogram's.
+// Lowering, for a CPU, long scatters whose order does not matter, such as a histogram's.
 //
 // An update of an element must wait for the store of the previous update of it, and with sorted
 // indices that is nearly every update. So the updates are cut into 4 runs, which are interleaved:

@@ -18,17 +18,6 @@
 #include "rewrite/replace.h"
 #include "transform/legalize/legalize.h"
 
-// If result `i` of the region is one commutative op on its own two arguments, as the sum is in (s1
-// + s2, max(m1, m2)): that op. Otherwise OP_UNKNOWN.
-static ir_opcode combiner_of_result(const ir_block *region, int i) {
-  const ir_op *op = region->results[i]->op;
-  if (!op || !opcode_is(op->code, COMMUTES)) return OP_UNKNOWN;
-  const ir_value *x = region->arguments[i], *y = region->arguments[region->result_count + i];
-  bool of_arguments = (op->operands[0] == x && op->operands[1] == y) ||
-                      (op->operands[0] == y && op->operands[1] == x);
-  return of_arguments ? op->code : OP_UNKNOWN;
-}
-
 static bool is_separable(const ir_op *op) {
   for (int i = 0; i < op->result_count; i++) {
     if (combiner_of_result(op->regions[0], i) == OP_UNKNOWN) return false;

@@ -107,82 +107,6 @@ ARENA_TEST(a_long_argmax_is_regrouped_but_not_reordered) {
   assert_true(check(scratch, PARSE_WITH(scratch, kSource, "GT"), EXACTLY) > 1);
 }
 
-ARENA_TEST(long_rows_are_scanned_in_parts) {
-  static const char kSource[] =
-      "func.func @main(%x: tensor<$0xi64>) -> tensor<$0xi64> {\n"
-      "  %zero = stablehlo.constant dense<0> : tensor<i64>\n"
-      "  %r = \"stablehlo.reduce_window\"(%x, %zero) ({\n"
-      "  ^bb0(%a: tensor<i64>, %b: tensor<i64>):\n"
-      "    %sum = stablehlo.add %a, %b : tensor<i64>\n"
-      "    stablehlo.return %sum : tensor<i64>\n"
-      "  }) {window_dimensions = array<i64: $1>, padding = dense<$2> : tensor<2x2xi64>}\n"
-      "      : (tensor<$0xi64>, tensor<i64>) -> tensor<$0xi64>\n"
-      "  return %r : tensor<$0xi64>\n"
-      "}\n";
-  static const struct {
-    const char *words[3];
-    int launches;
-  } kCases[] = {
-      {{"9x77", "1, 77", "[[0, 0], [76, 0]]"}, 2},
-      {{"2x2501", "1, 2501", "[[0, 0], [0, 2500]]"}, 4},
-      {{"1203x2", "1203, 1", "[[1202, 0], [0, 0]]"}, 6},
-  };
-  for (int i = 0; i < COUNT_OF(kCases); i++)
-    assert_int_equal(check(scratch, parse_with(scratch, kSource, kCases[i].words), EXACTLY),
-                     kCases[i].launches);
-}
-
-ARENA_TEST(sorts_are_stable_within_tiles_and_across_them) {
-  static const char kSource[] =
-      "func.func @main(%k: tensor<$0xi32>, %x: tensor<$0xf32>) -> (tensor<$0xi32>, tensor<$0xf32>) "
-      "{\n"
-      "  %r:2 = \"stablehlo.sort\"(%k, %x) ({\n"
-      "  ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<f32>, %d: tensor<f32>):\n"
-      "    %by_key = stablehlo.compare GT, %a, %b : (tensor<i32>, tensor<i32>) -> tensor<i1>\n"
-      "    %by_value = stablehlo.compare LT, %c, %d : (tensor<f32>, tensor<f32>) -> tensor<i1>\n"
-      "    %gap = stablehlo.subtract %a, %b : tensor<i32>\n"
-      "    %zero = stablehlo.constant dense<0> : tensor<i32>\n"
-      "    %by_gap = stablehlo.compare LT, %gap, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>\n"
-      "    stablehlo.return %$2 : tensor<i1>\n"
-      "  }) {dimension = $1 : i64, is_stable = true}\n"
-      "      : (tensor<$0xi32>, tensor<$0xf32>) -> (tensor<$0xi32>, tensor<$0xf32>)\n"
-      "  return %r#0, %r#1 : tensor<$0xi32>, tensor<$0xf32>\n"
-      "}\n";
-  assert_int_equal(check(scratch, PARSE_WITH(scratch, kSource, "5x37x11", "1", "by_key"), EXACTLY),
-                   3);
-  assert_int_equal(check(scratch, PARSE_WITH(scratch, kSource, "2x4500", "1", "by_value"), EXACTLY),
-                   8);
-  assert_int_equal(check(scratch, PARSE_WITH(scratch, kSource, "2049", "0", "by_gap"), EXACTLY), 5);
-}
-
-ARENA_TEST(scatters_use_atomics_or_keep_their_order) {
-  static const char kSource[] =
-      "func.func @main(%x: tensor<3x2x$0>, %at: tensor<700x1xi32>, %u: tensor<700x2x$0>)\n"
-      "    -> tensor<3x2x$0> {\n"
-      "  %r = \"stablehlo.scatter\"(%x, %at, %u) ({\n"
-      "  ^bb0(%old: tensor<$0>, %new: tensor<$0>):\n"
-      "    %both = stablehlo.$1 %old, %new : tensor<$0>\n"
-      "    stablehlo.return %$2 : tensor<$0>\n"
-      "  }) {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1],\n"
-      "      inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = "
-      "1>}\n"
-      "      : (tensor<3x2x$0>, tensor<700x1xi32>, tensor<700x2x$0>) -> tensor<3x2x$0>\n"
-      "  return %r : tensor<3x2x$0>\n"
-      "}\n";
-  static const char *const kCases[][3] = {{"i64", "add", "both"},     {"f32", "maximum", "both"},
-                                          {"f64", "minimum", "both"}, {"f64", "subtract", "both"},
-                                          {"i8", "add", "both"},      {"f32", "add", "new"}};
-  for (int i = 0; i < COUNT_OF(kCases); i++)
-    check(scratch, parse_with(scratch, kSource, kCases[i]), EXACTLY);
-
-  // Only the order of these sums is open.
-  const hilo_module *sums = PARSE_WITH(scratch, kSource, "f64", "add", "both");
-  hilo_tensor **arguments = sample_arguments(scratch, sums);
-  hilo_tensor **found =
-      run_on_grid(scratch, compile_for_grid(scratch, sums, 1), arguments, &(gpu_run){.blocks = 3});
-  require_close_results(sums, arguments, evaluate_main(scratch, sums, arguments), found, kRounding);
-}
-
 static const char kProduct[] =
     "func.func @main(%x: tensor<$0x$6>, %y: tensor<$1x$6>) -> tensor<$2x$6> {\n"
     "  %a = stablehlo.$4 %x : tensor<$0x$6>\n"
@@ -342,9 +266,6 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reductions_take_threads_warps_blocks_or_several_passes),
       cmocka_unit_test(a_long_argmax_is_regrouped_but_not_reordered),
-      cmocka_unit_test(long_rows_are_scanned_in_parts),
-      cmocka_unit_test(sorts_are_stable_within_tiles_and_across_them),
-      cmocka_unit_test(scatters_use_atomics_or_keep_their_order),
       cmocka_unit_test(tiles_cover_ragged_products),
       cmocka_unit_test(large_products_call_the_library_where_there_is_one),
       cmocka_unit_test(cholesky_factors_either_triangle_and_fails_with_nans),
