@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <time.h>
 
+#include "base/integers.h"
+
 enum { SECOND = 1000000000, MOST_PROCESSORS = 8192 };
 
 bool thread_start(pthread_t *out_thread, void *(*run)(void *), void *argument) {
@@ -32,5 +34,15 @@ void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t de
   } else {
     struct timespec until = {deadline / SECOND, deadline % SECOND};
     pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
+  }
+}
+
+void pause_between_polls(int64_t start) {
+  enum { SPIN = 5000000, LONGEST_NAP = 1000000, NAPS = 100 };
+  int64_t waited = clock_now() - start;
+  if (waited < SPIN) {
+    sched_yield();
+  } else {
+    nanosleep(&(struct timespec){.tv_nsec = min_i64(waited / NAPS, LONGEST_NAP)}, NULL);
   }
 }

@@ -20,4 +20,8 @@ int64_t clock_now(void);
 // Waits for a signal, or until clock_now() reaches `deadline`. It may return early.
 void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline);
 
+// The pause between two polls of something that has been awaited since `start`. It only yields for
+// the first 5 ms, and then sleeps for a hundredth of the time so far, up to 1 ms.
+void pause_between_polls(int64_t start);
+
 #endif

@@ -1,8 +1,8 @@
 // What a device must provide.
 //
-// Every entry blocks until it is done, and may be called on several threads at once: the runtime
-// supplies the queues, the threads and the checks. "Memory" is whatever the device names an array
-// by: an address, or a handle of its own.
+// Unless it says otherwise, every entry blocks until it is done, and may be called on several
+// threads at once: the runtime supplies the queues, the threads and the checks. "Memory" is
+// whatever the device names an array by: an address, or a handle of its own.
 #ifndef HILO_RUNTIME_DEVICE_H
 #define HILO_RUNTIME_DEVICE_H
 
@@ -33,8 +33,7 @@ typedef struct device_run {
 typedef struct device_vtable {
   const char *name;  // of the kind; stored in serialized executables
   bool host_memory;  // memory is an address that the host can use
-  // `run` feeds queues on the device, and so may begin before its arguments are filled: see
-  // runtime/fence.h.
+  // `run` only feeds queues on the device, and `poll` ends the run: see runtime/fence.h.
   bool has_queues;
   int64_t preferred_batch;  // for hilo_device_preferred_batch(); 0 is 1
   bool generates_code;      // its passes end with `llvm` and then assembly
@@ -62,6 +61,11 @@ typedef struct device_vtable {
                            size_t size);
 
   hilo_status *(*run)(const device_run *run);
+
+  // For a device that has queues. If its `run` succeeds, it has published a fence; if it fails,
+  // none of its work is left. This does not block: it says whether that fence is passed, and if so
+  // takes the fence back and gives the run's outcome.
+  bool (*poll)(hilo_event *run, hilo_status **out_status);
 
   // The rest are called inside attempt(), and may fail().
 

@@ -1,5 +1,6 @@
 #include "runtime/event.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "runtime/stream.h"
@@ -128,8 +129,24 @@ hilo_status *hilo_event_await(hilo_event *event, double timeout) {
   return status_copy(event->status);
 }
 
+// A signal handler may call this, so it takes no lock: the first to take the flag's address sets
+// it.
 void hilo_event_cancel(hilo_event *event) {
-  if (event) atomic_store(&event->cancelled, 1);
+  if (!event) return;
+  atomic_store(&event->cancelled, 1);
+  atomic_int *flag = atomic_exchange(&event->forwarded, NULL);
+  if (flag) atomic_store(flag, 1);
+}
+
+void event_forward_cancellation(hilo_event *event, atomic_int *flag) {
+  atomic_store(flag, 0);
+  atomic_store(&event->forwarded, flag);
+  if (atomic_load(&event->cancelled)) hilo_event_cancel(event);
+}
+
+void event_stop_forwarding(hilo_event *event, const atomic_int *flag) {
+  if (atomic_exchange(&event->forwarded, NULL)) return;
+  while (!atomic_load(flag)) sched_yield();  // whoever took the address is about to set it
 }
 
 hilo_status *hilo_event_notify(hilo_event *event, hilo_event_callback *callback, void *state) {

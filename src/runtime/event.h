@@ -17,6 +17,8 @@ typedef struct job {
   void *host_data;
   void (*release)(void *state);  // of `host_data` or of a run's replica_member, or NULL
   void *release_state;
+  // For a run that `perform` leaves in flight (runtime/fence.h): whether it is over, and how.
+  bool (*poll)(hilo_event *event, hilo_status **out_status);
 } job;
 
 typedef struct event_callback {
@@ -30,14 +32,16 @@ struct hilo_event {
   hilo_client *client;
   atomic_int state;  // a hilo_state
   atomic_int cancelled;
-  hilo_status *status;  // set before `state`, and then constant
+  atomic_int *_Atomic forwarded;  // see event_forward_cancellation()
+  hilo_status *status;            // set before `state`, and then constant
 
   // Under `queue_lock`.
   hilo_stream *stream;
   hilo_event *next;  // in the stream's queue, or among the idle events
   event_callback *callbacks;
-  void *fence;        // see runtime/fence.h
-  bool is_on_device;  // it has had a fence; the runner may read this without the lock
+  void *fence;  // see runtime/fence.h; the runner may read it without the lock
+  atomic_bool has_had_fence;
+  bool is_fence_awaited;
 
   // The submitter's until the event is queued, and then the runner's.
   job job;
@@ -46,6 +50,8 @@ struct hilo_event {
   hilo_buffer **buffers;
   void **memory;  // for each buffer, and then for the lease's workspace
   bool *consumable;
+  struct block *workspace;  // of a run on a device with queues, or NULL
+  int64_t trace_start;
 };
 
 // A pending event with an empty job, and room for that many buffers.
@@ -54,6 +60,13 @@ hilo_status *event_new(hilo_client *client, size_t buffer_count, hilo_event **ou
 // Takes a reference away, with `queue_lock` held. If it returns true, that was the last, and the
 // caller inherits the event's reference to the client.
 bool event_drop(hilo_event *event);
+
+// Clears a flag of the device's, which a cancellation of the event then sets to 1. So the device's
+// work stops even if the thread that runs the event is blocked in a driver.
+void event_forward_cancellation(hilo_event *event, atomic_int *flag);
+
+// Once this returns, no cancellation of the event will touch the flag.
+void event_stop_forwarding(hilo_event *event, const atomic_int *flag);
 
 // Frees the client's idle events.
 void events_destroy(hilo_client *client);

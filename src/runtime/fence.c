@@ -4,7 +4,7 @@
 #include "runtime/executable.h"
 #include "runtime/stream.h"
 
-static bool may_begin_early(const hilo_event *work) {
+bool may_begin_early(const hilo_event *work) {
   const hilo_executable *executable = work->job.executable;
   return executable && executable->device->vtable->has_queues && !executable->sites.count;
 }
@@ -13,12 +13,18 @@ static bool is_in(const hilo_event *event, hilo_state state) {
   return event && atomic_load(&event->state) == (int)state;
 }
 
+void *fence_before(const hilo_event *run) {
+  const hilo_event *before = run->stream->last_in_flight;
+  return before ? before->fence : NULL;
+}
+
 int fences_follow(hilo_event *run, int (*follow)(void *state, void *fence), void *state) {
   int answer = 0;
   pthread_mutex_lock(&run->client->queue_lock);
   for (size_t i = 0; i < run->job.input_count && !answer; i++) {
     const hilo_event *producer = run->buffers[i]->filled;
-    if (producer && producer->fence) answer = follow(state, producer->fence);
+    if (producer && producer->fence && producer->stream != run->stream)
+      answer = follow(state, producer->fence);
   }
   pthread_mutex_unlock(&run->client->queue_lock);
   return answer;
@@ -27,24 +33,27 @@ int fences_follow(hilo_event *run, int (*follow)(void *state, void *fence), void
 void fence_publish(hilo_event *run, void *fence) {
   pthread_mutex_lock(&run->client->queue_lock);
   run->fence = fence;
-  run->is_on_device = true;
+  run->has_had_fence = true;
+  bool is_awaited = fence && run->is_fence_awaited;
   pthread_mutex_unlock(&run->client->queue_lock);
-  if (fence) pthread_cond_broadcast(&run->client->event_ended);
+  if (is_awaited) pthread_cond_broadcast(&run->client->event_ended);
 }
 
-bool run_is_abandoned(hilo_event *run) {
+void cancel_if_abandoned(hilo_event *run) {
   for (size_t i = 0; i < run->job.input_count; i++) {
     if (is_in(run->buffers[i]->filled, HILO_STATE_FAILED)) hilo_event_cancel(run);
   }
-  return atomic_load(&run->cancelled);
 }
 
-bool fence_suffices(const hilo_event *work, hilo_event *producer) {
+bool fence_suffices(hilo_event *work, hilo_event *producer) {
   if (!may_begin_early(work) || !is_in(producer, HILO_STATE_PENDING)) return false;
+  if (producer->has_had_fence) return true;
+  stream_catch_up(work);
   hilo_client *client = work->client;
   pthread_mutex_lock(&client->queue_lock);
   stream_hurry(producer->stream);
-  while (is_in(producer, HILO_STATE_PENDING) && !producer->is_on_device) {
+  producer->is_fence_awaited = true;
+  while (is_in(producer, HILO_STATE_PENDING) && !producer->has_had_fence) {
     pthread_cond_wait(&client->event_ended, &client->queue_lock);
   }
   pthread_mutex_unlock(&client->queue_lock);

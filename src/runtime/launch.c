@@ -57,9 +57,26 @@ static hilo_status *check_arguments(const hilo_executable *executable, const hil
   return NULL;
 }
 
+// ---- Running.
+
+static lease lease_of(const hilo_event *event) {
+  const job *j = &event->job;
+  return (lease){event->stream->device,
+                 event->buffers,
+                 j->input_count,
+                 j->output_count,
+                 j->executable->workspace_size,
+                 event->memory,
+                 event->consumable,
+                 j->executable->sites.count > 0,
+                 event->stream,
+                 j->executable->aliases.at,
+                 (size_t)j->executable->aliases.count};
+}
+
 static hilo_status *run_leased(const lease *l, void *state) {
   hilo_event *event = state;
-  hilo_status *status = l->device->vtable->run(&(device_run){
+  return l->device->vtable->run(&(device_run){
       .device = l->device,
       .executable = event->job.executable,
       .arguments = l->memory,
@@ -72,26 +89,50 @@ static hilo_status *run_leased(const lease *l, void *state) {
       .call_context = event->job.call_context,
       .event = event,
   });
-  return fence_outcome(event, status);
+}
+
+static hilo_status *note_outcome(const hilo_event *event, hilo_status *status) {
+  if (event->job.release_state) member_note_outcome(event->job.release_state, status);
+  return status;
 }
 
 static hilo_status *perform_run(hilo_event *event) {
-  const job *j = &event->job;
-  lease l = {event->stream->device,
-             event->buffers,
-             j->input_count,
-             j->output_count,
-             j->executable->workspace_size,
-             event->memory,
-             event->consumable,
-             j->executable->sites.count > 0,
-             &event->is_on_device,
-             j->executable->aliases.at,
-             (size_t)j->executable->aliases.count};
-  hilo_status *status = memory_lease(&l, run_leased, event);
-  if (j->release_state) member_note_outcome(j->release_state, status);
-  return status;
+  lease l = lease_of(event);
+  return note_outcome(event, memory_lease(&l, run_leased, event));
 }
+
+// ---- On a device with queues. Once a run has had a fence, others may be reading its results,
+// which therefore keep their memory even if it fails.
+
+static hilo_status *end_queued_run(hilo_event *event, hilo_status *status) {
+  lease l = lease_of(event);
+  status = fence_outcome(event, status);
+  memory_lease_end(&l, event->workspace, event->has_had_fence);
+  return note_outcome(event, status);
+}
+
+static hilo_status *begin_queued_run(hilo_event *event) {
+  lease l = lease_of(event);
+  hilo_event *before = event->stream->last_in_flight;
+  if (!before || !memory_lease_behind(&l, &before->workspace, &event->workspace)) {
+    stream_catch_up(event);
+    hilo_status *refusal = memory_lease_begin(&l, &event->workspace);
+    if (refusal) return note_outcome(event, refusal);
+  }
+  hilo_status *status = run_leased(&l, event);
+  if (!status) return NULL;
+  stream_catch_up(event);
+  return end_queued_run(event, status);
+}
+
+static bool poll_queued_run(hilo_event *event, hilo_status **out_status) {
+  cancel_if_abandoned(event);
+  if (!event->stream->device->vtable->poll(event, out_status)) return false;
+  *out_status = end_queued_run(event, *out_status);
+  return true;
+}
+
+// ---- Launching.
 
 // The key waits on the host until the run begins.
 static hilo_status *add_key(hilo_event *event, uint64_t key) {
@@ -116,7 +157,8 @@ static hilo_status *prepare(hilo_executable *executable, hilo_stream *stream, si
     return status;
   }
   hilo_event *event = *out_event;
-  event->job = (job){"run", perform_run, .executable = e};
+  event->job = (job){"run", e->device->vtable->has_queues ? begin_queued_run : perform_run,
+                     .executable = e, .poll = poll_queued_run};
   // The key is taken now, so that it does not depend on the order in which streams run.
   uint64_t key = e->takes_key ? next_key(event->client) : 0;
   RETURN_IF_ERROR(event_add_inputs(event, arguments, e->argument_count));

@@ -129,6 +129,9 @@ static bool spill_one(hilo_device *device) {
 typedef struct room_search {
   hilo_device *device;
   bool has_waited;
+  // For memory_lease_behind(); else NULL and 0.
+  block **last_workspace;
+  uint64_t allowance;  // of bytes that may still be taken
 } room_search;
 
 static bool should_spill(const room_search *s) {
@@ -146,6 +149,10 @@ static bool wait_for_running_work(room_search *s) {
 
 static hilo_status *take(room_search *s, size_t size, block **out_block) {
   const hilo_memory_statistics *facts = &s->device->memory.blocks.statistics;
+  if (s->last_workspace) {
+    if (size > s->allowance) return status_out_of_memory();
+    s->allowance -= size;
+  }
   while (!(*out_block = block_take(s->device, size))) {
     const device_vtable *vtable = s->device->vtable;
     if (vtable->explain_refusal) RETURN_IF_ERROR(vtable->explain_refusal(s->device));
@@ -182,15 +189,20 @@ static hilo_status *restore(room_search *s, hilo_buffer *buffer) {
 
 // Leases.
 
-// An input is consumable if it was donated and this lease has its only claim: then no map or other
-// reader sees it, and it is not passed twice. A borrowed array has no block, and is never
-// consumable.
+// An input is consumable if it was donated and this lease has its only claim, apart from those of
+// runs that the device will do first: then no map or later reader sees it, and it is not passed
+// twice. A borrowed array has no block, and is never consumable.
+static bool is_consumable(const lease *l, const residence *r) {
+  int earlier = r->reading_stream == l->stream ? r->readers : 0;
+  return r->donated && r->claims == 1 + earlier && r->block;
+}
+
 static hilo_status *acquire_inputs(room_search *s, const lease *l) {
   for (size_t i = 0; i < l->input_count; i++) {
     residence *r = &l->buffers[i]->residence;
     if (is_spilled(l->buffers[i])) RETURN_IF_ERROR(restore(s, l->buffers[i]));
     l->memory[i] = r->block ? r->block->memory : (void *)r->borrowed;
-    if (l->consumable) l->consumable[i] = r->donated && r->claims == 1 && r->block;
+    if (l->consumable) l->consumable[i] = is_consumable(l, r);
   }
   return NULL;
 }
@@ -225,7 +237,13 @@ static hilo_status *acquire_outputs(room_search *s, const lease *l, block **out_
     if (!r->block) RETURN_IF_ERROR(take(s, l->buffers[i]->size, &r->block));
     l->memory[i] = r->block->memory;
   }
-  if (l->workspace_size) RETURN_IF_ERROR(take(s, l->workspace_size, out_workspace));
+  block *last = s->last_workspace ? *s->last_workspace : NULL;
+  if (last && last->size >= l->workspace_size && last->size / 2 <= l->workspace_size) {
+    *out_workspace = last;
+    *s->last_workspace = NULL;
+  } else if (l->workspace_size) {
+    RETURN_IF_ERROR(take(s, l->workspace_size, out_workspace));
+  }
   l->memory[count] = *out_workspace ? (*out_workspace)->memory : NULL;
   return NULL;
 }
@@ -304,19 +322,19 @@ static hilo_status *do_work(room_search *s, const lease *l, lease_work *work, vo
   return status;
 }
 
-static void finish(const lease *l, block *workspace, bool succeeded) {
+static void finish(const lease *l, block *workspace, bool keep_outputs) {
   for (size_t i = 0; i < l->input_count + l->output_count; i++) {
     // A run that began early may already have taken over an output's block.
     block *b = l->buffers[i]->residence.block;
     if (i >= l->input_count && b) b->memory = l->memory[i];
     if (i < l->input_count && l->consumable && l->consumable[i]) drop_elements(l->buffers[i]);
   }
-  release_lease(l, workspace, succeeded || (l->is_exposed && *l->is_exposed));
+  release_lease(l, workspace, keep_outputs);
   pthread_cond_broadcast(&l->device->client->memory_returned);
 }
 
 hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
-  room_search s = {l->device, false};
+  room_search s = {.device = l->device};
   hilo_status *status = NULL;
   lock(l->device);
   for (block *workspace = NULL; !(status = begin(&s, l, &workspace)); workspace = NULL) {
@@ -331,6 +349,48 @@ hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
   }
   unlock(l->device);
   return status;
+}
+
+static void put_in_flight(const lease *l) {
+  l->device->memory.running++;
+  for (size_t i = 0; i < l->input_count; i++) {
+    residence *r = &l->buffers[i]->residence;
+    if (!r->readers) r->reading_stream = l->stream;
+    r->readers += r->reading_stream == l->stream;
+  }
+}
+
+hilo_status *memory_lease_begin(const lease *l, block **out_workspace) {
+  lock(l->device);
+  hilo_status *status = begin(&(room_search){.device = l->device}, l, out_workspace);
+  if (!status) put_in_flight(l);
+  unlock(l->device);
+  return status;
+}
+
+// The runs before this one count as running work, so the search spills nothing.
+bool memory_lease_behind(const lease *l, block **last_workspace, block **out_workspace) {
+  enum { SHARE = 256 };  // a run that fills so much memory is long beside the gap before it
+  lock(l->device);
+  room_search s = {l->device, .last_workspace = last_workspace,
+                   .allowance = l->device->memory.blocks.statistics.budget / SHARE};
+  hilo_status *status = acquire(&s, l, out_workspace);
+  status ? release_lease(l, NULL, false) : put_in_flight(l);
+  unlock(l->device);
+  bool is_leased = !status;
+  hilo_status_free(status);
+  return is_leased;
+}
+
+void memory_lease_end(const lease *l, block *workspace, bool keep_outputs) {
+  lock(l->device);
+  l->device->memory.running--;
+  for (size_t i = 0; i < l->input_count; i++) {
+    residence *r = &l->buffers[i]->residence;
+    r->readers -= r->readers && r->reading_stream == l->stream;
+  }
+  finish(l, workspace, keep_outputs);
+  unlock(l->device);
 }
 
 // Copies to and from the host.

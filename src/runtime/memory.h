@@ -11,6 +11,7 @@
 
 #include "compile/target/abi.h"
 #include "hilo/buffer.h"
+#include "hilo/stream.h"
 #include "runtime/blocks.h"
 
 typedef struct device_memory {
@@ -28,6 +29,9 @@ typedef struct residence {
   int claims;            // readers that have been promised the elements: queued, running or mapping
   int pins, maps;        // either keeps the elements where they are
   bool donated;
+  // At least `readers` of the claims are those of runs in flight on `reading_stream`.
+  int readers;
+  const hilo_stream *reading_stream;
   ring link;  // in the device's `idle`
 } residence;
 
@@ -59,9 +63,7 @@ typedef struct lease {
   void **memory;     // room for each buffer's, and then the workspace's
   bool *consumable;  // room for a flag for each input, or NULL: whether nobody will read it again
   bool has_effects;  // so the work is never tried twice
-  // NULL, or a flag that the work sets if others may be reading the outputs, which then keep their
-  // memory even after a failure.
-  const bool *is_exposed;
+  const hilo_stream *stream;  // of a run, or NULL
   // An output takes over the block of the first consumable input that one of these pairs it with.
   const alias *aliases;
   size_t alias_count;
@@ -71,6 +73,16 @@ typedef hilo_status *lease_work(const lease *l, void *state);
 
 // Makes room, fills in the lease's arrays and calls `work`. If that fails, the outputs stay empty.
 hilo_status *memory_lease(const lease *l, lease_work *work, void *state);
+
+// The same in two halves, for a run on a device with queues. `*out_workspace` may be NULL.
+hilo_status *memory_lease_begin(const lease *l, block **out_workspace);
+void memory_lease_end(const lease *l, block *workspace, bool keep_outputs);
+
+// Like memory_lease_begin(), for a run that the device will do after those in flight on its stream,
+// and that must end after them too. So it may overwrite a donated input that they read, and take
+// over the last one's workspace, if that is of a like size. It never waits or spills, and takes
+// only a small part of the budget. If that is not enough, it returns false and holds nothing.
+bool memory_lease_behind(const lease *l, block **last_workspace, block **out_workspace);
 
 // Fills an empty buffer from the host.
 hilo_status *memory_write(hilo_buffer *buffer, const void *data);

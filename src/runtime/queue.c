@@ -20,26 +20,34 @@ static hilo_status *await_dependency(hilo_event *dependency, hilo_status *earlie
 // Waits for every input even after a failure: giving up a claim may free what is being filled.
 static hilo_status *perform(hilo_event *event) {
   const job *j = &event->job;
-  hilo_stream *stream = event->stream;
   const trace *t = &event->client->trace;
-  int64_t start = trace_start(t);
-  hilo_status *status = await_dependency(j->after, status_copy(stream->inherited));
+  if (event->stream->in_flight && !may_begin_early(event)) stream_catch_up(event);
+  event->trace_start = trace_start(t);
+  hilo_status *status = await_dependency(j->after, status_copy(event->stream->inherited));
   for (size_t i = 0; i < j->input_count; i++) {
     hilo_event *filled = event->buffers[i]->filled;
     if (!fence_suffices(event, filled)) status = await_dependency(filled, status);
   }
   atomic_store_explicit(&event->has_begun, true, memory_order_relaxed);
   if (!status && j->perform) {
-    start = trace_start(t);
+    event->trace_start = trace_start(t);
     status = atomic_load(&event->cancelled) ? status_new(HILO_CANCELLED, "the work was cancelled")
                                             : j->perform(event);
   }
-  if (status) status = fence_outcome(event, status);
-  if (start) {
-    const char *subject = j->executable ? j->executable->name : stream->device->name;
-    trace_span(t, stream->number, j->verb, subject, start);
-  }
-  return status;
+  if (!status) return NULL;
+  stream_catch_up(event);
+  return fence_outcome(event, status);
+}
+
+// The spans of one track must not overlap, so that of a run that began early starts late.
+static void trace_work(const hilo_event *event) {
+  if (!event->trace_start) return;
+  const job *j = &event->job;
+  hilo_stream *stream = event->stream;
+  trace_span(&event->client->trace, stream->number, j->verb,
+             j->executable ? j->executable->name : stream->device->name,
+             max_i64(event->trace_start, stream->traced_until));
+  stream->traced_until = clock_now();
 }
 
 static void release_job(hilo_event *event) {
@@ -82,24 +90,13 @@ static void run_callbacks(hilo_event *event) {
   pthread_mutex_lock(&event->client->queue_lock);
 }
 
-// Called with the lock held, which it lets go of meanwhile. Returns true if the event held the last
-// reference to the client; that cannot happen to a thread that is waiting for an event.
-static bool run_head(hilo_stream *stream) {
+// Ends the head, whose job has been released. Called with the lock held, which it may let go of
+// meanwhile. Returns true if the event held the last reference to the client; that cannot happen
+// while there is a later event, or to a thread that is waiting for one.
+static bool end_head(hilo_stream *stream, hilo_status *status) {
   hilo_event *event = stream->head;
   hilo_client *client = event->client;
-  stream->busy = true;
-  pthread_mutex_unlock(&client->queue_lock);
-  hilo_status *status = NULL;
-  if (atomic_load_explicit(&event->has_begun, memory_order_relaxed)) {
-    // The job's resources are in an unknown state after the fork, so they are not released.
-    status = status_new(HILO_FAILED, "the work was running when the process forked");
-  } else {
-    status = perform(event);
-    release_job(event);
-  }
-  pthread_mutex_lock(&client->queue_lock);
   event->status = account(stream, &event->job, status);
-  stream->busy = false;
   stream->ended++;
   stream->head = event->next;
   if (!stream->head) stream->urgent = false;
@@ -108,6 +105,81 @@ static bool run_head(hilo_stream *stream) {
   pthread_cond_broadcast(&client->event_ended);
   if (event->callbacks) run_callbacks(event);
   return event_drop(event) && atomic_fetch_sub(&client->references, 1) == 1;
+}
+
+// These two return true if the head is over, and then have released its job.
+
+static bool begin(hilo_event *event, hilo_status **out_status) {
+  if (atomic_load_explicit(&event->has_begun, memory_order_relaxed)) {
+    // The job's resources are in an unknown state after the fork, so they are not released.
+    *out_status = status_new(HILO_FAILED, "the work was running when the process forked");
+    return true;
+  }
+  *out_status = perform(event);
+  if (event->fence) {
+    event->stream->in_flight++;
+    event->stream->last_in_flight = event;
+    return false;
+  }
+  trace_work(event);
+  release_job(event);
+  return true;
+}
+
+static bool poll_head(hilo_stream *stream, hilo_status **out_status) {
+  hilo_event *run = stream->head;
+  if (!run->job.poll(run, out_status)) return false;
+  if (!--stream->in_flight) stream->last_in_flight = NULL;
+  trace_work(run);
+  release_job(run);
+  return true;
+}
+
+void stream_poll(const hilo_event *work) {
+  for (hilo_status *status = NULL; work->stream->in_flight && poll_head(work->stream, &status);) {
+    pthread_mutex_lock(&work->client->queue_lock);
+    end_head(work->stream, status);
+    pthread_mutex_unlock(&work->client->queue_lock);
+  }
+}
+
+void stream_catch_up(const hilo_event *work) {
+  const hilo_stream *stream = work->stream;
+  while (stream->in_flight) {
+    int before = stream->in_flight;
+    int64_t start = clock_now();
+    for (stream_poll(work); stream->in_flight == before; stream_poll(work)) {
+      pause_between_polls(start);
+    }
+  }
+}
+
+static hilo_event *next_to_begin(const hilo_stream *stream) {
+  if (stream->in_flight == MOST_RUNS_IN_FLIGHT) return NULL;
+  return atomic_load_explicit(&stream->unbegun, memory_order_relaxed);
+}
+
+// Like poll_head(), but waits until the head is over or another event can begin.
+static bool await_head(hilo_stream *stream, hilo_status **out_status) {
+  for (int64_t start = clock_now(); !poll_head(stream, out_status); pause_between_polls(start)) {
+    if (next_to_begin(stream)) return false;
+  }
+  return true;
+}
+
+// Begins the next event if it can, or else waits for the head. It takes the lock and gives its
+// answer as end_head() does.
+static bool advance(hilo_stream *stream) {
+  pthread_mutex_t *lock = &stream->device->client->queue_lock;
+  hilo_event *event = next_to_begin(stream);
+  if (event) atomic_store_explicit(&stream->unbegun, event->next, memory_order_relaxed);
+  stream->busy = true;
+  pthread_mutex_unlock(lock);
+  hilo_status *status = NULL;
+  bool is_over = event ? begin(event, &status) : await_head(stream, &status);
+  pthread_mutex_lock(lock);
+  stream->busy = false;
+  return is_over && end_head(stream, status);
 }
 
 static void *serve(void *own_stream) {
@@ -119,7 +191,7 @@ static void *serve(void *own_stream) {
   for (uint64_t seen = 0; !client->closing && !is_last;) {
     if (stream->urgent && !stream->busy) {
       delay = SHORTEST_DELAY;
-      is_last = run_head(stream);
+      is_last = advance(stream);
     } else if (seen != stream->queued) {
       seen = stream->queued;
       stream->watched = true;
@@ -169,6 +241,7 @@ static void enqueue(hilo_event *event) {
   hilo_stream *stream = event->stream;
   *(stream->head ? &stream->tail->next : &stream->head) = event;
   stream->tail = event;
+  if (!stream->unbegun) atomic_store_explicit(&stream->unbegun, event, memory_order_relaxed);
   stream->queued++;
 }
 
@@ -200,6 +273,12 @@ void stream_hurry(hilo_stream *stream) {
   if (!stream->busy && ensure_thread(stream)) pthread_cond_signal(&stream->wake);
 }
 
+// A waiting thread must not be caught in work that comes after its own event. Yet on a device with
+// queues such work should begin meanwhile, so there the stream's thread does it all.
+static bool suits_waiter(const hilo_event *event) {
+  return !event->next || !event->stream->device->vtable->has_queues;
+}
+
 void stream_drive(hilo_event *event, int64_t deadline) {
   hilo_client *client = event->client;
   hilo_stream *stream = event->stream;
@@ -208,9 +287,10 @@ void stream_drive(hilo_event *event, int64_t deadline) {
     if (other != stream || !may_run) stream_hurry(other);
   }
   while (atomic_load(&event->state) == HILO_STATE_PENDING) {
-    if (may_run && !stream->busy) {
-      run_head(stream);
+    if (may_run && !stream->busy && suits_waiter(event)) {
+      advance(stream);
     } else if (may_run || clock_now() < deadline) {
+      if (!stream->busy) stream_hurry(stream);
       condition_wait(&client->event_ended, &client->queue_lock, deadline);
     } else {
       break;
@@ -233,6 +313,12 @@ void streams_after_fork(hilo_client *client) {
   for (hilo_stream *stream = client->streams; stream; stream = stream->next) {
     pthread_cond_init(&stream->wake, NULL);
     stream->has_thread = stream->busy = stream->watched = false;
+    stream->unbegun = stream->head;
+    stream->in_flight = 0;
+    stream->last_in_flight = NULL;
+    for (hilo_event *event = stream->head; event; event = event->next) {
+      event->forwarded = NULL;  // the child may not have the device's memory
+    }
   }
 }
 

@@ -1,8 +1,9 @@
 // Streams: queues of events, and who runs them.
 //
-// The head of a queue is run by whichever thread marks the stream `busy`: one that is waiting for
-// that stream, or else the stream's own thread. Running an event starts by waiting for what it
-// depends on. All that it can depend on was queued before it, so there are no cycles.
+// A queue is advanced by its runner, which is whichever thread marks the stream `busy`: one that is
+// waiting for that stream, or else the stream's own thread. Events begin in order and end in order,
+// and only runs that are in flight (runtime/fence.h) overlap. Running an event starts by waiting
+// for what it depends on. All that it can depend on was queued before it, so there are no cycles.
 //
 // Waking a thread costs more than a small program does, and most launches are awaited at once. So
 // the stream's thread leaves new work alone for a short while, for the caller to run as it waits.
@@ -22,13 +23,19 @@ struct hilo_stream {
   // Under `queue_lock`.
   hilo_stream *next;  // in the client
   hilo_event *head, *tail;
-  uint64_t queued, ended;  // counts of events
+  hilo_event *_Atomic unbegun;  // the first such event, or NULL; the runner polls it
+  uint64_t queued, ended;       // counts of events
   bool busy, urgent;
   bool watched;  // the thread will look at the queue again without being woken
   pthread_t thread;
   pthread_cond_t wake;
 
-  // The runner's. Both are cleared by a record.
+  // The runner's.
+  int in_flight;               // how many runs, from the head on
+  hilo_event *last_in_flight;  // or NULL
+  int64_t traced_until;
+
+  // The runner's too. Both are cleared by a record.
   hilo_status *failure;    // the first of any work
   hilo_status *inherited;  // of an event that the stream waited for
 };
@@ -51,6 +58,11 @@ void stream_submit(hilo_event *event, bool urgent);
 // Queues a prepared event and waits for it. This does not wake the stream's own thread, so the
 // calling thread normally runs the work itself and saves a switch of threads.
 void stream_submit_and_wait(hilo_event *event);
+
+// For the runner, while it begins `work`. The first ends all the runs in flight before that, and
+// the second only those that are over.
+void stream_catch_up(const hilo_event *work);
+void stream_poll(const hilo_event *work);
 
 // These three need `queue_lock`. The first has the stream's thread start on the queue now. The
 // second returns when the event ends or the deadline passes, and may run work meanwhile.

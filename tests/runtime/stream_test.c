@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/splitmix.h"
 #include "support/devices.h"
 
 // An argument and the usual programs, released together.
@@ -105,6 +106,54 @@ DEVICE_TEST(buffers_order_work_across_streams, 0) {
   hilo_executable_release(increment);
 }
 
+// A result may fail only if its run, or one that led to it, was cancelled.
+DEVICE_TEST(random_launches_donations_and_cancellations_keep_the_results_right, 0) {
+  enum { LENGTH = 64, SLOTS = 6, ROUNDS = 30, LAUNCHES = 40 };
+  hilo_executable *increment = compile_text(f->device, increment_program(LENGTH));
+  hilo_stream *streams[] = {NULL, NULL, new_stream(f->device)};
+  uint64_t draws = 0;
+  for (int round = 0; round < ROUNDS; round++) {
+    hilo_device_set_budget(f->device, round % 3 == 2 ? 4 * sizeof(float[LENGTH]) : 0);
+    struct slot {
+      hilo_buffer *buffer;
+      float first;
+      bool may_fail;
+    } slots[SLOTS];
+    for (int i = 0; i < SLOTS; i++) {
+      float first = 100.f * (float)i;
+      slots[i] = (struct slot){upload_ramp(f->device, LENGTH, first, 1), first, false};
+    }
+    hilo_event *done = NULL;
+    for (int i = 0; i < LAUNCHES; i++) {
+      struct slot *from = &slots[splitmix(1, draws++) % SLOTS];
+      bool donates = splitmix(1, draws++) % 2;
+      struct slot *to = donates ? from : &slots[splitmix(1, draws++) % SLOTS];
+      hilo_launch_options options = {sizeof options, .stream = streams[splitmix(1, draws++) % 3],
+                                     .donate = &donates};
+      hilo_buffer *y = NULL;
+      hilo_event *before = done;
+      REQUIRE_OK(hilo_executable_launch(increment, &options, &from->buffer, 1, &y, 1, &done));
+      hilo_buffer_release(to->buffer);
+      *to = (struct slot){y, from->first + 1, from->may_fail};
+      if (before && splitmix(1, draws++) % 8 == 0)
+        hilo_status_free(hilo_event_await(before, HILO_FOREVER));
+      hilo_event_release(before);
+      if (splitmix(1, draws++) % 32) continue;
+      hilo_event_cancel(done);
+      to->may_fail = true;
+    }
+    hilo_event_release(done);
+    for (int i = 0; i < SLOTS; i++) {
+      hilo_code code = code_of(hilo_buffer_await(slots[i].buffer, HILO_FOREVER));
+      assert_true(code == HILO_CANCELLED ? slots[i].may_fail
+                                         : holds_ramp(slots[i].buffer, slots[i].first, 1));
+      hilo_buffer_release(slots[i].buffer);
+    }
+  }
+  hilo_stream_release(streams[2]);
+  hilo_executable_release(increment);
+}
+
 DEVICE_TEST(a_failure_reaches_what_depends_on_it_and_nothing_else, CUSTOM_CALLS) {
   kit k = new_kit(f);
   hilo_buffer *bad = launch_on(k.first, k.refusing, k.x), *copy = NULL;
@@ -154,7 +203,7 @@ static hilo_event *_Atomic interrupted;
 
 static void interrupt(int signal) {
   (void)signal;
-  hilo_event_cancel(interrupted);  // NOLINT(*-signal-handler,cert-*): it is one atomic store
+  hilo_event_cancel(interrupted);  // NOLINT(*-signal-handler,cert-*): it takes no lock
 }
 
 DEVICE_TEST(a_running_loop_is_cancelled, CANCELLATION) {
@@ -255,6 +304,7 @@ int main(void) {
       ON_DEVICE(independent_streams_overlap),
       ON_DEVICE(a_stream_waits_for_an_event_and_the_host_does_not),
       ON_DEVICE(buffers_order_work_across_streams),
+      ON_DEVICE(random_launches_donations_and_cancellations_keep_the_results_right),
       ON_DEVICE(a_failure_reaches_what_depends_on_it_and_nothing_else),
       ON_DEVICE(awaiting_many_waits_for_all_and_gives_the_first_error),
       ON_DEVICE(a_running_loop_is_cancelled),

@@ -124,6 +124,7 @@ static const device_vtable kCuda = {
     .upload = upload,
     .download = download,
     .run = cuda_run,
+    .poll = cuda_poll,
     .compile = compile,
     .save = save,
     .load = load,

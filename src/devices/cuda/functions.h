@@ -34,6 +34,7 @@
   X(cuEventDestroy, _v2, CUevent)                                                            \
   X(cuEventRecord, , CUevent, CUstream)                                                      \
   X(cuEventQuery, , CUevent)                                                                 \
+  X(cuEventSynchronize, , CUevent)                                                           \
   X(cuEventElapsedTime, , float *, CUevent, CUevent) /* _v2 needs CUDA 12.8 */               \
   X(cuModuleLoadDataEx, , CUmodule *, const void *, unsigned, CUjit_option *, void **)       \
   X(cuModuleUnload, , CUmodule)                                                              \

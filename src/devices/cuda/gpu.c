@@ -1,19 +1,17 @@
 #include "devices/cuda/gpu.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/integers.h"
-#include "runtime/fence.h"
+#include "runtime/stream.h"
 
 enum { HALF_BYTES = 2 << 20 };
 
 // A double buffer for transfers: the host copies to or from one half while the GPU has the other.
 struct pinned {
   char halves[2][HALF_BYTES];
-  atomic_int stop;
+  atomic_int stops[MOST_RUNS_IN_FLIGHT];
 };
 
 // ---- Contexts.
@@ -43,9 +41,12 @@ bool gpu_made_room(const gpu *g, CUresult result) {
 static void destroy_queue(queue *q) {
   const cuda_driver *d = q->gpu->driver;
   if (q->blas) q->gpu->blas.cublasDestroy(q->blas);
-  CUevent events[] = {q->end, q->halves[0], q->halves[1]};
+  CUevent events[] = {q->pace, q->halves[0], q->halves[1]};
   for (int i = 0; i < COUNT_OF(events) && events[i]; i++) d->cuEventDestroy(events[i]);
   for (int i = 0; i < TIMERS && q->timers[i]; i++) d->cuEventDestroy(q->timers[i]);
+  for (int i = 0; i < COUNT_OF(q->fences); i++) {
+    if (q->fences[i].event) d->cuEventDestroy(q->fences[i].event);
+  }
   if (q->stream) d->cuStreamDestroy(q->stream);
   if (q->pinned) d->cuMemFreeHost(q->pinned);
   free(q);
@@ -57,7 +58,7 @@ static CUresult create_stream_and_events(queue *q) {
   CUstream stream = NULL;
   RETURN_IF_FAILED(d->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   q->stream = stream;
-  CUevent *events[] = {&q->end, &q->halves[0], &q->halves[1]}, event = NULL;
+  CUevent *events[] = {&q->pace, &q->halves[0], &q->halves[1]}, event = NULL;
   for (int i = 0; i < COUNT_OF(events); i++) {
     RETURN_IF_FAILED(d->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     *events[i] = event;
@@ -65,8 +66,12 @@ static CUresult create_stream_and_events(queue *q) {
   void *pinned = NULL;
   RETURN_IF_FAILED(d->cuMemHostAlloc(&pinned, sizeof *q->pinned, CU_MEMHOSTALLOC_DEVICEMAP));
   q->pinned = pinned;
-  RETURN_IF_FAILED(d->cuMemHostGetDevicePointer(&q->stop, pinned, 0));
-  q->stop += offsetof(struct pinned, stop);
+  CUdeviceptr stops = 0;
+  RETURN_IF_FAILED(d->cuMemHostGetDevicePointer(&stops, pinned, 0));
+  stops += offsetof(struct pinned, stops);
+  for (int i = 0; i < COUNT_OF(q->fences); i++) {
+    q->fences[i] = (fence){q, NULL, &q->pinned->stops[i], stops + i * sizeof(atomic_int)};
+  }
   return CUDA_SUCCESS;
 }
 
@@ -90,23 +95,24 @@ CUresult queue_take(gpu *g, queue **out_queue) {
     gpu_leave(g);
     return result;
   }
-  atomic_store(&q->pinned->stop, 0);
+  q->calls = 0;
   q->run = NULL;
   *out_queue = q;
   return CUDA_SUCCESS;
 }
 
-void queue_return(queue *q, bool may_be_busy) {
+void queue_put_back(queue *q) {
   gpu *g = q->gpu;
-  if (may_be_busy) {
-    atomic_store(&q->pinned->stop, 1);
-    g->driver->cuStreamSynchronize(q->stream);
-  }
-  if (q->run && q->run->fence) fence_publish(q->run, NULL);
   pthread_mutex_lock(&g->lock);
   q->next = g->idle_queues;
   g->idle_queues = q;
   pthread_mutex_unlock(&g->lock);
+}
+
+void queue_return(queue *q, bool may_be_busy) {
+  const gpu *g = q->gpu;
+  if (may_be_busy) g->driver->cuStreamSynchronize(q->stream);
+  queue_put_back(q);
   gpu_leave(g);
 }
 
@@ -121,24 +127,18 @@ void gpu_close(gpu *g) {
   if (!g->is_context_borrowed) g->driver->cuDevicePrimaryCtxRelease(g->handle);
 }
 
-// ---- Waiting. It polls, since a signal handler can cancel a run only by setting a flag.
+// ---- Waiting.
 
 CUresult queue_await(queue *q, CUevent event) {
-  enum { SPIN = 5000000, LONGEST_NAP = 1000000, NAPS = 100 };  // a nap adds at most a hundredth
-  for (int64_t start = clock_now();;) {
+  for (int64_t start = clock_now();; pause_between_polls(start)) {
+    if (q->run) {
+      stream_poll(q->run);
+      cancel_if_abandoned(q->run);
+    }
     CUresult result = q->gpu->driver->cuEventQuery(event);
     if (result != CUDA_ERROR_NOT_READY) return result;
-    if (q->run && run_is_abandoned(q->run)) atomic_store(&q->pinned->stop, 1);
-    int64_t waited = clock_now() - start;
-    if (waited < SPIN) {
-      sched_yield();
-    } else {
-      nanosleep(&(struct timespec){.tv_nsec = min_i64(waited / NAPS, LONGEST_NAP)}, NULL);
-    }
   }
 }
-
-bool queue_was_stopped(const queue *q) { return atomic_load(&q->pinned->stop); }
 
 // ---- Copies, a half at a time. Each round queues one piece and waits for the one before.
 

@@ -7,21 +7,32 @@
 
 #include "devices/cuda/driver.h"
 #include "runtime/device.h"
+#include "runtime/fence.h"
 
 enum { TIMERS = 64 };
 
-// A CUDA stream, with its events, pinned memory and cuBLAS handle. One thread has it at a time, and
-// returns it idle.
+// The place of one run in a queue.
+typedef struct fence {
+  struct queue *queue;
+  CUevent event;             // after the run's work; made when it is first needed
+  atomic_int *stop;          // the flag that the run's kernels poll, in pinned memory
+  CUdeviceptr stop_address;  // of the same, for the GPU
+} fence;
+
+// A CUDA stream, with its events, pinned memory and cuBLAS handle. It serves one copy, or the runs
+// in flight of one Hilo stream, and is returned idle.
 typedef struct queue {
   struct gpu *gpu;
   struct queue *next;
   CUstream stream;
-  CUevent end, halves[2];  // without timing
-  CUevent timers[TIMERS];  // made as a profile needs them
-  cublasHandle_t blas;     // made when a program needs it
+  CUevent pace, halves[2];  // without timing
+  CUevent timers[TIMERS];   // made as a profile needs them
+  cublasHandle_t blas;      // made when a program needs it
   struct pinned *pinned;
-  CUdeviceptr stop;  // the flag that kernels poll; it is pinned, so setting it waits for nothing
-  hilo_event *run;   // that the queue is serving, or NULL
+  fence fences[MOST_RUNS_IN_FLIGHT];  // used in turn
+  int runs;                           // that have a fence
+  int64_t calls;                      // that runs have made since it was taken
+  hilo_event *run;                    // the latest to begin, or NULL
 } queue;
 
 typedef struct gpu {
@@ -35,6 +46,8 @@ typedef struct gpu {
   pthread_mutex_t lock;  // no other is taken under it
   CUcontext context;     // NULL until it is first needed
   queue *idle_queues;
+  int runs;                    // on all the queues
+  struct leftover *leftovers;  // of programs that were released while there were runs
 
   pthread_mutex_t programs_lock;  // `memory_lock` may be taken under it
   struct shared_module *modules;
@@ -65,14 +78,15 @@ hilo_status *gpu_status(const gpu *g, CUresult result, const char *what);
 // caller does not hold `memory_lock`.
 bool gpu_made_room(const gpu *g, CUresult result);
 
-// These also enter and leave the GPU. If `may_be_busy`, returning stops the queue's kernels and
-// waits for them.
+// These also enter and leave the GPU. If `may_be_busy`, returning waits for the queue's work.
 CUresult queue_take(gpu *g, queue **out_queue);
 void queue_return(queue *q, bool may_be_busy);
 
-// Waits for an event. If the queue's run is abandoned meanwhile, its kernels are told to stop.
+// Returns an idle queue, without leaving the GPU.
+void queue_put_back(queue *q);
+
+// Waits for an event. If a run is beginning on the queue, this ends the runs before it meanwhile.
 CUresult queue_await(queue *q, CUevent event);
-bool queue_was_stopped(const queue *q);
 
 // Both come after the work in the queue, and return when they are done.
 CUresult queue_upload(queue *q, void *memory, const void *data, size_t size);

@@ -87,10 +87,70 @@ static CUresult fill(gpu *g, const cuda_program *p, loaded_program *here, char *
   return result;
 }
 
+// What a released program has on a GPU.
+typedef struct leftover {
+  struct leftover *next;
+  shared_module *module;
+  CUdeviceptr all_constants;
+} leftover;
+
+static void unload(gpu *g, const leftover *l) {
+  bool is_inside = !gpu_enter(g);
+  if (is_inside && l->all_constants) g->driver->cuMemFree(l->all_constants);
+  pthread_mutex_lock(&g->programs_lock);
+  if (l->module && !--l->module->users) {
+    shared_module **link = &g->modules;
+    while (*link != l->module) link = &(*link)->next;
+    *link = l->module->next;
+    if (is_inside) g->driver->cuModuleUnload(l->module->handle);
+    free(l->module);
+  }
+  pthread_mutex_unlock(&g->programs_lock);
+  if (is_inside) gpu_leave(g);
+}
+
+static void unload_when_idle(gpu *g, leftover l) {
+  pthread_mutex_lock(&g->lock);
+  leftover *kept = g->runs ? malloc(sizeof *kept) : NULL;
+  if (kept) {
+    *kept = l;
+    kept->next = g->leftovers;
+    g->leftovers = kept;
+  }
+  pthread_mutex_unlock(&g->lock);
+  if (!kept) unload(g, &l);
+}
+
+static void unload_leftovers(gpu *g) {
+  pthread_mutex_lock(&g->lock);
+  leftover *l = g->leftovers;
+  g->leftovers = NULL;
+  pthread_mutex_unlock(&g->lock);
+  for (leftover *next; l; l = next) {
+    next = l->next;
+    unload(g, l);
+    free(l);
+  }
+}
+
+void keep_programs(gpu *g) {
+  pthread_mutex_lock(&g->lock);
+  g->runs++;
+  pthread_mutex_unlock(&g->lock);
+}
+
+void stop_keeping_programs(gpu *g) {
+  pthread_mutex_lock(&g->lock);
+  bool is_due = !--g->runs && g->leftovers;
+  pthread_mutex_unlock(&g->lock);
+  if (is_due) unload_leftovers(g);
+}
+
 hilo_status *place_program(const cuda_program *p, hilo_device *device) {
   gpu *g = gpu_of(device);
   loaded_program *here = &p->placements[device->ordinal];
   if (here->is_ready) return NULL;
+  unload_leftovers(g);  // or they would pile up on a GPU that is never idle
   char log[LOG_BYTES] = "";
   CUresult result = CUDA_SUCCESS;
   pthread_mutex_lock(&g->programs_lock);
@@ -101,26 +161,12 @@ hilo_status *place_program(const cuda_program *p, hilo_device *device) {
   return *log ? status_prefix(status, "%.*s", (int)strcspn(log, "\n"), log) : status;
 }
 
-static void empty(gpu *g, const loaded_program *here) {
-  bool is_inside = !gpu_enter(g);
-  if (is_inside && here->all_constants) g->driver->cuMemFree(here->all_constants);
-  pthread_mutex_lock(&g->programs_lock);
-  if (here->module && !--here->module->users) {
-    shared_module **link = &g->modules;
-    while (*link != here->module) link = &(*link)->next;
-    *link = here->module->next;
-    if (is_inside) g->driver->cuModuleUnload(here->module->handle);
-    free(here->module);
-  }
-  pthread_mutex_unlock(&g->programs_lock);
-  if (is_inside) gpu_leave(g);
-}
-
 static void empty_all(void *program) {
   const cuda_program *p = program;
   for (int i = 0; i < p->gpus->count; i++) {
     const loaded_program *here = &p->placements[i];
-    if (here->module || here->all_constants) empty(&p->gpus->at[i], here);
+    if (here->module || here->all_constants)
+      unload_when_idle(&p->gpus->at[i], (leftover){NULL, here->module, here->all_constants});
   }
 }
 

@@ -3,13 +3,13 @@
 #include "devices/cuda/blas.h"
 #include "devices/cuda/program.h"
 #include "runtime/buffer.h"
-#include "runtime/fence.h"
+#include "runtime/stream.h"
 
 enum {
   // A launch has at most so many times the blocks that fit at once, which evens out their work.
   WAVES = 4,
-  // The driver blocks when a stream is full, and a cancellation would then go unseen. So a run
-  // never gets more than twice this many calls ahead of the GPU.
+  // The driver blocks when a stream is full, and the runs in flight could not be ended meanwhile.
+  // So a queue never gets more than twice this many calls ahead of the GPU.
   STRETCH = 128,
 };
 
@@ -21,7 +21,6 @@ typedef struct runner {
   const cuda_driver *driver;
   queue *queue;
   hilo_status *failure;
-  int64_t calls;
   int timer_count;
   profile_step *timed[TIMERS];  // the step that each of the queue's timers begins
 } runner;
@@ -33,10 +32,10 @@ static bool failed(runner *r, CUresult result, const char *what) {
 }
 
 static CUresult keep_pace(runner *r) {
-  if (++r->calls % STRETCH) return CUDA_SUCCESS;
-  if (r->calls > STRETCH) RETURN_IF_FAILED(queue_await(r->queue, r->queue->end));
-  run_is_abandoned(r->queue->run);
-  return r->driver->cuEventRecord(r->queue->end, r->queue->stream);
+  queue *q = r->queue;
+  if (++q->calls % STRETCH) return CUDA_SUCCESS;
+  if (q->calls > STRETCH) RETURN_IF_FAILED(queue_await(q, q->pace));
+  return r->driver->cuEventRecord(q->pace, q->stream);
 }
 
 static int32_t queued(runner *r, CUresult result, const char *what) {
@@ -69,7 +68,7 @@ static int32_t copy(gpu_context *context, void *to, const void *from, int64_t by
 // Kernels that were told to stop leave garbage, which must reach neither a branch nor a custom
 // call.
 static bool failed_or_stopped(runner *r, CUresult result) {
-  if (!failed(r, result, "run a program") && queue_was_stopped(r->queue))
+  if (!failed(r, result, "run a program") && atomic_load(r->run->cancelled))
     r->failure = status_cancelled();
   return r->failure;
 }
@@ -167,12 +166,12 @@ static void mark(native_context *native, int64_t step) {
 
 // ---- Runs.
 
-static int wait_on_device(void *own_queue, void *fence) {
+static int wait_on_device(void *own_queue, void *other) {
   const queue *q = own_queue;
-  return (int)q->gpu->driver->cuStreamWaitEvent(q->stream, fence, 0);
+  return (int)q->gpu->driver->cuStreamWaitEvent(q->stream, ((fence *)other)->event, 0);
 }
 
-static void perform(runner *r) {
+static void perform(runner *r, fence *f) {
   const device_run *run = r->run;
   queue *q = r->queue;
   if (failed(r, (CUresult)fences_follow(run->event, wait_on_device, q), "wait for a stream"))
@@ -181,23 +180,21 @@ static void perform(runner *r) {
       r->program->host.code.entry(run->arguments, run->results, run->workspace, &r->context.native);
   if (outcome == NATIVE_CANCELLED && !r->failure) r->failure = status_cancelled();
   if (r->failure || (r->timer_count && failed(r, begin_step(r, NULL), "time a step"))) return;
-  if (failed_or_stopped(r, r->driver->cuEventRecord(q->end, q->stream))) return;
-  fence_publish(run->event, q->end);
-  failed_or_stopped(r, queue_await(q, q->end));
+  failed_or_stopped(r, fence_record(f));
 }
 
 hilo_status *cuda_run(const device_run *run) {
   const cuda_program *p = run->executable->program;
   gpu *g = gpu_of(run->device);
-  RETURN_IF_ERROR(place_program(p, run->device));
-  queue *q = NULL;
-  CUresult result;
-  while (gpu_made_room(g, result = queue_take(g, &q))) continue;
-  if (result) return gpu_status(g, result, "make a stream");
-  q->run = run->event;
   const loaded_program *here = &p->placements[run->device->ordinal];
+  if (!here->is_ready) stream_catch_up(run->event);
+  RETURN_IF_ERROR(place_program(p, run->device));
+  fence *f = NULL;
+  CUresult result;
+  while (gpu_made_room(g, result = fence_take(g, run->event, &f))) continue;
+  if (result) return gpu_status(g, result, "make a stream");
   runner r = {{{run->cancelled, here->constants, .custom_call = custom_call, .mark = mark},
-               memory_at(q->stop),
+               memory_at(f->stop_address),
                launch,
                copy,
                read_back,
@@ -206,8 +203,9 @@ hilo_status *cuda_run(const device_run *run) {
               p,
               here,
               g->driver,
-              .queue = q};
-  perform(&r);
-  queue_return(q, r.failure);
+              .queue = f->queue};
+  perform(&r, f);
+  r.failure ? fence_abandon(f, run->event) : fence_publish(run->event, f);
+  gpu_leave(g);
   return r.failure;
 }

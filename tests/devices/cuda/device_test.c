@@ -110,31 +110,52 @@ DEVICE_TEST(a_long_loop_of_launches_ends_or_is_cancelled, 0) {
 DEVICE_TEST(the_profile_counts_and_times_each_step, 0) {
   hilo_executable *e = compile_loop(f, "200", true);
   hilo_buffer *x = upload_ramp(f->device, 5000, 0, 1), *y = launch_on(NULL, e, x);
-  assert_true(holds_ramp(y, 200, 1));
+  hilo_buffer *z = launch_on(NULL, e, y);
+  assert_true(holds_ramp(z, 400, 1));
   hilo_step step = {.size = sizeof step}, longest = {0};
   for (size_t i = 0; hilo_executable_step(e, i, &step); i++) {
     if (step.seconds > longest.seconds) longest = step;
   }
-  assert_int_equal(longest.count, 200);
-  RELEASE_ALL(hilo_buffer, x, y);
+  assert_int_equal(longest.count, 400);
+  RELEASE_ALL(hilo_buffer, x, y, z);
   hilo_executable_release(e);
 }
 
 // The second loop begins on what the first leaves, and would never end by itself.
 DEVICE_TEST(a_run_that_began_early_stops_when_its_input_fails, 0) {
   hilo_executable *endless = compile_text(f->device, kEndless);
-  hilo_stream *other = new_stream(f->device);
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_stream *streams[] = {new_stream(f->device), NULL};
   hilo_buffer *x = upload_ramp(f->device, 4, 1, 1), *y = NULL;
-  hilo_event *first = NULL;
-  REQUIRE_OK(hilo_executable_launch(endless, NULL, &x, 1, &y, 1, &first));
-  hilo_buffer *z = launch_on(other, endless, y);
-  REQUIRE_ERROR(hilo_buffer_await(z, 0.05), "in time");
-  hilo_event_cancel(first);
-  REQUIRE_ERROR(hilo_buffer_await(z, 60), "cancelled");
-  hilo_event_release(first);
-  hilo_stream_release(other);
+  for (int i = 0; i < COUNT_OF(streams); i++) {
+    hilo_event *first = NULL;
+    REQUIRE_OK(hilo_executable_launch(endless, NULL, &x, 1, &y, 1, &first));
+    hilo_buffer *z = launch_on(streams[i], endless, y);
+    hilo_buffer *unrelated = launch_on(streams[i], affine, x);
+    REQUIRE_ERROR(hilo_buffer_await(z, 0.05), "in time");
+    hilo_event_cancel(first);
+    REQUIRE_ERROR(hilo_buffer_await(z, 60), "cancelled");
+    assert_true(holds_ramp(unrelated, 3, 2));
+    hilo_event_release(first);
+    RELEASE_ALL(hilo_buffer, y, z, unrelated);
+  }
+  hilo_stream_release(streams[0]);
+  hilo_buffer_release(x);
+  RELEASE_ALL(hilo_executable, endless, affine);
+}
+
+DEVICE_TEST(a_run_ends_while_the_next_loops_on_the_host, 0) {
+  hilo_executable *finite = compile_loop(f, "50", false);
+  hilo_executable *endless = compile_loop(f, "1000000000000", false);
+  hilo_buffer *x = upload_ramp(f->device, 5000, 0, 1), *y = launch_on(NULL, finite, x), *z = NULL;
+  hilo_event *done = NULL;
+  REQUIRE_OK(hilo_executable_launch(endless, NULL, &y, 1, &z, 1, &done));
+  assert_true(holds_ramp(y, 50, 1));
+  hilo_event_cancel(done);
+  REQUIRE_ERROR(hilo_event_await(done, 60), "cancelled");
+  hilo_event_release(done);
   RELEASE_ALL(hilo_buffer, x, y, z);
-  hilo_executable_release(endless);
+  RELEASE_ALL(hilo_executable, finite, endless);
 }
 
 static void open_driver(arena *scratch, void *driver) {
@@ -201,6 +222,7 @@ int main(void) {
       ON_DEVICE(a_long_loop_of_launches_ends_or_is_cancelled),
       ON_DEVICE(the_profile_counts_and_times_each_step),
       ON_DEVICE(a_run_that_began_early_stops_when_its_input_fails),
+      ON_DEVICE(a_run_ends_while_the_next_loops_on_the_host),
       ON_DEVICE(a_custom_call_queues_its_work_between_the_kernels),
       ON_DEVICE(two_gpus_reduce_together),
   };

@@ -1,5 +1,6 @@
 // How `cuda` uses the driver, and what it does when that fails. Only the stand-in can show these.
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,8 @@
 #include <unistd.h>
 
 #include "devices/cuda/driver.h"
+#include "runtime/executable.h"
+#include "runtime/fence.h"
 #include "support/cuda.h"
 #include "support/devices.h"
 
@@ -215,6 +218,142 @@ DEVICE_TEST(a_stream_waits_for_another_on_the_device, 0) {
   hilo_executable_release(affine);
 }
 
+// Has the default stream wait at the gate, so that all the runs launched next are there at once.
+static void hold_stream(fixture *f, hilo_buffer *x) {
+  hilo_executable *gated = compile_text(f->device, kGated);
+  int arrived = f->gate.arrived;
+  f->gate.needed = INT_MAX;
+  hilo_buffer_release(launch_on(NULL, gated, x));
+  hilo_executable_release(gated);
+  await_count(&f->gate.arrived, arrived + 1);
+}
+
+DEVICE_TEST(a_stream_queues_runs_behind_one_that_has_not_ended, 0) {
+  hilo_executable *increment = compile_text(f->device, increment_program(4));
+  hilo_buffer *x[3 * MOST_RUNS_IN_FLIGHT] = {upload_ramp(f->device, 4, 0, 1)};
+  long launches = controls->launches, waits = controls->stream_waits, streams = controls->streams;
+  controls->holds_kernels = true;
+  x[1] = launch_on(NULL, increment, x[0]);
+  await_launches(launches + 1);  // so the others come while the stream's thread is waiting
+  for (int i = 2; i < COUNT_OF(x); i++) x[i] = launch_on(NULL, increment, x[i - 1]);
+  bool are_queued = await_launches(launches + MOST_RUNS_IN_FLIGHT);
+  hilo_state first = hilo_buffer_poll(x[1]);
+  controls->holds_kernels = false;
+  assert_true(are_queued && first == HILO_STATE_PENDING);
+  REQUIRE_OK(hilo_buffer_await_all(x, COUNT_OF(x), HILO_FOREVER));
+  assert_true(controls->stream_waits == waits && controls->streams == streams);
+  for (int i = 0; i < COUNT_OF(x); i++) {
+    assert_true(holds_ramp(x[i], (float)i, 1));
+    hilo_buffer_release(x[i]);
+  }
+  hilo_executable_release(increment);
+}
+
+DEVICE_TEST(runs_in_flight_share_a_workspace_and_update_in_place, 0) {
+  enum { LENGTH = 1000 };
+  hilo_executable *increment = compile_text(f->device, increment_program(LENGTH));
+  hilo_buffer *x = upload_ramp(f->device, LENGTH, 0, 1), *updated = NULL;
+  long launches = controls->launches;
+  controls->holds_kernels = true;
+  hilo_buffer *read = launch_on(NULL, increment, x);
+  await_launches(launches + 1);
+  uint64_t used = memory_of(f->device).used;
+  hilo_launch_options options = {sizeof options, .donate = (bool[]){true}};
+  REQUIRE_OK(hilo_executable_launch(increment, &options, &x, 1, &updated, 1, NULL));
+  bool took_nothing = await_launches(launches + 2) && memory_of(f->device).used == used;
+  controls->holds_kernels = false;
+  assert_true(took_nothing && increment->workspace_size);
+  assert_true(holds_ramp(read, 1, 1) && holds_ramp(updated, 1, 1));
+  RELEASE_ALL(hilo_buffer, x, read, updated);
+  hilo_executable_release(increment);
+}
+
+DEVICE_TEST(a_run_that_needs_much_of_the_budget_waits_its_turn, 0) {
+  enum { LENGTH = 4096, BYTES = 4 * LENGTH, RUNS = 20 };
+  hilo_executable *increment = compile_text(f->device, increment_program(LENGTH));
+  hilo_buffer *small = upload_ramp(f->device, 4, 0, 1), *x = upload_ramp(f->device, LENGTH, 0, 1);
+  hilo_device_set_budget(f->device, 100 * BYTES);
+  hold_stream(f, small);
+  for (int i = 0; i < RUNS; i++) {
+    hilo_buffer *y = launch_on(NULL, increment, x);
+    hilo_buffer_release(x);
+    x = y;
+  }
+  open_gate(f);
+  assert_true(holds_ramp(x, RUNS, 1));
+  assert_true(memory_of(f->device).peak < 3 * BYTES);
+  RELEASE_ALL(hilo_buffer, small, x);
+  hilo_executable_release(increment);
+}
+
+DEVICE_TEST(a_program_is_not_unloaded_until_the_gpu_is_idle, 0) {
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_executable *endless = compile_text(f->device, kEndless);
+  hilo_buffer *x = upload_ramp(f->device, 4, 1, 1), *never = NULL;
+  hilo_event *done = NULL;
+  long launches = controls->launches, modules = controls->modules;
+  controls->holds_kernels = true;
+  hilo_buffer *y = launch_on(NULL, affine, x);
+  hilo_executable_release(affine);
+  REQUIRE_OK(hilo_executable_launch(endless, NULL, &x, 1, &never, 1, &done));
+  await_launches(launches + 2);
+  controls->holds_kernels = false;
+  REQUIRE_OK(hilo_buffer_await(y, HILO_FOREVER));
+  long meanwhile = controls->modules;
+  hilo_event_cancel(done);
+  REQUIRE_ERROR(hilo_event_await(done, HILO_FOREVER), "cancelled");
+  assert_true(meanwhile == modules && controls->modules == modules - 1);
+  hilo_event_release(done);
+  RELEASE_ALL(hilo_buffer, x, y, never);
+  hilo_executable_release(endless);
+}
+
+DEVICE_TEST(a_kernel_is_cancelled_while_the_next_launch_blocks, 0) {
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_executable *endless = compile_text(f->device, kEndless);
+  hilo_buffer *x = upload_ramp(f->device, 4, 1, 1), *never = NULL;
+  hilo_event *done = NULL;
+  controls->launches_block = true;
+  REQUIRE_OK(hilo_executable_launch(endless, NULL, &x, 1, &never, 1, &done));
+  hilo_buffer *y = launch_on(NULL, affine, x);
+  REQUIRE_ERROR(hilo_buffer_await(y, 0.05), "in time");
+  hilo_event_cancel(done);
+  REQUIRE_ERROR(hilo_event_await(done, 60), "cancelled");
+  controls->launches_block = false;
+  assert_true(holds_ramp(y, 3, 2));
+  hilo_event_release(done);
+  RELEASE_ALL(hilo_buffer, x, y, never);
+  RELEASE_ALL(hilo_executable, affine, endless);
+}
+
+DEVICE_TEST(each_call_may_fail_while_runs_are_in_flight, 0) {
+  hilo_executable *increment = compile_text(f->device, increment_program(4));
+  hilo_executable *gated = compile_text(f->device, kGated);  // keeps its module loaded
+  hilo_buffer *x[5] = {upload_ramp(f->device, 4, 0, 1)};
+  int reported = 0;
+  controls->failure = CUDA_ERROR_UNKNOWN;
+  for (long call = 1; call == 1 || controls->failed_function; call++) {
+    hold_stream(f, x[0]);
+    for (int i = 1; i < COUNT_OF(x); i++) x[i] = launch_on(NULL, increment, x[i - 1]);
+    controls->failed_function = NULL;
+    controls->failing_call = controls->calls + call;
+    open_gate(f);
+    hilo_status_free(hilo_buffer_await_all(x, COUNT_OF(x), HILO_FOREVER));
+    controls->failing_call = 0;
+    bool has_failed = false;
+    for (int i = 1; i < COUNT_OF(x); i++) {
+      has_failed |= hilo_buffer_poll(x[i]) == HILO_STATE_FAILED;
+      if (has_failed) REQUIRE_ERROR(hilo_buffer_await(x[i], 0), "error 999");
+      if (!has_failed) assert_true(holds_ramp(x[i], (float)i, 1));
+      hilo_buffer_release(x[i]);
+    }
+    reported += has_failed;
+  }
+  assert_true(reported >= 16);
+  hilo_buffer_release(x[0]);
+  RELEASE_ALL(hilo_executable, increment, gated);
+}
+
 DEVICE_TEST(a_gpu_holds_only_what_is_needed, 0) {
   enum { LENGTH = 100000 };
   long streams = controls->streams, modules = controls->modules, timed = controls->timed_events;
@@ -359,6 +498,12 @@ int main(void) {
   };
   const struct CMUnitTest device_tests[] = {
       ON_DEVICE(a_stream_waits_for_another_on_the_device),
+      ON_DEVICE(a_stream_queues_runs_behind_one_that_has_not_ended),
+      ON_DEVICE(runs_in_flight_share_a_workspace_and_update_in_place),
+      ON_DEVICE(a_run_that_needs_much_of_the_budget_waits_its_turn),
+      ON_DEVICE(a_program_is_not_unloaded_until_the_gpu_is_idle),
+      ON_DEVICE(a_kernel_is_cancelled_while_the_next_launch_blocks),
+      ON_DEVICE(each_call_may_fail_while_runs_are_in_flight),
       ON_DEVICE(a_gpu_holds_only_what_is_needed),
       ON_DEVICE(a_failed_kernel_spoils_its_gpu_and_no_other),
       ON_DEVICE(a_full_gpu_spills_for_buffers_and_for_constants),

@@ -19,6 +19,8 @@ typedef struct stand_in_controls {
   atomic_bool holds_kernels;                 // none starts meanwhile
   atomic_bool holds_frees;  // cuMemFree() waits meanwhile, as the real one does for a busy GPU
   atomic_int frees;         // that have begun
+  // A launch first waits for its stream, as a real one does that needs larger stacks.
+  atomic_bool launches_block;
   atomic_bool kernels_fault;
   atomic_long failing_call;  // the call of this number, counted in `calls`, gives `failure`
   CUresult failure;

@@ -96,6 +96,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
                         unsigned shared_bytes, CUstream stream, void **parameters, void **extra) {
   static launch l;
   static block *used[COUNT_OF(l.words)];
+  if (stand_in.launches_block) RETURN_IF_FAILED(cuStreamSynchronize(stream));
   BEGIN(CONTEXT);
   RULE(is_here(A_KERNEL, function), "the kernel is not one of this context");
   RULE(blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 && !extra,

@@ -187,6 +187,13 @@ CUresult cuEventQuery(CUevent event) {
   return CUDA_ERROR_NOT_READY;
 }
 
+CUresult cuEventSynchronize(CUevent event) {
+  BEGIN_RELEASE(CONTEXT);
+  RULE(is_recorded(event), "the event has not been recorded");
+  reach(event->recorded);
+  return error ? error : current_context()->fault;
+}
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   BEGIN(CONTEXT);
   RULE(is_recorded(start) && is_recorded(end), "the event has not been recorded");
