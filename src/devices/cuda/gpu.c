@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "runtime/stream.h"
 
-enum { HALF_BYTES = 2 << 20 };
+enum { HALF_BYTES = 2 << 20, PART_BYTES = 128 << 10 };
 
 // A double buffer for transfers: the host copies to or from one half while the GPU has the other.
 struct pinned {
@@ -142,6 +142,25 @@ CUresult queue_await(queue *q, CUevent event) {
 
 // ---- Copies, a half at a time. Each round queues one piece and waits for the one before.
 
+typedef struct host_copy {
+  char *to;
+  const char *from;
+  int64_t size;
+} host_copy;
+
+static void copy_parts(void *state, int64_t begin, int64_t end, void *scratch) {
+  (void)scratch;
+  const host_copy *c = state;
+  int64_t offset = begin * PART_BYTES;
+  memcpy(c->to + offset, c->from + offset, (size_t)(min_i64(end * PART_BYTES, c->size) - offset));
+}
+
+// One thread copies at a fraction of the bus's speed, so the client's threads share the work.
+static void copy_on_host(const queue *q, void *to, const void *from, size_t size) {
+  pool_run(q->gpu->device->client->pool, copy_parts, &(host_copy){to, from, (int64_t)size},
+           divide_up((int64_t)size, PART_BYTES), NULL, 0);
+}
+
 static size_t piece_size(size_t size, size_t piece) {
   return (size_t)min_i64((int64_t)(size - piece * HALF_BYTES), HALF_BYTES);
 }
@@ -152,7 +171,8 @@ CUresult queue_upload(queue *q, void *memory, const void *data, size_t size) {
   for (size_t i = 0; i <= pieces; i++) {
     if (i < pieces) {
       size_t bytes = piece_size(size, i), offset = i * HALF_BYTES;
-      char *half = memcpy(q->pinned->halves[i % 2], (const char *)data + offset, bytes);
+      char *half = q->pinned->halves[i % 2];
+      copy_on_host(q, half, (const char *)data + offset, bytes);
       RETURN_IF_FAILED(d->cuMemcpyHtoDAsync(address_of(memory) + offset, half, bytes, q->stream));
       RETURN_IF_FAILED(d->cuEventRecord(q->halves[i % 2], q->stream));
     }
@@ -173,8 +193,8 @@ CUresult queue_download(queue *q, void *data, const void *memory, size_t size) {
     }
     if (!i) continue;
     RETURN_IF_FAILED(queue_await(q, q->halves[(i - 1) % 2]));
-    memcpy((char *)data + (i - 1) * HALF_BYTES, q->pinned->halves[(i - 1) % 2],
-           piece_size(size, i - 1));
+    copy_on_host(q, (char *)data + (i - 1) * HALF_BYTES, q->pinned->halves[(i - 1) % 2],
+                 piece_size(size, i - 1));
   }
   return CUDA_SUCCESS;
 }
