@@ -54,6 +54,7 @@ static int32_t launch(gpu_context *context, int64_t kernel, const void *paramete
     result = r->driver->cuLaunchKernel(loaded->function, blocks, 1, 1, (unsigned)k->threads, 1, 1,
                                        (unsigned)k->shared_bytes, r->queue->stream,
                                        (void *[]){(void *)parameters}, NULL);
+    if (result) stream_catch_up(r->run->event);  // which may give memory back
   } while (gpu_made_room(r->queue->gpu, result));
   return queued(r, result, "launch a kernel");
 }
