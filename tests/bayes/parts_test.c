@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "hilo/summary.h"
 #include "support/sampling.h"
 
 static hilo_sampler *cpu_sampler(const hilo_kernel *kernel, log_density_of *density,
@@ -37,6 +38,24 @@ TEST(some_chains_have_the_draws_that_they_have_among_all) {
   options.first_chain = 3;
   hilo_draws *part = run_sampler(sampler, options);
   assert_part_of(part, whole, 3);
+  RELEASE_ALL(hilo_draws, part, whole);
+  hilo_sampler_release(sampler);
+}
+
+TEST(some_of_many_short_chains_keep_their_superchains) {
+  hilo_sampler *sampler = cpu_sampler(NULL, standard_normal, HILO_F64, 2);
+  hilo_sample_options options = {.seed = 3, .chains = 100, .warmup = 50, .draws = 2};
+  hilo_draws *whole = run_sampler(sampler, options);
+  options.chains = 30;
+  options.first_chain = 70;
+  hilo_draws *part = run_sampler(sampler, options);
+  assert_part_of(part, whole, 70);
+  hilo_summary *of_whole = NULL, *of_part = NULL;
+  REQUIRE_OK(hilo_summary_create(whole, 1, &of_whole));
+  REQUIRE_OK(hilo_summary_create(part, 1, &of_part));
+  assert_int_equal(hilo_summary_superchains(of_whole), 32);
+  assert_int_equal(hilo_summary_superchains(of_part), 0);
+  RELEASE_ALL(hilo_summary, of_whole, of_part);
   RELEASE_ALL(hilo_draws, part, whole);
   hilo_sampler_release(sampler);
 }
@@ -189,6 +208,7 @@ TEST(data_that_are_left_out_take_their_defaults) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(some_chains_have_the_draws_that_they_have_among_all),
+      cmocka_unit_test(some_of_many_short_chains_keep_their_superchains),
       cmocka_unit_test(a_stopped_run_goes_on_with_its_metric_and_its_kernels_memory),
       cmocka_unit_test(a_run_that_fails_late_gives_and_saves_what_it_drew),
       cmocka_unit_test(data_that_are_left_out_take_their_defaults),

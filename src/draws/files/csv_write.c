@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "draws/files/csv_layout.h"
+#include "draws/files/digits.h"
 #include "draws/files/files.h"
 
 typedef struct draw_column {
@@ -57,7 +58,9 @@ static void put_number(text *line, const hilo_tensor *array, int64_t position) {
   } else if (dtype_is(dtype, KIND_BITS)) {
     text_printf(line, ",%" PRIu64, x.u);
   } else {
-    text_printf(line, ",%.*g", dtype == HILO_F64 ? 17 : 9, isnan(x.re) ? NAN : x.re);
+    char cell[1 + FLOAT_ROOM] = ",";
+    const char *end = write_float(cell + 1, isnan(x.re) ? NAN : x.re, dtype == HILO_F64 ? 17 : 9);
+    text_append(line, cell, (size_t)(end - cell));
   }
 }
 

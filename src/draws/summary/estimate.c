@@ -100,19 +100,20 @@ static void drop_middle_draws(estimator *e) {
   }
 }
 
-// The kept draws by distance from their median: a merge, from both ends inwards.
+// The kept draws by distance from their median: a merge, from both ends inwards. Which end comes
+// next cannot be predicted, so that choice is arithmetic and not a branch.
 static const draw *fold(estimator *e) {
   double median = quantile(e->sorted, e->kept, 0.5);
   if (!isfinite(median)) median = 0;
-  const draw *low = e->sorted, *high = low + e->kept - 1;
-  for (int64_t i = e->kept; i--;) {
-    bool takes_low = median - low->value > high->value - median;
-    const draw *taken = takes_low ? low : high;
-    e->spare[i] = (draw){.value = fabs(taken->value - median), .place = taken->place};
+  const draw *sorted = e->sorted;
+  draw *folded = e->spare;
+  for (int64_t low = 0, i = e->kept; i--;) {
+    int64_t takes_low = median - sorted[low].value > sorted[low + i].value - median;
+    const draw *taken = &sorted[low + (i & (takes_low - 1))];
+    folded[i] = (draw){.value = fabs(taken->value - median), .place = taken->place};
     low += takes_low;
-    high -= !takes_low && i;
   }
-  return e->spare;
+  return folded;
 }
 
 static bool varies(const estimator *e, const draw *sorted) {
@@ -170,14 +171,15 @@ static piece_sums no_sums(const estimator *e) {
   return e->pieces;
 }
 
-static void add_draw(piece_sums *x, const draw *d, double value) {
+static inline void add_draw(piece_sums *x, const draw *d, double value) {
   x->sums[d->place / (uint32_t)x->length] += value;
   x->squares += value * value;
 }
 
 static nested_mixing nested_ranks(estimator *e, const draw *sorted) {
   piece_sums x = no_sums(e);
-  for (int64_t first = 0, end = 0; varies(e, sorted) && first < e->kept; first = end) {
+  int64_t count = varies(e, sorted) ? e->kept : 0;
+  for (int64_t first = 0, end = 0; first < count; first = end) {
     double score = score_rank(e, sorted, first, &end);
     for (int64_t i = first; i < end; i++) add_draw(&x, &sorted[i], score);
   }
@@ -187,7 +189,8 @@ static nested_mixing nested_ranks(estimator *e, const draw *sorted) {
 // Being above a value has the same effective sample size as not being, so this counts the few.
 static double nested_tail_ess(estimator *e, double value, bool is_upper) {
   piece_sums x = no_sums(e);
-  for (int64_t i = 0; varies(e, e->sorted) && i < e->kept; i++) {
+  int64_t count = varies(e, e->sorted) ? e->kept : 0;
+  for (int64_t i = 0; i < count; i++) {
     const draw *d = &e->sorted[is_upper ? e->kept - 1 - i : i];
     if ((d->value > value) != is_upper) break;
     add_draw(&x, d, 1);
