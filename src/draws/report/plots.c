@@ -63,7 +63,8 @@ int plotted_group(const hilo_summary *s, int64_t chain) {
 // For each group, a dot at the mean of its draws, on a line that spans the means of its chains.
 void plot_chain_means(const canvas *c, const char *name, const double *values) {
   const hilo_summary *s = c->summary;
-  double lows[MOST_GROUPS], highs[MOST_GROUPS], sums[MOST_GROUPS] = {0}, sizes[MOST_GROUPS] = {0};
+  double lows[MOST_GROUPS] = {0}, highs[MOST_GROUPS] = {0};
+  double sums[MOST_GROUPS] = {0}, sizes[MOST_GROUPS] = {0};
   double *means = NEW_ARRAY(c->out->arena, double, s->chain_count);
   int groups = 0;
   for (int64_t i = 0; i < s->chain_count; i++) {
