@@ -34,7 +34,8 @@ bool opcode_is(ir_opcode code, unsigned traits) { return kOps[code].traits & tra
 int opcode_cost(ir_opcode code) { return kCosts[code]; }
 
 bool op_calls_out(const ir_op *op) {
-  return op->code == OP_CUSTOM_CALL || op->code == OP_LAPACK || op->code == OP_VMAP;
+  return op->code == OP_CUSTOM_CALL || op->code == OP_LAPACK || op->code == OP_HAS_ROUTINE ||
+         op->code == OP_VMAP;
 }
 
 bool op_has_effects(const ir_op *op) {

@@ -41,20 +41,23 @@ hilo_status *lapack_find(const char *symbol, void **out_routine) {
                       : status_new(HILO_NOT_FOUND, "the LAPACK that was loaded lacks %s", symbol);
 }
 
-// Every routine is called with 18 arguments: on x86-64 and AArch64, it ignores the extra ones.
 #define SIX(x, i) x(i), x((i) + 1), x((i) + 2), x((i) + 3), x((i) + 4), x((i) + 5)
 #define EIGHTEEN(x) SIX(x, 0), SIX(x, 6), SIX(x, 12)
 #define WORD_TYPE(i) uintptr_t
 #define WORD(i) words[i]
-_Static_assert(MOST_FORTRAN_ARGUMENTS + FORTRAN_LETTERS == 18, "the call has a word for each");
+_Static_assert(MOST_WORDS == 18, "the call has a word for each");
+
+int call_with_words(void *function, const uintptr_t words[MOST_WORDS]) {
+  return ((int (*)(EIGHTEEN(WORD_TYPE)))function)(EIGHTEEN(WORD));
+}
 
 hilo_status *lapack_run(void *routine, const fortran_call *call, const void *const *operands,
                         void *const *results) {
   char *work = aligned_alloc(FORTRAN_ALIGNMENT, (size_t)call->work_bytes + FORTRAN_ALIGNMENT);
   if (!work) return status_out_of_memory();
   for (int64_t problem = 0; problem < call->batch; problem++) {
-    uintptr_t words[MOST_FORTRAN_ARGUMENTS + FORTRAN_LETTERS];
-    for (int i = 0; i < MOST_FORTRAN_ARGUMENTS + FORTRAN_LETTERS; i++) words[i] = 1;
+    uintptr_t words[MOST_WORDS];
+    for (int i = 0; i < MOST_WORDS; i++) words[i] = 1;
     for (int i = 0; i < call->argument_count; i++) {
       const fortran_argument *a = &call->arguments[i];
       int64_t start = problem * a->bytes;
@@ -65,7 +68,7 @@ hilo_status *lapack_run(void *routine, const fortran_call *call, const void *con
       }
       words[i] = a->place == FORTRAN_VALUE ? (uintptr_t)&a->number : (uintptr_t)array;
     }
-    ((void (*)(EIGHTEEN(WORD_TYPE)))routine)(EIGHTEEN(WORD));
+    call_with_words(routine, words);
   }
   free(work);
   return NULL;

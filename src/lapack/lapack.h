@@ -10,6 +10,9 @@
 // here takes more than FORTRAN_LETTERS, and lengths that it does not expect do no harm.
 enum { MOST_FORTRAN_ARGUMENTS = 16, FORTRAN_LETTERS = 2, FORTRAN_ALIGNMENT = 64, NO_OPERAND = -1 };
 
+// cuSOLVER finds the singular vectors of a batch of matrices up to this size, and only all of them.
+enum { LONGEST_BATCHED_JACOBI_SIDE = 32 };
+
 // Every argument is an address.
 typedef struct fortran_argument {
   enum { FORTRAN_VALUE, FORTRAN_RESULT, FORTRAN_WORK } place;
@@ -30,6 +33,11 @@ typedef struct fortran_call {
 // The address of a routine such as "dgetrf_". If LAPACK is missing, the status says what to
 // install.
 hilo_status *lapack_find(const char *symbol, void **out_routine);
+
+// Calls a function whose parameters are all integers or addresses, and returns the int that it may
+// return. On x86-64 and AArch64, it ignores the words that it does not take.
+enum { MOST_WORDS = MOST_FORTRAN_ARGUMENTS + FORTRAN_LETTERS };
+int call_with_words(void *function, const uintptr_t words[MOST_WORDS]);
 
 // Calls a routine, as generated code would, for devices that interpret. It allocates the workspace.
 hilo_status *lapack_run(void *routine, const fortran_call *call, const void *const *operands,

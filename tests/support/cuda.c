@@ -27,5 +27,6 @@ static void *load(const char *name) {
 stand_in_controls *load_stand_in(bool with_blas) {
   void *driver = load("stand-in/libcuda.so.1");
   if (with_blas) load("stand-in/libcublas.so.13");
+  if (with_blas) load("stand-in/libcusolver.so.12");
   return dlsym(driver, "stand_in");
 }

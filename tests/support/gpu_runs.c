@@ -60,6 +60,13 @@ static int32_t read_back(gpu_context *context, void *to, const void *from, int64
   return 0;
 }
 
+// There is no cuSOLVER here.
+static int32_t has_routine(gpu_context *context, const char *symbol, int32_t *out_found) {
+  (void)context, (void)symbol;
+  *out_found = 0;
+  return 0;
+}
+
 static double entry_of(const gpu_product *p, const struct gpu_matrix *m, const void *data,
                        int64_t batch, int64_t row, int64_t column) {
   int64_t at = batch * m->batch_stride +
@@ -92,7 +99,8 @@ void call_on_grid(arena *a, const gpu_program *program, void *const *arguments,
                launch,
                copy,
                read_back,
-               run->has_gemm ? gemm : NULL},
+               run->has_gemm ? gemm : NULL,
+               .has_routine = has_routine},
               program,
               .run = run};
   if (program->host(arguments, results, workspace, &r.context.native) != NATIVE_DONE)

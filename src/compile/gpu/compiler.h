@@ -44,4 +44,8 @@ ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_
 
 void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call);
 
+// lapack.c: the host function's calls for a hilo.lapack, and for the result of a hilo.has_routine.
+void emit_gpu_lapack(thread_group *host, const ir_op *op);
+lir_node *ask_for_routine(emitter *e, const ir_op *op);
+
 #endif

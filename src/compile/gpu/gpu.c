@@ -5,6 +5,7 @@
 #include "compile/lower/lower.h"
 #include "transform/legalize/legalize.h"
 #include "transform/linalg/fortran.h"
+#include "transform/linalg/offload.h"
 
 static gpu_compiler *compiler_of(const pipeline *p) { return p->state; }
 
@@ -48,10 +49,10 @@ static const pass kGpuPasses[] = {
     {"check", .run = check_entry},     // refuses what no target can run
     {"resolve", .rewrite = resolve},   // shorthand and known custom calls as ordinary ops
     {"inline", .run = inline_entry},   // one function
-    {"interleave", .rewrite = interleave_updated},  // complex updates, on pairs of reals
-    {"factorizations", .rewrite = avoid_lapack},    // LU and QR as loops, at any size
+    {"interleave", .rewrite = interleave_updated},          // complex updates, on pairs of reals
+    {"factorizations", .rewrite = offload_factorizations},  // NVIDIA's routines, or loops
     {.rows = kCorePasses},
-    {"lapack", .rewrite = refuse_lapack},         // a GPU has none
+    {"lapack", .rewrite = bind_offloaded},        // the arguments of the routines
     {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack
     {"unbatch", .run = unbatch_loops},            // a loop over many problems as one kernel
     {"hoist", .rewrite = hoist_from_loops},       // loop-invariant work, batched over the trips
@@ -72,7 +73,7 @@ static const pass kElementPasses[] = {
     {"inline", .run = inline_entry},
     {"factorizations", .rewrite = avoid_lapack},
     {.rows = kCorePasses},
-    {"lapack", .rewrite = refuse_lapack},  // a GPU has none
+    {"lapack", .rewrite = bind_lapack},  // an element that calls one runs in lockstep
     {"resplit", .rewrite = split_complex},
     {"lower", .rewrite = lower_for_gpu},
     {0},

@@ -152,10 +152,12 @@ static lir_node *read_back(host *h, const ir_value *value) {
 
 // Gives the host a loop's condition or a branch's index.
 static node_list decide(host *h, const ir_value *value) {
-  lir_node *x =
-      h->known[value->id] ? state_of(&h->threads.e, value)->chunks[0] : read_back(h, value);
+  emitter *e = &h->threads.e;
+  bool asks = defined_by(value, OP_HAS_ROUTINE), is_known = h->known[value->id];
+  lir_node *x = asks ? NULL : is_known ? state_of(e, value)->chunks[0] : read_back(h, value);
   leave_serial_kernel(h);
-  return (node_list){COPY_ARRAY(h->threads.e.lir->arena, lir_node *, &x, 1), 1, 1};
+  if (asks) x = ask_for_routine(e, value->op);
+  return (node_list){COPY_ARRAY(e->lir->arena, lir_node *, &x, 1), 1, 1};
 }
 
 // Spills the tiny values that enter or leave a region. All are read before any is written, since
@@ -237,6 +239,8 @@ static void emit_grid_work(emitter *e, const step *s) {
   host *h = (host *)e;
   if (s->op->code == OP_VMAP) {
     emit_batch(&h->threads, h->compiler, s->op);
+  } else if (s->op->code == OP_LAPACK) {
+    emit_gpu_lapack(&h->threads, s->op);
   } else if (op_calls_out(s->op)) {
     emit_custom_call(e, s->op);
   } else {
@@ -288,6 +292,7 @@ static node_list emit_host_block(emitter *e, const block_plan *block) {
   for (int i = 0; i < last; i++) {
     const step *s = block->steps.at[i];
     if (s->kind == STEP_REGISTERS && h->known[s->op->results[0]->id]) continue;
+    if (s->kind == STEP_CALL && s->op->code == OP_HAS_ROUTINE) continue;  // see decide()
     if (s->group && s->group->stages.at[0] != s) continue;
     h->threads.temporaries->used = 0;
     if (!needs_grid(h, s)) {

@@ -3,12 +3,13 @@
 #include "compile/gpu/thread_group.h"
 
 static void emit_call(thread_group *g, const ir_op *op) {
+  bool on_grid = g->level == WHOLE_GRID;
   switch (op->code) {
     case OP_SORT:
     case OP_SORT_PREFIX: emit_gpu_sort(g, op); break;
     case OP_CUMULATE: emit_gpu_scan(g, op); break;
-    case OP_CHOLESKY: emit_gpu_cholesky(g, op); break;
-    case OP_TRIANGULAR_SOLVE: emit_gpu_solve(g, op); break;
+    case OP_CHOLESKY: (on_grid ? emit_substitution : emit_gpu_cholesky)(g, op); break;
+    case OP_TRIANGULAR_SOLVE: (on_grid ? emit_substitution : emit_gpu_solve)(g, op); break;
     default: fail_at(op->location, HILO_UNSUPPORTED, "cannot compile %s for a GPU", op->name);
   }
 }

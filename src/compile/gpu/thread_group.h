@@ -110,6 +110,7 @@ void emit_gpu_sort(thread_group *g, const ir_op *op);
 void emit_gpu_scan(thread_group *g, const ir_op *op);
 void emit_gpu_cholesky(thread_group *g, const ir_op *op);
 void emit_gpu_solve(thread_group *g, const ir_op *op);
+void emit_substitution(thread_group *g, const ir_op *op);  // either of those, for the whole grid
 
 // The sinks of the current stage, as one round. One thread takes the axes in `serial` in order.
 void traverse_domain(thread_group *g, uint32_t serial);

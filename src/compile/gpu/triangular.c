@@ -1,39 +1,9 @@
-// Cholesky factors, a block to each matrix; and triangular solves, a thread or a warp to each
-// column.
+// Inside a kernel: Cholesky factors, a block to each matrix; and triangular solves, a thread or a
+// warp to each column. The whole grid's are in substitution.c.
 #include <math.h>
 
-#include "compile/gpu/thread_group.h"
-#include "compile/library/library.h"
+#include "compile/gpu/batch_matrix.h"
 #include "compile/math/arithmetic.h"
-
-// One matrix of a batch.
-typedef struct batch_matrix {
-  lir *lir;
-  hilo_dtype dtype;
-  lir_node *data;
-  affine start;
-  matrix_view view;
-} batch_matrix;
-
-static batch_matrix matrix_in(thread_group *g, const ir_value *value, affine number,
-                              bool transposed, bool reversed) {
-  matrix_view view = matrix_view_of(value_dims(value), transposed, reversed);
-  affine start = affine_scale(g->e.lir, number, view.rows * view.columns, view.start);
-  return (batch_matrix){g->e.lir, value->type->dtype, value_address(&g->e, value), start, view};
-}
-
-static affine offset_in(const batch_matrix *m, affine i, affine j) {
-  affine row = affine_add(m->lir, m->start, i, m->view.row_stride);
-  return affine_add(m->lir, row, j, m->view.column_stride);
-}
-
-static lir_node *entry(const batch_matrix *m, affine i, affine j) {
-  return load_elements(m->lir, m->dtype, m->data, offset_in(m, i, j), NULL);
-}
-
-static void set_entry(const batch_matrix *m, affine i, affine j, lir_node *x) {
-  store_elements(m->lir, m->dtype, x, m->data, offset_in(m, i, j), NULL);
-}
 
 static strided_loop begin_in_order(lir *l, lir_node *end, lir_node **carries, int count) {
   return begin_strided_loop(l, index_of(l, 0), index_of(l, 1), end, carries, count);
@@ -62,8 +32,6 @@ static void factor_column(thread_group *g, int width, const batch_matrix *a,
   synchronize(g);
 }
 
-// A pivot that is not positive makes the last pivot NaN too. If so, the whole triangle is set to
-// NaN.
 static void finish_factor(thread_group *g, int width, const batch_matrix *factor) {
   lir *l = g->e.lir;
   int64_t n = factor->view.rows;
@@ -71,11 +39,7 @@ static void finish_factor(thread_group *g, int width, const batch_matrix *factor
   synchronize(g);
   strided_loop all = begin_share(g, width, index_of(l, n * n), NULL, 0);
   affine j, i = affine_divide(l, all.at, n, &j);
-  lir_node *in_triangle = affine_is_below(l, affine_add(l, i, j, -1), n);
-  lir_begin_if(l,
-               lir_binary(l, LIR_OR, lir_not(l, in_triangle), lir_binary(l, LIR_NE, last, last)));
-  set_entry(factor, i, j, lir_select(l, in_triangle, last, lir_float(l, last->type, 0)));
-  lir_end_if(l, NULL, 0);
+  finish_factor_entry(factor, i, j, last);
   end_strided_loop(l, &all);
 }
 

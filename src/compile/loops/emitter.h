@@ -86,6 +86,9 @@ void emit_copies(emitter *e, const step *s);
 void emit_custom_call(emitter *e, const ir_op *op);
 void poll_context(emitter *e);
 
+// An array of the values' addresses, on the stack.
+lir_node *address_array(emitter *e, ir_value *const *values, int count);
+
 // Tells the profiler that `s` begins.
 void mark_step(emitter *e, const step *s);
 

@@ -182,7 +182,9 @@ static void emit_case(emitter *e, const step *s) {
 
 // ---- Library ops and custom calls.
 
-static lir_node *array_of(lir *l, lir_node *const *pointers, int count) {
+lir_node *address_array(emitter *e, ir_value *const *values, int count) {
+  lir *l = e->lir;
+  lir_node **pointers = addresses_of(e, values, count);
   lir_node *array = lir_local(l, (int64_t)sizeof(void *) * (count + 1));
   for (int i = 0; i < count; i++) lir_store(l, pointers[i], array, lir_int(l, LIR_I64, i), NULL);
   return array;
@@ -200,10 +202,9 @@ void call_context(emitter *e, size_t offset, lir_node *const *arguments, int cou
 
 void emit_custom_call(emitter *e, const ir_op *op) {
   lir *l = e->lir;
-  lir_node *call[] = {
-      lir_int(l, LIR_I64, e->code->custom_calls.count),
-      array_of(l, addresses_of(e, op->operands, op->operand_count), op->operand_count),
-      array_of(l, addresses_of(e, op->results, op->result_count), op->result_count)};
+  lir_node *call[] = {lir_int(l, LIR_I64, e->code->custom_calls.count),
+                      address_array(e, op->operands, op->operand_count),
+                      address_array(e, op->results, op->result_count)};
   PUSH(l->arena, e->code->custom_calls, op);
   call_context(e, offsetof(native_context, custom_call), call, COUNT_OF(call));
 }

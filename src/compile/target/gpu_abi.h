@@ -9,6 +9,7 @@
 #define HILO_COMPILE_TARGET_GPU_ABI_H
 
 #include "compile/target/abi.h"
+#include "lapack/lapack.h"
 
 enum {
   GPU_OLDEST_CAPABILITY = 70,  // one PTX serves this compute capability, 7.0, and all later ones
@@ -67,6 +68,14 @@ struct gpu_context {
   // Queues a product. NULL where there is no library for it: the program's own kernel then runs.
   int32_t (*gemm)(gpu_context *context, const gpu_product *product, const void *a, const void *b,
                   void *c);
+
+  // Sets `*out_found` to 1 if the GPU's libraries have a routine such as "dgetrf_", and else to 0.
+  int32_t (*has_routine)(gpu_context *context, const char *symbol, int32_t *out_found);
+
+  // Queues a routine: that of the GPU's libraries if they have it, and else that of the host's
+  // LAPACK, on copies. `work` is the device's memory, and takes the place of the call's own.
+  int32_t (*lapack)(gpu_context *context, const fortran_call *call, void *const *operands,
+                    void *const *results, void *work, int64_t work_bytes);
 };
 
 #endif

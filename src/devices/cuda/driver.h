@@ -11,6 +11,7 @@
 
 #define DRIVER_MEMBER(name, suffix, ...) CUresult (*(name))(__VA_ARGS__);
 #define BLAS_MEMBER(name, suffix, ...) cublasStatus_t (*(name))(__VA_ARGS__);
+#define SOLVER_MEMBER(name, suffix, ...) cusolverStatus_t (*(name))(__VA_ARGS__);
 
 typedef struct cuda_driver {
   DRIVER_FUNCTIONS(DRIVER_MEMBER)
@@ -20,6 +21,10 @@ typedef struct cuda_driver {
 typedef struct cuda_blas {
   BLAS_FUNCTIONS(BLAS_MEMBER)
 } cuda_blas;
+
+typedef struct cuda_solver {
+  SOLVER_FUNCTIONS(SOLVER_MEMBER)
+} cuda_solver;
 
 // Loads and initializes the driver. Fails with HILO_NOT_FOUND if there is none, or no GPU.
 void load_driver(cuda_driver *out);

@@ -55,6 +55,16 @@
   X(cublasSetMathMode, , cublasHandle_t, cublasMath_t) \
   X(cublasSgemmStridedBatched, , GEMM_PARAMETERS(float))                                     \
   X(cublasDgemmStridedBatched, , GEMM_PARAMETERS(double))
+
+// Those that do the arithmetic are in solver_routines.h.
+#define SOLVER_FUNCTIONS(X)                                                                  \
+  X(cusolverDnCreate, , cusolverDnHandle_t *)                                                \
+  X(cusolverDnDestroy, , cusolverDnHandle_t)                                                 \
+  X(cusolverDnSetStream, , cusolverDnHandle_t, CUstream)                                     \
+  X(cusolverDnCreateSyevjInfo, , syevjInfo_t *)                                              \
+  X(cusolverDnDestroySyevjInfo, , syevjInfo_t)                                               \
+  X(cusolverDnCreateGesvdjInfo, , gesvdjInfo_t *)                                            \
+  X(cusolverDnDestroyGesvdjInfo, , gesvdjInfo_t)
 // clang-format on
 
 #endif

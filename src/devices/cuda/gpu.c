@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "devices/cuda/solver.h"
 #include "runtime/stream.h"
 
 enum { HALF_BYTES = 2 << 20, PART_BYTES = 128 << 10 };
@@ -40,6 +41,7 @@ bool gpu_made_room(const gpu *g, CUresult result) {
 
 static void destroy_queue(queue *q) {
   const cuda_driver *d = q->gpu->driver;
+  solver_release(q);
   if (q->blas) q->gpu->blas.cublasDestroy(q->blas);
   CUevent events[] = {q->pace, q->halves[0], q->halves[1]};
   for (int i = 0; i < COUNT_OF(events) && events[i]; i++) d->cuEventDestroy(events[i]);
@@ -138,6 +140,11 @@ CUresult queue_await(queue *q, CUevent event) {
     CUresult result = q->gpu->driver->cuEventQuery(event);
     if (result != CUDA_ERROR_NOT_READY) return result;
   }
+}
+
+CUresult queue_drain(queue *q) {
+  RETURN_IF_FAILED(q->gpu->driver->cuEventRecord(q->halves[0], q->stream));
+  return queue_await(q, q->halves[0]);
 }
 
 // ---- Copies, a half at a time. Each round queues one piece and waits for the one before.

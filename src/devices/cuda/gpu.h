@@ -25,9 +25,12 @@ typedef struct queue {
   struct gpu *gpu;
   struct queue *next;
   CUstream stream;
-  CUevent pace, halves[2];  // without timing
-  CUevent timers[TIMERS];   // made as a profile needs them
-  cublasHandle_t blas;      // made when a program needs it
+  CUevent pace, halves[2];    // without timing
+  CUevent timers[TIMERS];     // made as a profile needs them
+  cublasHandle_t blas;        // made when a program needs it
+  cusolverDnHandle_t solver;  // likewise, with the options of its two Jacobi methods
+  syevjInfo_t syevj;
+  gesvdjInfo_t gesvdj;
   struct pinned *pinned;
   fence fences[MOST_RUNS_IN_FLIGHT];  // used in turn
   int runs;                           // that have a fence
@@ -53,6 +56,11 @@ typedef struct gpu {
   struct shared_module *modules;
   enum { BLAS_UNSOUGHT, BLAS_ABSENT, BLAS_LOADED } blas_state;
   cuda_blas blas;
+  struct sought_library {
+    atomic_bool is_sought;  // and then `handle` is constant
+    void *handle;           // NULL if it is not installed
+  } blas_library, solver_library;
+  cuda_solver solver;
 } gpu;
 
 // The family of the `cuda` devices.
@@ -87,6 +95,9 @@ void queue_put_back(queue *q);
 
 // Waits for an event. If a run is beginning on the queue, this ends the runs before it meanwhile.
 CUresult queue_await(queue *q, CUevent event);
+
+// Waits in that way for all the work in the queue.
+CUresult queue_drain(queue *q);
 
 // Both come after the work in the queue, and return when they are done.
 CUresult queue_upload(queue *q, void *memory, const void *data, size_t size);

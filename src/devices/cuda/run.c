@@ -2,6 +2,7 @@
 #include "base/integers.h"
 #include "devices/cuda/blas.h"
 #include "devices/cuda/program.h"
+#include "devices/cuda/solver.h"
 #include "runtime/buffer.h"
 #include "runtime/stream.h"
 
@@ -84,6 +85,22 @@ static int32_t gemm(gpu_context *context, const gpu_product *p, const void *a, c
   runner *r = (runner *)context;
   if (!r->failure) r->failure = blas_multiply(r->queue, p, a, b, c);
   return r->failure ? 1 : queued(r, CUDA_SUCCESS, "multiply matrices");
+}
+
+static int32_t has_routine(gpu_context *context, const char *symbol, int32_t *out_found) {
+  *out_found = solver_has_routine(((runner *)context)->queue->gpu, symbol);
+  return 0;
+}
+
+static int32_t lapack(gpu_context *context, const fortran_call *fortran, void *const *operands,
+                      void *const *results, void *work, int64_t work_bytes) {
+  runner *r = (runner *)context;
+  solver_call call = {fortran, operands, results, work, work_bytes, .done = 0};
+  while (call.done < fortran->batch && !failed_or_stopped(r, CUDA_SUCCESS)) {
+    r->failure = *r->run->cancelled ? status_cancelled() : solver_advance(r->queue, &call);
+    if (!r->failure) queued(r, CUDA_SUCCESS, "run a factorization");
+  }
+  return r->failure != NULL;
 }
 
 // ---- Custom calls.
@@ -199,7 +216,9 @@ hilo_status *cuda_run(const device_run *run) {
                launch,
                copy,
                read_back,
-               p->calls_gemm && g->blas_state == BLAS_LOADED ? gemm : NULL},
+               p->calls_gemm && g->blas_state == BLAS_LOADED ? gemm : NULL,
+               .has_routine = has_routine,
+               .lapack = lapack},
               run,
               p,
               here,

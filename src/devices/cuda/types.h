@@ -1,4 +1,5 @@
-// The types and constants of NVIDIA's driver and of cuBLAS that Hilo uses, under their own names.
+// The types and constants of NVIDIA's driver, cuBLAS and cuSOLVER that Hilo uses, under their own
+// names.
 #ifndef HILO_DEVICES_CUDA_TYPES_H
 #define HILO_DEVICES_CUDA_TYPES_H
 
@@ -12,6 +13,9 @@ typedef struct CUfunc_st *CUfunction;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct cublasContext *cublasHandle_t;
+typedef struct cusolverDnContext *cusolverDnHandle_t;
+typedef struct syevjInfo *syevjInfo_t;
+typedef struct gesvdjInfo *gesvdjInfo_t;
 
 typedef enum CUresult {
   CUDA_SUCCESS = 0,
@@ -52,6 +56,13 @@ enum {
   CU_MEMHOSTALLOC_DEVICEMAP = 2,
 };
 
+typedef enum cudaDataType {
+  CUDA_R_32F = 0,
+  CUDA_R_64F = 1,
+  CUDA_C_32F = 4,
+  CUDA_C_64F = 5,
+} cudaDataType;
+
 typedef enum cublasStatus_t {
   CUBLAS_STATUS_SUCCESS = 0,
   CUBLAS_STATUS_ALLOC_FAILED = 3,
@@ -65,6 +76,32 @@ typedef enum cublasMath_t {
 typedef enum cublasOperation_t {
   CUBLAS_OP_N = 0,
   CUBLAS_OP_T = 1,
+  CUBLAS_OP_C = 2,
 } cublasOperation_t;
+
+typedef enum cublasFillMode_t {
+  CUBLAS_FILL_MODE_LOWER = 0,
+  CUBLAS_FILL_MODE_UPPER = 1,
+} cublasFillMode_t;
+
+typedef enum cublasDiagType_t {
+  CUBLAS_DIAG_NON_UNIT = 0,
+  CUBLAS_DIAG_UNIT = 1,
+} cublasDiagType_t;
+
+typedef enum cublasSideMode_t {
+  CUBLAS_SIDE_LEFT = 0,
+  CUBLAS_SIDE_RIGHT = 1,
+} cublasSideMode_t;
+
+typedef enum cusolverStatus_t {
+  CUSOLVER_STATUS_SUCCESS = 0,
+  CUSOLVER_STATUS_ALLOC_FAILED = 2,
+} cusolverStatus_t;
+
+typedef enum cusolverEigMode_t {
+  CUSOLVER_EIG_MODE_NOVECTOR = 0,
+  CUSOLVER_EIG_MODE_VECTOR = 1,
+} cusolverEigMode_t;
 
 #endif

@@ -38,7 +38,8 @@ replacement transpose_to_layouts;
 
 // random_bits.c
 
-// Threefry-2x32 with 20 rounds, in place: two arrays of u32, under a key of two scalars.
+// Threefry-2x32 with 20 rounds, in place: two arrays of u32, under a key of two scalars or such
+// arrays.
 void encrypt_with_threefry(ir_builder *b, ir_value *const *key, ir_value **words);
 
 // Gives the bits that XLA gives on a CPU.

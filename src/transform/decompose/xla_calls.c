@@ -128,6 +128,18 @@ static void take_top_exactly(ir_builder *b, const ir_op *call, ir_value **out_re
   }
 }
 
+// The operands are the two words of the key, and then those of the counter.
+static void apply_threefry(ir_builder *b, const ir_op *call, ir_value **out_results) {
+  require_tensors(call, 4, 2);
+  require_of_call(call,
+                  call->operand_count == 4 && call->results[0]->type->dtype == HILO_U32 &&
+                      have_same_types(call->operands, call->operands + 1, 3) &&
+                      have_same_types(call->operands, call->results, 2),
+                  "four operands and two results of ui32, all of one shape");
+  replace_with(call, call->operands + 2, out_results);
+  encrypt_with_threefry(b, call->operands, out_results);
+}
+
 static const struct {
   const char *pattern;
   replacement *resolve;
@@ -145,6 +157,7 @@ static const struct {
     {"AllocateBuffer", allocate_buffer},
     {"*_lgamma_ffi", apply_lgamma},
     {"*_digamma_ffi", apply_digamma},
+    {"cu_threefry2x32_ffi", apply_threefry},
     {"TopK", take_top},
     {"mhlo.topk", take_top},
     {"ApproxTopK", take_top_exactly},

@@ -79,6 +79,15 @@ static void pass_scratch(caller *c, hilo_dtype dtype, int64_t count, int operand
   c->work_bytes += round_up(max_i64(bytes, 1), FORTRAN_ALIGNMENT);
 }
 
+// The array of the Fortran call's next result, which stands for one of the op's.
+static void add_result(caller *c, hilo_dtype dtype, dims shape, int operand, int result) {
+  int64_t count = dims_product(shape) / dims_product(c->call.batch);
+  require_i32(c, count);
+  add_array(c, attr_int("result", c->result_count), count * dtype_of(dtype)->size, operand);
+  c->stands_for[c->result_count] = result;
+  c->types[c->result_count++] = type_tensor(c->b->arena, dtype, shape);
+}
+
 // An array that holds an operand beforehand, or becomes a result of the op, or both. A matrix is
 // held by columns, and is followed by the length of one.
 static void pass_array(caller *c, int operand, int result) {
@@ -99,10 +108,7 @@ static void pass_array(caller *c, int operand, int result) {
   if (result == NOT_KEPT) {
     pass_scratch(c, dtype, count, operand);
   } else {
-    require_i32(c, count);
-    add_array(c, attr_int("result", c->result_count), count * dtype_of(dtype)->size, operand);
-    c->stands_for[c->result_count] = result;
-    c->types[c->result_count++] = type_tensor(c->b->arena, dtype, shape);
+    add_result(c, dtype, shape, operand, result);
   }
   if (is_matrix) pass_values(c, DIMS(type->dims[batch]));
 }
@@ -150,6 +156,21 @@ static int64_t operand_size(const caller *c, int operand, int axis) {
 }
 
 // ---- The argument lists, from the LAPACK Users' Guide.
+
+// Only a GPU calls these two. The second leaves out the factor alpha, which is 1.
+static void list_potrf(caller *c) {
+  pass_values(c, DIMS(c->call.flags[0], c->call.rows));
+  pass_array(c, 0, 0);
+  pass_status(c);
+}
+
+static void list_trsm(caller *c) {
+  const int32_t *flags = c->call.flags;
+  pass_values(c, DIMS(flags[1], flags[2], flags[0], flags[3], operand_size(c, 1, ROWS),
+                      operand_size(c, 1, COLUMNS)));
+  pass_array(c, 0, NOT_KEPT);
+  pass_array(c, 1, 0);
+}
 
 static void list_factorization(caller *c) {
   routine r = c->call.routine;
@@ -249,6 +270,8 @@ static const struct {
   void (*list)(caller *c);
   bool iterates;
 } kLists[ROUTINE_COUNT] = {
+    [POTRF] = {list_potrf, false},
+    [TRSM] = {list_trsm, false},
     [GETRF] = {list_factorization, false},
     [GEQRF] = {list_factorization, false},
     [GEQP3] = {list_factorization, false},
@@ -287,19 +310,31 @@ static ir_value *unpack_eigenvectors(term packed, term imaginary_parts) {
   return pair_join((pair){re, SELECT(is_second, NEG(packed), im)});
 }
 
-// A result that is not computed is zero.
-static void call_fortran(ir_builder *b, const ir_op *op, ir_value **out_results) {
+static caller begin_call(ir_builder *b, const ir_op *op) {
   caller c = {b, op, lapack_call_of(op), .dtype = op->operands[0]->type->dtype};
   for (int i = 0; i < op->operand_count; i++) c.operands[i] = op->operands[i];
+  return c;
+}
+
+// Returns the Fortran call's results. Those of the op are zero until they are given one.
+static ir_value **append_call(caller *c, ir_value **out_results) {
+  ir_builder *b = c->b;
+  const ir_op *op = c->op;
+  ir_attrs attrs =
+      ATTRS(attr_string("routine", arena_printf(b->arena, "%s", c->call.symbol)),
+            attr_int("batch", dims_product(c->call.batch)), attr_int("work_bytes", c->work_bytes),
+            {"arguments", ATTR_LIST, c->arguments.count, .items = c->arguments.at});
+  ir_value **results =
+      emit_results(b, OP_LAPACK, c->operands, op->operand_count, attrs, c->types, c->result_count);
+  for (int i = 0; i < op->result_count; i++) out_results[i] = emit_full(b, op->results[i]->type, 0);
+  return results;
+}
+
+void call_fortran(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  caller c = begin_call(b, op);
   term unfit = kLists[c.call.routine].iterates ? clear_unfit_matrices(&c) : (term){0};
   kLists[c.call.routine].list(&c);
-  ir_attrs attrs =
-      ATTRS(attr_string("routine", arena_printf(b->arena, "%s", c.call.symbol)),
-            attr_int("batch", dims_product(c.call.batch)), attr_int("work_bytes", c.work_bytes),
-            {"arguments", ATTR_LIST, c.arguments.count, .items = c.arguments.at});
-  ir_value **results =
-      emit_results(b, OP_LAPACK, c.operands, op->operand_count, attrs, c.types, c.result_count);
-  for (int i = 0; i < op->result_count; i++) out_results[i] = emit_full(b, op->results[i]->type, 0);
+  ir_value **results = append_call(&c, out_results);
   for (int i = 0; i < c.result_count; i++) {
     term x = term_of(b, results[i]);
     if (x.value->type->rank == c.call.batch.count + 2) x = transposed(x);
@@ -309,6 +344,34 @@ static void call_fortran(ir_builder *b, const ir_op *op, ir_value **out_results)
   }
   ir_value **status = &out_results[op->result_count - 1];
   if (unfit.value) *status = SELECT(unfit, 1, term_of(b, *status)).value;
+}
+
+// The routine gives V where LAPACK gives its adjoint, and needs arrays for U and V in every mode.
+void call_jacobi_svd(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  caller c = begin_call(b, op);
+  term unfit = clear_unfit_matrices(&c);
+  int64_t m = c.call.rows, n = c.call.columns;
+  bool has_vectors = c.call.flags[0] != 'N';
+  bool is_thin = c.call.flags[0] != 'A' && max_i64(m, n) > LONGEST_BATCHED_JACOBI_SIDE;
+  memcpy(c.call.symbol + 1, "gesvdj", sizeof "gesvdj");
+  pass_values(&c, DIMS(has_vectors ? 'V' : 'N', is_thin, m, n));
+  pass_array(&c, 0, NOT_KEPT);
+  pass_result(&c, 1);
+  for (int result = 2; result <= 3; result++) {
+    int64_t rows = result == 2 ? m : n;
+    dims shape = dims_join(c.call.batch, DIMS(is_thin ? min_i64(m, n) : rows, rows));
+    add_result(&c, c.dtype, shape, NO_OPERAND, result);
+    pass_values(&c, DIMS(rows));
+  }
+  pass_status(&c);
+  ir_value **found = append_call(&c, out_results);
+  out_results[1] = found[0];
+  out_results[4] = SELECT(unfit, 1, term_of(b, found[3])).value;
+  for (int i = 2; i <= 3 && has_vectors; i++) {
+    term x = term_of(b, found[i - 1]), wanted = term_of(b, out_results[i]);
+    x = i == 2 ? transposed(x) : conjugated(x);
+    out_results[i] = corner(x, size_of(wanted, ROWS), size_of(wanted, COLUMNS)).value;
+  }
 }
 
 // ---- Choosing.
@@ -343,20 +406,13 @@ static replacement *expansion_up_to(const ir_op *op, int64_t longest_side) {
 }
 
 replacement *choose_to_expand_linalg(const ir_op *op) { return expansion_up_to(op, SMALL_MATRIX); }
-static replacement *choose_at_any_size(const ir_op *op) { return expansion_up_to(op, INT32_MAX); }
+
+replacement *choose_to_expand_at_any_size(const ir_op *op) {
+  return expansion_up_to(op, INT32_MAX);
+}
 
 hilo_module *avoid_lapack(arena *owner, const hilo_module *module) {
-  return replace_ops(owner, module, choose_at_any_size);
-}
-
-static replacement *choose_to_refuse(const ir_op *op) {
-  if (!lapack_call_of(op).routine) return NULL;
-  fail_at(op->location, HILO_UNSUPPORTED, "cannot compile %s for a GPU, which has no LAPACK",
-          attrs_string(op->attrs, "call_target_name", ""));
-}
-
-hilo_module *refuse_lapack(arena *owner, const hilo_module *module) {
-  return replace_ops(owner, module, choose_to_refuse);
+  return replace_ops(owner, module, choose_to_expand_at_any_size);
 }
 
 static replacement *choose(const ir_op *op) {

@@ -11,18 +11,22 @@
 #ifndef HILO_TRANSFORM_LINALG_FORTRAN_H
 #define HILO_TRANSFORM_LINALG_FORTRAN_H
 
-#include "ir/ir.h"
 #include "lapack/lapack.h"
+#include "rewrite/replace.h"
 
 // Takes a module whose custom calls are resolved. Each call of routines.h becomes plain ops if it
 // needs no library, and else a hilo.lapack.
 hilo_module *bind_lapack(arena *owner, const hilo_module *module);
 
-// For a device that cannot reach the library: LU and QR become plain ops at any size.
+// For code that cannot reach the library: LU and QR become plain ops at any size.
+replacement_choice choose_to_expand_at_any_size;
 hilo_module *avoid_lapack(arena *owner, const hilo_module *module);
 
-// For a GPU, after avoid_lapack(): fails at any call of routines.h that is left.
-hilo_module *refuse_lapack(arena *owner, const hilo_module *module);
+// Makes a hilo.lapack of one call, whose operands are not empty.
+replacement call_fortran;
+
+// cuSOLVER's singular value decomposition by Jacobi's method, which LAPACK lacks, for a GESDD.
+replacement call_jacobi_svd;
 
 // The attributes of a hilo.lapack.
 fortran_call fortran_call_of(const ir_op *op);

@@ -28,6 +28,9 @@ replacement expand_cholesky, expand_triangular_solve;  // triangular.c
 replacement expand_lu, expand_tridiagonal_solve;       // elimination.c
 replacement expand_qr, expand_reflection;              // householder.c: GEQRF; ORGQR and ORMQR
 
+// triangular.c: a complex triangular solve as a real one with twice the rows.
+replacement solve_as_real;
+
 // elimination.c: a tridiagonal solve whose result is finite even if the matrix is singular.
 replacement expand_perturbed_solve;
 

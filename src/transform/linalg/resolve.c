@@ -70,9 +70,13 @@ static bool is_tridiagonal_system(const ir_op *op) {
   return fits;
 }
 
-static void resolve_perturbed_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+static void require_tridiagonal_system(const ir_op *op) {
   require_of_call(op, is_tridiagonal_system(op),
                   "three diagonals, and right sides like its result, of one type and known sizes");
+}
+
+static void resolve_perturbed_solve(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  require_tridiagonal_system(op);
   out_results[0] = op->operands[3];
   if (out_results[0]->type->count) expand_perturbed_solve(b, op, out_results);
 }
@@ -100,6 +104,90 @@ static void resolve_eigh(ir_builder *b, const ir_op *op, ir_value **out_results)
 }
 
 // ---- What JAX writes for a GPU.
+
+static bool setting_of(ir_builder *b, const ir_op *op, const char *name) {
+  const ir_attr *setting = call_setting(op, name);
+  require_of_call(op, setting && setting->kind == ATTR_BOOL,
+                  arena_printf(b->arena, "`%s` in its backend_config", name));
+  return setting && setting->integer;
+}
+
+// Calls GESDD. The results, after the operand's own array, are S, U, the adjoint of V, and a
+// status.
+static ir_value **decompose_instead(ir_builder *b, const ir_op *op) {
+  require_of_call(op, op->result_count == 5 && op_is_concrete(op), "5 results, of known size");
+  int32_t mode = setting_of(b, op, "full_matrices") ? 'A' : 'S';
+  if (!setting_of(b, op, "compute_uv")) mode = 'N';
+  return call_instead(b, op, (lapack_call){GESDD, .flags = {mode}}, 0, 1);
+}
+
+// Singular vectors that were not asked for may have any shape.
+static void give_svd(ir_builder *b, const ir_op *op, ir_value *const *found, ir_value *third,
+                     ir_value *fourth, ir_value **out_results) {
+  ir_value *values[] = {found[0], found[1], third, fourth, found[4]};
+  for (int i = 2; i <= 3 && !setting_of(b, op, "compute_uv"); i++)
+    values[i] = emit_zeros(b, op->results[i]->type);
+  give(b, op, values, COUNT_OF(values), out_results);
+}
+
+// A `transposed` call leaves the transposing to its layouts, and only swaps the two sets of
+// vectors.
+static void resolve_gesvd(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  ir_value **found = decompose_instead(b, op);
+  bool swaps = setting_of(b, op, "transposed");
+  give_svd(b, op, found, found[2 + swaps], found[3 - swaps], out_results);
+}
+
+// It gives V itself.
+static void resolve_gesvdj(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  ir_value **found = decompose_instead(b, op);
+  give_svd(b, op, found, found[2], adjoint(term_of(b, found[3])).value, out_results);
+}
+
+static ir_value **find_eigenvectors(ir_builder *b, const ir_op *op) {
+  lapack_call call = {GEEV, .flags = {setting_of(b, op, "left") ? 'V' : 'N',
+                                      setting_of(b, op, "right") ? 'V' : 'N'}};
+  return call_instead(b, op, call, 0, 1);
+}
+
+static void resolve_hybrid_eig(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  ir_value **found = find_eigenvectors(b, op);
+  give(b, op, found, is_complex(op->operands[0]) ? 4 : 5, out_results);
+}
+
+// Its eigenvalues are complex, but a real matrix's eigenvectors are packed as LAPACK packs them.
+static void resolve_geev(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  ir_value **found = find_eigenvectors(b, op);
+  bool is_real = !is_complex(op->operands[0]);
+  ir_value *values[] = {op->operands[0], found[0], found[1 + is_real], found[2 + is_real],
+                        found[3 + is_real]};
+  if (is_real) values[1] = pair_join((pair){term_of(b, found[0]), term_of(b, found[1])});
+  for (int i = 2; i <= 3 && is_real; i++) {
+    pair v = pair_of(b, values[i]);
+    term is_second = LT(spread(as_matrix(term_of(b, found[1]), COLUMNS), v.re), 0);
+    values[i] = SELECT(is_second, NEG(v.im), v.re).value;
+  }
+  give(b, op, values, COUNT_OF(values), out_results);
+}
+
+static void resolve_geqp3(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  require_of_call(op,
+                  op->operand_count == 2 && op_is_concrete(op) &&
+                      op->operands[0]->type->rank >= 2 &&
+                      dtype_is(op->operands[0]->type->dtype, KIND_INEXACT),
+                  "matrices and the order of their columns, of known size");
+  give(b, op, emit_lapack_call(b, (lapack_call){.routine = GEQP3}, op->operands), 3, out_results);
+}
+
+static void resolve_ormqr(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  lapack_call call = {ORMQR, .flags = {setting_of(b, op, "left"), setting_of(b, op, "transpose")}};
+  give(b, op, call_instead(b, op, call, 0, 3), 1, out_results);
+}
+
+static void resolve_gtsv(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  require_tridiagonal_system(op);
+  out_results[0] = emit_lapack_call(b, (lapack_call){.routine = GTSV}, op->operands)[3];
+}
 
 static void resolve_permutation(ir_builder *b, const ir_op *op, ir_value **out_results) {
   require_of_call(op, op->operand_count == 1 && op->result_count == 1,
@@ -159,6 +247,14 @@ static const struct other_name {
     {"cusolver_geqrf_ffi", resolve_plain, GEQRF, 0, 2},
     {"cusolver_orgqr_ffi", resolve_plain, ORGQR, 0, 1},
     {"cusolver_syevd_ffi", resolve_plain, SYEVD, 0, 3},
+    {"cusolver_sytrd_ffi", resolve_plain, SYTRD, 0, 5},
+    {"cusolver_ormqr_ffi", .resolve = resolve_ormqr},
+    {"cusolver_gesvd_ffi", .resolve = resolve_gesvd},
+    {"cusolver_gesvd[jp]_ffi", .resolve = resolve_gesvdj},
+    {"cusolver_geev_ffi", .resolve = resolve_geev},
+    {"cuhybrid_eig_*", .resolve = resolve_hybrid_eig},
+    {"cuhybrid_geqp3", .resolve = resolve_geqp3},
+    {"cusparse_gtsv2_ffi", .resolve = resolve_gtsv},
     {"cu_lu_pivots_to_permutation", .resolve = resolve_permutation},
     {"lapack_[sdcz]potrf", resolve_plain, POTRF, 3, 2},
     {"blas_[sdcz]trsm", .resolve = resolve_old_trsm},
@@ -177,19 +273,18 @@ static const struct other_name *other_name_of(const ir_op *op) {
   return NULL;
 }
 
-static int32_t triangle_flag(const ir_op *op, const struct other_name *name) {
+static int32_t triangle_flag(ir_builder *b, const ir_op *op, const struct other_name *name) {
   if (name->scalars) return constant_flag(op, 0, "UL");
-  const ir_attr *lower = call_setting(op, "lower");
-  require_of_call(op, lower && lower->kind == ATTR_BOOL, "`lower` in its backend_config");
-  return lower && lower->integer ? 'L' : 'U';
+  return setting_of(b, op, "lower") ? 'L' : 'U';
 }
 
 // A call that gives just what one of LAPACK's routines does.
 static void resolve_plain(ir_builder *b, const ir_op *op, ir_value **out_results) {
   const struct other_name *name = other_name_of(op);
   lapack_call call = {.routine = name->routine};
-  if (call.routine == POTRF) call.flags[0] = triangle_flag(op, name);
-  if (call.routine == SYEVD) call = (lapack_call){SYEVD, .flags = {'V', triangle_flag(op, name)}};
+  if (call.routine == POTRF || call.routine == SYTRD) call.flags[0] = triangle_flag(b, op, name);
+  if (call.routine == SYEVD)
+    call = (lapack_call){SYEVD, .flags = {'V', triangle_flag(b, op, name)}};
   ir_value **results = call_instead(b, op, call, name->scalars, call.routine == ORGQR ? 2 : 1);
   give(b, op, results, name->results, out_results);
 }

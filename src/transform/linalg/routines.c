@@ -62,6 +62,16 @@ static const char *name_of(routine r, hilo_dtype dtype) {
   return dtype_is(dtype, KIND_COMPLEX) ? kRoutines[r].complex_name : kRoutines[r].real_name;
 }
 
+static char letter_of(hilo_dtype dtype) {
+  int letter = 0;
+  while (letter < COUNT_OF(kTypes) - 1 && kTypes[letter] != dtype) letter++;
+  return kTypeLetters[letter];
+}
+
+const char *routine_symbol(arena *a, routine r, hilo_dtype dtype) {
+  return arena_printf(a, "%c%s_", letter_of(dtype), name_of(r, dtype));
+}
+
 static routine routine_named(const char *target, hilo_dtype *out_dtype) {
   if (strncmp(target, kPrefix, strlen(kPrefix)) != 0) return NO_ROUTINE;
   target += strlen(kPrefix);
@@ -246,10 +256,8 @@ ir_value **emit_lapack_call(ir_builder *b, lapack_call call, ir_value *const *op
     types[draft.result_count++] =
         type_tensor(a, dtype_of_value(&letters, *value), shape_named(&letters, *value));
   }
-  int letter = 0;
-  while (letter < COUNT_OF(kTypes) - 1 && kTypes[letter] != dtype) letter++;
-  const char *target = arena_printf(a, "%s%c%s%s", kPrefix, kTypeLetters[letter],
-                                    name_of(call.routine, dtype), kSuffix);
+  const char *target =
+      arena_printf(a, "%s%c%s%s", kPrefix, letter_of(dtype), name_of(call.routine, dtype), kSuffix);
   const ir_type **operand_types = ir_types_of(a, operands, draft.operand_count);
   draft.attrs = ATTRS(
       attr_string("call_target_name", target), attr_string("backend_config", ""),

@@ -43,6 +43,9 @@ lapack_call lapack_call_of(const ir_op *op);
 // Appends the call that the routine and its flags describe, and returns its results.
 ir_value **emit_lapack_call(ir_builder *b, lapack_call call, ir_value *const *operands);
 
+// The name of a routine in Fortran, such as "dgetrf_".
+const char *routine_symbol(arena *a, routine r, hilo_dtype dtype);
+
 // A member of the dictionary that configures a custom call, or NULL.
 const ir_attr *call_setting(const ir_op *call, const char *name);
 

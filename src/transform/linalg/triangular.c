@@ -115,3 +115,37 @@ void expand_triangular_solve(ir_builder *b, const ir_op *op, ir_value **out_resu
   if (views.reverses) solution = reversed(solution, DIMS(rows));
   out_results[0] = transposed_if(views.transposes_b, solution).value;
 }
+
+// The lines of `even` and of `odd` along an axis, in turn.
+static term interleaved(term even, term odd, int axis) {
+  ir_builder *b = even.builder;
+  ir_value *zero = emit_scalar_like(b, even.value, 0);
+  dims none = dims_repeat(0, even.value->type->rank), one = dims_with(none, axis_of(even, axis), 1);
+  term first = term_of(b, emit_pad(b, even.value, zero, none, one, one));
+  return ADD(first, term_of(b, emit_pad(b, odd.value, zero, one, none, one)));
+}
+
+// Each element x + iy of the matrix becomes the block (x, -y; y, x). That keeps it triangular, once
+// its rows are divided by its diagonal.
+void solve_as_real(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  solve_flags flags = solve_of(op);
+  solve_views views = as_forward_substitution(flags);
+  term a = transposed_if(views.transposes_a, term_of(b, op->operands[0]));
+  term sides = transposed_if(views.transposes_b, term_of(b, op->operands[1]));
+  if (flags.conjugated) a = conjugated(a);
+  if (!flags.unit) {
+    term pivots = as_matrix(diagonal(a), ROWS);
+    sides = DIV(sides, spread(pivots, sides));
+    a = DIV(a, spread(pivots, a));
+  }
+  pair z = pair_of(b, triangle(a, views.reverses ? COMPARE_LT : COMPARE_GT).value);
+  term upper_rows = interleaved(z.re, NEG(z.im), COLUMNS);
+  term blocks = interleaved(upper_rows, interleaved(z.im, z.re, COLUMNS), ROWS);
+  pair parts = pair_of(b, sides.value);
+  term x = solved((solve_flags){.left = true, .lower = !views.reverses, .unit = true}, blocks,
+                  interleaved(parts.re, parts.im, ROWS));
+  int rows = axis_of(x, ROWS);
+  parts.re = term_of(b, emit_strided(b, x.value, rows, 0, size_of(x, ROWS), 2));
+  parts.im = term_of(b, emit_strided(b, x.value, rows, 1, size_of(x, ROWS), 2));
+  out_results[0] = transposed_if(views.transposes_b, term_of(b, pair_join(parts))).value;
+}

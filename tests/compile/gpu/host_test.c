@@ -168,22 +168,6 @@ ARENA_TEST(lu_needs_no_library_at_any_size) {
                         (tolerance){256, 16});
 }
 
-static void compile_eigenvalues(arena *scratch, void *unused) {
-  (void)unused;
-  static const char kSource[] =
-      "func.func @main(%a: tensor<20x20xf32>) -> tensor<20xf32> {\n"
-      "  %r:3 = stablehlo.custom_call @lapack_ssyevd_ffi(%a)\n"
-      "      {mhlo.backend_config = {mode = 86 : ui8, uplo = 76 : ui8}}\n"
-      "      : (tensor<20x20xf32>) -> (tensor<20x20xf32>, tensor<20xf32>, tensor<i32>)\n"
-      "  return %r#1 : tensor<20xf32>\n"
-      "}\n";
-  compile_for_grid(scratch, parse_program(scratch, kSource), 0);
-}
-
-TEST(what_needs_lapack_is_refused_by_name) {
-  REQUIRE_ERROR(attempt(compile_eigenvalues, NULL), "cannot compile lapack_ssyevd_ffi for a GPU");
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_counted_loop_around_large_kernels_reads_nothing_back),
@@ -193,7 +177,6 @@ int main(void) {
       cmocka_unit_test(a_loop_in_lockstep_is_taken_apart_again),
       cmocka_unit_test(a_batch_is_one_kernel_with_a_block_or_a_thread_for_each_element),
       cmocka_unit_test(lu_needs_no_library_at_any_size),
-      cmocka_unit_test(what_needs_lapack_is_refused_by_name),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

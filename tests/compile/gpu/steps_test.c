@@ -167,35 +167,43 @@ static void dominate_diagonals(hilo_tensor *t, int64_t n, bool spoil) {
 
 ARENA_TEST(cholesky_factors_either_triangle_and_fails_with_nans) {
   static const char kSource[] =
-      "func.func @main(%a: tensor<3x40x40xf64>) -> tensor<3x40x40xf64> {\n"
-      "  %r = stablehlo.cholesky %a, lower = $0 : tensor<3x40x40xf64>\n"
-      "  return %r : tensor<3x40x40xf64>\n"
+      "func.func @main(%a: tensor<3x$0x$0xf64>) -> tensor<3x$0x$0xf64> {\n"
+      "  %r = stablehlo.cholesky %a, lower = $1 : tensor<3x$0x$0xf64>\n"
+      "  return %r : tensor<3x$0x$0xf64>\n"
       "}\n";
-  for (int lower = 0; lower < 2; lower++) {
-    const hilo_module *module = PARSE_WITH(scratch, kSource, lower ? "true" : "false");
+  static const char *const kCases[][2] = {
+      {"20", "true"}, {"40", "false"}, {"64", "true"}, {"101", "true"}, {"97", "false"}};
+  for (int i = 0; i < COUNT_OF(kCases); i++) {
+    const hilo_module *module = parse_with(scratch, kSource, kCases[i]);
     hilo_tensor **arguments = sample_arguments(scratch, module);
-    dominate_diagonals(arguments[0], 40, true);
-    check_with(scratch, module, arguments, (tolerance){16, 1});
+    int n = (int)arguments[0]->shape.dims[1];
+    dominate_diagonals(arguments[0], n, true);
+    // On the grid, a launch for each row of tiles, and one to finish.
+    assert_int_equal(check_with(scratch, module, arguments, (tolerance){16, 1}), (n + 31) / 32 + 1);
   }
 }
 
 ARENA_TEST(triangular_solves_take_every_form) {
   static const char kSource[] =
-      "func.func @main(%a: tensor<2x35x35xf64>, %b: tensor<2x$0xf64>) -> tensor<2x$0xf64> {\n"
+      "func.func @main(%a: tensor<2x$5x$5xf64>, %b: tensor<2x$0xf64>) -> tensor<2x$0xf64> {\n"
       "  %r = \"stablehlo.triangular_solve\"(%a, %b) {left_side = $1, lower = $2, unit_diagonal = "
       "$3,\n"
       "      transpose_a = #stablehlo<transpose $4>}\n"
-      "      : (tensor<2x35x35xf64>, tensor<2x$0xf64>) -> tensor<2x$0xf64>\n"
+      "      : (tensor<2x$5x$5xf64>, tensor<2x$0xf64>) -> tensor<2x$0xf64>\n"
       "  return %r : tensor<2x$0xf64>\n"
       "}\n";
-  static const char *const kCases[][5] = {{"35x9", "true", "true", "false", "NO_TRANSPOSE"},
-                                          {"35x1", "true", "true", "true", "TRANSPOSE"},
-                                          {"9x35", "false", "true", "false", "NO_TRANSPOSE"},
-                                          {"2x35", "false", "false", "false", "ADJOINT"}};
+  static const char *const kCases[][6] = {
+      {"35x9", "true", "true", "false", "NO_TRANSPOSE", "35"},
+      {"35x1", "true", "true", "true", "TRANSPOSE", "35"},
+      {"9x35", "false", "true", "false", "NO_TRANSPOSE", "35"},
+      {"2x35", "false", "false", "false", "ADJOINT", "35"},
+      {"100x40", "true", "false", "false", "NO_TRANSPOSE", "100"},
+      {"33x70", "false", "true", "true", "TRANSPOSE", "70"},
+      {"17x3", "true", "true", "false", "NO_TRANSPOSE", "17"}};
   for (int i = 0; i < COUNT_OF(kCases); i++) {
     const hilo_module *module = parse_with(scratch, kSource, kCases[i]);
     hilo_tensor **arguments = sample_arguments(scratch, module);
-    dominate_diagonals(arguments[0], 35, false);
+    dominate_diagonals(arguments[0], (int)arguments[0]->shape.dims[1], false);
     check_with(scratch, module, arguments, (tolerance){16, 1});
   }
 }

@@ -14,7 +14,7 @@ from on_gpu import PROGRAMS, ROOT
 LIMIT = 64 << 20
 SYSTEM = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 TOOLS = [*PROGRAMS, "hilo_on_grid", "libcustom_call_library.so"]
-STAND_INS = ["stand-in/libcuda.so.1", "stand-in/libcublas.so.13"]
+STAND_INS = ["stand-in/libcuda.so.1", "stand-in/libcublas.so.13", "stand-in/libcusolver.so.12"]
 BINARIES = ["build/hilo", *(f"build/tests/{name}" for name in TOOLS + STAND_INS)]
 SOURCES = ["bench/*.py", "tests/conformance/*.*", "tests/devices/cuda/on_gpu.py"]
 DATA = ["conformance/testdata", "conformance/interpret", "conformance/math", "posteriors"]

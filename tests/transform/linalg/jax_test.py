@@ -9,6 +9,7 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.random import threefry2x32_p
 from jax.lax import linalg
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "cli"))
@@ -161,6 +162,49 @@ class LinearAlgebraTest(CommandTest):
         for platform in ("tpu", "cuda"):
             self.export(f, a, platform)
             self.expect("f.mlir", a, expected)
+
+    def test_all_that_jax_writes_for_cuda(self):
+        def f(a):
+            b = square(a)
+            w, left, right = linalg.eig(b)
+            return [
+                (factorizations(a), reflections(a), tridiagonal_solve(a), linalg.tridiagonal(b)),
+                [singular(a, algorithm=how) for how in algorithms],
+                [linalg.svd(a, compute_uv=False, algorithm=how) for how in algorithms],
+                (1 + b @ right - right * w[..., None, :], abs(w).sum(-1)),
+                1 + adjoint(left) @ b - w[..., None] * adjoint(left),
+                jax.random.uniform(jax.random.key(7), (3, 5)),
+            ]
+
+        for a in (normal((2, 4, 6)), normal((36, 33), np.complex128)):
+            algorithms = [linalg.SvdAlgorithm.DEFAULT] * 3
+            expected = jax.jit(lambda a: f(a))(a)
+            algorithms[1:] = linalg.SvdAlgorithm.QR, linalg.SvdAlgorithm.POLAR
+            self.export(lambda a: f(a), a, "cuda")
+            self.expect("f.mlir", a, expected)
+
+    def test_calls_that_jax_writes_only_for_some_gpus_or_versions(self):
+        def f(a):
+            w, v = jnp.linalg.eig(a)
+            return 1 + a @ v - v * w
+
+        versions = mock.Mock(cusolver_get_version=lambda: 12000)
+        for a in (normal((6, 6)), normal((3, 3), np.complex64)):
+            with mock.patch("jax._src.lax.linalg.cuda_versions", versions):
+                self.export(f, a, "cuda")
+            self.assertIn("cusolver_geev_ffi", Path("f.mlir").read_text())
+            self.expect("f.mlir", a, jax.jit(f)(a))
+
+        def encrypt(words):
+            call = jax.ffi.ffi_call("cu_threefry2x32_ffi", [words[0]] * 2)
+            return call(*words)
+
+        words = RANDOM.integers(0, 2**32, (4, 5), np.uint32)
+        self.export(encrypt, words)
+        np.save("words.npy", words)
+        self.hilo("run", "f.mlir", "words.npy", "-o", "out.npz")
+        with np.load("out.npz") as archive:
+            np.testing.assert_array_equal(list(archive.values()), threefry2x32_p.bind(*words))
 
     def test_dynamic_sizes(self):
         def f(a):

@@ -5,12 +5,6 @@
   EXPORTED cublasStatus_t name(__VA_ARGS__) __asm__(#name #suffix);
 BLAS_FUNCTIONS(DECLARE_BLAS)
 
-struct cublasContext {
-  object object;
-  CUstream stream;
-  cublasMath_t mode;
-};
-
 static cublasStatus_t outcome(CUresult result) {
   return result ? CUBLAS_STATUS_ALLOC_FAILED : CUBLAS_STATUS_SUCCESS;
 }

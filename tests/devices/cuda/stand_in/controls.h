@@ -25,7 +25,9 @@ typedef struct stand_in_controls {
   atomic_long failing_call;  // the call of this number, counted in `calls`, gives `failure`
   CUresult failure;
   const char *_Atomic failed_function;
+  int solver_work;  // elements that cuSOLVER asks for each problem, beyond its usual
 
+  atomic_long routines;  // calls of cuSOLVER's and cuBLAS's factorizations and solves
   atomic_long calls, launches, largest_grid, stream_waits, products;
   atomic_long contexts, streams, timed_events, modules;  // that now exist
 } stand_in_controls;

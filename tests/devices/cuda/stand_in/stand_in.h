@@ -45,6 +45,7 @@ typedef enum kind {
   A_KERNEL,
   A_BLOCK,
   A_BLAS,
+  A_SOLVER,
   KINDS
 } kind;
 
@@ -59,6 +60,12 @@ struct CUctx_st {
   int references;
   CUresult fault;
   size_t used_bytes;
+};
+
+struct cublasContext {
+  object object;
+  CUstream stream;
+  cublasMath_t mode;
 };
 
 extern object *objects[KINDS];
