@@ -162,10 +162,15 @@ static void copy_parts(void *state, int64_t begin, int64_t end, void *scratch) {
   memcpy(c->to + offset, c->from + offset, (size_t)(min_i64(end * PART_BYTES, c->size) - offset));
 }
 
-// One thread copies at a fraction of the bus's speed, so the client's threads share the work.
+// One thread copies at a fraction of the bus's speed, so the client's threads share the work, if
+// there is enough of it to repay waking them.
 static void copy_on_host(const queue *q, void *to, const void *from, size_t size) {
-  pool_run(q->gpu->device->client->pool, copy_parts, &(host_copy){to, from, (int64_t)size},
-           divide_up((int64_t)size, PART_BYTES), NULL, 0);
+  if (size < 4 * PART_BYTES) {
+    memcpy(to, from, size);
+  } else {
+    pool_run(q->gpu->device->client->pool, copy_parts, &(host_copy){to, from, (int64_t)size},
+             divide_up((int64_t)size, PART_BYTES), NULL, 0);
+  }
 }
 
 static size_t piece_size(size_t size, size_t piece) {
