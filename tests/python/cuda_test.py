@@ -10,6 +10,7 @@ import ctypes
 import importlib.util
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,8 +22,8 @@ import package
 
 package.use_cuda()
 
-# isort: split
-from ffi_test import Handlers  # noqa: F401  (first: it registers before JAX starts)
+if shutil.which("g++"):  # A machine that runs the packed tests may have no compiler, and no ArviZ.
+    from ffi_test import Handlers  # noqa: F401  (first: it registers before JAX starts)
 
 # isort: split
 import hilo
@@ -234,6 +235,7 @@ class WithoutTheBackEnd(unittest.TestCase):
             value, slope = hilo.load(file.name).value_and_grad().compile("cuda")(x)
         assert_array_equal([value, *slope], [36, 3, 12, 27])
 
+    @unittest.skipUnless(importlib.util.find_spec("arviz"), "it needs ArviZ")
     def test_thousands_of_chains_make_one_report_at_a_time(self):
         def model(y):
             numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal(0, 1)), 1), obs=y)
