@@ -60,6 +60,10 @@ typedef struct device_vtable {
   hilo_status *(*download)(hilo_device *device, hilo_shape shape, void *memory, void *data,
                            size_t size);
 
+  // Optional, for a device that has `allocate`: copies within its own memory. Without this, such a
+  // copy goes through the host.
+  hilo_status *(*copy)(hilo_device *device, void *to, const void *from, size_t size);
+
   hilo_status *(*run)(const device_run *run);
 
   // For a device that has queues. If its `run` succeeds, it has published a fence; if it fails,

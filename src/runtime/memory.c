@@ -463,11 +463,18 @@ static hilo_status *stage(hilo_buffer *buffer, void **out_copy) {
 }
 
 // The source is held only once the copy has its memory, so it can be spilled to make that room.
-static hilo_status *upload_buffer(const lease *l, void *source) {
+static hilo_status *upload_buffer(const lease *l, void *state) {
+  hilo_buffer *source = state;
+  const device_vtable *vtable = l->device->vtable;
   void *staged = NULL;
   const void *elements = begin_reading(source);
-  hilo_status *status = elements ? NULL : stage(source, &staged);
-  if (!status) status = upload(l->buffers[0], elements ? elements : staged, l->memory);
+  hilo_status *status = NULL;
+  if (!elements && source->device == l->device && vtable->copy) {
+    status = vtable->copy(l->device, l->memory[0], source->residence.block->memory, source->size);
+  } else {
+    if (!elements) status = stage(source, &staged);
+    if (!status) status = upload(l->buffers[0], elements ? elements : staged, l->memory);
+  }
   end_reading(source);
   free(staged);
   return status;

@@ -53,6 +53,17 @@ static hilo_status *download(hilo_device *device, hilo_shape shape, void *memory
   return transfer(gpu_of(device), data, memory, size, queue_download);
 }
 
+static CUresult queue_copy(queue *q, void *to, const void *from, size_t size) {
+  if (!size) return CUDA_SUCCESS;
+  RETURN_IF_FAILED(
+      q->gpu->driver->cuMemcpyDtoDAsync(address_of(to), address_of(from), size, q->stream));
+  return queue_drain(q);
+}
+
+static hilo_status *copy_within(hilo_device *device, void *to, const void *from, size_t size) {
+  return transfer(gpu_of(device), to, from, size, queue_copy);
+}
+
 // ---- Programs.
 
 static void compile(hilo_executable *executable, pipeline *passes) {
@@ -123,6 +134,7 @@ static const device_vtable kCuda = {
     .explain_refusal = explain_refusal,
     .upload = upload,
     .download = download,
+    .copy = copy_within,
     .run = cuda_run,
     .poll = cuda_poll,
     .compile = compile,

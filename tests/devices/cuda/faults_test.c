@@ -354,6 +354,17 @@ DEVICE_TEST(each_call_may_fail_while_runs_are_in_flight, 0) {
   RELEASE_ALL(hilo_executable, increment, gated);
 }
 
+// Through the host, each of its 16 pieces would take several calls in each direction.
+DEVICE_TEST(a_copy_within_a_gpu_stays_there, 0) {
+  hilo_buffer *x = upload_ramp(f->device, 1 << 23, 0, 1), *y = NULL;
+  long before = controls->calls;
+  REQUIRE_OK(hilo_buffer_copy(x, f->device, NULL, &y));
+  REQUIRE_OK(hilo_buffer_await(y, HILO_FOREVER));
+  assert_in_range(controls->calls - before, 1, 32);
+  assert_true(holds_ramp(y, 0, 1));
+  RELEASE_ALL(hilo_buffer, x, y);
+}
+
 DEVICE_TEST(a_gpu_holds_only_what_is_needed, 0) {
   enum { LENGTH = 100000 };
   long streams = controls->streams, modules = controls->modules, timed = controls->timed_events;
@@ -504,6 +515,7 @@ int main(void) {
       ON_DEVICE(a_program_is_not_unloaded_until_the_gpu_is_idle),
       ON_DEVICE(a_kernel_is_cancelled_while_the_next_launch_blocks),
       ON_DEVICE(each_call_may_fail_while_runs_are_in_flight),
+      ON_DEVICE(a_copy_within_a_gpu_stays_there),
       ON_DEVICE(a_gpu_holds_only_what_is_needed),
       ON_DEVICE(a_failed_kernel_spoils_its_gpu_and_no_other),
       ON_DEVICE(a_full_gpu_spills_for_buffers_and_for_constants),
