@@ -119,11 +119,11 @@ class Programs(unittest.TestCase):
 
     def test_linear_algebra(self):
         def factors(a):
-            return jnp.linalg.cholesky(a @ a.T), jnp.linalg.qr(a), jnp.linalg.solve(a, a[0])
+            values, vectors = jnp.linalg.eigh(a @ a.T)
+            others = jnp.linalg.cholesky(a @ a.T), jnp.linalg.qr(a), jnp.linalg.solve(a, a[0])
+            return values, abs(vectors), jnp.linalg.svdvals(a), others
 
         self.agree(factors, RNG.normal(size=(5, 5)))
-        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "UNIMPLEMENTED.*gees"):
-            jax.scipy.linalg.schur(jnp.eye(3))
 
     def test_a_long_queue_of_runs_whose_last_is_read_at_once(self):
         step = jax.jit(lambda x: lax.fori_loop(0, 20000, lambda _, x: (3 * x + 1) % 1009, x))
