@@ -72,6 +72,12 @@ class DiagnosticsTest(unittest.TestCase):
         x = self.rng.normal(size=(4, 200))
         self.compare(np.sign(x) + 1e-10 * self.rng.normal(size=x.shape), 1e60 * x, 1e6 + x)
 
+    def test_more_draws_than_fit_in_the_cache(self):
+        x = self.rng.normal(size=(4, 33001))
+        self.compare(
+            x, np.round(x), np.sign(x) + 1e-10 * self.rng.normal(size=x.shape), np.exp(9 * x)
+        )
+
     def test_ties_and_other_element_types(self):
         x = autoregression(self.rng, 4, 251, 0.7)
         for values in [np.round(x), x.astype("f4"), x.astype("f2"), x.astype("i4"), x > 1]:

@@ -16,7 +16,7 @@ struct estimator {
   int64_t kept;         // draws in the half chains: an odd length loses its middle one
   const double *split;  // the half chains, then the middle draws
   double *split_room, *work;
-  double *scores;  // by twice the rank, counted from 0; 0 until it is needed
+  double *scores;  // of the whole ranks, and then of the halves; 0 until one is needed
   draw *sorted, *spare;
   correlator *halves;
 
@@ -55,7 +55,9 @@ void gather_scalars(const hilo_tensor *array, int64_t first, int count, double *
   for (int64_t i = 0; i < draws; i++) {
     enum { AHEAD = 16 };  // to prefetch, since the hardware does not at this stride
     if (i + AHEAD < draws) {
-      __builtin_prefetch((const char *)array->data + (size_t)((i + AHEAD) * stride + first) * size);
+      const char *ahead = (const char *)array->data + (size_t)((i + AHEAD) * stride + first) * size;
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + (size_t)(count - 1) * size);  // they may span two cache lines
     }
     for (int k = 0; k < count; k++) {
       out_values[k * draws + i] = element_as_f64(array, i * stride + first + k);
@@ -87,11 +89,12 @@ static inline double score_rank(estimator *e, const draw *sorted, int64_t first,
   int64_t end = first + 1;
   while (end < e->kept && sorted[end].value == sorted[first].value) end++;
   int64_t twice = first + end - 1;
-  if (e->scores[twice] == 0) {
-    e->scores[twice] = normal_quantile(((double)twice / 2 + 0.625) / ((double)e->kept + 0.25));
+  double *score = &e->scores[twice / 2 + (twice & 1) * e->kept];
+  if (*score == 0) {
+    *score = normal_quantile(((double)twice / 2 + 0.625) / ((double)e->kept + 0.25));
   }
   *out_end = end;
-  return e->scores[twice];
+  return *score;
 }
 
 static void drop_middle_draws(estimator *e) {
