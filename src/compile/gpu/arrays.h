@@ -1,4 +1,5 @@
-// Shorthand for the arrays that a step keeps for itself, in temporaries or in shared memory.
+// Shorthand for the arrays that a step keeps for itself, in temporaries or in shared memory, and
+// for sets of lanes.
 #ifndef HILO_COMPILE_GPU_ARRAYS_H
 #define HILO_COMPILE_GPU_ARRAYS_H
 

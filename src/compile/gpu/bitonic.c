@@ -279,8 +279,8 @@ static affine slot_in_tile(const network *n, segments tile, affine segment, affi
   return slot(n, tile, swizzled(n, tile, affine_value(l, position, LIR_I32)));
 }
 
-// A round in which a block takes each tile. The rows of `from` are cut into segments, and the rows
-// of `to` get the first items of each.
+// A round in which a block takes each tile. begin_tiles() cuts rows into segments and loads them,
+// and end_tiles() writes out as many of each segment's first items as its rows have room for.
 typedef struct tile_round {
   strided_loop loop;
   segments tile;

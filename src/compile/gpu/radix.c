@@ -289,7 +289,7 @@ void radix_sort(const gpu_sort *s, records from, records to, key_function *key) 
   int64_t passes = divide_up(s->key_bits, DIGIT_BITS), count = s->rows * s->length;
   radix_pass p = {s, g, l, key, .digit_bits = (int)divide_up(s->key_bits, passes)};
   p.share = (int)min_i64(count >= MANY_RECORDS ? 16 : 8,
-                         STAGING_BYTES / BLOCK_THREADS / record_bytes(from));
+                         STAGING_BYTES / BLOCK_THREADS / max_i64(record_bytes(from), 1));
   p.tile_size = (int64_t)p.share * BLOCK_THREADS;
   p.tiles = divide_up(s->length, p.tile_size);
   p.counts = take_temporary(g, s->rows * p.tiles * DIGITS * bytes_of(LIR_I32));

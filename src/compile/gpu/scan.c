@@ -121,7 +121,7 @@ static void advance(const scan *s, int width, lir_node **x, lir_node **sums) {
 
 // Takes `length` terms from `first` on into `sums`, and stores the running results if asked.
 // Without those, each lane keeps a total of its own until the end, so `sums` must be the inits.
-// Unless `length` reaches the end of the row or of a batch, `first` is 0.
+// A constant `length` must end with the row or with a batch. Any other needs a `first` of 0.
 static void walk(const scan *s, const affine *part, affine first, lir_node *length, bool stores,
                  lir_node **sums) {
   lir *l = s->lir;
@@ -193,7 +193,8 @@ static int64_t chunk_length(const scan *s) {
   if (s->threads->level != WHOLE_GRID || s->width > 1 || r.inner >= SECTOR_ELEMENTS ||
       r.outer * s->parts * r.inner < LEAST_ROWS)
     return 0;
-  int64_t room = MOST_BYTES / STAGED_ROWS / record_bytes(staged_terms(s)) - 1, chunk = USUAL;
+  int64_t room = MOST_BYTES / STAGED_ROWS / max_i64(record_bytes(staged_terms(s)), 1) - 1,
+          chunk = USUAL;
   if (s->stretch <= min_i64(room, MOST)) chunk = s->stretch;
   while (chunk && chunk > room) chunk /= 2;
   return chunk > 1 ? chunk : 0;

@@ -11,7 +11,7 @@
 // A radix sort makes a pass for each byte of the key. The passes of a bitonic sort grow with the
 // length of a row.
 static bool suits_radix_sort(const gpu_sort *s) {
-  int64_t longest_bitonic = s->key_bits > 32 ? 1 << 16 : s->key_bits > 16 ? 1 << 14 : 1 << 12;
+  int64_t longest_bitonic = s->key_bits > 32 ? 1 << 16 : 1 << 12;
   return s->threads->level == WHOLE_GRID && s->key_bits && s->length > longest_bitonic &&
          !bitonic_sort_prunes(s);
 }

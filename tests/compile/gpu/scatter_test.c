@@ -153,6 +153,15 @@ ARENA_TEST(what_has_no_atomic_is_sorted_by_target) {
   assert_int_equal(check(scratch, &kLong, "i64", "subtract"), 9);  // by a radix sort of two digits
 }
 
+ARENA_TEST(a_few_updates_of_a_huge_result_need_no_copy_of_it) {
+  static const scatter_form kHuge = {"17000000", "300x1", "300",
+                                     ALONG_AXIS_0 "index_vector_dim = 1"};
+  for (int adds = 0; adds < 2; adds++) {
+    const hilo_module *module = program_of(scratch, &kHuge, "i8", adds ? "add" : NULL);
+    assert_true(compile_for_grid(scratch, module, 1)->code.host.workspace_bytes < 1 << 20);
+  }
+}
+
 // A sort by target would take several launches more.
 ARENA_TEST(complex_sums_and_several_results_use_atomics) {
   static const char kSource[] =
@@ -187,6 +196,7 @@ int main(void) {
       cmocka_unit_test(extremes_of_floats_mind_nans_and_zeros),
       cmocka_unit_test(every_form_of_window_takes_every_way),
       cmocka_unit_test(what_has_no_atomic_is_sorted_by_target),
+      cmocka_unit_test(a_few_updates_of_a_huge_result_need_no_copy_of_it),
       cmocka_unit_test(complex_sums_and_several_results_use_atomics),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,10 +93,17 @@ ARENA_TEST(rows_that_fit_a_block_take_one_launch) {
   check_cases(scratch, kCases, COUNT_OF(kCases), kAllInOneBlock);
 }
 
+ARENA_TEST(one_thread_sorts_a_few_elements) {
+  static const sort_case kCases[] = {{1, 29, 1, 0, "f32", "i32", kTotal, 1},
+                                     {2, 13, 1, 0, "i8", "i32", kByBoth, 1},
+                                     {1, 32, 1, 3, "i64", "i32", kDown, 1}};
+  check_cases(scratch, kCases, COUNT_OF(kCases), 0);
+}
+
 ARENA_TEST(longer_rows_are_merged_across_tiles) {
   static const sort_case kCases[] = {
       {2, 4500, 1, 0, "i64", "i32", kDown, 4},
-      {1, 4097, 2, 0, "i32", "i8", kUp, 4},
+      {1, 4097, 2, 0, "ui64", "i8", kUp, 4},
       {1, 17000, 1, 0, "i8", "i64", kByBoth, 11},
   };
   check_cases(scratch, kCases, COUNT_OF(kCases), 1);
@@ -106,10 +113,10 @@ ARENA_TEST(longer_rows_are_merged_across_tiles) {
 // Three launches for each digit; and two more where the elements are gathered afterwards.
 ARENA_TEST(long_rows_with_keys_get_a_radix_sort) {
   static const sort_case kCases[] = {
-      {1, 40001, 1, 0, "i8", "i32", kDown, 3},   {2, 4100, 1, 0, "bf16", "i16", kTotal, 6},
-      {1, 16500, 1, 0, "f16", "i32", kTotal, 9}, {1, 16500, 1, 0, "f32", "i64", kTotal, 12},
-      {1, 4100, 2, 0, "ui16", "i32", kUp, 8},    {3, 6144, 1, 0, "i1", "i32", kDown, 3},
-      {1, 65600, 1, 0, "i64", "i64", kUp, 24},   {1, 600000, 1, 0, "i1", "i8", kUp, 3},
+      {1, 40001, 1, 0, "i8", "i32", kDown, 3},  {2, 4100, 1, 0, "bf16", "i16", kTotal, 6},
+      {1, 4500, 1, 0, "f16", "i32", kTotal, 9}, {1, 16500, 1, 0, "f32", "i64", kTotal, 12},
+      {1, 4100, 2, 0, "ui16", "i32", kUp, 8},   {3, 6144, 1, 0, "i1", "i32", kDown, 3},
+      {1, 65600, 1, 0, "i64", "i64", kUp, 24},  {1, 600000, 1, 0, "i1", "i8", kUp, 3},
   };
   check_cases(scratch, kCases, COUNT_OF(kCases), 1);
 }
@@ -143,6 +150,7 @@ ARENA_TEST(an_inconsistent_comparator_loses_no_element) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(rows_that_fit_a_block_take_one_launch),
+      cmocka_unit_test(one_thread_sorts_a_few_elements),
       cmocka_unit_test(longer_rows_are_merged_across_tiles),
       cmocka_unit_test(long_rows_with_keys_get_a_radix_sort),
       cmocka_unit_test(top_k_keeps_only_the_least_of_each_tile),
