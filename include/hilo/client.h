@@ -65,6 +65,11 @@ HILO_API hilo_client *hilo_device_client(const hilo_device *device);
 // `cuda`, which only a large batch can fill.
 HILO_API int64_t hilo_device_preferred_batch(const hilo_device *device);
 
+// The name of optional library number `index` of the device, such as "cuBLAS" on `cuda`; NULL after
+// the last. It loads the library. `*out_path` is its file, or NULL if it is not installed. Both
+// strings last as long as the process.
+HILO_API const char *hilo_device_library(hilo_device *device, size_t index, const char **out_path);
+
 // Does now what the device's first compilation would do once, such as loading LLVM.
 HILO_API hilo_status *hilo_device_warm_up(hilo_device *device);
 

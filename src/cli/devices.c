@@ -19,6 +19,14 @@ static void open_installed_devices(hilo_client *client) {
   }
 }
 
+// Returns whether the device has any.
+static bool list_libraries(hilo_device *device) {
+  size_t i = 0;
+  for (const char *name, *path; (name = hilo_device_library(device, i, &path)); i++)
+    printf("%s%s: %s\n", i ? "" : "\n", name, path ? path : "not found");
+  return i;
+}
+
 static int list_devices(arena *a, const command *c) {
   static const double kGibibyte = 1 << 30;
   hilo_client *client = open_client(a, c);
@@ -31,6 +39,10 @@ static int list_devices(arena *a, const command *c) {
     const char *capacity =
         memory.capacity ? arena_printf(a, "%.1f GiB", (double)memory.capacity / kGibibyte) : "-";
     printf("%-12s %10s  %s\n", name, capacity, hilo_device_kind(device));
+  }
+  // Only GPUs have libraries, and they share them.
+  for (size_t i = 0; (name = hilo_client_device_name(client, i)); i++) {
+    if (list_libraries(arena_device(a, client, name))) break;
   }
   return EXIT_DONE;
 }

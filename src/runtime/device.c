@@ -94,6 +94,12 @@ int64_t hilo_device_preferred_batch(const hilo_device *device) {
   return device->vtable->preferred_batch ? device->vtable->preferred_batch : 1;
 }
 
+const char *hilo_device_library(hilo_device *device, size_t index, const char **out_path) {
+  *out_path = NULL;
+  return device->vtable->find_library ? device->vtable->find_library(device, index, out_path)
+                                      : NULL;
+}
+
 hilo_status *hilo_device_warm_up(hilo_device *device) {
   REQUIRE_ARGUMENT(device);
   return device->vtable->warm_up ? device->vtable->warm_up(device) : NULL;

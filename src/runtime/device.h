@@ -38,6 +38,9 @@ typedef struct device_vtable {
   int64_t preferred_batch;  // for hilo_device_preferred_batch(); 0 is 1
   bool generates_code;      // its passes end with `llvm` and then assembly
 
+  // Optional: hilo_device_library(), with `*out_path` already NULL.
+  const char *(*find_library)(hilo_device *device, size_t index, const char **out_path);
+
   // Optional: one-time work that `compile` would otherwise do.
   hilo_status *(*warm_up)(hilo_device *device);
 

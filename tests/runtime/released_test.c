@@ -31,7 +31,7 @@ TEST(the_calling_convention_only_grows) {
       offsetof(gpu_product, b.transposed)};
   for (int i = 0; i < COUNT_OF(offsets); i++) assert_int_equal(offsets[i], 8 * i);
   for (int i = 0; i < COUNT_OF(in_product); i++) assert_int_equal(in_product[i], 8 * i);
-  assert_int_equal(sizeof(gpu_product), sizeof in_product);
+  assert_int_equal(offsetof(gpu_product, c), sizeof in_product);
   assert_true(NATIVE_DONE == 0 && NATIVE_CANCELLED == 1 && NATIVE_CALL_FAILED == 2);
   assert_true(NATIVE_ALIGNMENT % 64 == 0 && GPU_ALIGNMENT % 256 == 0);
   assert_string_equal(NATIVE_ENTRY_SYMBOL, "hilo_entry");

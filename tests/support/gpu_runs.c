@@ -67,23 +67,26 @@ static int32_t has_routine(gpu_context *context, const char *symbol, int32_t *ou
   return 0;
 }
 
-static double entry_of(const gpu_product *p, const struct gpu_matrix *m, const void *data,
-                       int64_t batch, int64_t row, int64_t column) {
-  int64_t at = batch * m->batch_stride +
-               (m->transposed ? column * m->leading + row : row * m->leading + column);
-  return p->element_bytes == 4 ? ((const float *)data)[at] : ((const double *)data)[at];
+static int64_t offset_in(const struct gpu_matrix *m, int64_t batch, int64_t row, int64_t column) {
+  return batch * m->batch_stride +
+         (m->transposed ? column * m->leading + row : row * m->leading + column);
 }
 
 static int32_t gemm(gpu_context *context, const gpu_product *p, const void *a, const void *b,
                     void *c) {
   ((runner *)context)->run->products++;
+  hilo_dtype from = (hilo_dtype)p->operand_dtype, to = (hilo_dtype)p->result_dtype;
+  ((runner *)context)->run->product_dtypes[0] = from;
+  ((runner *)context)->run->product_dtypes[1] = to;
   for (int64_t i = 0; i < p->batches * p->rows * p->columns; i++) {
     int64_t batch = i / p->columns / p->rows, row = i / p->columns % p->rows,
-            column = i % p->columns;
-    double sum = 0;
-    for (int64_t k = 0; k < p->depth; k++)
-      sum += entry_of(p, &p->a, a, batch, row, k) * entry_of(p, &p->b, b, batch, k, column);
-    scalar_store(p->element_bytes == 4 ? HILO_F32 : HILO_F64, c, i, (scalar){.re = sum});
+            column = i % p->columns, at = offset_in(&p->c, batch, row, column);
+    double sum = p->accumulates ? scalar_load(to, c, at).re : 0;
+    for (int64_t k = 0; k < p->depth; k++) {
+      sum += scalar_load(from, a, offset_in(&p->a, batch, row, k)).re *
+             scalar_load(from, b, offset_in(&p->b, batch, k, column)).re;
+    }
+    scalar_store(to, c, at, scalar_convert(HILO_F64, to, (scalar){.re = sum}));
   }
   return 0;
 }

@@ -28,6 +28,7 @@ typedef struct gpu_run {
   void (*mark)(struct gpu_run *run, int64_t step);
   // What the host function did.
   int launches, copies, reads, products;
+  hilo_dtype product_dtypes[2];  // of the last product's operands, and of its result
 } gpu_run;
 
 // Calls the host function on the caller's memory. Fails if a kernel breaks a rule.

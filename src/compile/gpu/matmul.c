@@ -1,252 +1,94 @@
-// Contractions on a GPU. A block sums a tile of the result in registers, from slabs of the operands
-// that it copies to shared memory through element(), so any view is free. A large one also gets a
-// call of the context's `gemm`, which is used if cuBLAS is there at run time.
-#include <stddef.h>
+// Contractions on a GPU. Each gets a kernel of Hilo's own (matmul_tiles.c). One that cuBLAS is
+// estimated to do faster also gets a call of the context's `gemm` (matmul_library.c), which is used
+// if cuBLAS is there at run time. The maps that were fused into the step are its *epilogue*.
+#include "compile/gpu/matmul.h"
 
-#include "compile/gpu/thread_group.h"
-#include "compile/loops/tiling.h"
+#include <stddef.h>
+#include <stdlib.h>
+
 #include "compile/math/arithmetic.h"
 #include "compile/target/gpu_abi.h"
 
-enum { SIDE = 16, EACH = 4, TILE = SIDE * EACH, SLAB = 16 };  // a block is SIDE x SIDE threads
-enum { PITCH = TILE + 1 };           // of a slab's rows, so that a column is spread over the banks
-enum { BATCH, FREE, DEPTH, ROLES };  // what an operand's axis is for
-
-typedef struct gpu_matmul {
-  thread_group *threads;
-  lir *lir;
-  const ir_op *op;
-  hilo_dtype dtype;
-  dims axes[2][ROLES];
-  int64_t sizes[2][ROLES];
-  dims shape;          // of the result: batches, rows and columns
-  lir_node *partials;  // a result for each part of the depth, if it is split
-} gpu_matmul;
-
-static lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
+lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
+  const ir_value *operand = m->step->op->operands[side];
   affine position[HILO_MAX_RANK];
-  dims shape = value_dims(m->op->operands[side]);
   for (int role = 0; role < ROLES; role++)
-    position_set(m->lir, position, shape, m->axes[side][role], at[role]);
-  return element(&m->threads->e, m->op->operands[side], position);
+    position_set(m->lir, position, value_dims(operand), m->axes[side][role], at[role]);
+  return element(&m->threads->e, operand, position);
 }
 
-static void run_epilogue(const gpu_matmul *m, const affine *at, lir_node *sum) {
-  emitter *e = &m->threads->e;
-  state_of(e, m->op->results[0])->forwarded = sum;
-  e->elements = (table){0};
-  store_maps(e, at, m->shape);
-}
-
-// A thread for each element of the result. It adds up that element of each of `parts` results in
-// `sums`, or else works it out.
-static void emit_by_elements(const gpu_matmul *m, lir_node *sums, int64_t parts) {
-  lir *l = m->lir;
-  int64_t count = dims_product(m->shape);
-  strided_loop items = begin_item_round(m->threads, count, 1);
-  const affine *at = position_at(l, items.at, m->shape);
-  lir_node *sum = lir_float(l, register_type(m->dtype), 0);
-  strided_loop terms =
-      begin_share(m->threads, 1, index_of(l, sums ? parts : m->sizes[0][DEPTH]), &sum, 1);
-  if (sums) {
-    sum = plus(l, sum,
-               load_elements(l, m->dtype, sums, affine_add(l, items.at, terms.at, count), NULL));
-  } else {
-    lir_node *left = operand_element(m, 0, (affine[]){at[0], at[1], terms.at});
-    sum = lir_fma(l, left, operand_element(m, 1, (affine[]){at[0], at[2], terms.at}), sum);
-  }
-  end_strided_loop(l, &terms);
-  run_epilogue(m, at, sum);
-  end_item_round(m->threads, &items);
-}
-
-// ---- Tiles.
-
-static affine thread_index(const gpu_matmul *m) {
-  return affine_node(m->lir, m->threads->thread, 0, BLOCK_THREADS - 1);
-}
-
-// Beyond the operand, a slab holds zeros. Neighbouring threads read along the operand's last axis.
-static void copy_slab(const gpu_matmul *m, int side, const affine *which, affine slab,
-                      lir_node *to) {
-  lir *l = m->lir;
-  bool by_depth = dims_find(m->axes[side][DEPTH], m->op->operands[side]->type->rank - 1) >= 0;
-  for (int first = 0; first < TILE * SLAB; first += BLOCK_THREADS) {
-    affine within[ROLES], index = affine_scale(l, thread_index(m), 1, first);
-    within[by_depth ? FREE : DEPTH] =
-        affine_divide(l, index, by_depth ? SLAB : TILE, &within[by_depth ? DEPTH : FREE]);
-    affine at[] = {which[0], affine_add(l, within[FREE], which[1 + side], TILE),
-                   affine_add(l, within[DEPTH], slab, SLAB)};
-    lir_node *inside = position_is_inside(l, at, dims_from(m->sizes[side], ROLES));
-    for (int role = FREE; role < ROLES; role++) {
-      int64_t last = m->sizes[side][role] - 1;
-      if (at[role].high > last)
-        at[role] = affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, at[role], LIR_I64), last),
-                               0, last);
-    }
-    lir_node *x = operand_element(m, side, at);
-    store_elements(l, m->dtype, lir_select(l, inside, x, lir_float(l, x->type, 0)), to,
-                   affine_add(l, within[FREE], within[DEPTH], PITCH), NULL);
-  }
-}
-
-// A thread's rows, and its columns, are SIDE apart from `corner` on.
-static void multiply_slabs(const gpu_matmul *m, lir_node *const *slabs, const affine *corner,
-                           lir_node **sums) {
-  lir *l = m->lir;
-  for (int depth = 0; depth < SLAB; depth++) {
-    lir_node *x[2][EACH];
-    for (int side = 0; side < 2; side++) {
-      for (int i = 0; i < EACH; i++)
-        x[side][i] =
-            load_elements(l, m->dtype, slabs[side],
-                          affine_scale(l, corner[side], 1, depth * PITCH + i * SIDE), NULL);
-    }
-    for (int i = 0; i < EACH * EACH; i++)
-      sums[i] = lir_fma(l, x[0][i / EACH], x[1][i % EACH], sums[i]);
-  }
-}
-
-// The sums pass through shared memory, so that the epilogue's code is there just once.
-static void finish_tile(const gpu_matmul *m, const affine *which, lir_node *shared,
-                        const affine *corner, lir_node *const *sums) {
-  lir *l = m->lir;
-  affine first = affine_add(l, corner[1], corner[0], TILE), column;
-  for (int i = 0; i < EACH * EACH; i++)
-    store_elements(l, m->dtype, sums[i], shared,
-                   affine_scale(l, first, 1, (i / EACH * TILE + i % EACH) * SIDE), NULL);
-  synchronize(m->threads);
-  strided_loop own = begin_share(m->threads, BLOCK_THREADS, index_of(l, TILE * TILE), NULL, 0);
-  affine row = affine_divide(l, own.at, TILE, &column);
-  affine at[] = {which[0], affine_add(l, row, which[1], TILE),
-                 affine_add(l, column, which[2], TILE)};
-  lir_begin_if(l, position_is_inside(l, at, m->shape));
-  lir_node *sum = load_elements(l, m->dtype, shared, own.at, NULL);
-  if (m->partials) {
-    affine offset =
-        affine_add(l, position_offset(l, at, m->shape), which[3], dims_product(m->shape));
-    store_elements(l, m->dtype, sum, m->partials, offset, NULL);
-  } else {
-    run_epilogue(m, at, sum);
-  }
-  lir_end_if(l, NULL, 0);
-  end_strided_loop(l, &own);
-  synchronize(m->threads);
-}
-
-// Where there are too few tiles to fill the GPU, each part of the depth has tiles of its own.
-static void emit_by_tiles(gpu_matmul *m) {
-  enum { LEAST_SLABS = 16 };
-  lir *l = m->lir;
-  int64_t size = dtype_of(m->dtype)->size;
-  dims grid =
-      DIMS(m->shape.at[0], divide_up(m->shape.at[1], TILE), divide_up(m->shape.at[2], TILE));
-  int64_t slab_count = divide_up(m->sizes[0][DEPTH], SLAB);
-  int64_t wanted = saturating_threads(m->threads) / BLOCK_THREADS / 2 / dims_product(grid);
-  int64_t parts = max_i64(min_i64(wanted, slab_count / LEAST_SLABS), 1);
-  dims_push(&grid, parts);
-  if (parts > 1)
-    m->partials = take_temporary(m->threads, parts * type_bytes(m->op->results[0]->type));
-  begin_round(m->threads, dims_product(grid) * BLOCK_THREADS);
-  lir_node *shared = lir_shared(l, size * TILE * TILE), *sums[EACH * EACH];
-  lir_node *slabs[] = {shared, lir_offset(l, shared, index_of(l, SLAB * PITCH), size)};
-  affine corner[2];
-  corner[0] = affine_divide(l, thread_index(m), SIDE, &corner[1]);
-  strided_loop tiles = begin_items(m->threads, dims_product(grid), BLOCK_THREADS);
-  const affine *which = position_at(l, tiles.at, grid);
-  for (int i = 0; i < EACH * EACH; i++) sums[i] = lir_float(l, register_type(m->dtype), 0);
-  strided_loop depth =
-      begin_strided_loop(l, lir_bound(l, affine_value(l, which[3], LIR_I64), 0, parts - 1),
-                         index_of(l, parts), index_of(l, slab_count), sums, EACH * EACH);
-  for (int side = 0; side < 2; side++) copy_slab(m, side, which, depth.at, slabs[side]);
-  synchronize(m->threads);
-  multiply_slabs(m, slabs, corner, sums);
-  synchronize(m->threads);
-  end_strided_loop(l, &depth);
-  finish_tile(m, which, shared, corner, sums);
-  end_item_round(m->threads, &tiles);
-  if (m->partials) emit_by_elements(m, m->partials, parts);
-}
-
-// ---- The library's product.
-
-// An operand's address, if it lies in memory as a batch of matrices at a place that the host knows.
-static lir_node *find_matrices(const gpu_matmul *m, int side, struct gpu_matrix *out_layout) {
-  emitter *e = &m->threads->e;
-  const ir_value *operand = m->op->operands[side];
-  dims strides;
-  affine origin;
+// The distance in memory between neighbours along the last of `axes`; 0 if it is unknown.
+static int64_t first_stride(const gpu_matmul *m, const ir_value *operand, dims axes) {
+  affine at[HILO_MAX_RANK] = {0}, origin, next;
   lir_begin_trial(m->lir);
-  lir_node *memory =
-      locate_element(e, operand, NEW_ARRAY(m->lir->arena, affine, operand->type->rank), &origin);
-  bool strided = memory && !origin.term_count && find_strides(e, operand, &strides);
+  bool is_stored = locate_element(&m->threads->e, operand, at, &origin);
+  position_set(m->lir, at, value_dims(operand), axes, affine_constant(1));
+  if (is_stored) locate_element(&m->threads->e, operand, at, &next);
   lir_end_trial(m->lir);
-  if (!strided) return NULL;
-  int64_t stride[ROLES];
-  for (int role = 0; role < ROLES; role++)
-    stride[role] = joint_stride(value_dims(operand), strides, m->axes[side][role]);
-  int along = stride[DEPTH] == 1 ? DEPTH : FREE, across = FREE + DEPTH - along;
-  if (stride[along] != 1 || stride[across] < m->sizes[side][along] || stride[across] > INT32_MAX ||
-      (stride[BATCH] <= 0 && m->shape.at[0] > 1)) {
-    return NULL;
-  }
-  *out_layout = (struct gpu_matrix){stride[BATCH], stride[across], along != (side ? FREE : DEPTH)};
-  return lir_offset(m->lir, memory, index_of(m->lir, origin.constant), dtype_of(m->dtype)->size);
+  return is_stored ? llabs(next.constant - origin.constant) : 0;
 }
 
-// Stores an operand as batches x free x depth.
-static lir_node *pack(const gpu_matmul *m, int side, struct gpu_matrix *out_layout) {
-  lir *l = m->lir;
-  const ir_type *type = m->op->operands[side]->type;
-  lir_node *packed = take_temporary(m->threads, type_bytes(type));
-  strided_loop items = begin_item_round(m->threads, type->count, 1);
-  const affine *at = position_at(l, items.at, dims_from(m->sizes[side], ROLES));
-  store_elements(l, m->dtype, operand_element(m, side, at), packed, items.at, NULL);
-  end_item_round(m->threads, &items);
-  *out_layout = (struct gpu_matrix){type->count / m->shape.at[0], m->sizes[side][DEPTH], side};
-  return packed;
+bool lies_along_depth(const gpu_matmul *m, int side) {
+  const ir_value *operand = m->step->op->operands[side];
+  int64_t free = first_stride(m, operand, m->axes[side][FREE]),
+          depth = first_stride(m, operand, m->axes[side][DEPTH]);
+  if (free && depth && free != depth) return depth < free;
+  return dims_find(m->axes[side][DEPTH], operand->type->rank - 1) >= 0;
 }
 
-// An operand that must be packed first has to be used many times over, and not be huge.
-static bool suits_library(const gpu_matmul *m) {
-  enum { LEAST_PRODUCTS = 1 << 22, LEAST_USES = 128, MOST_PACKED = 1 << 25 };
-  if (m->threads->level != WHOLE_GRID || !dtype_is(m->dtype, KIND_FLOAT) ||
-      (double)dims_product(m->shape) * (double)m->sizes[0][DEPTH] < LEAST_PRODUCTS)
-    return false;
-  for (int side = 0; side < 2; side++) {
-    for (int role = 0; role < ROLES; role++) {
-      if (m->sizes[side][role] > INT32_MAX) return false;
-    }
-    bool packs =
-        m->sizes[!side][FREE] >= LEAST_USES && m->op->operands[side]->type->count <= MOST_PACKED;
-    if (!packs && !find_matrices(m, side, &(struct gpu_matrix){0})) return false;
-  }
-  return true;
-}
-
-static void emit_by_library(const gpu_matmul *m, const step *s) {
+void forward_sum(const gpu_matmul *m, lir_node *sum) {
   emitter *e = &m->threads->e;
-  gpu_product product = {dtype_of(m->dtype)->size, m->shape.at[0], m->shape.at[1], m->shape.at[2],
-                         .depth = m->sizes[0][DEPTH]};
-  lir_node *call[4];
-  for (int side = 0; side < 2; side++) {
-    struct gpu_matrix *layout = side ? &product.b : &product.a;
-    call[1 + side] = find_matrices(m, side, layout);
-    if (!call[1 + side]) call[1 + side] = pack(m, side, layout);
-  }
-  const ir_value *result = m->op->results[0];
-  bool has_epilogue = s->sinks.count > 1 || s->sinks.at[0].op != m->op;
-  call[0] = lir_data(m->lir, &product, sizeof product);
-  call[3] = has_epilogue ? take_temporary(m->threads, type_bytes(result->type))
-                         : value_address(e, result);
-  call_context(e, offsetof(gpu_context, gemm), call, COUNT_OF(call));
-  if (has_epilogue) emit_by_elements(m, call[3], 1);
-  m->threads->calls_gemm = true;
+  const ir_value *result = m->step->op->results[0];
+  state_of(e, result)->forwarded = element_convert(m->lir, m->sum_dtype, result->type->dtype, sum);
+  e->elements = (table){0};
+}
+
+static lir_node *zero_sum(const gpu_matmul *m) {
+  return lir_float(m->lir, register_type(m->sum_dtype), 0);
+}
+
+void finish_from_memory(const gpu_matmul *m, hilo_dtype dtype, lir_node *sums, int64_t parts) {
+  lir *l = m->lir;
+  int64_t count = dims_product(m->shape), at_once = min_i64(parts, PARTS_AT_ONCE);
+  strided_loop items = begin_item_round(m->threads, count, 1);
+  lir_node *sum = zero_sum(m);
+  lir_node *run = lir_begin_for(l, index_of(l, 0), index_of(l, parts / at_once), 1, &sum, 1);
+  affine first =
+      affine_add(l, items.at, affine_node(l, run, 0, parts / at_once - 1), at_once * count);
+  for (int i = 0; i < at_once; i++)
+    sum = plus(l, sum, load_elements(l, dtype, sums, affine_scale(l, first, 1, i * count), NULL));
+  lir_end_for(l, &sum);
+  forward_sum(m, sum);
+  store_maps(&m->threads->e, position_at(l, items.at, m->shape), m->shape);
+  end_item_round(m->threads, &items);
+}
+
+// A thread for each element of the result.
+static void emit_by_elements(const gpu_matmul *m) {
+  lir *l = m->lir;
+  strided_loop items = begin_item_round(m->threads, dims_product(m->shape), 1);
+  const affine *at = position_at(l, items.at, m->shape);
+  lir_node *sum = zero_sum(m);
+  strided_loop terms = begin_share(m->threads, 1, index_of(l, m->sizes[0][DEPTH]), &sum, 1);
+  lir_node *left = operand_element(m, 0, (affine[]){at[0], at[1], terms.at});
+  sum = lir_fma(l, left, operand_element(m, 1, (affine[]){at[0], at[2], terms.at}), sum);
+  end_strided_loop(l, &terms);
+  forward_sum(m, sum);
+  store_maps(&m->threads->e, at, m->shape);
+  end_item_round(m->threads, &items);
+}
+
+double round_microseconds(const gpu_matmul *m, double bytes) {
+  static const double kBytesPerMicrosecond = 3e6, kBlockWorkPerMicrosecond = 1600;
+  // A launch takes as long as a block needs for `block_work` elements: see compile_gpu().
+  return (double)m->threads->e.plan->block_work / kBlockWorkPerMicrosecond +
+         bytes / kBytesPerMicrosecond;
 }
 
 void emit_gpu_matmul(thread_group *g, const step *s) {
   lir *l = g->e.lir;
-  gpu_matmul m = {g, l, s->op, .dtype = s->op->results[0]->type->dtype};
+  hilo_dtype dtype = s->op->operands[0]->type->dtype;
+  gpu_matmul m = {g, l, s, dtype, .sum_dtype = working_dtype(dtype)};
   dot_axes axes = dot_axes_of(s->op);
   for (int side = 0; side < 2; side++) {
     const dims by_role[] = {axes.batch[side], axes.free[side], axes.contracting[side]};
@@ -256,14 +98,17 @@ void emit_gpu_matmul(thread_group *g, const step *s) {
     }
   }
   m.shape = DIMS(m.sizes[0][BATCH], m.sizes[0][FREE], m.sizes[1][FREE]);
-  if (g->level == ONE_THREAD) {
-    emit_by_elements(&m, NULL, 0);
-  } else if (suits_library(&m)) {
+  if (g->level < ONE_BLOCK) {
+    emit_by_elements(&m);
+  } else if (g->level == WHOLE_GRID && library_microseconds(&m) < tiles_microseconds(&m)) {
     lir_node *gemm =
         lir_cast(l, LIR_CAST, LIR_I64, context_field(&g->e, offsetof(gpu_context, gemm)));
+    // Only one branch runs, so they share their temporaries.
+    int64_t used = g->temporaries->used;
     lir_begin_if(l, lir_with(l, LIR_NE, gemm, 0));
-    emit_by_library(&m, s);
+    emit_by_library(&m);
     lir_else(l, NULL, 0);
+    g->temporaries->used = used;
     emit_by_tiles(&m);
     lir_end_if(l, NULL, 0);
   } else {

@@ -101,7 +101,7 @@ static ir_value *without_transpose(ir_builder *b, const ir_op *dot, int side) {
   axes.contracting[side] = dims_take(order, axes.contracting[side]);
   ir_value *x[] = {dot->operands[0], dot->operands[1]};
   x[side] = transpose->operands[0];
-  return emit_dot(b, x[0], x[1], &axes);
+  return emit_typed_dot(b, x[0], x[1], &axes, dot->results[0]->type);
 }
 
 ir_value *lower_dot(ir_builder *b, const ir_op *op) {
@@ -112,8 +112,10 @@ ir_value *lower_dot(ir_builder *b, const ir_op *op) {
   }
   dot_axes axes = dot_axes_of(op);
   int64_t rows = length_along(x[0], axes.free[0]), columns = length_along(x[1], axes.free[1]);
-  if (is_worth_tiling(x[0]->type->dtype, rows, columns, length_along(x[0], axes.contracting[0])))
-    return sum_in_parts(b, x, &axes);
+  // A GPU's kernels split a long sum by themselves.
+  if (is_worth_tiling(working_dtype(x[0]->type->dtype), rows, columns,
+                      length_along(x[0], axes.contracting[0])))
+    return lowers_for_gpu(b) ? with_narrow_operands(b, op) : sum_in_parts(b, x, &axes);
   // A large right operand is read once, with the few rows of the left innermost.
   int rank = op->results[0]->type->rank, batch = axes.batch[0].count,
       left = batch + axes.free[0].count;
@@ -139,7 +141,11 @@ ir_value *lower_transposed_dot(ir_builder *b, const ir_op *transpose) {
   }
   dot_axes swapped = {.batch = {axes.batch[1], axes.batch[0]},
                       .contracting = {axes.contracting[1], axes.contracting[0]}};
-  return emit_transpose(b, emit_dot(b, dot->operands[1], dot->operands[0], &swapped), order);
+  const ir_type *type =
+      type_with_shape(b->arena, dot->results[0]->type,
+                      dims_take(value_dims(transpose->results[0]), dims_inverse(order)));
+  return emit_transpose(b, emit_typed_dot(b, dot->operands[1], dot->operands[0], &swapped, type),
+                        order);
 }
 
 // ---- Convolutions.

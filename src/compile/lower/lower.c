@@ -152,7 +152,7 @@ static ir_value *lower_bitcast(ir_builder *b, const ir_op *op) {
   return same_bits(b, emit_convert(b, x, word_for(to->dtype)), to->dtype);
 }
 
-static bool lowers_for_gpu(const ir_builder *b) { return ((const lowering *)b->state)->for_gpu; }
+bool lowers_for_gpu(const ir_builder *b) { return ((const lowering *)b->state)->for_gpu; }
 
 // A slice that takes only the first few of each sorted row does not need the rest sorted. A CPU
 // keeps those by insertion, which suits fewer than a GPU's merging does.
@@ -224,8 +224,11 @@ static bool is_only_reader(const ir_builder *b, ir_opcode code) {
   return b->original->code == code && uses[b->original->operands[0]->id] == 1;
 }
 
-// A hilo.cumulate also converts as it writes, so it can absorb a convert of its result.
+// A hilo.cumulate also converts as it writes, so it can absorb a convert of its result. So can a
+// dot of narrow floats.
 static ir_value *lower_converted(ir_builder *b, const ir_op *convert) {
+  if (defined_by(convert->operands[0], OP_DOT_GENERAL) && is_only_reader(b, OP_CONVERT))
+    return with_narrow_result(b, convert);
   const ir_op *cumulate = defined_by(convert->operands[0], OP_CUMULATE);
   if (!cumulate || cumulate->result_count > 1 || cumulate->results[0]->block != b->block ||
       !is_only_reader(b, OP_CONVERT))

@@ -19,9 +19,10 @@
 //                     written.
 //   hilo.sort_prefix  a sort along the last axis, whose results are cut short along it.
 //
-// A dot_general that remains has elements of 32 bits or more, and a bitcast_convert keeps its
-// shape. A complex tensor is only made by, or taken apart by, a hilo.reinterpret of its real and
-// imaginary parts. No op that reads elements has an empty operand.
+// A dot_general that remains has elements of 32 bits or more. Only on a GPU may its operands be f16
+// or bf16; it then sums in f32, and its result has either type. A bitcast_convert keeps its shape.
+// A complex tensor is only made by, or taken apart by, a hilo.reinterpret of its real and imaginary
+// parts. No op that reads elements has an empty operand.
 #ifndef HILO_COMPILE_LOWER_LOWER_H
 #define HILO_COMPILE_LOWER_LOWER_H
 
@@ -30,6 +31,11 @@
 // Takes one function of the core ops, without complex arithmetic.
 hilo_module *lower(arena *owner, const hilo_module *module);
 hilo_module *lower_for_gpu(arena *owner, const hilo_module *module);
+bool lowers_for_gpu(const ir_builder *b);
+
+// narrow_operands.c: each returns NULL if it does not apply.
+ir_value *with_narrow_operands(ir_builder *b, const ir_op *dot);
+ir_value *with_narrow_result(ir_builder *b, const ir_op *convert);
 
 // contractions.c
 ir_value *lower_dot(ir_builder *b, const ir_op *op);

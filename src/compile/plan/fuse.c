@@ -214,11 +214,12 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   const value_plan *v = plan_of(p, result);
   if (v->stored) return false;
   float repeats = 0;
-  bool elsewhere = false, crowded = false;
+  bool always_repeated = true, elsewhere = false, crowded = false;
   for (int i = 0; i < v->readings.count; i++) {
     const reading *a = &v->readings.at[i];
     if (a->depth > MOST_DEPTH || (a->copies > MOST_COPIES && !is_free_to_inline(op))) return false;
     if (a->repeats > repeats) repeats = a->repeats;
+    always_repeated &= a->repeats > kRepeated;
     elsewhere |= a->step->block != block;
     crowded |= a->step->weight > MOST_WEIGHT;
   }
@@ -233,6 +234,9 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   if (is_free_to_inline(op)) return true;
   if (elsewhere) return false;
   if (is_tiny(result)) return op->code == OP_MULTIPLY && is_only_added(v);
+  // For the windows of a convolution, a GPU's bounds checks cost less than a padded copy.
+  if (p->for_gpu && op->code == OP_PAD && always_repeated && v->readings.count <= CHEAP)
+    return true;
   if (op->code == OP_CONCATENATE && !has_short_parts(p, op)) return false;
   if (is_cheap(v) && !is_pieced(op) && v->readings.count <= CHEAP)
     return repeats <= kPackingRepeats;
@@ -326,6 +330,15 @@ static void place_update(plan *p, block_plan *block, const ir_op *op) {
   record_captures(p, op, s);
 }
 
+// On a GPU, a large product reads an operand once for each tile along the other's side, or else
+// needs it in memory for cuBLAS. So it is not computed there, though it may still be a view.
+static float operand_repeats(const plan *p, const ir_op *dot, int side) {
+  enum { TILE = 64, LARGE = 1 << 24 };
+  int64_t uses = length_along(dot->operands[!side], dot_axes_of(dot).free[!side]);
+  bool is_large = uses >= TILE && dot->operands[side]->type->count >= LARGE / uses;
+  return p->for_gpu && is_large ? kPackingRepeats + 1 : kPackingRepeats;
+}
+
 // A matmul whose first reader is a plain map over its result takes that map as its epilogue.
 static void place_matmul(plan *p, block_plan *block, const ir_op *op) {
   const ir_value *result = op->results[0];
@@ -339,7 +352,8 @@ static void place_matmul(plan *p, block_plan *block, const ir_op *op) {
     add_sink(p, s, (sink){.kind = SINK_MAP, .op = op});
     settle(p, result, PLACE_MEMORY, s);
   }
-  for (int k = 0; k < 2; k++) record_reading(p, op->operands[k], s, false, kPackingRepeats);
+  for (int k = 0; k < 2; k++)
+    record_reading(p, op->operands[k], s, false, operand_repeats(p, op, k));
 }
 
 static void place_control(plan *p, block_plan *block, const ir_op *op) {

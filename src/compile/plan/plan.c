@@ -18,6 +18,7 @@ plan *make_plan(arena *a, const ir_function *function, int64_t block_work) {
   plan *p = NEW(a, plan);
   *p = (plan){.arena = a, .function = function, .for_gpu = block_work > 0};
   p->values = NEW_ARRAY(a, value_plan, function->value_count);
+  p->block_work = block_work;
   survey(p);
   fuse(p);
   if (p->for_gpu) {

@@ -162,6 +162,7 @@ typedef struct plan {
   LIST(alias) aliases;
   int64_t workspace_bytes;
   bool for_gpu;
+  int64_t block_work;  // as given to make_plan()
 } plan;
 
 // `block_work` is 0 for a CPU. For a GPU, stages are grouped only after one that has more elements

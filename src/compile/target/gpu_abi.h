@@ -27,17 +27,22 @@ typedef struct gpu_kernel {
   int32_t parameter_bytes;
 } gpu_kernel;
 
-// For each batch, c = a b. `c` is dense, with a row's elements together; it overlaps neither
-// operand, and is not read. Sizes and strides count elements, and all but the batch strides fit
-// an int.
+// For each batch, c = a b. `c` overlaps neither operand. Sizes and strides count elements, and all
+// but the batch strides fit an int.
 typedef struct gpu_product {
-  int64_t element_bytes;  // 4 or 8: floats, which are multiplied and summed in full precision
+  // 0; or, in code from the first release, the size of f32 or f64. The struct then ends after `b`:
+  // all three matrices have that type, and `c` is dense.
+  int64_t element_bytes;
   int64_t batches, rows, columns, depth;
   struct gpu_matrix {
     int64_t batch_stride;
     int64_t leading;     // from one stored row to the next; at least a stored row's length
     int64_t transposed;  // 0: `a` is stored as rows x depth, and `b` as depth x columns
-  } a, b;
+  } a, b, c;             // `c` is never transposed
+  // Each is a hilo_dtype. f32 and f64 are multiplied and summed in full precision. f16 and bf16 are
+  // summed in f32, and the result has either type.
+  int64_t operand_dtype, result_dtype;
+  int64_t accumulates;  // 1: the product is added to `c`, which is otherwise not read
 } gpu_product;
 
 typedef struct gpu_context gpu_context;

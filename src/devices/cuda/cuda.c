@@ -1,4 +1,6 @@
 // The `cuda` devices: finding the GPUs, their memory, and making programs for them.
+#include <dlfcn.h>
+#include <link.h>
 #include <string.h>
 
 #include "compile/gpu/gpu.h"
@@ -123,12 +125,22 @@ static hilo_status *warm_up(hilo_device *device) {
   return llvm_load();
 }
 
+static const char *find_library(hilo_device *device, size_t index, const char **out_path) {
+  static const nvidia_library *const kLibraries[] = {&kBlasLibrary, &kSolverLibrary};
+  if (index >= COUNT_OF(kLibraries)) return NULL;
+  void *library = open_nvidia_library(gpu_of(device)->driver, kLibraries[index]);
+  struct link_map *file = NULL;
+  if (library && !dlinfo(library, RTLD_DI_LINKMAP, (void *)&file)) *out_path = file->l_name;
+  return kLibraries[index]->title;
+}
+
 static const device_vtable kCuda = {
     .name = "cuda",
     .has_queues = true,
     .preferred_batch = INT64_MAX,
     .generates_code = true,
     .warm_up = warm_up,
+    .find_library = find_library,
     .allocate = allocate,
     .free = release,
     .explain_refusal = explain_refusal,

@@ -30,20 +30,22 @@ void load_driver(cuda_driver *out) {
   fail_if(driver_status(out, result, "NVIDIA's driver", "start"));
 }
 
+const nvidia_library kBlasLibrary = {"cuBLAS", "cublas", 13, 12};
+const nvidia_library kSolverLibrary = {"cuSOLVER", "cusolver", 12, 11};
+
 typedef struct library_search {
-  const char *name;
-  int version_for_13, version_for_12;  // 0: the driver is too old for it
+  const cuda_driver *driver;
+  const nvidia_library *which;
   void *library;
 } library_search;
 
 // A NULL `packages` leaves the search to the loader. The library finds those that it needs by
 // itself, beside it.
 static bool open_from(arena *a, library_search *s, const char *packages) {
-  const char *folders[] = {"cu13", s->name};
-  int versions[] = {s->version_for_13, s->version_for_12};
-  for (int i = 0; i < COUNT_OF(versions) && !s->library; i++) {
-    if (!versions[i]) continue;
-    const char *file = arena_printf(a, "lib%s.so.%d", s->name, versions[i]);
+  const char *folders[] = {"cu13", s->which->name};
+  int versions[] = {s->which->version_for_13, s->which->version_for_12};
+  for (int i = s->driver->version < VERSION_13; i < COUNT_OF(versions) && !s->library; i++) {
+    const char *file = arena_printf(a, "lib%s.so.%d", s->which->name, versions[i]);
     if (packages) file = arena_printf(a, "%s/nvidia/%s/lib/%s", packages, folders[i], file);
     s->library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
   }
@@ -60,10 +62,8 @@ static void search_library(arena *a, void *search) {
   }
 }
 
-void *open_nvidia_library(const cuda_driver *driver, const char *name, int version_for_13,
-                          int version_for_12) {
-  library_search s = {name, driver->version >= VERSION_13 ? version_for_13 : 0, version_for_12,
-                      NULL};
+void *open_nvidia_library(const cuda_driver *driver, const nvidia_library *which) {
+  library_search s = {driver, which, NULL};
   hilo_status_free(attempt(search_library, &s));
   return s.library;
 }

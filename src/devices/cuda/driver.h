@@ -20,6 +20,7 @@ typedef struct cuda_driver {
 
 typedef struct cuda_blas {
   BLAS_FUNCTIONS(BLAS_MEMBER)
+  bool may_emulate_f64;  // the environment asks for that
 } cuda_blas;
 
 typedef struct cuda_solver {
@@ -29,11 +30,17 @@ typedef struct cuda_solver {
 // Loads and initializes the driver. Fails with HILO_NOT_FOUND if there is none, or no GPU.
 void load_driver(cuda_driver *out);
 
-// Opens lib`name`.so.N, where N is `version_for_13` in CUDA 13 and `version_for_12` in CUDA 12. It
-// looks where the loader does, and then where pip installs NVIDIA's packages. NULL if there is none
+// A library that Hilo can do without. Its file is lib`name`.so.N.
+typedef struct nvidia_library {
+  const char *title, *name;
+  int version_for_13, version_for_12;  // N, in CUDA 13 and in CUDA 12
+} nvidia_library;
+
+extern const nvidia_library kBlasLibrary, kSolverLibrary;
+
+// Looks where the loader does, and then where pip installs NVIDIA's packages. NULL if there is none
 // that suits the driver.
-void *open_nvidia_library(const cuda_driver *driver, const char *name, int version_for_13,
-                          int version_for_12);
+void *open_nvidia_library(const cuda_driver *driver, const nvidia_library *which);
 
 // For a list of functions.h: sets a member of `out` from `library`, and notes in `missing` a
 // function that is not there.

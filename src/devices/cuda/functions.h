@@ -43,18 +43,15 @@
   X(cuLaunchKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, CUstream, void **, void **)
 
-#define GEMM_PARAMETERS(real)                                                                \
-  cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const real *,         \
-  const real *, int, long long, const real *, int, long long, const real *, real *, int,     \
-  long long, int
-
 #define BLAS_FUNCTIONS(X)                                                                    \
   X(cublasCreate, _v2, cublasHandle_t *)                                                     \
   X(cublasDestroy, _v2, cublasHandle_t)                                                      \
   X(cublasSetStream, _v2, cublasHandle_t, CUstream)                                          \
-  X(cublasSetMathMode, , cublasHandle_t, cublasMath_t) \
-  X(cublasSgemmStridedBatched, , GEMM_PARAMETERS(float))                                     \
-  X(cublasDgemmStridedBatched, , GEMM_PARAMETERS(double))
+  X(cublasSetMathMode, , cublasHandle_t, cublasMath_t)                                       \
+  X(cublasGemmStridedBatchedEx, , cublasHandle_t, cublasOperation_t, cublasOperation_t, int, \
+    int, int, const void *, const void *, cudaDataType, int, long long, const void *,        \
+    cudaDataType, int, long long, const void *, void *, cudaDataType, int, long long, int,   \
+    cublasComputeType_t, cublasGemmAlgo_t)
 
 // Those that do the arithmetic are in solver_routines.h.
 #define SOLVER_FUNCTIONS(X)                                                                  \

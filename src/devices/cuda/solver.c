@@ -18,11 +18,11 @@ static bool is_of_blas(const solver_routine *r) { return !strncmp(r->function, "
 
 static void *open_blas(gpu *g) {
   blas_seek(g);
-  return g->blas_state == BLAS_LOADED ? open_nvidia_library(g->driver, "cublas", 13, 12) : NULL;
+  return g->blas_state == BLAS_LOADED ? open_nvidia_library(g->driver, &kBlasLibrary) : NULL;
 }
 
 static void *open_solver(gpu *g) {
-  void *library = open_nvidia_library(g->driver, "cusolver", 12, 11);
+  void *library = open_nvidia_library(g->driver, &kSolverLibrary);
   const char *missing = NULL;
   cuda_solver *out = &g->solver;
   if (library) {

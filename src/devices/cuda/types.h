@@ -59,8 +59,10 @@ enum {
 typedef enum cudaDataType {
   CUDA_R_32F = 0,
   CUDA_R_64F = 1,
+  CUDA_R_16F = 2,
   CUDA_C_32F = 4,
   CUDA_C_64F = 5,
+  CUDA_R_16BF = 14,
 } cudaDataType;
 
 typedef enum cublasStatus_t {
@@ -71,7 +73,19 @@ typedef enum cublasStatus_t {
 typedef enum cublasMath_t {
   CUBLAS_DEFAULT_MATH = 0,
   CUBLAS_PEDANTIC_MATH = 2,
+  CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16,
 } cublasMath_t;
+
+typedef enum cublasComputeType_t {
+  CUBLAS_COMPUTE_32F = 68,
+  CUBLAS_COMPUTE_32F_PEDANTIC = 69,
+  CUBLAS_COMPUTE_64F = 70,
+  CUBLAS_COMPUTE_64F_PEDANTIC = 71,
+} cublasComputeType_t;
+
+typedef enum cublasGemmAlgo_t {
+  CUBLAS_GEMM_DEFAULT = -1,
+} cublasGemmAlgo_t;
 
 typedef enum cublasOperation_t {
   CUBLAS_OP_N = 0,

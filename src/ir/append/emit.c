@@ -311,12 +311,17 @@ ir_attrs running_window(arena *a, dims shape, int axis, bool reverse) {
 }
 
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes) {
+  return emit_typed_dot(b, x, y, axes, NULL);
+}
+
+ir_value *emit_typed_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes,
+                         const ir_type *type) {
   return emit_op(b, OP_DOT_GENERAL, (ir_value *[]){x, y}, 2,
                  ATTRS(attr_dims(b->arena, "lhs_batching_dimensions", axes->batch[0]),
                        attr_dims(b->arena, "rhs_batching_dimensions", axes->batch[1]),
                        attr_dims(b->arena, "lhs_contracting_dimensions", axes->contracting[0]),
                        attr_dims(b->arena, "rhs_contracting_dimensions", axes->contracting[1])),
-                 NULL);
+                 type);
 }
 
 labelled emit_labelled_dot(ir_builder *b, labelled x, labelled y, dims kept) {

@@ -101,6 +101,8 @@ ir_attrs running_window(arena *a, dims shape, int axis, bool reverse);
 
 // `axes->free` is not read, since it follows from the other axes.
 ir_value *emit_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes);
+ir_value *emit_typed_dot(ir_builder *b, ir_value *x, ir_value *y, const dot_axes *axes,
+                         const ir_type *type);
 
 // A tensor with a label for each axis, as in einsum.
 typedef struct labelled {

@@ -9,7 +9,6 @@
 #include "support/test.h"
 
 static const int64_t kAllInOneBlock = (int64_t)1 << 40;
-static const tolerance kRounding = {.ulps = 64, .floor = 64};
 
 // Returns the launches on the whole grid.
 static int check_with(arena *a, const hilo_module *module, hilo_tensor *const *arguments,
@@ -105,57 +104,6 @@ ARENA_TEST(a_long_argmax_is_regrouped_but_not_reordered) {
       "}\n";
   assert_true(check(scratch, PARSE_WITH(scratch, kSource, "GE"), EXACTLY) > 1);
   assert_true(check(scratch, PARSE_WITH(scratch, kSource, "GT"), EXACTLY) > 1);
-}
-
-static const char kProduct[] =
-    "func.func @main(%x: tensor<$0x$6>, %y: tensor<$1x$6>) -> tensor<$2x$6> {\n"
-    "  %a = stablehlo.$4 %x : tensor<$0x$6>\n"
-    "  %p = stablehlo.dot_general %$5, %y, $3\n"
-    "      : (tensor<$0x$6>, tensor<$1x$6>) -> tensor<$2x$6>\n"
-    "  %e = stablehlo.multiply %p, %p : tensor<$2x$6>\n"
-    "  return %$7 : tensor<$2x$6>\n"
-    "}\n";
-
-ARENA_TEST(tiles_cover_ragged_products) {
-  const hilo_module *deep = PARSE_WITH(scratch, kProduct, "1001x6", "1001x7", "6x7",
-                                       "contracting_dims = [0] x [0]", "abs", "a", "i32", "e");
-  assert_int_equal(check(scratch, deep, EXACTLY), 2);
-  check(scratch,
-        PARSE_WITH(scratch, kProduct, "70x19", "19x65", "70x65", "contracting_dims = [1] x [0]",
-                   "abs", "a", "f32", "p"),
-        kRounding);
-  check(
-      scratch,
-      PARSE_WITH(scratch, kProduct, "33x2x20", "2x9x33", "2x20x9",
-                 "batching_dims = [1] x [0], contracting_dims = [0] x [2]", "abs", "x", "i64", "e"),
-      EXACTLY);
-}
-
-// The tiles, which the test above holds to the evaluator, are the quicker answer at this size.
-ARENA_TEST(large_products_call_the_library_where_there_is_one) {
-  static const struct {
-    const char *words[8];
-    int launches;  // to pack an operand, and for an epilogue
-  } kCases[] = {
-      {{"170x150", "150x165", "170x165", "contracting_dims = [1] x [0]", "abs", "x", "f64", "p"},
-       0},
-      {{"150x170", "165x150", "170x165", "contracting_dims = [0] x [1]", "abs", "x", "f32", "e"},
-       1},
-      {{"130x2x129", "2x129x131", "2x130x131",
-        "batching_dims = [1] x [0], contracting_dims = [2] x [1]", "abs", "a", "f32", "p"},
-       1},
-  };
-  for (int i = 0; i < COUNT_OF(kCases); i++) {
-    const hilo_module *module = parse_with(scratch, kProduct, kCases[i].words);
-    const gpu_program *program = compile_for_grid(scratch, module, 0);
-    hilo_tensor **arguments = sample_arguments(scratch, module);
-    gpu_run with = {.blocks = 3, .has_gemm = true}, without = {.blocks = 3};
-    hilo_tensor **tiled = run_on_grid(scratch, program, arguments, &without);
-    require_close_results(module, arguments, tiled, run_on_grid(scratch, program, arguments, &with),
-                          kRounding);
-    assert_true(program->code.calls_gemm && with.products == 1 && without.products == 0);
-    assert_int_equal(with.launches, kCases[i].launches);
-  }
 }
 
 // Small entries around a large diagonal; and in the last matrix, if asked, one pivot that fails.
@@ -274,8 +222,6 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reductions_take_threads_warps_blocks_or_several_passes),
       cmocka_unit_test(a_long_argmax_is_regrouped_but_not_reordered),
-      cmocka_unit_test(tiles_cover_ragged_products),
-      cmocka_unit_test(large_products_call_the_library_where_there_is_one),
       cmocka_unit_test(cholesky_factors_either_triangle_and_fails_with_nans),
       cmocka_unit_test(triangular_solves_take_every_form),
       cmocka_unit_test(the_hardest_angle_is_reduced_exactly),

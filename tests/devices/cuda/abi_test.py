@@ -104,7 +104,7 @@ def main():
         print(f"Skipped: {TOOLKIT} should hold the CUDA toolkit; CUDA_HOME names another place.")
         return SKIPPED
     types = (OURS / "types.h").read_text()
-    constants = re.findall(r"(\w+) = (\d+),", types)
+    constants = re.findall(r"(\w+) = (-?\d+),", types)
     typedefs = re.findall(r"^typedef [^{\n]*;", types, re.MULTILINE)  # repeating one is legal C
     enums = re.findall(r"typedef enum (\w+)", types)
     assert len(constants) > 20 and len(typedefs) > 5 and len(enums) > 3

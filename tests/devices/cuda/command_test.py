@@ -26,6 +26,7 @@ class Command(unittest.TestCase):
     def test_the_gpus_are_listed(self):
         listed = subprocess.check_output([HILO, "devices"], text=True)
         self.assertRegex(listed, r"cuda:1 +4.0 GiB +stand-in, of compute capability 7.0")
+        self.assertRegex(listed, r"\n\ncuBLAS: .*/stand-in/libcublas.so.13\ncuSOLVER: .*\n$")
 
     def test_asking_for_one_device_opens_no_other_kind(self):
         for device, absent in ("cuda", "pjrt"), ("cpu", "cuda"):

@@ -27,21 +27,21 @@ static hilo_tensor *run_on(arena *a, hilo_device *device, const hilo_module *mod
 // The elements are small integers, so every order of summing gives the same.
 static void compare_products(arena *a, void *state) {
   static const char kProduct[] =
-      "func.func @main(%a: tensor<2x$0x$4>, %b: tensor<2x$1x$4>) -> tensor<2x131x129x$4> {\n"
+      "func.func @main(%a: tensor<2x$0x$4>, %b: tensor<2x$1x$4>) -> tensor<2x331x329x$4> {\n"
       "  %c = stablehlo.dot_general %a, %b, batching_dims = [0] x [0],\n"
       "      contracting_dims = [$2] x [$3]\n"
-      "      : (tensor<2x$0x$4>, tensor<2x$1x$4>) -> tensor<2x131x129x$4>\n"
-      "  return %c : tensor<2x131x129x$4>\n"
+      "      : (tensor<2x$0x$4>, tensor<2x$1x$4>) -> tensor<2x331x329x$4>\n"
+      "  return %c : tensor<2x331x329x$4>\n"
       "}";
   const fixture *f = state;
   hilo_device *cpu = NULL;
   fail_if(hilo_device_open(f->client, "cpu", &cpu));
   hilo_device_release(cpu);
-  for (int i = 0; i < 4; i++) {
-    bool turns_a = i & 1, turns_b = i & 2;
+  for (int i = 0; i < 2; i++) {
+    bool turns_a = i, turns_b = !i;
     const hilo_module *module =
-        PARSE_WITH(a, kProduct, turns_a ? "127x131" : "131x127", turns_b ? "129x127" : "127x129",
-                   turns_a ? "1" : "2", turns_b ? "2" : "1", i % 3 ? "f32" : "f64");
+        PARSE_WITH(a, kProduct, turns_a ? "327x331" : "331x327", turns_b ? "329x327" : "327x329",
+                   turns_a ? "1" : "2", turns_b ? "2" : "1", i ? "bf16" : "f64");
     hilo_tensor *arguments[2];
     for (int side = 0; side < 2; side++) {
       const ir_type *type = module_entry(module, NULL)->body->arguments[side]->type;
@@ -59,7 +59,7 @@ static void compare_products(arena *a, void *state) {
 DEVICE_TEST(large_products_are_right_however_they_are_stored, 0) {
   long before = wants_real_gpu() ? 0 : load_stand_in(true)->products;
   REQUIRE_OK(attempt(compare_products, f));
-  if (!wants_real_gpu()) assert_int_equal(load_stand_in(true)->products - before, 4);
+  if (!wants_real_gpu()) assert_int_equal(load_stand_in(true)->products - before, 2);
 }
 
 // Reverses a vector and adds 1, `trips` times. It is too long for one block, so the loop is the

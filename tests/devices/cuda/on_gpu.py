@@ -20,7 +20,10 @@ ROOT = Path(__file__).resolve().parents[3]
 SKIPPED = 77
 SUITES = ["buffer", "client", "custom_call", "dynamic", "executable", "memory", "serialize"]
 SUITES += ["stream", "threads"]
-PROGRAMS = [f"runtime_{suite}_test" for suite in SUITES] + ["devices_cuda_device_test"]
+PROGRAMS = [f"runtime_{suite}_test" for suite in SUITES] + [
+    "devices_cuda_device_test",
+    "devices_cuda_blas_test",
+]
 KERNELS = ["nuts", "hmc", "mala", "slice", "walk"]
 MEAN, SD = np.array([1.0, -2.0]), np.array([0.5, 2.0])
 MODEL = f"""

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "devices/cuda/driver.h"
 #include "mock.h"
 #include "support/devices.h"
 
@@ -191,6 +192,25 @@ TEST(cuda_comes_with_the_libraries_of_its_own_version) {
   assert_true(is_loaded(for_12) && is_loaded(CUDA_PLUGIN(12)));
 }
 
+// The device `cuda` finds cuBLAS and cuSOLVER by the same search.
+TEST(an_nvidia_library_is_found_for_the_drivers_version_and_not_in_the_current_folder) {
+  const nvidia_library library = {"Mock", "mock", 8, 7};
+  const cuda_driver for_13 = {.version = 13000}, for_12 = {.version = 12090};
+  const char *const newer = PACKAGES "nvidia/cu13/lib/libmock.so.8";
+  const char *const older = PACKAGES "nvidia/mock/lib/libmock.so.7";
+  install("libmock.so.7");
+  install("nvidia/mock/lib/libmock.so.7");
+  setenv("VIRTUAL_ENV", absolute("env[1]"), 1);
+  assert_null(open_nvidia_library(&for_13, &library));
+  install(newer);
+  assert_null(open_nvidia_library(&for_12, &library));
+  install(older);
+  assert_non_null(open_nvidia_library(&for_13, &library));
+  assert_true(is_loaded(newer) && !is_loaded(older));
+  assert_non_null(open_nvidia_library(&for_12, &library));
+  assert_true(is_loaded(older));
+}
+
 static hilo_status *compile_save_load_and_run(void) {
   hilo_device *device = NULL;
   hilo_executable *compiled = NULL, *loaded = NULL;
@@ -367,6 +387,7 @@ int main(void) {
       IN_FOLDER(an_unfit_plugin_is_refused_before_it_is_called),
       IN_FOLDER(python_is_asked_for_its_packages),
       IN_FOLDER(cuda_comes_with_the_libraries_of_its_own_version),
+      IN_FOLDER(an_nvidia_library_is_found_for_the_drivers_version_and_not_in_the_current_folder),
       IN_FOLDER(failing_each_call_of_the_plugin_gives_a_status_and_no_leak),
       IN_FOLDER(a_plugin_that_runs_out_of_memory_is_relieved_by_spilling),
       IN_FOLDER(what_a_plugin_cannot_do_is_refused),

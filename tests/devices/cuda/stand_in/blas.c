@@ -1,5 +1,8 @@
 // A stand-in for libcublas.so.13, on top of the stand-in driver. Its matrices go by columns.
+#include <stdlib.h>
+
 #include "devices/cuda/stand_in/stand_in.h"
+#include "ir/dtype.h"
 
 #define DECLARE_BLAS(name, suffix, ...) \
   EXPORTED cublasStatus_t name(__VA_ARGS__) __asm__(#name #suffix);
@@ -41,19 +44,23 @@ typedef struct matrix {
   const void *data;
   long rows, columns, leading, stride;
   bool is_transposed;
+  hilo_dtype dtype;
 } matrix;
 
 typedef struct product {
   matrix a, b, c;
   long depth, batches;
   double alpha, beta;
-  size_t element_bytes;
 } product;
 
-static matrix operand(const void *data, cublasOperation_t op, int rows, int columns, int leading,
-                      long long stride) {
+static matrix operand(const void *data, cudaDataType type, cublasOperation_t op, int rows,
+                      int columns, int leading, long long stride) {
+  static const hilo_dtype kDtypes[] = {[CUDA_R_16F] = HILO_F16,
+                                       [CUDA_R_16BF] = HILO_BF16,
+                                       [CUDA_R_32F] = HILO_F32,
+                                       [CUDA_R_64F] = HILO_F64};
   bool t = op == CUBLAS_OP_T;
-  return (matrix){data, t ? columns : rows, t ? rows : columns, leading, stride, t};
+  return (matrix){data, t ? columns : rows, t ? rows : columns, leading, stride, t, kDtypes[type]};
 }
 
 static long offset_in(const matrix *m, long batch, long row, long column) {
@@ -61,33 +68,56 @@ static long offset_in(const matrix *m, long batch, long row, long column) {
          (m->is_transposed ? column + row * m->leading : row + column * m->leading);
 }
 
-static double element(const product *p, const matrix *m, long batch, long row, long column) {
-  long at = offset_in(m, batch, row, column);
-  return p->element_bytes == 4 ? ((const float *)m->data)[at] : ((const double *)m->data)[at];
+static double element(const matrix *m, long batch, long row, long column) {
+  return scalar_load(m->dtype, m->data, offset_in(m, batch, row, column)).re;
+}
+
+// A batch's matrix by rows, or by columns.
+static double *dense_copy(const matrix *m, long batch, bool by_rows) {
+  long count = m->rows * m->columns, length = by_rows != m->is_transposed ? m->columns : m->rows;
+  double *copy = calloc((size_t)count, sizeof *copy);
+  if (!copy) abort();
+  for (long i = 0; i < count; i++)
+    copy[i] = by_rows ? element(m, batch, i / length, i % length)
+                      : element(m, batch, i % length, i / length);
+  return copy;
 }
 
 static CUresult multiply(const void *arguments) {
   const product *p = arguments;
   const matrix *c = &p->c;
-  for (long i = 0; i < p->batches * c->rows * c->columns; i++) {
-    long batch = i / c->rows / c->columns, column = i / c->rows % c->columns, row = i % c->rows;
-    double sum = 0;
-    for (long k = 0; k < p->depth; k++)
-      sum += element(p, &p->a, batch, row, k) * element(p, &p->b, batch, k, column);
-    sum = p->alpha * sum + (p->beta != 0 ? p->beta * element(p, c, batch, row, column) : 0);
-    if (p->element_bytes == 4) {
-      ((float *)c->data)[offset_in(c, batch, row, column)] = (float)sum;
-    } else {
-      ((double *)c->data)[offset_in(c, batch, row, column)] = sum;
+  for (long batch = 0; batch < p->batches; batch++) {
+    double *a = dense_copy(&p->a, batch, true), *b = dense_copy(&p->b, batch, false);
+    for (long i = 0; i < c->rows * c->columns; i++) {
+      long column = i / c->rows, row = i % c->rows;
+      double sum = 0;
+      for (long k = 0; k < p->depth; k++) sum += a[row * p->depth + k] * b[column * p->depth + k];
+      sum = p->alpha * sum + (p->beta != 0 ? p->beta * element(c, batch, row, column) : 0);
+      scalar_store(c->dtype, (void *)c->data, offset_in(c, batch, row, column),
+                   scalar_convert(HILO_F64, c->dtype, (scalar){.re = sum}));
     }
+    free(a);
+    free(b);
   }
   return CUDA_SUCCESS;
 }
 
-static CUresult queue_product(cublasHandle_t handle, const product *p) {
+static CUresult queue_product(cublasHandle_t handle, const product *p,
+                              cublasComputeType_t compute) {
   BEGIN(CONTEXT);
   RULE(is_here(A_BLAS, handle), "the handle is not one of this context");
-  RULE(handle->mode == CUBLAS_PEDANTIC_MATH, "the product may be taken in a lower precision");
+  hilo_dtype dtype = p->a.dtype;
+  bool is_narrow = dtype == HILO_F16 || dtype == HILO_BF16;
+  RULE(p->b.dtype == dtype && (p->c.dtype == dtype || (is_narrow && p->c.dtype == HILO_F32)),
+       "cuBLAS has no product of these types");
+  cublasComputeType_t for_f64 =
+      getenv("CUBLAS_EMULATE_DOUBLE_PRECISION") ? CUBLAS_COMPUTE_64F_PEDANTIC : CUBLAS_COMPUTE_64F;
+  RULE(compute == (is_narrow           ? CUBLAS_COMPUTE_32F
+                   : dtype == HILO_F32 ? CUBLAS_COMPUTE_32F_PEDANTIC
+                                       : for_f64),
+       "the product may be taken in a lower precision, or more slowly than it could be");
+  RULE(handle->mode & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION,
+       "partial sums may be rounded to the result's type");
   const matrix *matrices[] = {&p->a, &p->b, &p->c};
   block *blocks[3];
   for (int i = 0; i < 3; i++) {
@@ -95,7 +125,7 @@ static CUresult queue_product(cublasHandle_t handle, const product *p) {
     RULE(m->rows > 0 && m->columns > 0 && p->batches > 0, "a product is empty");
     RULE(m->leading >= m->rows, "a leading dimension is less than a stored column's length");
     long extent = (p->batches - 1) * m->stride + (m->columns - 1) * m->leading + m->rows;
-    blocks[i] = live_block(m->data, (size_t)extent * p->element_bytes, false);
+    blocks[i] = live_block(m->data, (size_t)(extent * dtype_of(m->dtype)->size), false);
     RULE(blocks[i], "a matrix leaves the live allocations of this context");
   }
   RULE(p->batches == 1 || p->c.stride >= p->c.leading * p->c.columns, "the results overlap");
@@ -103,22 +133,22 @@ static CUresult queue_product(cublasHandle_t handle, const product *p) {
   return queue_work(handle->stream, multiply, p, sizeof *p, blocks, 3);
 }
 
-#define DEFINE_GEMM(name, real)                                                              \
-  cublasStatus_t name(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, \
-                      int m, int n, int k, const real *alpha, const real *a, int lda,        \
-                      long long stride_a, const real *b, int ldb, long long stride_b,        \
-                      const real *beta, __typeof__(real) *c, int ldc, long long stride_c,    \
-                      int batches) {                                                         \
-    product p = {operand(a, op_a, m, k, lda, stride_a),                                      \
-                 operand(b, op_b, k, n, ldb, stride_b),                                      \
-                 operand(c, CUBLAS_OP_N, m, n, ldc, stride_c),                               \
-                 k,                                                                          \
-                 batches,                                                                    \
-                 *alpha,                                                                     \
-                 *beta,                                                                      \
-                 sizeof(real)};                                                              \
-    return outcome(queue_product(handle, &p));                                               \
-  }
-
-DEFINE_GEMM(cublasSgemmStridedBatched, float)
-DEFINE_GEMM(cublasDgemmStridedBatched, double)
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t op_a,
+                                          cublasOperation_t op_b, int m, int n, int k,
+                                          const void *alpha, const void *a, cudaDataType type_a,
+                                          int lda, long long stride_a, const void *b,
+                                          cudaDataType type_b, int ldb, long long stride_b,
+                                          const void *beta, void *c, cudaDataType type_c, int ldc,
+                                          long long stride_c, int batches,
+                                          cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  (void)algorithm;
+  hilo_dtype scale = type_a == CUDA_R_64F ? HILO_F64 : HILO_F32;
+  product p = {operand(a, type_a, op_a, m, k, lda, stride_a),
+               operand(b, type_b, op_b, k, n, ldb, stride_b),
+               operand(c, type_c, CUBLAS_OP_N, m, n, ldc, stride_c),
+               k,
+               batches,
+               scalar_load(scale, alpha, 0).re,
+               scalar_load(scale, beta, 0).re};
+  return outcome(queue_product(handle, &p, compute));
+}

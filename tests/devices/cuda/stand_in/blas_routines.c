@@ -6,7 +6,7 @@
 static CUresult queue_on_handle(cublasHandle_t handle, const problems *p) {
   BEGIN(CONTEXT);
   RULE(is_here(A_BLAS, handle), "the handle is not one of this context");
-  RULE(handle->mode == CUBLAS_PEDANTIC_MATH, "a routine may work in a lower precision");
+  RULE(handle->mode & CUBLAS_PEDANTIC_MATH, "a routine may work in a lower precision");
   return queue_problems(handle->stream, p);
 }
 
