@@ -8,6 +8,7 @@
 // Each row of tiles takes one round, in which a block has a tile at a time. Round k subtracts the
 // terms of row k - 1 from all later rows, and finishes row k. That needs the diagonal tile of W,
 // which each block of the row factors for itself, so that no block waits for another.
+#include <float.h>
 #include <math.h>
 
 #include "compile/gpu/batch_matrix.h"
@@ -134,6 +135,18 @@ static lir_node *pivot_of(const substitution *s, affine row) {
                     lir_float(l, pivot->type, NAN));
 }
 
+// x / pivot, by a reciprocal that all the quotients share: a GPU divides zero very slowly. A
+// subnormal pivot is scaled, since its reciprocal would overflow.
+static lir_node *quotient(lir *l, lir_node *x, lir_node *pivot) {
+  lir_type type = x->type;
+  lir_node *one = lir_float(l, type, 1);
+  lir_node *is_subnormal = is_less(l, lir_unary(l, LIR_ABS, pivot),
+                                   lir_float(l, type, type == LIR_F32 ? FLT_MIN : DBL_MIN));
+  lir_node *scale = lir_select(l, is_subnormal, lir_float(l, type, 0x1p60), one);
+  lir_node *reciprocal = lir_binary(l, LIR_DIV, one, lir_binary(l, LIR_MUL, pivot, scale));
+  return lir_binary(l, LIR_MUL, lir_binary(l, LIR_MUL, x, scale), reciprocal);
+}
+
 // Gaussian elimination of the first `rows` rows. `values` are the thread's elements of OWN, and to
 // factor, also those of DIAGONAL. No row is scaled yet, so each takes one barrier.
 static void eliminate(const substitution *s, lir_node *rows, lir_node **values) {
@@ -151,7 +164,7 @@ static void eliminate(const substitution *s, lir_node *rows, lir_node **values) 
   for (int i = 0; i < EACH; i++) weights[i] = shared_entry(s, DIAGONAL, steps.at, own_row(s, i));
   for (int first = 0; first < count; first += EACH) {
     lir_node *x = shared_entry(s, (slot)(first / EACH), steps.at, s->lane);
-    if (!s->unit) x = lir_binary(l, LIR_DIV, x, pivot);
+    if (!s->unit) x = quotient(l, x, pivot);
     for (int i = 0; i < EACH; i++) {
       lir_node *is_later =
           is_less(l, affine_value(l, steps.at, LIR_I32), affine_value(l, own_row(s, i), LIR_I32));
@@ -167,7 +180,7 @@ static void scale_rows(const substitution *s, affine row, affine column, lir_nod
   for (int i = 0; i < EACH && !s->unit; i++) {
     lir_node *divisor = pivot_of(s, own_row(s, i));
     if (s->factors) divisor = lir_unary(l, LIR_SQRT, divisor);
-    values[i] = lir_binary(l, LIR_DIV, values[i], divisor);
+    values[i] = quotient(l, values[i], divisor);
     if (!s->factors) continue;
     lir_node *on_diagonal =
         are_equal(l, affine_add(l, own_row(s, i), row, TILE), affine_add(l, s->lane, column, TILE));

@@ -124,7 +124,7 @@ typedef struct invocation {
   // By the routine's argument: its array for the first problem, and the addresses of them all.
   char *arrays[MOST_FORTRAN_ARGUMENTS], *lists[MOST_FORTRAN_ARGUMENTS];
   char *work, *host_work;
-  int lwork, host_info;
+  int lwork;
   size_t work_bytes, host_bytes;
 } invocation;
 
@@ -182,7 +182,6 @@ static uintptr_t parameter_named(invocation *v, const char *name, bool is_sizing
       {"work_bytes", is_sizing ? (uintptr_t)&v->work_bytes : v->work_bytes},
       {"host_work", (uintptr_t)v->host_work},
       {"host_bytes", is_sizing ? (uintptr_t)&v->host_bytes : v->host_bytes},
-      {"host_info", (uintptr_t)&v->host_info},
       {"syevj", (uintptr_t)v->queue->syevj},
       {"gesvdj", (uintptr_t)v->queue->gesvdj},
       {"type", !is_complex(v->letter) ? real_type
@@ -324,6 +323,21 @@ static void call_library(arena *scratch, void *state) {
   fail_if(invoke(v, false));
 }
 
+// LAPACK finishes the factors of a singular matrix.
+static void repeat_singular(arena *scratch, void *state) {
+  const invocation *v = state;
+  int *statuses = NEW_ARRAY(scratch, int, v->count);
+  const char *info = v->arrays[v->call->fortran->argument_count - 1];
+  require(v->queue, queue_download(v->queue, statuses, info, (size_t)v->count * sizeof *statuses));
+  solver_call one = *v->call;
+  for (int64_t i = 0; i < v->count; i++, one.done++) {
+    if (!statuses[i]) continue;
+    invocation again = {v->queue, &one, v->routine + 1, v->letter, .count = 1};
+    fail_if(attempt(call_library, &again));
+    require(v->queue, queue_drain(v->queue));
+  }
+}
+
 static void *host_routine(const char *symbol) {
   void *routine = NULL;
   hilo_status *status = lapack_find(symbol, &routine);
@@ -382,6 +396,7 @@ hilo_status *solver_advance(queue *q, solver_call *call) {
     v.count = r->longest_side ? min_i64(f->batch - call->done, MOST_AT_ONCE) : 1;
   }
   RETURN_IF_ERROR(attempt(v.routine ? call_library : call_on_host, &v));
+  if (v.routine && v.routine->spoils_singular) RETURN_IF_ERROR(attempt(repeat_singular, &v));
   call->done += v.count;
   return NULL;
 }

@@ -15,7 +15,7 @@
 //   info                 the routine's last argument    count       the number of problems
 //   work, lwork          memory, and its elements       work_bytes  its size
 //   host_work            memory of the host             host_bytes  its size
-//   syevj, gesvdj        the options of those methods   host_info   a status that is not needed
+//   syevj, gesvdj        the options of those methods
 //   type, real_type      the matrix's, and its part's   one, null   the address of a 1, and none
 typedef struct solver_routine {
   const char *routine, *arguments;  // as the hilo.lapack lists them, as far as they are needed
@@ -23,6 +23,7 @@ typedef struct solver_routine {
   const char *sizing;  // the parameters of FUNCTION_bufferSize, which gives the sizes of the work
   int longest_side;    // if it takes a batch
   bool needs_square, keeps_operands;
+  bool spoils_singular;  // so the next row must do those matrices again
 } solver_routine;
 
 #define POTRF "potrf", "uplo n A lda"
@@ -42,9 +43,8 @@ static const solver_routine kSolverRoutines[] = {
      .longest_side = 1024, .keeps_operands = true},
     {TRSM, "cublas?trsm_v2", "side uplo trans diag m n one A lda B ldb", .keeps_operands = true},
     {GETRF, "cublas?getrfBatched", "n A[] lda ipiv info count", .longest_side = 1024,
-     .needs_square = true},
+     .needs_square = true, .spoils_singular = true},
     {GETRF, "cusolverDn?getrf", "m n A lda work ipiv info", .sizing = "m n A lda lwork"},
-    {GEQRF, "cublas?geqrfBatched", "m n A[] lda tau[] host_info count", .longest_side = 1024},
     {GEQRF, "cusolverDn?geqrf", "m n A lda tau work lwork info", .sizing = "m n A lda lwork"},
     {ORGQR, "cusolverDn?orgqr", "m n k A lda tau work lwork info",
      .sizing = "m n k A lda tau lwork", .keeps_operands = true},

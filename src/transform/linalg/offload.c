@@ -35,16 +35,18 @@ static void call_potrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
   out_results[0] = transposed_if(upper, factor).value;
 }
 
-// The library reads a matrix by columns, and so sees its transpose for free. Transposing both sides
-// of op(A) X = B gives X' op(A') = B'.
+// cuBLAS reads a matrix by columns, and so takes the transpose of A as it lies. It solves for one
+// column five times as fast as for one row, so the right sides are always columns.
 static void call_trsm(ir_builder *b, const ir_op *op, ir_value **out_results) {
   solve_flags f = solve_of(op);
-  int32_t form = f.conjugated ? 'C' : f.transposed ? 'T' : 'N';
-  lapack_call call = {TRSM,
-                      .flags = {form, f.left ? 'R' : 'L', f.lower ? 'U' : 'L', f.unit ? 'U' : 'N'}};
-  ir_value *operands[2];
-  for (int i = 0; i < 2; i++) operands[i] = transposed(term_of(b, op->operands[i])).value;
-  out_results[0] = transposed(term_of(b, call_routine(b, call, operands)[0])).value;
+  solve_views views = as_forward_substitution(f);
+  lapack_call call = {TRSM, .flags = {views.transposes_a ? 'N' : 'T', 'L', f.lower ? 'U' : 'L',
+                                      f.unit ? 'U' : 'N'}};
+  term sides = transposed_if(views.transposes_b, term_of(b, op->operands[1]));
+  ir_value *operands[] = {transposed(term_of(b, op->operands[0])).value,
+                          f.conjugated ? conjugated(sides).value : sides.value};
+  term x = term_of(b, call_routine(b, call, operands)[0]);
+  out_results[0] = transposed_if(views.transposes_b, f.conjugated ? conjugated(x) : x).value;
 }
 
 // cuSOLVER's routine takes no wide matrix, so it gets the transpose: A' = (V^H)' S U'.
@@ -76,19 +78,38 @@ static bool is_large(const ir_op *op) {
          max_i64(a->count, result->count) > MOST_SMALL_ELEMENTS;
 }
 
-// Hilo's tiles take all of a batch at once, and lose only where its matrices are few and large.
+// Hilo's tiles take all of a batch at once. They lose where the arithmetic outweighs the launches,
+// and on a single right side.
 static bool beats_tiles(const ir_op *op) {
-  enum { ROWS_FOR_EACH_MATRIX = 128 };
+  enum { LEAST_PRODUCTS = 2000000000, ROWS_FOR_EACH_VECTOR = 256 };
   const ir_type *a = op->operands[0]->type;
-  int64_t n = a->dims[a->rank - 1];
-  return dtype_is(a->dtype, KIND_COMPLEX) || n >= ROWS_FOR_EACH_MATRIX * (a->count / n / n);
+  int64_t n = a->dims[a->rank - 1], batch = a->count / n / n;
+  int64_t sides = op->results[0]->type->count / batch / n;
+  double products = (double)n * (double)n * (double)sides / (op->code == OP_CHOLESKY ? 6 : 2);
+  return dtype_is(a->dtype, KIND_COMPLEX) || products >= LEAST_PRODUCTS ||
+         (sides == 1 && n >= ROWS_FOR_EACH_VECTOR * batch);
 }
 
-// Jacobi's method is the faster on small matrices, and has a routine for a batch of them.
+// Plain ops take all of a batch at once too. cuBLAS has a faster LU for a batch of square matrices,
+// but its QR of a batch is slower.
+static bool beats_plain_ops(const lapack_call *call) {
+  enum { MOST_CALLS = 4, HUGE_MATRIX = 1 << 19 };
+  int64_t batch = dims_product(call->batch);
+  switch (call->routine) {
+    case GETRF:
+      if (call->rows == call->columns) return true;
+      // fall through
+    case GEQRF: return batch <= MOST_CALLS || call->rows * call->columns >= HUGE_MATRIX;
+    case ORGQR: return batch == 1;
+    default: return false;
+  }
+}
+
+// Jacobi's method finds the vectors of a middling matrix faster, and takes a batch of small ones.
 static offer offer_for_svd(const lapack_call *call) {
   enum { LONGEST_JACOBI_SIDE = 1024 };
-  bool is_jacobi =
-      call->routine == GESDD && max_i64(call->rows, call->columns) <= LONGEST_JACOBI_SIDE;
+  int64_t longest = call->flags[0] == 'N' ? LONGEST_BATCHED_JACOBI_SIDE : LONGEST_JACOBI_SIDE;
+  bool is_jacobi = call->routine == GESDD && max_i64(call->rows, call->columns) <= longest;
   return (offer){GESVD, is_jacobi ? call_jacobi_svd : call_gesvd};
 }
 
@@ -107,9 +128,7 @@ static offer offer_for(const ir_op *op) {
   lapack_call call = lapack_call_of(op);
   bool is_triangular = op->code == OP_CHOLESKY || op->code == OP_TRIANGULAR_SOLVE;
   bool is_svd = call.routine == GESDD || call.routine == GESVD;
-  // No routine makes the Q of each matrix of a batch, which plain ops do by a few products.
-  bool is_factorization = call.routine == GETRF || call.routine == GEQRF ||
-                          (call.routine == ORGQR && dims_product(call.batch) == 1);
+  bool is_factorization = beats_plain_ops(&call);
   if (!(is_triangular || is_svd || is_factorization) || !op_is_concrete(op) || !suits_routines(op))
     return (offer){0};
   if (is_svd) return offer_for_svd(&call);

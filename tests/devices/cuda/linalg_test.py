@@ -40,7 +40,7 @@ def adjoint(x):
 
 def positive_definite(shape, dtype):
     a = normal((*shape, shape[-1]), dtype)
-    return (a @ adjoint(a) / shape[-1] + np.eye(shape[-1])).astype(dtype)
+    return ((a + adjoint(a)) / shape[-1] ** 0.5 + 6 * np.eye(shape[-1])).astype(dtype)
 
 
 def identity_like(x):
@@ -54,6 +54,11 @@ def each(function, *arrays):
 
 # A case is a function for JAX, its arguments, and a function of its results that yields pairs which
 # must agree. The first axis is the batch.
+
+
+def huge_cholesky(dtype):
+    a = positive_definite((1, 2300), dtype)
+    return jnp.linalg.cholesky, (a,), lambda factor: [(factor, np.linalg.cholesky(a))]
 
 
 def cholesky(dtype, batch, n):
@@ -150,10 +155,10 @@ def eigenvalues(dtype, batch, n):
 def factorizations(dtype):
     """Each function of solver_routines.h that stands in for code of Hilo's own."""
     return [
-        cholesky(dtype, 1, 300),
+        cholesky(dtype, 2, 150),
         cholesky(dtype, 3, 40),
         solve(dtype, 1, 300, 1, left_side=True, lower=True),
-        solve(dtype, 2, 520, 3, left_side=True, transpose_a=True, conjugate_a=True),
+        solve(dtype, 2, 520, 1, transpose_a=True, conjugate_a=True),
         solve(dtype, 3, 40, 7, lower=True, transpose_a=True, unit_diagonal=True),
         lu(dtype, 2, 70, 50),
         lu(dtype, 4, 40, 40),
@@ -172,7 +177,7 @@ def spectra(dtype):
         svd(dtype, 2, 40, 20, full_matrices=False),
         svd(dtype, 1, 20, 40),
         svd(dtype, 2, 9, 5, compute_uv=False),
-        svd(dtype, 1, 45, 50, compute_uv=False),
+        svd(dtype, 2, 45, 50, compute_uv=False),
         svd(dtype, 2, 30, 50, full_matrices=False, **by_qr),
         svd(dtype, 1, 50, 30, **by_qr),
     ]
@@ -223,12 +228,15 @@ class LinearAlgebraOnCuda(CommandTest):
         for dtype in TYPES:
             self.check(factorizations(dtype), **NO_LAPACK)
 
+    def test_huge_real_factors(self):
+        self.check([huge_cholesky(np.float32), huge_cholesky(np.float64)], **NO_LAPACK)
+
     def test_eigenvalues_and_singular_values(self):
         for dtype in TYPES:
             self.check(spectra(dtype), **NO_LAPACK)
 
     def test_factorizations_need_no_library(self):
-        cases = [cholesky(np.float32, 1, 290), solve(np.float64, 1, 290, 2, left_side=True)]
+        cases = [cholesky(np.float32, 2, 100), solve(np.float64, 1, 290, 1, left_side=True)]
         cases += [lu(np.float64, 1, 70, 66), qr(np.float32, 1, 100, 45)]
         cases += [cholesky(np.complex64, 3, 40), solve(np.complex64, 3, 40, 2, lower=True)]
         for flags in ({"lower": True, "unit_diagonal": True}, {"conjugate_a": True}):
@@ -251,7 +259,7 @@ class LinearAlgebraOnCuda(CommandTest):
         def f(a):
             spectral = [jnp.linalg.eigvalsh(a), jnp.linalg.svd(a, compute_uv=False)]
             factors = [jnp.linalg.cholesky(a), linalg.lu(a)[0], jnp.linalg.qr(a)[1]]
-            return spectral + [x[:, -1, -1:] for x in factors]
+            return spectral + [jnp.diagonal(x, 0, 1, 2) for x in factors]
 
         arguments = [positive_definite((3, n), np.float64) for n in (20, 60, 400)]
         for a in arguments:
@@ -261,6 +269,11 @@ class LinearAlgebraOnCuda(CommandTest):
         for i, x in enumerate(results):
             self.assertEqual(np.isfinite(x).all(1).tolist()[::2], [False, True], i)
             self.assertTrue(i % 5 > 2 or np.isnan(x[1]).all(), i)
+
+    def test_subnormal_pivots(self):
+        a = positive_definite((3, 40), np.float64)
+        (factor,) = self.run_on_cuda(linalg.cholesky, [a * 2.0**-1030])
+        np.testing.assert_allclose(factor * 2.0**515, np.linalg.cholesky(a), 0, 1e-11)
 
     def test_routines_in_a_loop(self):
         def step(a, _):

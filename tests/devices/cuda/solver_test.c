@@ -71,7 +71,7 @@ enum { MORE_THAN_PLANNED = 8 << 20 };  // elements of work
 TEST(a_batch_takes_as_few_calls_as_the_workspace_allows) {
   static const struct {
     int work, calls;
-  } kCases[] = {{0, 1}, {600000, 2}, {MORE_THAN_PLANNED, BATCH}};
+  } kCases[] = {{0, 1}, {1400000, 2}, {MORE_THAN_PLANNED, BATCH}};
   trial t = {0};
   for (int i = 0; i < COUNT_OF(kCases); i++) {
     controls->solver_work = kCases[i].work;

@@ -1,4 +1,4 @@
-// The stand-in cuBLAS's triangular solves, and its factorizations of batches.
+// The stand-in cuBLAS's triangular solves, and its LU of a batch.
 #include <string.h>
 
 #include "devices/cuda/stand_in/problems.h"
@@ -26,6 +26,13 @@ static int solve_trsm(const problems *p, void *const *arrays) {
   return 0;
 }
 
+// The real one's factors of a singular matrix are wrong too.
+static int solve_batched_getrf(const problems *p, void *const *arrays) {
+  int info = solve_getrf(p, arrays);
+  if (info) memset(arrays[0], 0, p->arrays[0].bytes);
+  return info;
+}
+
 #define TRSM_PARAMETERS                                                                         \
   cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t uplo, cublasOperation_t trans, \
       cublasDiagType_t diag, int m, int n, const void *alpha, const void *a, int lda, void *b,  \
@@ -48,26 +55,18 @@ static cublasStatus_t trsm(char type, TRSM_PARAMETERS, int count) {
   return submit(handle, p);
 }
 
-#define DEFINE_ROUTINES(type, T, ...)                                                             \
-  FUNCTION(cublasStatus_t, cublas##T##trsm_v2, TRSM_PARAMETERS) {                                 \
-    return trsm(type, TRSM_ARGUMENTS, 0);                                                         \
-  }                                                                                               \
-  FUNCTION(cublasStatus_t, cublas##T##trsmBatched, TRSM_PARAMETERS, int count) {                  \
-    return trsm(type, TRSM_ARGUMENTS, count);                                                     \
-  }                                                                                               \
-  FUNCTION(cublasStatus_t, cublas##T##getrfBatched, cublasHandle_t handle, int n, void *a,        \
-           int lda, int *pivots, int *info, int count) {                                          \
-    return submit(handle, (problems){solve_getrf, type, "", count, n, n, .info = info,            \
-                                     .arrays = {listed(matrix_at(a, type, n, n, lda)),            \
-                                                vector_at(pivots, sizeof(int), n)}});             \
-  }                                                                                               \
-  FUNCTION(cublasStatus_t, cublas##T##geqrfBatched, cublasHandle_t handle, int m, int n, void *a, \
-           int lda, void *tau, int *host_info, int count) {                                       \
-    *host_info = 0;                                                                               \
-    device_array scales = vector_at(tau, element_bytes(type), lesser(m, n));                      \
-    return submit(handle,                                                                         \
-                  (problems){solve_geqrf, type, "", count, m, n,                                  \
-                             .arrays = {listed(matrix_at(a, type, m, n, lda)), listed(scales)}}); \
+#define DEFINE_ROUTINES(type, T, ...)                                                          \
+  FUNCTION(cublasStatus_t, cublas##T##trsm_v2, TRSM_PARAMETERS) {                              \
+    return trsm(type, TRSM_ARGUMENTS, 0);                                                      \
+  }                                                                                            \
+  FUNCTION(cublasStatus_t, cublas##T##trsmBatched, TRSM_PARAMETERS, int count) {               \
+    return trsm(type, TRSM_ARGUMENTS, count);                                                  \
+  }                                                                                            \
+  FUNCTION(cublasStatus_t, cublas##T##getrfBatched, cublasHandle_t handle, int n, void *a,     \
+           int lda, int *pivots, int *info, int count) {                                       \
+    return submit(handle, (problems){solve_batched_getrf, type, "", count, n, n, .info = info, \
+                                     .arrays = {listed(matrix_at(a, type, n, n, lda)),         \
+                                                vector_at(pivots, sizeof(int), n)}});          \
   }
 
 FOR_EACH_TYPE(DEFINE_ROUTINES)

@@ -36,14 +36,6 @@ int solve_getrf(const problems *p, void *const *arrays) {
   return info;
 }
 
-int solve_geqrf(const problems *p, void *const *arrays) {
-  int info = 0, size = 0;
-  void *work = host_work(p, &size);
-  LAPACK(p->type, "geqrf", &p->m, &p->n, arrays[0], &p->m, arrays[1], work, &size, &info);
-  free(work);
-  return info;
-}
-
 // The work is overwritten throughout, so it must overlap no other array.
 static CUresult solve_all(const void *arguments) {
   const problems *p = arguments;

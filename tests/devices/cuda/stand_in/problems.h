@@ -38,7 +38,7 @@ EXPORTED void call_lapack(char type, const char *name, const void *const *argume
 // Plenty for any work array of the host's routines, as an address that free() takes.
 EXPORTED void *host_work(const problems *p, int *out_count);
 
-EXPORTED solving solve_getrf, solve_geqrf;
+EXPORTED solving solve_getrf;
 
 static inline bool is_complex(char type) { return type == 'c' || type == 'z'; }
 static inline size_t real_bytes(char type) { return type == 's' || type == 'c' ? 4 : 8; }

@@ -53,6 +53,14 @@ static int solve_potrf(const problems *p, void *const *arrays) {
   return info;
 }
 
+static int solve_geqrf(const problems *p, void *const *arrays) {
+  int info = 0, size = 0;
+  void *work = host_work(p, &size);
+  LAPACK(p->type, "geqrf", &p->m, &p->n, arrays[0], &p->m, arrays[1], work, &size, &info);
+  free(work);
+  return info;
+}
+
 static int solve_orgqr(const problems *p, void *const *arrays) {
   int info = 0, size = 0;
   void *work = host_work(p, &size);
