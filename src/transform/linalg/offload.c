@@ -1,5 +1,6 @@
 #include "transform/linalg/offload.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/integers.h"
@@ -156,6 +157,7 @@ static ir_block *emit_branch(ir_builder *b, const ir_op *op, replacement *replac
 
 static void choose_at_run_time(ir_builder *b, const ir_op *op, ir_value **out_results) {
   offer library = offer_for(op);
+  assert(library.replace);
   replacement *own = choose_to_expand_at_any_size(op);
   const char *symbol = routine_symbol(b->arena, library.routine, op->operands[0]->type->dtype);
   ir_value *has = emit_op(b, OP_HAS_ROUTINE, NULL, 0, ATTRS(attr_string("routine", symbol)),

@@ -287,6 +287,18 @@ class LinearAlgebraOnCuda(CommandTest):
         (found,) = self.run_on_cuda(lambda a: jax.lax.scan(step, a, length=3)[0], [a], **NO_LAPACK)
         np.testing.assert_allclose(found, expected, 1e-12)
 
+    def test_routines_that_need_only_a_loops_counter(self):
+        def f(matrices):
+            def step(total, a):
+                return total / 2 + jnp.linalg.eigvalsh(jnp.linalg.inv(a)), None
+
+            return jax.lax.scan(step, jnp.zeros(70), matrices)[0]
+
+        a = positive_definite((12, 70), np.float64)
+        (found,) = self.run_on_cuda(f, [a], **NO_LAPACK)
+        expected = 0.5 ** np.arange(12)[::-1] @ np.linalg.eigvalsh(np.linalg.inv(a))
+        np.testing.assert_allclose(found, expected, 1e-12)
+
     def test_a_model_that_finds_eigenvalues_can_be_sampled(self):
         def log_density(x):
             """The squares of the eigenvalues add up to those of the elements."""

@@ -36,8 +36,9 @@ typedef struct trial {
 // Matrix number b is diagonal, with b + 40 down to b + 1.
 static hilo_status *run_steps(trial *t) {
   static float a[BATCH][SIDE][SIDE], w[BATCH][SIDE];
-  for (int i = 0; i < BATCH * SIDE; i++)
-    a[i / SIDE][i % SIDE][i % SIDE] = (float)(i / SIDE + SIDE - i % SIDE);
+  for (int b = 0; b < BATCH; b++) {
+    for (int i = 0; i < SIDE; i++) a[b][i][i] = (float)(b + SIDE - i);
+  }
   RETURN_IF_ERROR(hilo_device_open(t->client, "cuda", &t->device));
   if (!t->bytes) {
     hilo_executable *compiled = compile_text(t->device, kSource);
@@ -49,8 +50,9 @@ static hilo_status *run_steps(trial *t) {
                                          BATCH * SIDE * SIDE, &t->a));
   RETURN_IF_ERROR(hilo_executable_launch(t->program, NULL, &t->a, 1, &t->w, 1, NULL));
   RETURN_IF_ERROR(hilo_buffer_download_f32(t->w, *w, BATCH * SIDE));
-  for (int i = 0; i < BATCH * SIDE; i++)
-    assert_true(fabsf(w[i / SIDE][i % SIDE] - (float)(i / SIDE + i % SIDE + 1)) < 1e-4f);
+  for (int b = 0; b < BATCH; b++) {
+    for (int i = 0; i < SIDE; i++) assert_true(fabsf(w[b][i] - (float)(b + i + 1)) < 1e-4f);
+  }
   return NULL;
 }
 

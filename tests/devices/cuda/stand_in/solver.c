@@ -194,9 +194,7 @@ static problems gesvdj(char type, cusolverEigMode_t jobz, int econ, SVD_PARAMETE
   int k = lesser(m, n);
   return (problems){solve_gesvdj,
                     type,
-                    {!jobz  ? 'N'
-                     : econ ? 'S'
-                            : 'A'},
+                    {"NAS"[jobz ? 1 + !!econ : 0]},
                     count,
                     m,
                     n,
@@ -210,6 +208,7 @@ static problems gesvdj(char type, cusolverEigMode_t jobz, int econ, SVD_PARAMETE
 
 // A function for a size has many parameters that make no difference to it.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
 
 #define DEFINE_ROUTINES(type, T, sy, orthogonal)                                                   \
   ROUTINE(T##potrf_bufferSize, POTRF_PARAMETERS, int *lwork) {                                     \
@@ -340,3 +339,4 @@ ROUTINE(XsyevBatched, BATCH_PARAMETERS, void *work, size_t bytes, void *host, si
   return submit(handle, syevd(type, jobz, uplo, (int)n, a, (int)lda, w, (int)count), work,
                 (int)(bytes / element_bytes(type)), info, handle);
 }
+// NOLINTEND(misc-unused-parameters)
