@@ -81,7 +81,7 @@ static model_check model_check_new(arena *scratch, const chain *c) {
   const model *m = &r->sampler->model;
   model_check e = {arena_child(scratch),    r, NULL, c, m->has_f32 ? FLT_EPSILON : DBL_EPSILON,
                    m->has_f32 ? 3e-5 : 1e-9};
-  e.model = arena_compile(scratch, c->probed_on->device, m->module, NULL);
+  e.model = arena_compile(scratch, chain_probe_device(c), m->module, NULL);
   return e;
 }
 

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "base/thread.h"
 #include "bayes/checkpoint/checkpoint.h"
+#include "bayes/sampler/superchains.h"
 #include "ir/tensor.h"
 
 // How long a launch should last, which bounds the wait for an interrupt. A batched one waits for
@@ -60,6 +61,7 @@ typedef struct group_call {
   arena *scratch;
   chain_group *group;
   const hilo_launch_options *launch;
+  bool was_unbegun;  // every chain was, so none has come from a checkpoint
   rows arguments[ADVANCE_DATA], *results;
   void (*task)(arena *scratch, void *chain_task);
   _Atomic(hilo_status *) failure;  // the first of the tasks'
@@ -92,14 +94,29 @@ static void for_each_chain(group_call *call, void (*task)(arena *scratch, void *
 }
 
 static void *own_row(const chain_task *t, rows all) {
-  return all.data + (size_t)(t->chain - t->call->group->chains) * all.row_bytes;
+  return !all.data ? NULL : all.data + (size_t)(t->chain - t->call->group->chains) * all.row_bytes;
 }
 
-// Batched chains look for their starts on the host, where the launch's stream is of no use.
-static void begin_chain(arena *scratch, void *state) {
+// The group's first chain that has the same start as this one.
+static const chain *first_with_start(const chain_task *t) {
+  const chain *all = t->call->group->chains;
+  return all + (t->chain - all) % start_period(&all->run->options);
+}
+
+static void begin_if_first(arena *scratch, void *state) {
   const chain_task *t = state;
-  bool is_batched = t->chain->run->sampler->batch > 1;
-  if (!t->chain->start) chain_begin(scratch, t->chain, is_batched ? NULL : t->call->launch);
+  if (!t->chain->start && first_with_start(t) == t->chain)
+    chain_begin(scratch, t->chain, t->call->launch);
+}
+
+static void begin_if_not_begun(arena *scratch, void *state) {
+  const chain_task *t = state;
+  if (t->chain->start) return;
+  if (t->call->was_unbegun) {
+    chain_begin_like(t->chain, first_with_start(t));
+  } else {
+    chain_begin(scratch, t->chain, t->call->launch);
+  }
 }
 
 static void write_arguments(arena *scratch __attribute__((unused)), void *state) {
@@ -125,6 +142,13 @@ static void read_results(arena *scratch, void *state) {
   for (size_t i = 0; i < count; i++) results[i] = own_row(t, t->call->results[i]);
   chain_take_results(scratch, t->chain, results, steps_asked(t));
   checkpoint_save_if_due(t->chain->run->checkpoint, t->chain);
+}
+
+static bool is_needed(const chain_group *g, size_t result) {
+  for (int i = 0; i < g->count; i++) {
+    if (chain_needs_result(&g->chains[i], result)) return true;
+  }
+  return false;
 }
 
 // Runs the program on the chains' states, and waits for its results, which `scratch` holds.
@@ -154,6 +178,7 @@ static void launch_steps(arena *scratch, group_call *call) {
   g->resident[ADVANCE_MEMORY] = hilo_buffer_retain(results[ADVANCED_MEMORY]);
   call->results = NEW_ARRAY(scratch, rows, hilo_signature_result_count(signature));
   for (size_t i = 0; i < hilo_signature_result_count(signature); i++) {
+    if (!is_needed(g, i)) continue;
     const void *data = NULL;
     fail_if(hilo_buffer_map(results[i], &data));
     call->results[i] = (rows){(char *)data, hilo_buffer_size(results[i]) / (size_t)g->width};
@@ -174,10 +199,12 @@ static void pace_launches(const group_call *call, int64_t nanoseconds) {
 }
 
 void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch) {
-  group_call call = {scratch, g, .launch = launch};
-  for (int i = 0; i < g->count; i++) {
-    if (g->chains[i].start) continue;
-    for_each_chain(&call, begin_chain);
+  int unbegun = 0;
+  for (int i = 0; i < g->count; i++) unbegun += !g->chains[i].start;
+  group_call call = {scratch, g, launch, .was_unbegun = unbegun == g->count};
+  if (unbegun) {
+    for_each_chain(&call, begin_if_first);
+    for_each_chain(&call, begin_if_not_begun);
     return;
   }
   int64_t began = clock_now();

@@ -95,7 +95,6 @@ static void lend_data(arena *a, sampler_run *r, size_t count) {
   for (size_t d = 0; d < r->options.device_count; d++) {
     r->placements[d] = place_data(a, r->options.devices[d], r->data, count);
   }
-  if (r->sampler->batch > 1) r->host = place_data(a, r->sampler->host, r->data, count);
 }
 
 static hilo_tensor *add_array(arena *a, const sampler_run *r, const char *name, hilo_shape each) {

@@ -10,14 +10,39 @@
 #include "bayes/target/index_check.h"
 #include "bayes/warmup/fisher.h"
 
+static const data_placement *placement_of(const chain *c) {
+  return &c->run->placements[(size_t)c->progress.chain % c->run->options.device_count];
+}
+
+hilo_device *chain_probe_device(const chain *c) {
+  return c->run->sampler->batch > 1 ? c->run->sampler->host : placement_of(c)->device;
+}
+
+// Thousands of chains probe at once. A call, unlike a launch, does not make them queue for locks.
+static double probe_on_host(arena *scratch, const sampler_run *r, const double *position,
+                            double *out_gradient) {
+  size_t count = model_input_count(&r->sampler->model);
+  size_t bytes = (size_t)r->sampler->model.size * sizeof(double);
+  hilo_input *arguments = NEW_ARRAY(scratch, hilo_input, 1 + count);
+  arguments[0] = (hilo_input){position, bytes};
+  for (size_t i = 0; i < count; i++)
+    arguments[1 + i] = (hilo_input){r->data[i]->data, hilo_tensor_size(r->data[i])};
+  double log_density = 0;
+  hilo_output results[] = {{&log_density, sizeof log_density}, {out_gradient, bytes}};
+  fail_if(
+      hilo_executable_call(r->sampler->probe, arguments, 1 + count, results, COUNT_OF(results)));
+  return log_density;
+}
+
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,
                    const double *position, double *out_gradient) {
+  if (c->run->sampler->batch > 1) return probe_on_host(scratch, c->run, position, out_gradient);
   arena *a = arena_child(scratch);
   int64_t size = c->run->sampler->model.size;
   hilo_executable *probe = c->run->sampler->probe;
   hilo_buffer *argument =
-      placement_upload(a, c->probed_on, hilo_executable_signature(probe), 0, position);
-  hilo_buffer **results = placement_launch(a, c->probed_on, probe, launch, &argument);
+      placement_upload(a, placement_of(c), hilo_executable_signature(probe), 0, position);
+  hilo_buffer **results = placement_launch(a, placement_of(c), probe, launch, &argument);
   double log_density = 0;
   fail_if(hilo_buffer_download_f64(results[0], &log_density, 1));
   fail_if(hilo_buffer_download_f64(results[1], out_gradient, (size_t)size));
@@ -42,11 +67,7 @@ uint64_t chain_seed(const hilo_sample_options *o, int number) {
 
 chain chain_new(const sampler_run *r, int index) {
   return (chain){r, .progress = {index, 0, r->options.warmup, r->total_steps},
-                 .seed = chain_seed(&r->options, r->options.first_chain + index),
-                 .probed_on = r->sampler->batch > 1
-                                  ? &r->host
-                                  : &r->placements[(size_t)index % r->options.device_count],
-                 .is_fresh = true};
+                 .seed = chain_seed(&r->options, r->options.first_chain + index), .is_fresh = true};
 }
 
 void chain_free(void *c) { arena_clear(&((chain *)c)->arena); }
@@ -133,7 +154,7 @@ static void find_start(arena *scratch, chain *c, const hilo_launch_options *laun
          "taken",
          where, bad_element, name_of_non_number(bad_derivative));
   }
-  const char *rejection = find_rejection(scratch, c->probed_on->device, &c->run->sampler->model,
+  const char *rejection = find_rejection(scratch, chain_probe_device(c), &c->run->sampler->model,
                                          arguments_at(scratch, c->run, c->position));
   if (rejection) {
     fail(HILO_INVALID, "the log density is not finite %s. The model rejected %s: %s", where,
@@ -170,6 +191,16 @@ void chain_begin(arena *scratch, chain *c, const hilo_launch_options *launch) {
   memcpy(c->start, c->position, (size_t)m->size * sizeof *c->start);
   if (o->warmup && !o->start && m->gradient_module) chain_leave_the_tails(scratch, c, launch);
   guess_tuning(c);
+}
+
+void chain_begin_like(chain *c, const chain *other) {
+  size_t bytes = (size_t)other->metric.size * sizeof(double);
+  chain_allocate(c);
+  memcpy(c->start, other->start, bytes);
+  memcpy(c->state, other->state, STATE_POSITION * sizeof(double) + 2 * bytes);
+  memcpy(c->metric.center, other->metric.center, bytes);
+  memcpy(c->metric.scales, other->metric.scales, bytes);
+  c->progress.evaluations = other->progress.evaluations;
 }
 
 static void evaluate_at(arena *scratch, chain *c, const double *position) {
@@ -267,6 +298,13 @@ static void adapt(arena *scratch, chain *c) {
   adaptation_update(scratch, &c->adaptation, &c->metric, &c->state[STATE_TARGET_ACCEPTANCE]);
   metric_from_model(&c->metric, c->position, c->gradient);
   c->is_fresh = true;
+}
+
+bool chain_needs_result(const chain *c, size_t index) {
+  bool is_warming = c->progress.steps < c->progress.warmup_steps;
+  if (index == ADVANCED_POSITIONS) return is_warming || c->run->options.checkpoint;
+  if (index == ADVANCED_GRADIENTS) return is_warming;
+  return index < ADVANCED_RECORDED || !is_warming;
 }
 
 void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count) {

@@ -17,7 +17,6 @@ typedef struct sampler_run {
   int64_t total_steps;
   hilo_tensor *const *data;
   data_placement *placements;  // one for each of the devices in `options`
-  data_placement host;         // only if the chains are batched
   hilo_draws *draws;           // an array for each recorded value, and then the statistics
   hilo_tensor *statistics[STATISTIC_COUNT];  // among those; NULL for one that the kernel lacks
   checkpoint *checkpoint;                    // or NULL
@@ -29,11 +28,10 @@ typedef struct chain {
   arena arena;
   hilo_progress progress;
   uint64_t seed;
-  const data_placement *probed_on;  // where chain_probe() runs
-  double *start;                    // its first position; NULL until the chain has begun
-  double *state;                    // indexed by STATE_*: see programs.h
-  double *position, *gradient;      // within `state`, and standardized once the chain has begun
-  void *memory;                     // what the kernel carries from step to step
+  double *start;                // its first position; NULL until the chain has begun
+  double *state;                // indexed by STATE_*: see programs.h
+  double *position, *gradient;  // within `state`, and standardized once the chain has begun
+  void *memory;                 // what the kernel carries from step to step
   metric metric;
   adaptation adaptation;
   arena *warmup_arena;
@@ -54,6 +52,9 @@ void chain_allocate(chain *c);
 
 // Begins the chain at the user's start or a random one, with a guessed step size and metric.
 void chain_begin(arena *scratch, chain *c, const hilo_launch_options *launch);
+
+// Gives what chain_begin() would, from a chain with the same start that has taken no step.
+void chain_begin_like(chain *c, const chain *other);
 
 // Begins the chain at `position`, with its warm-up still to do. Any draws that it has kept stay,
 // and it adds to them when the warm-up is over.
@@ -80,8 +81,14 @@ int chain_number(const chain *c);
 // next change of the metric or the end of the run.
 void chain_next_steps(const chain *c, int64_t most, int64_t *out_steps);
 
+// Whether chain_take_results() will read this one of the ADVANCED_* results.
+bool chain_needs_result(const chain *c, size_t index);
+
 // Takes in the ADVANCED_* results of those `count` steps: keeps their draws, or adapts to them.
 void chain_take_results(arena *scratch, chain *c, const void *const *results, int64_t count);
+
+// Where chain_probe() runs.
+hilo_device *chain_probe_device(const chain *c);
 
 // The log density and its gradient at `position`. `launch` may be NULL.
 double chain_probe(arena *scratch, const chain *c, const hilo_launch_options *launch,

@@ -6,9 +6,13 @@
 // ones show smaller differences between them.
 enum { SUPERCHAINS = 32 };
 
+int start_period(const hilo_sample_options *o) {
+  return !o->start && o->draws < LONG_CHAIN ? SUPERCHAINS : MOST_CHAINS;
+}
+
 double random_start(const chain *c, int attempt_number, int64_t element) {
   const hilo_sample_options *o = &c->run->options;
-  int owner = o->draws < LONG_CHAIN ? chain_number(c) % SUPERCHAINS : chain_number(c);
+  int owner = chain_number(c) % start_period(o);
   uint64_t seed = splitmix(splitmix(chain_seed(o, owner), FOR_STARTS), (uint64_t)attempt_number);
   return 4 * splitmix_fraction(seed, (uint64_t)element) - 2;
 }

@@ -7,6 +7,9 @@
 
 enum { MOST_STARTS = 100 };  // that a chain tries
 
+// Chains whose numbers differ by a multiple of this have the same start.
+int start_period(const hilo_sample_options *o);
+
 // An element of a chain's random start. It depends on the chain's number, but not on how many
 // chains there are, so a part of a run starts as it does in the whole.
 double random_start(const chain *c, int attempt_number, int64_t element);
