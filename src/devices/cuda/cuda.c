@@ -70,7 +70,7 @@ static hilo_status *copy_within(hilo_device *device, void *to, const void *from,
 
 static void compile(hilo_executable *executable, pipeline *passes) {
   arena *a = &executable->arena;
-  gpu_code code = compile_gpu(passes, 0);
+  gpu_code code = compile_gpu(passes, (gpu_options){0});
   cuda_program *p = executable->program = NEW(a, cuda_program);
   executable->workspace_size = checked_workspace((size_t)code.host.workspace_bytes);
   p->calls_gemm = code.calls_gemm;
@@ -213,7 +213,6 @@ static void add_gpu(hilo_client *client, gpus *all, int ordinal, const char *wan
   size_t capacity = 0;
   require(g->driver, g->driver->cuDeviceGetName(model, sizeof model - 1, g->handle));
   require(g->driver, g->driver->cuDeviceTotalMem(&capacity, g->handle));
-  g->processors = attribute(g, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   int major = attribute(g, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   int minor = attribute(g, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   const char *kind =

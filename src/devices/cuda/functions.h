@@ -39,7 +39,6 @@
   X(cuModuleLoadDataEx, , CUmodule *, const void *, unsigned, CUjit_option *, void **)       \
   X(cuModuleUnload, , CUmodule)                                                              \
   X(cuModuleGetFunction, , CUfunction *, CUmodule, const char *)                             \
-  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, , int *, CUfunction, int, size_t)           \
   X(cuLaunchKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, CUstream, void **, void **)
 

@@ -42,7 +42,6 @@ typedef struct gpu {
   const cuda_driver *driver;
   hilo_device *device;
   CUdevice handle;
-  int processors;
   bool is_context_borrowed;
   CUresult refusal;  // of the last allocation; under `memory_lock`
 

@@ -41,15 +41,9 @@ static CUresult share_module(gpu *g, const char *ptx, char *log, shared_module *
 }
 
 static CUresult find_kernels(const gpu *g, const cuda_program *p, const loaded_program *here) {
-  const cuda_driver *d = g->driver;
   for (int i = 0; i < p->kernels.count; i++) {
-    const gpu_kernel *k = &p->kernels.at[i];
-    loaded_kernel *loaded = &here->kernels[i];
-    int blocks = 0;
-    RETURN_IF_FAILED(d->cuModuleGetFunction(&loaded->function, here->module->handle, k->name));
-    RETURN_IF_FAILED(d->cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        &blocks, loaded->function, k->threads, (size_t)k->shared_bytes));
-    loaded->resident_blocks = max_i64(blocks, 1) * g->processors;
+    RETURN_IF_FAILED(g->driver->cuModuleGetFunction(&here->kernels[i], here->module->handle,
+                                                    p->kernels.at[i].name));
   }
   return CUDA_SUCCESS;
 }
@@ -177,7 +171,7 @@ void place_new_program(hilo_executable *executable) {
   p->placements = NEW_ARRAY(a, loaded_program, p->gpus->count);
   for (int i = 0; i < p->gpus->count; i++) {
     p->placements[i].constants = NEW_ARRAY(a, void *, p->host.constants.count);
-    p->placements[i].kernels = NEW_ARRAY(a, loaded_kernel, p->kernels.count);
+    p->placements[i].kernels = NEW_ARRAY(a, CUfunction, p->kernels.count);
   }
   arena_defer(a, empty_all, p);
   fail_if(place_program(p, executable->device));

@@ -6,18 +6,13 @@
 #include "devices/cuda/gpu.h"
 #include "devices/host/program.h"
 
-typedef struct loaded_kernel {
-  CUfunction function;
-  int64_t resident_blocks;  // how many the whole GPU runs at once
-} loaded_kernel;
-
 // A program on one GPU. Under its `programs_lock` until `is_ready`, and then constant.
 typedef struct loaded_program {
   atomic_bool is_ready;
   struct shared_module *module;
   CUdeviceptr all_constants;
   void **constants;
-  loaded_kernel *kernels;
+  CUfunction *kernels;
 } loaded_program;
 
 typedef struct cuda_program {

@@ -7,8 +7,6 @@
 #include "runtime/stream.h"
 
 enum {
-  // A launch has at most so many times the blocks that fit at once, which evens out their work.
-  WAVES = 4,
   // The driver blocks when a stream is full, and the runs in flight could not be ended meanwhile.
   // So a queue never gets more than twice this many calls ahead of the GPU.
   STRETCH = 128,
@@ -48,12 +46,11 @@ static int32_t launch(gpu_context *context, int64_t kernel, const void *paramete
                       int64_t most_blocks) {
   runner *r = (runner *)context;
   const gpu_kernel *k = &r->program->kernels.at[kernel];
-  const loaded_kernel *loaded = &r->loaded_program->kernels[kernel];
-  unsigned blocks = (unsigned)min_i64(most_blocks, WAVES * loaded->resident_blocks);
+  CUfunction function = r->loaded_program->kernels[kernel];
   CUresult result;
   do {
-    result = r->driver->cuLaunchKernel(loaded->function, blocks, 1, 1, (unsigned)k->threads, 1, 1,
-                                       (unsigned)k->shared_bytes, r->queue->stream,
+    result = r->driver->cuLaunchKernel(function, (unsigned)most_blocks, 1, 1, (unsigned)k->threads,
+                                       1, 1, (unsigned)k->shared_bytes, r->queue->stream,
                                        (void *[]){(void *)parameters}, NULL);
     if (result) stream_catch_up(r->run->event);  // which may give memory back
   } while (gpu_made_room(r->queue->gpu, result));

@@ -373,10 +373,8 @@ DEVICE_TEST(a_gpu_holds_only_what_is_needed, 0) {
   hilo_executable *second = compile_text(f->device, increment_program(LENGTH));
   assert_int_equal(controls->modules - modules, 1);
   hilo_executable_release(first);
-  controls->largest_grid = 0;
   hilo_buffer *x = upload_ramp(f->device, LENGTH, 0, 1), *y = launch_on(NULL, second, x);
   assert_true(holds_ramp(y, 1, 1));
-  assert_int_equal(controls->largest_grid, 4 * 3 * 2);  // waves, processors, blocks on each
   assert_true(controls->contexts == 1 && controls->streams - streams == 1 &&
               controls->timed_events == timed);
   RELEASE_ALL(hilo_buffer, x, y);

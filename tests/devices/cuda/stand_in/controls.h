@@ -28,7 +28,7 @@ typedef struct stand_in_controls {
   int solver_work;  // elements that cuSOLVER asks for each problem, beyond its usual
 
   atomic_long routines;  // calls of cuSOLVER's and cuBLAS's factorizations and solves
-  atomic_long calls, launches, largest_grid, stream_waits, products;
+  atomic_long calls, launches, stream_waits, products;
   atomic_long contexts, streams, timed_events, modules;  // that now exist
 } stand_in_controls;
 

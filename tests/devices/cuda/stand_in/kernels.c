@@ -65,14 +65,6 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   return CUDA_SUCCESS;
 }
 
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
-                                                     size_t shared_bytes) {
-  BEGIN(CONTEXT);
-  RULE(is_here(A_KERNEL, function), "the kernel is not one of this context");
-  *blocks = shared_bytes ? 1 : 2;
-  return threads > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
 typedef struct launch {
   CUmodule module;
   const grid_kernel *kernel;
@@ -119,6 +111,5 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
   RETURN_IF_FAILED(queue_work(stream, run_kernel, &l, offsetof(launch, words) + size, used, count));
   l.module->users++;
   stand_in.launches++;
-  if (stand_in.largest_grid < blocks) stand_in.largest_grid = blocks;
   return CUDA_SUCCESS;
 }
