@@ -26,4 +26,9 @@ static inline int64_t gcd_i64(int64_t a, int64_t b) {
   return a < 0 ? -a : a;
 }
 
+// The greatest power of two that is at most `x`; 1 if there is none.
+static inline int64_t power_of_two_below(int64_t x) {
+  return x < 1 ? 1 : (int64_t)1 << (63 - __builtin_clzll((uint64_t)x));
+}
+
 #endif

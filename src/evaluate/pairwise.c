@@ -185,9 +185,11 @@ static bool passes(region_test t) {
   return t.passed;
 }
 
-bool may_regroup(const ir_op *op) {
-  if (combiner_of(op->regions[0]) == OP_UNKNOWN && !rounds_floats(op->regions[0])) return false;
-  return passes((region_test){op, .test = regroups_alike});
+bool may_regroup(const ir_op *op) { return passes((region_test){op, .test = regroups_alike}); }
+
+bool regrouping_gains_accuracy(const ir_op *op) {
+  return (combiner_of(op->regions[0]) != OP_UNKNOWN || rounds_floats(op->regions[0])) &&
+         may_regroup(op);
 }
 
 bool has_idempotent_inits(const ir_op *op) {

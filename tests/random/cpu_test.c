@@ -39,7 +39,7 @@ static hilo_tensor **run(arena *owner, const random_program *program, hilo_execu
 static hilo_tensor **call(arena *owner, const random_program *program,
                           hilo_executable *executable) {
   const ir_block *body = program->main->body;
-  guarded_arrays arrays = guard_arrays(owner, body, program->arguments.at);
+  guarded_arrays arrays = guard_arrays(owner, body, program->arguments.at, 1);
   hilo_input *inputs = NEW_ARRAY(owner, hilo_input, body->argument_count);
   hilo_output *outputs = NEW_ARRAY(owner, hilo_output, body->result_count);
   for (int i = 0; i < body->argument_count; i++)

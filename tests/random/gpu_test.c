@@ -1,7 +1,7 @@
 // Holds GPU code, on the simulated grid, against `reference` on random programs. See
 // support/random/harness.h for the options.
 #include "compile/llvm/llvm.h"
-#include "support/gpu_runs.h"
+#include "support/gpu_batches.h"
 #include "support/random/harness.h"
 
 enum { QUICK_SEEDS = 24 };
@@ -19,6 +19,12 @@ static void check(arena *scratch, const random_program *program) {
       run_on_grid(scratch, code, program->arguments.at, &(gpu_run){.blocks = 7, .has_gemm = true});
   require_same_results(scratch, program, "seven blocks", expected, many,
                        LOOSE_ZERO | LOOSE_NAN | LOOSE_VALUE);
+  int threads = 1 << program->main->value_count / COUNT_OF(kBlockWork) % 6;
+  hilo_tensor **batched = run_in_batch(scratch, program->module, program->arguments.at, threads);
+  if (batched) {
+    require_same_results(scratch, program, "in a batch", expected, batched,
+                         LOOSE_ZERO | LOOSE_NAN | LOOSE_VALUE);
+  }
   if (!code->code.host.aliases.count) return;
   hilo_tensor **donated =
       run_on_grid(scratch, code, program->arguments.at, &(gpu_run){.blocks = 3, .donates = true});

@@ -9,11 +9,11 @@
 
 static void unload(void *kernels) { grid_unload(kernels); }
 
-gpu_program *compile_pipeline_for_grid(pipeline *passes, int64_t block_work) {
+gpu_program *compile_pipeline_for_grid(pipeline *passes, gpu_options options) {
   arena *a = passes->arena;
   gpu_program *p = NEW(a, gpu_program);
   p->entry = module_entry(passes->module, NULL);
-  p->code = compile_gpu(passes, block_work);
+  p->code = compile_gpu(passes, options);
   p->host = native_load(a, p->code.host.data, p->code.host.size);
   p->kernels = grid_load(p->code.ptx);
   if (!p->kernels) fail(HILO_FAILED, "the kernels' host code does not load");
@@ -22,7 +22,8 @@ gpu_program *compile_pipeline_for_grid(pipeline *passes, int64_t block_work) {
 }
 
 gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block_work) {
-  return compile_pipeline_for_grid(&(pipeline){.arena = a, .module = module}, block_work);
+  return compile_pipeline_for_grid(&(pipeline){.arena = a, .module = module},
+                                   (gpu_options){.block_work = block_work});
 }
 
 typedef struct runner {
@@ -114,7 +115,7 @@ hilo_tensor **run_on_grid(arena *a, const gpu_program *program, hilo_tensor *con
                           gpu_run *run) {
   const ir_block *body = program->entry->body;
   const compiled_code *code = &program->code.host;
-  guarded_arrays arrays = guard_arrays(a, body, arguments);
+  guarded_arrays arrays = guard_arrays(a, body, arguments, GPU_VECTOR_BYTES);
   for (int i = 0; run->donates && i < code->aliases.count; i++)
     share_array(&arrays, code->aliases.at[i].argument, code->aliases.at[i].result);
   void *workspace = guarded_memory(a, (size_t)code->workspace_bytes, GPU_ALIGNMENT);

@@ -17,7 +17,7 @@ typedef struct gpu_program {
 gpu_program *compile_for_grid(arena *a, const hilo_module *module, int64_t block_work);
 
 // The same, with a pipeline's options.
-gpu_program *compile_pipeline_for_grid(pipeline *passes, int64_t block_work);
+gpu_program *compile_pipeline_for_grid(pipeline *passes, gpu_options options);
 
 typedef struct gpu_run {
   int64_t blocks;  // the most that a launch gets

@@ -20,19 +20,23 @@ bool guards_hold(const void *data, size_t size) {
   return true;
 }
 
-static void *array_for(arena *owner, const ir_value *value) {
+static void *array_for(arena *owner, const ir_value *value, size_t least_alignment) {
   return guarded_memory(owner, (size_t)type_bytes(value->type),
-                        hilo_dtype_size(value->type->dtype));
+                        hilo_dtype_size(value->type->dtype) > least_alignment
+                            ? hilo_dtype_size(value->type->dtype)
+                            : least_alignment);
 }
 
-guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments) {
+guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments,
+                            size_t least_alignment) {
   guarded_arrays g = {body, arguments, NEW_ARRAY(owner, void *, body->argument_count),
                       NEW_ARRAY(owner, void *, body->result_count),
                       NEW_ARRAY(owner, bool, body->argument_count + body->result_count)};
   for (int i = 0; i < body->argument_count; i++)
-    g.arguments[i] = memcpy(array_for(owner, body->arguments[i]), arguments[i]->data,
-                            hilo_tensor_size(arguments[i]));
-  for (int i = 0; i < body->result_count; i++) g.results[i] = array_for(owner, body->results[i]);
+    g.arguments[i] = memcpy(array_for(owner, body->arguments[i], least_alignment),
+                            arguments[i]->data, hilo_tensor_size(arguments[i]));
+  for (int i = 0; i < body->result_count; i++)
+    g.results[i] = array_for(owner, body->results[i], least_alignment);
   return g;
 }
 

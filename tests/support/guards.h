@@ -16,7 +16,9 @@ typedef struct guarded_arrays {
   bool *is_shared;  // by argument, and then by result
 } guarded_arrays;
 
-guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments);
+// Each array is aligned for its elements and to `least_alignment`, and no better.
+guarded_arrays guard_arrays(arena *owner, const ir_block *body, hilo_tensor *const *arguments,
+                            size_t least_alignment);
 
 // Puts a result in an argument's array, unless either already shares one.
 void share_array(const guarded_arrays *arrays, int argument, int result);

@@ -1,20 +1,21 @@
-// Batched calls as one GPU kernel, with a thread or a block for each element, and the element's
+// Batched calls as one GPU kernel, with a thread group for each element, and the element's
 // loops and branches inside. Otherwise the elements would run in lockstep, with a launch for each
 // op on each trip of a loop.
 //
 //   before   stablehlo.composite "hilo.vmap" %x {function = @f, size = 4096, decomposition = ...}
-//   after    "hilo.vmap"(%x) {function = @f, size = 4096, level = "thread"}
+//   after    "hilo.vmap"(%x) {function = @f, size = 4096, threads = 32, element = 0}
 //
 // Later passes leave that op alone, where they would inline the composite. The element function is
 // compiled apart from the rest. Every result of the op is batched, since each element writes its
 // own.
 #include "compile/gpu/compiler.h"
 
-#include <string.h>
-
 #include "ir/append/emit.h"
 #include "ir/composites.h"
 #include "rewrite/rewrite.h"
+
+// The hardware interleaves the threads' local memory, but reserves it for all that it could run.
+enum { MOST_LOCAL_BYTES = 4096 };
 
 // ---- Finding them.
 
@@ -32,27 +33,37 @@ static bool are_alike(ir_value *const *values, ir_value *const *own, int count, 
   return true;
 }
 
-group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work) {
-  enum { NARROW = 64, MANY = 2048, MOST_FOR_THREADS = 1 << 20, ENOUGH_BLOCKS = 128 };
-  if (parallelism <= NARROW || (size >= MANY && parallelism <= MOST_FOR_THREADS)) return ONE_THREAD;
+// A whole warp suits nearly every element, even one with a dozen numbers: its lanes branch
+// together, and each holds only its share of a vector in registers. Fewer threads pay only where
+// the lanes would be idle and there are elements enough to fill them.
+int choose_threads(const gpu_compiler *c, const plan *element, int64_t size) {
+  enum { SECTOR_THREADS = 4, ELEMENTS_EACH = 16, MOST_FOR_WARPS = 1 << 16 };
+  enum { MANY = 2048, BLOCK_PARALLELISM = 1024, ENOUGH_BLOCKS = 128 };
+  if (c->options.batch_threads) return c->options.batch_threads;
+  int64_t parallelism = block_parallelism(element->body);
+  int64_t threads = max_i64(WHOLE_GRID / size, parallelism / ELEMENTS_EACH);
+  if (element->workspace_bytes <= MOST_LOCAL_BYTES &&
+      (parallelism <= TINY || threads <= SECTOR_THREADS))
+    return ONE_THREAD;
+  if (parallelism < BLOCK_PARALLELISM || (size >= MANY && parallelism <= MOST_FOR_WARPS))
+    return (int)power_of_two_below(clamp_i64(SECTOR_THREADS, threads, WARP));
   // Lockstep has a cost of its own: it waits for the slowest element, and on the host.
-  return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * block_work ? ONE_BLOCK : WHOLE_GRID;
+  return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * c->options.block_work ? ONE_BLOCK
+                                                                                 : WHOLE_GRID;
 }
 
-const plan *find_element(const gpu_compiler *c, const char *name) {
-  for (int i = 0; i < c->elements.count; i++) {
-    if (!strcmp(c->elements.at[i]->function->name, name)) return c->elements.at[i];
-  }
-  return NULL;
-}
-
-ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_level level,
+ir_value **append_batch(ir_builder *b, gpu_compiler *c, const plan *element, int64_t size,
                         ir_value *const *operands) {
+  enum { SCRATCH_PER_THREAD = 256 };
+  int threads = (int)min_i64(choose_threads(c, element, size), ONE_BLOCK);
+  if (threads > ONE_THREAD && threads <= WARP)
+    element = make_warp_plan(element->arena, element->function, threads * SCRATCH_PER_THREAD);
+  PUSH(element->arena, c->elements, (batch_element){element, threads});
   const ir_block *body = element->function->body;
   const ir_type **types = ir_types_of(b->arena, body->results, body->result_count);
   for (int i = 0; i < body->result_count; i++) types[i] = type_of_rows(b->arena, types[i], size);
   ir_attrs attrs = ATTRS(attr_symbol("function", element->function->name), attr_int("size", size),
-                         attr_string("level", level == ONE_THREAD ? "thread" : "block"));
+                         attr_int("threads", threads), attr_int("element", c->elements.count - 1));
   return emit_results(b, OP_VMAP, operands, body->argument_count, attrs, types, body->result_count);
 }
 
@@ -66,13 +77,10 @@ static bool keep_batch(ir_builder *b, const ir_op *op, ir_value **out_results) {
       !are_alike(op->results, call.element->body->results, op->result_count, call.size)) {
     return false;
   }
-  const plan *known = find_element(c, call.element->name);
-  const plan *element = known ? known : plan_element(p->arena, p->module, call.element->name);
-  group_level level = choose_level(call.size, block_parallelism(element->body), c->block_work);
-  if (level == WHOLE_GRID) return false;
-  if (!known) PUSH(p->arena, c->elements, element);
+  const plan *element = plan_element(p->arena, p->module, call.element->name);
+  if (choose_threads(c, element, call.size) == WHOLE_GRID) return false;
 
-  ir_value **results = append_batch(b, element, call.size, level, op->operands);
+  ir_value **results = append_batch(b, c, element, call.size, op->operands);
   for (int i = 0; i < op->result_count; i++) {
     bool batched = type_equal(results[i]->type, op->results[i]->type);
     out_results[i] = batched ? results[i] : emit_slice_at(b, results[i], 0, 0);
@@ -100,20 +108,18 @@ static lir_node **first_addresses(emitter *host, const plan *p, const ir_op *cal
 }
 
 void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call) {
-  // The hardware interleaves the threads' local memory, but reserves it for all that it could run.
-  enum { MOST_LOCAL_BYTES = 4096, MOST_THREADS = 1 << 16, MOST_BLOCKS = 1 << 10 };
+  enum { MOST_THREADS = 1 << 18 };
   lir *l = host->e.lir;
-  const plan *p = find_element(c, attrs_string(call->attrs, "function", ""));
+  batch_element element = c->elements.at[attrs_int(call->attrs, "element", 0)];
+  const plan *p = element.plan;
   int64_t size = attrs_int(call->attrs, "size", 0);
-  group_level level =
-      strcmp(attrs_string(call->attrs, "level", ""), "thread") ? ONE_BLOCK : ONE_THREAD;
   lir_node **first = first_addresses(&host->e, p, call);
-  thread_group g = {.temporaries = host->temporaries, .stop = host->stop};
+  thread_group g = {.temporaries = host->temporaries, .stop = host->stop, .is_in_batch = true};
   begin_plan(&g.e, l, p, &kKernelBackend);
   g.e.context = host->e.context;
   lir_node *running = begin_thread_groups(
-      &g, level, min_i64(size, level == ONE_THREAD ? MOST_THREADS : MOST_BLOCKS));
-  bool is_local = level == ONE_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
+      &g, element.threads, min_i64(size, MOST_THREADS / element.threads), p->scratch_bytes);
+  bool is_local = element.threads == ONE_THREAD && p->workspace_bytes <= MOST_LOCAL_BYTES;
   g.e.workspace =
       is_local ? lir_local(l, p->workspace_bytes) : take_temporary(&g, p->workspace_bytes);
   strided_loop each = begin_strided_loop(l, g.number, running, index_of(l, size), NULL, 0);
@@ -124,6 +130,8 @@ void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call) {
                     type_bytes(call->operands[own->position]->type) != own->bytes);
     g.e.addresses[i] =
         batched ? lir_offset(l, first[i], affine_value(l, each.at, LIR_I64), own->bytes) : first[i];
+    if (own->kind == BUFFER_SCRATCH)
+      g.e.addresses[i] = lir_offset(l, g.scratch, index_of(l, own->position), 1);
   }
   emit_block(&g.e, p->body);
   end_strided_loop(l, &each);

@@ -7,11 +7,17 @@
 #include "compile/llvm/llvm.h"
 #include "ir/append/builder.h"
 
+// The function that a hilo.vmap op runs on each element of its batch, and how.
+typedef struct batch_element {
+  const plan *plan;
+  int threads;  // the size of each element's thread group
+} batch_element;
+
 // The `state` of the pipeline.
 typedef struct gpu_compiler {
-  int64_t block_work;  // see compile_gpu()
+  gpu_options options;
   target gpu, host;
-  LIST(const plan *) elements;  // the plans of the functions that hilo.vmap ops name
+  LIST(batch_element) elements;  // hilo.vmap ops name these by number
   plan *plan;
   lir loops;
   text host_module;  // of LLVM
@@ -31,15 +37,11 @@ void emit_host(pipeline *p);
 // Compiles the function `name` as far as its plan. It is defined in gpu.c, beside its passes.
 const plan *plan_element(arena *owner, const hilo_module *module, const char *name);
 
-// NULL if no element has this name.
-const plan *find_element(const gpu_compiler *c, const char *name);
-
-// Gives each of `size` elements one thread, one block or the whole grid (lockstep). `parallelism`
-// is the number of threads that one element could use.
-group_level choose_level(int64_t size, int64_t parallelism, int64_t block_work);
+// The size of the thread group for each of `size` elements. WHOLE_GRID means lockstep.
+int choose_threads(const gpu_compiler *c, const plan *element, int64_t size);
 
 // Appends the op, and returns its results.
-ir_value **append_batch(ir_builder *b, const plan *element, int64_t size, group_level level,
+ir_value **append_batch(ir_builder *b, gpu_compiler *c, const plan *element, int64_t size,
                         ir_value *const *operands);
 
 void emit_batch(thread_group *host, const gpu_compiler *c, const ir_op *call);

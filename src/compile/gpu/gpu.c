@@ -11,7 +11,7 @@ static gpu_compiler *compiler_of(const pipeline *p) { return p->state; }
 
 static void plan_entry(pipeline *p) {
   gpu_compiler *c = compiler_of(p);
-  c->plan = make_plan(p->arena, pipeline_entry(p), c->block_work);
+  c->plan = make_plan(p->arena, pipeline_entry(p), c->options.block_work);
   find_aliases(c->plan);
 }
 
@@ -35,7 +35,7 @@ static const char *plan_text(pipeline *p) {
   text out = {.arena = p->arena};
   text_put(&out, print_plan(c->plan));
   for (int i = 0; i < c->elements.count; i++)
-    text_printf(&out, "\n%s", print_plan(c->elements.at[i]));
+    text_printf(&out, "\n%s", print_plan(c->elements.at[i].plan));
   return out.data;
 }
 
@@ -85,20 +85,20 @@ const plan *plan_element(arena *owner, const hilo_module *module, const char *na
   return make_plan(owner, pipeline_entry(&p), INT64_MAX);
 }
 
-static void begin_compiler(pipeline *p, int64_t block_work) {
+static void begin_compiler(pipeline *p, gpu_options options) {
   enum { BLOCK_WORK = 16 * BLOCK_THREADS };  // a block does that in about the time of a launch
-  gpu_compiler c = {block_work ? block_work : BLOCK_WORK, target_for_gpu(),
-                    .host = target_baseline()};
+  if (!options.block_work) options.block_work = BLOCK_WORK;
+  gpu_compiler c = {options, target_for_gpu(), .host = target_baseline()};
   p->state = COPY_ARRAY(p->arena, gpu_compiler, &c, 1);
 }
 
-gpu_code compile_gpu(pipeline *p, int64_t block_work) {
-  begin_compiler(p, block_work);
+gpu_code compile_gpu(pipeline *p, gpu_options options) {
+  begin_compiler(p, options);
   run_pipeline(p, kGpuPasses, NULL);
   return compiler_of(p)->code;
 }
 
 const char *print_gpu(pipeline *p, const char *last) {
-  begin_compiler(p, 0);
+  begin_compiler(p, (gpu_options){0});
   return print_pipeline(p, kGpuPasses, last);
 }

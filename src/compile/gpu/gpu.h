@@ -13,13 +13,18 @@ typedef struct gpu_code {
   bool calls_gemm;  // so the context's `gemm` is worth loading a library for
 } gpu_code;
 
+// These let tests take every path with small programs. A member that is 0 is chosen.
+typedef struct gpu_options {
+  // Work on more elements than this is spread over the GPU, and less is kept in one block along
+  // with its neighbours.
+  int64_t block_work;
+  int batch_threads;  // for each element of a batch
+} gpu_options;
+
 // Runs the rest of the table for a GPU. All that the result points to is in `p->arena`. It needs
 // LLVM, but no GPU and no driver, and depends only on the program, this build of Hilo and the
 // host's architecture. An op that the GPU cannot run is refused by name.
-//
-// Work on more than `block_work` elements is spread over the GPU, and less is kept in one block
-// along with its neighbours. 0 chooses.
-gpu_code compile_gpu(pipeline *p, int64_t block_work);
+gpu_code compile_gpu(pipeline *p, gpu_options options);
 
 // Runs the GPU's passes through the one named `last`, and prints its output. NULL gives PTX.
 const char *print_gpu(pipeline *p, const char *last);

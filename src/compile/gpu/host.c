@@ -36,7 +36,7 @@ typedef struct host {
 static const backend kHostBackend;
 
 static bool needs_grid(const host *h, const step *s) {
-  return step_parallelism(s) > h->compiler->block_work;
+  return step_parallelism(s) > h->compiler->options.block_work;
 }
 
 // ---- Spill slots.
@@ -47,7 +47,7 @@ static void add_spill_slots(host *h, const block_plan *block, int64_t *end) {
     for (int r = 0; r < s->region_count && needs_grid(h, s); r++)
       add_spill_slots(h, s->regions[r], end);
     for (int r = 0; (s->regions || s->kind == STEP_REGISTERS) && r < s->op->result_count; r++) {
-      if (!is_tiny(s->op->results[r])) continue;
+      if (!is_tiny(h->threads.e.plan, s->op->results[r])) continue;
       h->spill_slots[s->op->results[r]->id] = *end;
       *end += round_up(type_bytes(s->op->results[r]->type), sizeof(int64_t));
     }
@@ -83,7 +83,7 @@ static void enter_serial_kernel(host *h, const step *s) {
     parallelism = step_parallelism(s->block->steps.at[i]);
   mark_step(&h->threads.e, s);
   h->threads.e.profile = false;
-  begin_thread_groups(&h->threads, parallelism > THREAD_WORK ? ONE_BLOCK : ONE_THREAD, 1);
+  begin_thread_groups(&h->threads, parallelism > THREAD_WORK ? ONE_BLOCK : ONE_THREAD, 1, 0);
 }
 
 static bool outlives_kernel(const host *h, const value_plan *v) {
@@ -167,7 +167,8 @@ static void spill_crossing(host *h, const step *control, ir_value *const *values
   int count = control->op->result_count;
   node_list *chunks = NEW_ARRAY(e->lir->arena, node_list, count);
   for (int i = 0; i < count; i++) {
-    if (!is_tiny(values[i]) || is_counter(e->plan, control, i, &(int64_t){0}, &(int64_t){0}))
+    if (!is_tiny(e->plan, values[i]) ||
+        is_counter(e->plan, control, i, &(int64_t){0}, &(int64_t){0}))
       continue;
     enter_serial_kernel(h, e->step);
     chunks[i] = send_chunks(e, &values[i], 1);
@@ -188,7 +189,7 @@ static node_list host_chunks(emitter *e, const step *control, bool entering) {
     const ir_value *result = control->op->results[i];
     int64_t start = 0, stride = 0;
     bool counts = is_counter(e->plan, control, i, &start, &stride);
-    lir_node *chunk = is_tiny(result)
+    lir_node *chunk = is_tiny(e->plan, result)
                           ? lir_int(l, counts ? register_type(result->type->dtype) : LIR_I1, start)
                           : NULL;
     if (counts && !entering)
@@ -224,12 +225,13 @@ static void receive_on_host(emitter *e, const step *control, ir_value *const *va
     if (h->known[value->id]) {
       set_chunks(e, value, chunks + next);
     } else if (plan_of(e->plan, value)->stored) {
-      if (is_tiny(value)) copy_from_host(e, value_address(e, value), slot, type_bytes(value->type));
+      if (is_tiny(e->plan, value))
+        copy_from_host(e, value_address(e, value), slot, type_bytes(value->type));
       publish(e, value);
     } else {
       state_of(e, value)->pointer = lir_freeze(e->lir, slot);
     }
-    if (is_tiny(value)) next += chunk_count(e, value);
+    if (is_tiny(e->plan, value)) next += chunk_count(e, value);
   }
 }
 
@@ -280,6 +282,22 @@ static node_list finish_block(host *h, const step *end) {
   return owner ? host_chunks(e, owner, false) : (node_list){0};
 }
 
+// The carries of a small loop may be large, and so their copies. Returns the step without those.
+static const step *make_large_copies(host *h, const step *s) {
+  emitter *e = &h->threads.e;
+  int64_t bytes = 0;
+  for (int i = 0; s->kind == STEP_WHILE && i < s->copies.count; i++)
+    bytes += s->copies.at[i].to->bytes;
+  if (bytes / (int64_t)sizeof(int64_t) <= max_i64(h->compiler->options.block_work, BLOCK_THREADS))
+    return s;
+  leave_serial_kernel(h);
+  mark_step(e, s);
+  emit_copies(e, s);
+  step *rest = COPY_ARRAY(e->lir->arena, step, s, 1);
+  rest->copies.count = 0;
+  return rest;
+}
+
 static node_list emit_host_block(emitter *e, const block_plan *block) {
   host *h = (host *)e;
   int last = block->steps.count - 1;
@@ -296,7 +314,7 @@ static node_list emit_host_block(emitter *e, const block_plan *block) {
     if (s->group && s->group->stages.at[0] != s) continue;
     h->threads.temporaries->used = 0;
     if (!needs_grid(h, s)) {
-      add_to_serial_kernel(h, s);
+      add_to_serial_kernel(h, make_large_copies(h, s));
       continue;
     }
     if (!s->regions) {

@@ -88,8 +88,8 @@ static void store_where(const scan *s, lir_node *condition, lir_node *const *val
   lir_end_if(l, NULL, 0);
 }
 
-static lir_node *of_last_lane(lir *l, int width, lir_node *x) {
-  return width > 1 ? shuffle(l, x, lir_int(l, LIR_I32, WARP - 1)) : x;
+static lir_node *of_last_lane(const scan *s, int width, lir_node *x) {
+  return width > 1 ? shuffle_within(s->threads, width, x, lir_int(s->lir, LIR_I32, width - 1)) : x;
 }
 
 // Takes the terms `x` of `width` lanes into `sums`, and replaces them by the running results.
@@ -97,14 +97,14 @@ static void advance(const scan *s, int width, lir_node **x, lir_node **sums) {
   lir *l = s->lir;
   lir_node *lane = lane_of(s->threads, width);
   for (int distance = 1; distance < width; distance *= 2) {  // there is just one result
-    lir_node *earlier =
-        shuffle(l, x[0], lir_with(l, LIR_AND, shifted(l, lane, -distance), WARP - 1));
+    lir_node *earlier = shuffle_within(
+        s->threads, width, x[0], lir_with(l, LIR_AND, shifted(l, lane, -distance), width - 1));
     combine(s, &earlier, x);
     x[0] = lir_select(l, lir_with(l, LIR_LT, lane, distance), x[0], earlier);
   }
   if (compensates(s)) {
     compensated before = {sums[0], sums[1]},
-                after = compensated_add(l, before, of_last_lane(l, width, x[0]));
+                after = compensated_add(l, before, of_last_lane(s, width, x[0]));
     x[0] = compensated_plus(l, before, x[0]);
     sums[0] = after.high;
     sums[1] = after.low;
@@ -113,7 +113,7 @@ static void advance(const scan *s, int width, lir_node **x, lir_node **sums) {
   combine(s, sums, x);
   for (int i = 0; i < s->op->result_count; i++) {
     x[i] = sums[i];
-    sums[i] = of_last_lane(l, width, x[i]);
+    sums[i] = of_last_lane(s, width, x[i]);
   }
 }
 
@@ -302,7 +302,7 @@ static void choose_batch(scan *s) {
 static void choose_parts(scan *s) {
   enum { LONGEST_WALK = 64, LEAST_WALK = 16 };
   row_layout r = s->rows;
-  s->width = regroups(s) && r.inner == 1 && r.length >= WARP ? WARP : 1;
+  s->width = regroups(s) && r.inner == 1 && r.length >= WARP ? subgroup_width(s->threads, WARP) : 1;
   choose_batch(s);
   int64_t steps = r.length / s->width,
           wanted = saturating_threads(s->threads) / s->width / (r.outer * r.inner);

@@ -30,27 +30,19 @@ void emit_gpu_work(emitter *e, const step *s) {
   publish_outputs(e, s);
 }
 
-// An array is known only to be aligned for its elements, and the buffer does not say what they are.
+// An array lies a multiple of its own size, or of 8 bytes, past an aligned address.
 static void copy_in_kernel(emitter *e, lir_node *to, lir_node *from, int64_t bytes) {
   thread_group *g = (thread_group *)e;
   lir *l = e->lir;
   if (!bytes) return;
-  lir_node *both = lir_binary(l, LIR_OR, lir_cast(l, LIR_CAST, LIR_I64, to),
-                              lir_cast(l, LIR_CAST, LIR_I64, from));
-  begin_round(g, bytes);
-  if (bytes % 4 == 0) lir_begin_if(l, lir_with(l, LIR_EQ, lir_with(l, LIR_AND, both, 3), 0));
-  for (int size = bytes % 4 ? 1 : 4; size; size /= 4) {
-    strided_loop words = begin_items(g, bytes / size, 1);
-    lir_node *i = affine_value(l, words.at, LIR_I64);
-    lir_store(l, lir_load(l, lir_integer_type(8 * size), 1, from, i, NULL), to, i, NULL);
-    end_strided_loop(l, &words);
-    if (size == 4) lir_else(l, NULL, 0);
-  }
-  if (bytes % 4 == 0) lir_end_if(l, NULL, 0);
-  end_round(g);
+  int size = (int)gcd_i64(bytes, sizeof(int64_t));
+  strided_loop words = begin_item_round(g, bytes / size, 1);
+  lir_node *i = affine_value(l, words.at, LIR_I64);
+  lir_store(l, lir_load(l, lir_integer_type(8 * size), 1, from, i, NULL), to, i, NULL);
+  end_item_round(g, &words);
 }
 
-// The threads of a block must all give up, or none.
+// The threads of a group must all give up, or none.
 static void poll_in_kernel(emitter *e) {
   enum { PERIOD = 1024 };
   thread_group *g = (thread_group *)e;
@@ -60,11 +52,13 @@ static void poll_in_kernel(emitter *e) {
   lir_begin_if(l, lir_with(l, LIR_EQ, lir_with(l, LIR_AND, trips, PERIOD - 1), 0));
   lir_node *flag = lir_effect(l, LIR_POLL, g->stop, 0);
   if (g->level == ONE_BLOCK) flag = lir_call(l, LIR_I32, "llvm.nvvm.barrier0.or", &flag, 1);
+  if (g->level > ONE_THREAD && g->level <= WARP)
+    flag = shuffle_within(g, g->level, flag, lir_int(l, LIR_I32, 0));
   lir_effect(l, LIR_FAIL, lir_with(l, LIR_NE, flag, 0), 0);
   lir_end_if(l, NULL, 0);
 }
 
-// Every thread of a block stores the same tiny values, so none has to wait for them afterwards.
+// Every thread of a group stores the same tiny values, so none has to wait for them afterwards.
 static void before_store(emitter *e) { synchronize((thread_group *)e); }
 
 const backend kKernelBackend = {emit_block,     send_chunks,    receive_chunks, emit_gpu_work,

@@ -45,7 +45,7 @@ static void finish_factor(thread_group *g, int width, const batch_matrix *factor
 
 void emit_gpu_cholesky(thread_group *g, const ir_op *op) {
   lir *l = g->e.lir;
-  int width = g->level == ONE_THREAD ? 1 : BLOCK_THREADS;
+  int width = subgroup_width(g, BLOCK_THREADS);
   bool upper = !attrs_int(op->attrs, "lower", false);
   strided_loop matrices = begin_item_round(g, matrix_count(op), width);
   batch_matrix a = matrix_in(g, op->operands[0], matrices.at, upper, false);

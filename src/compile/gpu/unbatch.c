@@ -123,7 +123,6 @@ typedef struct unbatcher {
 typedef struct batched_loop {
   const plan *element;
   int64_t size;
-  group_level level;
   const axis_classes *classes;
 } batched_loop;
 
@@ -140,18 +139,15 @@ static int64_t parallelism_in_loops(const block_plan *body) {
 // The loop stays in lockstep if one block can run all of it, or each element has work for several.
 static bool try_batch(unbatcher *u, const ir_op *loop, const axis_classes *classes, int64_t size) {
   gpu_compiler *c = u->compiler;
-  const char *name = NULL;
-  for (int n = c->elements.count; !name || find_element(c, name); n++)
-    name = arena_printf(u->arena, "loop_%d", n);
+  const char *name = arena_printf(u->arena, "loop_%d", (int)u->chosen.count);
   const hilo_module *outlined = outline_element(u->arena, u->module, loop, classes, name);
   if (module_has_op(outlined, op_calls_out)) return false;
   const plan *element = plan_element(u->arena, outlined, name);
   int64_t parallelism = parallelism_in_loops(element->body);
-  if (parallelism > c->block_work ||
-      (size < ENOUGH_FOR_THREADS && size * parallelism <= c->block_work))
+  if (parallelism > c->options.block_work ||
+      (size < ENOUGH_FOR_THREADS && size * parallelism <= c->options.block_work))
     return false;
-  PUSH(u->arena, c->elements, element);
-  batched_loop found = {element, size, choose_level(size, parallelism, c->block_work), classes};
+  batched_loop found = {element, size, classes};
   table_put(u->arena, &u->chosen, loop, COPY_ARRAY(u->arena, batched_loop, &found, 1));
   return true;
 }
@@ -197,7 +193,7 @@ static bool replace_loop(ir_builder *b, const ir_op *op, ir_value **out_results)
     int axis = batch_axis_of(found->classes, originals.at[i]);
     if (axis >= 0) inputs.at[i] = emit_move_axis(b, inputs.at[i], axis, 0);
   }
-  ir_value **results = append_batch(b, found->element, found->size, found->level, inputs.at);
+  ir_value **results = append_batch(b, u->compiler, found->element, found->size, inputs.at);
   for (int i = 0; i < op->result_count; i++) {
     dims shape = value_dims(op->results[i]);
     int axis = batch_axis_of(found->classes, original->results[i]);

@@ -159,11 +159,13 @@ lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node 
   return lir_begin_for(l, begin, end, 1, NULL, 0);
 }
 
-void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads) {
+void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads,
+                    int most_registers) {
   assert(l->scope->function->kind == SCOPE_FUNCTION && most_blocks > 0);
   lir_node *node = node_new(l, &(lir_node){.op = LIR_PARALLEL,
                                            .immediate = most_blocks,
-                                           OPERANDS(context, lir_int(l, LIR_I32, threads))});
+                                           OPERANDS(context, lir_int(l, LIR_I32, threads),
+                                                    lir_int(l, LIR_I32, most_registers))});
   node->body = begin_scope(l, SCOPE_PARALLEL, node, 0);
 }
 

@@ -112,7 +112,7 @@ typedef enum lir_op {
   LIR_WHILE,     // unless operand 0 holds, ends the loop it stands in, with the others as results
   LIR_BRANCH,    // on operand 0, runs `body` or `otherwise`, and has its results
   LIR_PARALLEL,  // (context): runs `body` as a parallel_function on `immediate` tasks
-                 // (context, threads): as a GPU kernel, on at most `immediate` blocks
+                 // (context, threads, registers): as a GPU kernel, on at most `immediate` blocks
   LIR_FAIL,      // if operand 0 holds, the entry returns `immediate`, or a GPU thread ends
 } lir_op;
 
@@ -211,7 +211,8 @@ lir_node *lir_spread(lir *l, lir_node *x, int lanes);  // a scalar to all lanes;
 // Whether a pick takes a short row for each lane of a register, and gives their columns.
 bool lir_is_transpose(const target *t, const lir_node *pick);
 
-// ---- Memory. There are no i1s in it. Offsets count elements of the type read or written.
+// ---- Memory. There are no i1s in it. Offsets count elements of the type read or written. On a
+// GPU, a vector's address must be a multiple of its size.
 
 // `index` is a scalar i64.
 lir_node *lir_offset(lir *l, lir_node *pointer, lir_node *index, int64_t scale);
@@ -270,7 +271,9 @@ lir_node *lir_begin_parallel(lir *l, lir_node *context, int64_t tasks, lir_node 
 void lir_end_parallel(lir *l);
 
 // A GPU kernel, which lir_end_parallel() ends too. What is built in it is what each thread does.
-void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads);
+// `most_registers` is 0 for no limit.
+void lir_begin_grid(lir *l, lir_node *context, int64_t most_blocks, int threads,
+                    int most_registers);
 
 // Begins the entry or a routine, in the midst of any other scope, and returns its scalar
 // parameters; or returns NULL, and begins nothing, if there is a function of that name. Routines

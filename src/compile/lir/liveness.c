@@ -52,8 +52,8 @@ void lir_mark_live(lir *l, lir_scope *scope) {
 // Each register of the result costs a shuffle for each register that it draws on, unless it is one
 // of them as it stands, or the same as the one before.
 static double cost_of_pick(const target *t, const lir_node *node) {
-  int64_t width =
-      8 * t->vector_bytes / max_i64(lir_bits(node->type), node->type == LIR_I1 ? 32 : 8);
+  int64_t width = max_i64(
+      8 * t->vector_bytes / max_i64(lir_bits(node->type), node->type == LIR_I1 ? 32 : 8), 1);
   const int64_t *from = node->constants;
   double cycles = 0;
   if (lir_is_transpose(t, node)) {

@@ -253,6 +253,7 @@ static llvm_value divert(llvm_writer *w, llvm_value addresses, llvm_value mask, 
 }
 
 static int64_t alignment_of(const llvm_writer *w, llvm_type type, bool is_store) {
+  if (w->module->target->is_gpu) return type.lanes * lir_bits(type.element) / 8;
   return !is_store && w->module->target->loads_unaligned ? 1 : lir_bits(type.element) / 8;
 }
 

@@ -252,7 +252,9 @@ static int64_t print_gpu_kernel(llvm_printer *p, const lir_node *node, capture_l
   }
   gpu_kernel k = {NULL, (int32_t)node->operands[1]->low, (int32_t)captured->shared_bytes,
                   (int32_t)captured->bytes};
-  text_printf(&definition, "; %d threads, %d shared bytes\n", k.threads, k.shared_bytes);
+  int64_t registers = node->operands[2]->low;
+  text_printf(&definition, "; %d threads, %d shared bytes, register limit %d\n", k.threads,
+              k.shared_bytes, (int)registers);
   int64_t **number =
       (int64_t **)table_slot(p->gpu.arena, &p->gpu.shared, definition.data, definition.length);
   if (!*number) {
@@ -260,6 +262,11 @@ static int64_t print_gpu_kernel(llvm_printer *p, const lir_node *node, capture_l
     k.name = arena_printf(p->program->arena, "kernel_%d", p->kernels->list.count);
     PUSH(p->program->arena, p->kernels->list, k);
     write_format(&p->gpu.globals, "define ptx_kernel void @%s%s\n", k.name, definition.data);
+    if (registers) {  // metadata 0 is kRarely
+      write_format(&p->gpu.globals,
+                   "!nvvm.annotations = !{!%d}\n!%d = !{ptr @%s, !\"maxnreg\", i32 %d}\n\n",
+                   **number + 1, **number + 1, k.name, registers);
+    }
   }
   return **number;
 }

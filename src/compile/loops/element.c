@@ -239,7 +239,7 @@ lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, af
     at = viewed_position(e, value->op, at);
   }
   *out_offset = position_offset(e->lir, at, value_dims(value));
-  return is_tiny(value) ? NULL : state_of(e, without_aliases(e->plan, value))->pointer;
+  return is_tiny(e->plan, value) ? NULL : state_of(e, without_aliases(e->plan, value))->pointer;
 }
 
 typedef LIST(int64_t) element_key;

@@ -43,6 +43,12 @@ typedef struct backend {
   void (*synchronize)(emitter *e);  // optional: comes before a store of registers
 } backend;
 
+// Takes over the loads and stores of a stage's elements, so that a GPU can combine them.
+typedef struct accessor {
+  lir_node *(*load)(struct accessor *self, const ir_value *value, lir_node *pointer, affine offset);
+  void (*store)(struct accessor *self, const ir_value *value, affine offset, lir_node *element);
+} accessor;
+
 struct emitter {
   const backend *backend;
   lir *lir;
@@ -53,10 +59,11 @@ struct emitter {
   lir_node **addresses;  // by buffer id, where it is not the planned one
   lir_node *arguments, *results, *workspace, *context;
   capture_reader captures;
-  table repeats;     // what find_repeats() found, by step
-  const step *step;  // being emitted
-  int loop_depth;    // of the program's own loops
-  table elements;    // computed in this step, by value and position
+  table repeats;       // what find_repeats() found, by step
+  const step *step;    // being emitted
+  int loop_depth;      // of the program's own loops
+  table elements;      // computed in this step, by value and position
+  accessor *accessor;  // or NULL
 };
 
 static inline value_state *state_of(const emitter *e, const ir_value *value) {

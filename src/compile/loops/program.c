@@ -56,7 +56,7 @@ static void emit_registers(emitter *e, const ir_op *op) {
 node_list send_chunks(emitter *e, ir_value *const *values, int count) {
   node_list chunks = {0};
   for (int i = 0; i < count; i++) {
-    if (is_tiny(values[i])) push_chunks(e, &chunks, values[i], false);
+    if (is_tiny(e->plan, values[i])) push_chunks(e, &chunks, values[i], false);
   }
   return chunks;
 }
@@ -64,7 +64,7 @@ node_list send_chunks(emitter *e, ir_value *const *values, int count) {
 void receive_chunks(emitter *e, const step *control, ir_value *const *values,
                     lir_node *const *chunks) {
   for (int i = 0, next = 0; i < control->op->result_count; i++) {
-    if (!is_tiny(values[i])) {
+    if (!is_tiny(e->plan, values[i])) {
       publish(e, values[i]);
     } else if (values[i]->type->count) {
       set_chunks(e, values[i], chunks + next);
@@ -85,7 +85,7 @@ static void bound_counters(emitter *e, const ir_op *loop, int64_t trips, lir_nod
         max_i64(first, last) <= chunks[next]->high) {
       chunks[next] = lir_bound(e->lir, chunks[next], min_i64(first, last), max_i64(first, last));
     }
-    if (is_tiny(loop->operands[i])) next += chunk_count(e, loop->operands[i]);
+    if (is_tiny(e->plan, loop->operands[i])) next += chunk_count(e, loop->operands[i]);
   }
 }
 

@@ -63,7 +63,7 @@ static void put_value(description *d, const ir_value *value) {
   while (maker < d->stage_count && d->stages[maker] != v->step) maker++;
   bool is_computed =
       value->op && (v->place == PLACE_INLINE || v->place == PLACE_ALIAS || maker < d->stage_count ||
-                    (is_tiny(value) && value_constant(value)));
+                    (is_tiny(d->plan, value) && value_constant(value)));
   int64_t facts[] = {value->type->dtype, v->place, v->stored,
                      v->use_count == 1,  maker,    is_computed ? value->index : -1};
   for (int i = 0; i < COUNT_OF(facts); i++) put(d, facts[i]);

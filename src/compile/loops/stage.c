@@ -8,6 +8,14 @@
 #include "compile/vector/nest.h"
 #include "ir/append/emit.h"
 
+static void store_result(emitter *e, const ir_value *result, affine offset, lir_node *value) {
+  if (e->accessor) {
+    e->accessor->store(e->accessor, result, offset, value);
+  } else {
+    store_elements(e->lir, result->type->dtype, value, value_address(e, result), offset, NULL);
+  }
+}
+
 // A sink may overwrite an input that another reads, so all is read before anything is written.
 lir_node **compute_maps(emitter *e, const affine *at, dims shape) {
   const step *s = e->step;
@@ -21,19 +29,16 @@ lir_node **compute_maps(emitter *e, const affine *at, dims shape) {
 }
 
 void store_maps(emitter *e, const affine *at, dims shape) {
+  const step *s = e->step;
   lir_node **values = compute_maps(e, at, shape);
-  for (int i = 0; i < e->step->sinks.count; i++) {
-    const ir_value *result = e->step->sinks.at[i].op->results[0];
+  for (int i = 0; i < s->sinks.count; i++) {
     if (values[i])
-      store_elements(e->lir, result->type->dtype, values[i], value_address(e, result),
-                     position_offset(e->lir, at, shape), NULL);
+      store_result(e, s->sinks.at[i].op->results[0], position_offset(e->lir, at, shape), values[i]);
   }
 }
 
-static void store_at(emitter *e, const ir_value *result, const affine *at, lir_node *value,
-                     lir_node *mask) {
-  affine offset = position_offset(e->lir, at, value_dims(result));
-  store_elements(e->lir, result->type->dtype, value, value_address(e, result), offset, mask);
+static void store_at(emitter *e, const ir_value *result, const affine *at, lir_node *value) {
+  store_result(e, result, position_offset(e->lir, at, value_dims(result)), value);
 }
 
 static void store_box(emitter *e, const sink *k, affine *from) {
@@ -42,7 +47,7 @@ static void store_box(emitter *e, const sink *k, affine *from) {
     to[d] = affine_scale(e->lir, from[d], 1, k->box->to.at[d]);
     from[d] = affine_scale(e->lir, from[d], 1, k->box->from.at[d]);
   }
-  store_at(e, k->op->results[0], to, element(e, k->box->source, from), NULL);
+  store_at(e, k->op->results[0], to, element(e, k->box->source, from));
 }
 
 static void store_update(emitter *e, const ir_op *op, const affine *from) {
@@ -52,7 +57,7 @@ static void store_update(emitter *e, const ir_op *op, const affine *from) {
     int64_t last = op->results[0]->type->dims[d] - update->type->dims[d];
     to[d] = affine_add(e->lir, from[d], clamped_start(e, op->operands[2 + d], last), 1);
   }
-  store_at(e, op->results[0], to, element(e, update, from), NULL);
+  store_at(e, op->results[0], to, element(e, update, from));
 }
 
 // An update that may be out of range is guarded by one branch if all lanes agree on that, and
@@ -76,7 +81,9 @@ static void store_scattered(emitter *e, const ir_op *op, const affine *from) {
                               offset, mask);
   }
   apply_combiner(l, op->regions[0], values, updates, &e->captures);
-  for (int i = 0; i < count; i++) store_at(e, op->results[i], to, values[i], mask);
+  for (int i = 0; i < count; i++)
+    store_elements(l, op->results[i]->type->dtype, values[i], value_address(e, op->results[i]),
+                   offset, mask);
   if (branches) lir_end_if(l, NULL, 0);
 }
 

@@ -161,7 +161,7 @@ lir_node *read_stored(emitter *e, const ir_value *value, affine offset) {
   const value_state *state = state_of(e, value);
   bool in_task = e->lir->scope->function->kind == SCOPE_PARALLEL && !e->lir->target->is_gpu;
   if (value->type->count == 1) offset = affine_constant(0);
-  bool known = is_tiny(value) && value_constant(value);
+  bool known = is_tiny(e->plan, value) && value_constant(value);
   if (!offset.term_count &&
       (known || (state->chunks && !(in_task && plan_of(e->plan, value)->stored)))) {
     return pick_elements(e, value, offset);
@@ -169,5 +169,6 @@ lir_node *read_stored(emitter *e, const ir_value *value, affine offset) {
   lir_node *pointer = state_of(e, without_aliases(e->plan, value))->pointer;
   if (offset.low < 0 || offset.high >= value->type->count)
     return load_guarded(e->lir, value->type, pointer, offset);
+  if (e->accessor) return e->accessor->load(e->accessor, value, pointer, offset);
   return load_elements(e->lir, value->type->dtype, pointer, offset, NULL);
 }

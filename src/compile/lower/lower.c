@@ -92,7 +92,8 @@ static bool lower_reduce(ir_builder *b, const ir_op *op, ir_value **out_results)
     leading *= input->dims[d];
   }
   bool splits = leading >= ENOUGH_ROWS && combiner_of(op->regions[0]) != OP_UNKNOWN;
-  if (leading == 1 || splits || op->results[0]->type->count < ENOUGH_ROWS || is_short_reduction(op))
+  if (leading == 1 || splits || op->results[0]->type->count < ENOUGH_ROWS ||
+      is_short_reduction(TINY, op))
     return false;
   dims order = dims_join(kept, dims_others(kept, input->rank));
   ir_value **views = NEW_ARRAY(b->arena, ir_value *, count);

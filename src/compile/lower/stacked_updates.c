@@ -23,7 +23,7 @@ static ir_value *without_reshapes(ir_value *x) {
 }
 
 static bool is_row_of(const ir_value *row, const ir_value *stack) {
-  return stack->type->rank && row->type->dims[0] == 1 && !is_tiny(row) &&
+  return stack->type->rank && row->type->dims[0] == 1 && row->type->count > TINY &&
          row->type->count * stack->type->dims[0] == stack->type->count;
 }
 

@@ -214,7 +214,7 @@ static void assign_while(plan *p, step *s) {
   const ir_op *op = s->op;
   buffer **homes = NEW_ARRAY(p->arena, buffer *, op->result_count);
   for (int i = 0; i < op->result_count; i++) {
-    if (is_tiny(op->results[i])) continue;
+    if (is_tiny(p, op->results[i])) continue;
     homes[i] = take(p, s, op->operands[i]);
     for (int r = 0; r < 2; r++) plan_of(p, op->regions[r]->arguments[i])->buffer = homes[i];
   }
@@ -257,7 +257,7 @@ static void assign_case(plan *p, step *s) {
   buffer **homes = NEW_ARRAY(p->arena, buffer *, op->result_count);
   const ir_value **holders = NEW_ARRAY(p->arena, const ir_value *, op->result_count);
   for (int i = 0; i < op->result_count; i++) {
-    if (is_tiny(op->results[i])) continue;
+    if (is_tiny(p, op->results[i])) continue;
     for (int r = 0; r < op->region_count && !homes[i]; r++) {
       const ir_value *old = updated_capture(p, op->regions[r], op->regions[r]->results[i]);
       if (!old || buffer_of(p, old)->owner != s->block ||

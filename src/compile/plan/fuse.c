@@ -80,12 +80,12 @@ static void settle_results(plan *p, const ir_op *op, place where, step *writer) 
 }
 
 // Arguments and results of control flow cross in registers if tiny, and otherwise in memory.
-static place crossing_place(const ir_value *value) {
-  return is_tiny(value) ? PLACE_REGISTERS : PLACE_MEMORY;
+static place crossing_place(const plan *p, const ir_value *value) {
+  return is_tiny(p, value) ? PLACE_REGISTERS : PLACE_MEMORY;
 }
 
 static void record_crossing(plan *p, const ir_value *value, step *s) {
-  if (is_tiny(value)) {
+  if (is_tiny(p, value)) {
     record_reading(p, value, s, false, 1);
   } else {
     record_whole_reading(p, value, s);
@@ -229,11 +229,11 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
                     op->operands[0]->type->count == result->type->count;
   if (!keeps_size && first_overwriter(p, block, op) >= last_reader(p, block, result)) return false;
 
-  if (op->code == OP_TRANSPOSE && !is_tiny(result))
+  if (op->code == OP_TRANSPOSE && !is_tiny(p, result))
     return !elsewhere && repeats < kTransposedRepeats;
   if (is_free_to_inline(op)) return true;
   if (elsewhere) return false;
-  if (is_tiny(result)) return op->code == OP_MULTIPLY && is_only_added(v);
+  if (is_tiny(p, result)) return op->code == OP_MULTIPLY && is_only_added(v);
   // For the windows of a convolution, a GPU's bounds checks cost less than a padded copy.
   if (p->for_gpu && op->code == OP_PAD && always_repeated && v->readings.count <= CHEAP)
     return true;
@@ -243,10 +243,28 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   return v->readings.count == 1 && repeats <= kRepeated && !crowded;
 }
 
+static void note_transpose(step *s, const ir_op *op) {
+  if (op->code != OP_TRANSPOSE) return;
+  const ir_type *type = op->results[0]->type;
+  int last = type->rank - 1;
+  while (last > 0 && type->dims[last] == 1) last--;
+  if (minor_axis_of(op) < last &&
+      (!s->transpose || type->count > s->transpose->results[0]->type->count))
+    s->transpose = op;
+}
+
+int minor_axis_of(const ir_op *transpose) {
+  const ir_type *type = transpose->operands[0]->type;
+  int last = type->rank - 1;
+  while (last > 0 && type->dims[last] == 1) last--;
+  return dims_find(attrs_dims(transpose->attrs, "permutation"), last);
+}
+
 static void place_inline(plan *p, const ir_op *op) {
   const value_plan *v = plan_of(p, op->results[0]);
   for (int i = 0; i < v->readings.count; i++) {
     reading a = v->readings.at[i];
+    note_transpose(a.step, op);
     a.step->weight += op_weight(op);
     record_operands(p, op, a);
   }
@@ -289,6 +307,7 @@ static void place_map(plan *p, block_plan *block, const ir_op *op) {
   if (!s) s = sibling_stage(p, block, op, &like);
   if (!s) s = new_stage(p, block, op, like.domain);
   add_sink(p, s, (sink){.kind = SINK_MAP, .op = op});
+  note_transpose(s, op);
   settle_results(p, op, PLACE_MEMORY, s);
   record_operands(p, op, domain_reading(s));
 }
@@ -359,13 +378,13 @@ static void place_matmul(plan *p, block_plan *block, const ir_op *op) {
 static void place_control(plan *p, block_plan *block, const ir_op *op) {
   step *s = new_step(p, block, op->code == OP_WHILE ? STEP_WHILE : STEP_CASE, op);
   for (int i = 0; i < op->result_count; i++)
-    settle(p, op->results[i], crossing_place(op->results[i]), s);
+    settle(p, op->results[i], crossing_place(p, op->results[i]), s);
   s->region_count = op->region_count;
   s->regions = NEW_ARRAY(p->arena, block_plan *, op->region_count);
   for (int r = op->region_count - 1; r >= 0; r--) s->regions[r] = fuse_block(p, op->regions[r], s);
   for (int k = 0; k < op->operand_count; k++) {
     record_crossing(p, op->operands[k], s);
-    if (!is_tiny(op->operands[k])) plan_of(p, op->operands[k])->overwriter = s;
+    if (!is_tiny(p, op->operands[k])) plan_of(p, op->operands[k])->overwriter = s;
   }
 }
 
@@ -384,9 +403,9 @@ static void place_fusible(plan *p, block_plan *block, const ir_op *op) {
     settle(p, result, PLACE_MEMORY, NULL);
   } else if (should_inline(p, block, op)) {
     place_inline(p, op);
-  } else if (op->code == OP_RESHAPE && !is_tiny(result)) {
+  } else if (op->code == OP_RESHAPE && !is_tiny(p, result)) {
     place_alias(p, op);
-  } else if (is_tiny(result)) {
+  } else if (is_tiny(p, result)) {
     place_in_registers(p, block, op);
   } else if (!place_boxes(p, block, op)) {
     place_map(p, block, op);
@@ -394,13 +413,13 @@ static void place_fusible(plan *p, block_plan *block, const ir_op *op) {
 }
 
 static void place_op(plan *p, block_plan *block, const ir_op *op) {
-  if (is_fusible(op)) {
+  if (is_fusible(p, op)) {
     place_fusible(p, block, op);
-  } else if (updates_in_place(op)) {
+  } else if (updates_in_place(p, op)) {
     place_update(p, block, op);
   } else if (op->code == OP_REDUCE) {
-    (is_tiny(op->results[0]) && is_short_reduction(op) ? place_in_registers : place_reduce)(
-        p, block, op);
+    (is_tiny(p, op->results[0]) && is_short_reduction(p->tiny, op) ? place_in_registers
+                                                                   : place_reduce)(p, block, op);
   } else if (op->code == OP_REINTERPRET) {
     place_alias(p, op);
   } else if (op->code == OP_DOT_GENERAL) {
@@ -421,7 +440,7 @@ static block_plan *fuse_block(plan *p, const ir_block *block, step *owner) {
   op_list ops = order_ops(p, block);
   for (int i = ops.count - 1; i >= 0; i--) place_op(p, b, ops.at[i]);
   for (int i = 0; i < block->argument_count; i++)
-    settle(p, block->arguments[i], owner ? crossing_place(block->arguments[i]) : PLACE_MEMORY,
+    settle(p, block->arguments[i], owner ? crossing_place(p, block->arguments[i]) : PLACE_MEMORY,
            NULL);
   for (int i = 0, j = b->steps.count - 1; i < j; i++, j--) {
     step *s = b->steps.at[i];

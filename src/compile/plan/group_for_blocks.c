@@ -7,8 +7,8 @@
 enum {
   LEAST_TASKS = 128,
   MOST_STAGES = 16,
-  LEAST_ELEMENTS = 512,  // of a task's largest stage
-  USUAL_ELEMENTS = 8192,
+  LEAST_ELEMENTS = 256,  // of a task's largest stage
+  USUAL_ELEMENTS = 1024,
   MOST_ELEMENTS = 32768,
   MOST_SCRATCH = 40 << 10,
 };

@@ -11,6 +11,9 @@ void group_stages(plan *p, block_plan *block);  // makes the fusion groups
 void assign_buffers(plan *p);                   // decides what is updated in place, and what copied
 void lay_out_workspace(plan *p);
 
+// Moves the smallest buffers of the workspace to scratch, as many as fit in `most_bytes`.
+void lay_out_scratch(plan *p, int64_t most_bytes);
+
 // A GPU runs this in place of group_stages().
 void group_for_blocks(plan *p, block_plan *block, int64_t block_work);
 
@@ -26,9 +29,9 @@ enum { CHEAP = 8 };  // instructions that cost less than a trip through memory
 bool is_cheap(const value_plan *v);
 
 // Whether any element of the result can be computed alone.
-bool is_fusible(const ir_op *op);
+bool is_fusible(const plan *p, const ir_op *op);
 
-bool updates_in_place(const ir_op *op);
+bool updates_in_place(const plan *p, const ir_op *op);
 
 // Whether the op reads at most half of its first operand, by slicing or gathering.
 bool takes_small_part(const ir_op *op);

@@ -14,9 +14,9 @@ static int set_times(block_plan *block, int now) {
   return now;
 }
 
-plan *make_plan(arena *a, const ir_function *function, int64_t block_work) {
+static plan *plan_buffers(arena *a, const ir_function *function, int64_t block_work, int tiny) {
   plan *p = NEW(a, plan);
-  *p = (plan){.arena = a, .function = function, .for_gpu = block_work > 0};
+  *p = (plan){.arena = a, .function = function, .tiny = tiny, .for_gpu = block_work > 0};
   p->values = NEW_ARRAY(a, value_plan, function->value_count);
   p->block_work = block_work;
   survey(p);
@@ -28,17 +28,29 @@ plan *make_plan(arena *a, const ir_function *function, int64_t block_work) {
   }
   set_times(p->body, 0);
   assign_buffers(p);
+  return p;
+}
+
+plan *make_plan(arena *a, const ir_function *function, int64_t block_work) {
+  plan *p = plan_buffers(a, function, block_work, TINY);
   lay_out_workspace(p);
   return p;
 }
 
-bool is_short_reduction(const ir_op *op) {
+plan *make_warp_plan(arena *a, const ir_function *function, int64_t scratch_bytes) {
+  plan *p = plan_buffers(a, function, INT64_MAX, 1);
+  lay_out_scratch(p, scratch_bytes);
+  lay_out_workspace(p);
+  return p;
+}
+
+bool is_short_reduction(int tiny, const ir_op *op) {
   enum { TINY_PRODUCTS = 128 };
   const ir_value *input = op->operands[0];
   int64_t length = input->type->count / op->results[0]->type->count;
-  return length <= SHORT_AXIS || is_tiny(input) ||
-         (is_tiny(op->results[0]) && length <= TINY && input->type->count <= TINY_PRODUCTS &&
-          defined_by(input, OP_MULTIPLY));
+  return length <= SHORT_AXIS || fits_registers(tiny, input) ||
+         (fits_registers(tiny, op->results[0]) && length <= TINY &&
+          input->type->count <= TINY_PRODUCTS && defined_by(input, OP_MULTIPLY));
 }
 
 const ir_op *fusible_product(const plan *p, const ir_value *value) {

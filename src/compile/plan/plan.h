@@ -137,10 +137,11 @@ struct step {
   dims domain;       // without dimensions of size 1
   uint32_t reduced;  // a bit for each axis of the domain
   LIST(sink) sinks;
-  value_list sums;  // the outputs of its SINK_REDUCEs
-  int weight;       // instructions for each element, roughly
-  bool indexed;     // some reading depends on the domain's shape, and not just on its size
-  bool masked;      // it holds a pad, a concatenate or an update
+  value_list sums;         // the outputs of its SINK_REDUCEs
+  int weight;              // instructions for each element, roughly
+  bool indexed;            // some reading depends on the domain's shape, and not just on its size
+  bool masked;             // it holds a pad, a concatenate or an update
+  const ir_op *transpose;  // the largest that it computes and that moves the last axis; or NULL
   fusion_group *group;
 };
 
@@ -161,6 +162,8 @@ typedef struct plan {
   LIST(hilo_tensor *) constants;
   LIST(alias) aliases;
   int64_t workspace_bytes;
+  int64_t scratch_bytes;  // of make_warp_plan()'s
+  int tiny;               // the most elements of a tensor in registers
   bool for_gpu;
   int64_t block_work;  // as given to make_plan()
 } plan;
@@ -168,6 +171,11 @@ typedef struct plan {
 // `block_work` is 0 for a CPU. For a GPU, stages are grouped only after one that has more elements
 // than that, steps are not reordered for grouping, and library ops get no temporary buffer.
 plan *make_plan(arena *a, const ir_function *function, int64_t block_work);
+
+// For a function that a few threads of a GPU run together. Registers would hold a copy of a tensor
+// for each thread, so they get only scalars. Small tensors are kept in scratch, which
+// lasts for the whole function and has at most `scratch_bytes`.
+plan *make_warp_plan(arena *a, const ir_function *function, int64_t scratch_bytes);
 
 // Lists the aliases of an entry's plan, the best first. A run may use any of them together, so long
 // as no argument or result is in two.
@@ -177,8 +185,12 @@ static inline value_plan *plan_of(const plan *p, const ir_value *value) {
   return &p->values[value->id];
 }
 
-static inline bool is_tiny(const ir_value *value) {
-  return value->type->count <= TINY && !dtype_is(value->type->dtype, KIND_COMPLEX);
+static inline bool fits_registers(int tiny, const ir_value *value) {
+  return value->type->count <= tiny && !dtype_is(value->type->dtype, KIND_COMPLEX);
+}
+
+static inline bool is_tiny(const plan *p, const ir_value *value) {
+  return fits_registers(p->tiny, value);
 }
 
 static inline buffer *buffer_root(buffer *b) {
@@ -202,11 +214,15 @@ const char *describe_step(arena *a, const step *s);
 // constants, iotas and most views, but not for a gather, which must load its indices.
 bool is_free_to_inline(const ir_op *op);
 
+// The axis of a transpose's result along which its operand's elements are consecutive.
+int minor_axis_of(const ir_op *transpose);
+
 // Whether the step is a stage with only SINK_MAPs.
 bool is_pure_map(const step *s);
 
-// Whether a reduce is short enough to be unrolled wherever its result is read.
-bool is_short_reduction(const ir_op *op);
+// Whether a reduce is short enough to be unrolled wherever its result is read. `tiny` is the
+// plan's.
+bool is_short_reduction(int tiny, const ir_op *op);
 
 // The product that `value` is, if it has one use and is inlined there: an addition may take it
 // unrounded, since nothing else can see it. Otherwise NULL.

@@ -6,7 +6,7 @@
 
 bool is_free_to_inline(const ir_op *op) {
   if (op->code == OP_GATHER) return false;
-  if (op->code == OP_DYNAMIC_SLICE) return !is_tiny(op->results[0]);
+  if (op->code == OP_DYNAMIC_SLICE) return op->results[0]->type->count > TINY;
   return opcode_is(op->code, VIEW) || op->code == OP_WINDOWS || op->code == OP_CONSTANT ||
          op->code == OP_IOTA;
 }

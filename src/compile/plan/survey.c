@@ -5,11 +5,11 @@
 
 bool is_cheap(const value_plan *v) { return v->cost <= CHEAP && v->inputs <= 1; }
 
-bool updates_in_place(const ir_op *op) {
+bool updates_in_place(const plan *p, const ir_op *op) {
   if (op->code != OP_DYNAMIC_UPDATE_SLICE) return op->code == OP_SCATTER;
   // An update of most of its operand is cheaper to write afresh, and its new part may then read the
   // old contents freely.
-  return !is_tiny(op->results[0]) &&
+  return !is_tiny(p, op->results[0]) &&
          op->operands[1]->type->count * 2 <= op->results[0]->type->count;
 }
 
@@ -18,9 +18,9 @@ bool takes_small_part(const ir_op *op) {
          op->results[0]->type->count * 2 <= op->operands[0]->type->count;
 }
 
-bool is_fusible(const ir_op *op) {
-  if (op->code == OP_DYNAMIC_UPDATE_SLICE) return !updates_in_place(op);
-  if (op->code == OP_REDUCE) return is_short_reduction(op) && op->result_count == 1;
+bool is_fusible(const plan *p, const ir_op *op) {
+  if (op->code == OP_DYNAMIC_UPDATE_SLICE) return !updates_in_place(p, op);
+  if (op->code == OP_REDUCE) return is_short_reduction(p->tiny, op) && op->result_count == 1;
   return opcode_is(op->code, ELEMENTWISE | MOVES) || op->code == OP_BITCAST_CONVERT ||
          is_free_to_inline(op);
 }
@@ -30,9 +30,9 @@ static void estimate(plan *p, const ir_op *op) {
   v->cost = op->code == OP_REDUCE ? CHEAP + 1 : op_weight(op);
   for (int k = 0; k < op->operand_count && v->cost <= CHEAP; k++) {
     const ir_value *operand = op->operands[k];
-    if (is_tiny(operand) || (k && operand == op->operands[0])) continue;
+    if (is_tiny(p, operand) || (k && operand == op->operands[0])) continue;
     const value_plan *o = plan_of(p, operand);
-    bool inlined = operand->op && is_fusible(operand->op) && is_cheap(o);
+    bool inlined = operand->op && is_fusible(p, operand->op) && is_cheap(o);
     v->cost += inlined ? o->cost : 1;
     if (operand->type->count * 2 > op->results[0]->type->count)
       v->inputs += inlined ? o->inputs : 1;
@@ -42,7 +42,7 @@ static void estimate(plan *p, const ir_op *op) {
 static void estimate_block(plan *p, const ir_block *block) {
   FOR_EACH_OP (op, block) {
     for (int r = 0; r < op->region_count; r++) estimate_block(p, op->regions[r]);
-    if (is_fusible(op)) estimate(p, op);
+    if (is_fusible(p, op)) estimate(p, op);
   }
 }
 
@@ -52,14 +52,14 @@ static op_list delay_scalars(plan *p, const ir_block *block) {
   op_list ops = {0}, delayed = {0};
   int round = 1;
   FOR_EACH_OP (op, block) {
-    bool tiny = op->result_count == 1 && is_tiny(op->results[0]) && is_fusible(op);
+    bool tiny = op->result_count == 1 && is_tiny(p, op->results[0]) && is_fusible(p, op);
     bool needs_delayed = op->region_count && !is_self_contained(op), follows_sum = false;
     for (int k = 0; k < op->operand_count; k++) {
       const ir_value *x = op->operands[k];
-      tiny &= is_tiny(x);
+      tiny &= is_tiny(p, x);
       if (x->block != block) continue;
       needs_delayed |= plan_of(p, x)->delayed_in == round;
-      follows_sum |= defined_by(x, OP_REDUCE) && !is_short_reduction(x->op);
+      follows_sum |= defined_by(x, OP_REDUCE) && !is_short_reduction(p->tiny, x->op);
     }
     if (tiny && (needs_delayed || follows_sum)) {
       plan_of(p, op->results[0])->delayed_in = round;
@@ -91,7 +91,7 @@ static bool is_ordered(const plan *p, const ir_block *block, const ir_value *val
 static bool is_within_reach(const plan *p, const ir_block *block, const ir_value *value,
                             int *budget) {
   if (is_ordered(p, block, value)) return true;
-  if (--*budget < 0 || !is_fusible(value->op) || value->op->region_count) return false;
+  if (--*budget < 0 || !is_fusible(p, value->op) || value->op->region_count) return false;
   for (int k = 0; k < value->op->operand_count; k++) {
     if (!is_within_reach(p, block, value->op->operands[k], budget)) return false;
   }
@@ -114,9 +114,9 @@ static void hoist_ahead_of(plan *p, const ir_block *block, const ir_op *op, op_l
   for (int r = 0; op->code == OP_CASE && r < op->region_count; r++) {
     FOR_EACH_OP (inner, op->regions[r]) hoist_ahead_of(p, block, inner, ops);
   }
-  for (int k = 0; (op->code == OP_WHILE || updates_in_place(op)) && k < op->result_count; k++) {
+  for (int k = 0; (op->code == OP_WHILE || updates_in_place(p, op)) && k < op->result_count; k++) {
     const value_plan *old = plan_of(p, without_views(op->operands[k]));
-    for (int i = 0; !is_tiny(op->operands[k]) && i < old->slices.count; i++) {
+    for (int i = 0; !is_tiny(p, op->operands[k]) && i < old->slices.count; i++) {
       const ir_op *slice = old->slices.at[i];
       if (slice->results[0]->block == block &&
           is_within_reach(p, block, slice->results[0], &(int){MOST_OPS}))
@@ -147,7 +147,7 @@ op_list order_ops(plan *p, const ir_block *block) {
   op_list given = hoist_slices(p, block, delay_scalars(p, block));
   for (int at = 0; at < given.count; at++) {
     const ir_op *op = given.at[at];
-    bool all = op->region_count && !updates_in_place(op) && op->code != OP_REDUCE;
+    bool all = op->region_count && !updates_in_place(p, op) && op->code != OP_REDUCE;
     int kept = 0;
     for (int i = 0; i < count; i++) {
       bool needed = all || (i == 0 && count == MOST_WAITING);
@@ -161,7 +161,7 @@ op_list order_ops(plan *p, const ir_block *block) {
       }
     }
     count = kept;
-    if (updates_in_place(op)) {
+    if (updates_in_place(p, op)) {
       waiting[count++] = op;
     } else {
       PUSH(p->arena, ops, op);

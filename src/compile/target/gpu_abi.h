@@ -12,9 +12,11 @@
 #include "lapack/lapack.h"
 
 enum {
-  GPU_OLDEST_CAPABILITY = 70,  // one PTX serves this compute capability, 7.0, and all later ones
-  GPU_OLDEST_DRIVER = 12010,   // as cuDriverGetVersion() counts; the first to read PTX 8.1
-  GPU_ALIGNMENT = 256,  // of the workspace; an array needs that of the widest type it is read as
+  GPU_OLDEST_CAPABILITY = 70,   // one PTX serves this compute capability, 7.0, and all later ones
+  GPU_OLDEST_DRIVER = 12010,    // as cuDriverGetVersion() counts; the first to read PTX 8.1
+  GPU_ALIGNMENT = 256,          // of the workspace
+  GPU_VECTOR_BYTES = 16,        // the widest load or store, and the alignment that an array needs
+  GPU_SHARED_BYTES = 48 << 10,  // the most shared memory that a block takes
   GPU_PARAMETER_BYTES = 32760,  // the most that a kernel takes
 };
 
@@ -23,7 +25,7 @@ enum {
 typedef struct gpu_kernel {
   const char *name;
   int32_t threads;       // of each block, exactly; never too many for the kernel's registers
-  int32_t shared_bytes;  // dynamic shared memory of each block; at most 48 KiB
+  int32_t shared_bytes;  // dynamic shared memory of each block
   int32_t parameter_bytes;
 } gpu_kernel;
 

@@ -320,7 +320,8 @@ static void measure(arena *a, void *state) {
   }
   m->skips |= !may_depend_on_data(module);
   grid_compiles_probes = true;
-  m->program = compile_pipeline_for_grid(&(pipeline){a, module, .options.profile = true}, 0);
+  m->program =
+      compile_pipeline_for_grid(&(pipeline){a, module, .options.profile = true}, (gpu_options){0});
   run_program(m, arguments);
   print_table(m);
 }

@@ -63,6 +63,15 @@ ARENA_TEST(an_endless_loop_in_a_kernel_can_be_stopped) {
                 &run);
     assert_int_equal(run.launches, 1);
   }
+  const hilo_module *element = PARSE_WITH(scratch, kLoop, "100", "sum", "0", "GE");
+  const hilo_module *batched = batch_program(scratch, element, 7, (int[]){0}, (int[]){0, 0});
+  for (int threads = 8; threads <= 32; threads *= 4) {
+    const gpu_program *program = compile_pipeline_for_grid(
+        &(pipeline){.arena = scratch, .module = batched}, (gpu_options){.batch_threads = threads});
+    gpu_run run = {.blocks = 2, .stopped = true};
+    run_on_grid(scratch, program, sample_arguments(scratch, batched), &run);
+    assert_int_equal(run.launches, 1);
+  }
 }
 
 // All elements take the same trips, so vmap leaves no mark on the loop.
@@ -120,12 +129,12 @@ static const char kElement[] =
     "  return %r#1, %twice : !m, !m\n"
     "}\n";
 
-ARENA_TEST(a_batch_is_one_kernel_with_a_block_or_a_thread_for_each_element) {
+ARENA_TEST(a_batch_is_one_kernel_with_a_thread_group_for_each_element) {
   enum { KINDS = 4 };  // of element, which repeat
   static const int kArgumentAxes[] = {0, 0, HILO_NOT_MAPPED}, kResultAxes[] = {0, HILO_NOT_MAPPED};
   static const struct {
-    int size, threads;
-  } kCases[] = {{5, 256}, {2050, 32}};
+    int size, asked, in_block;  // the last two count threads
+  } kCases[] = {{5, 0, 32}, {5, 256, 256}, {37, 8, 32}, {70, 1, 32}};
   const hilo_module *element = parse_program(scratch, kElement);
   hilo_tensor **inputs[KINDS], **outputs[KINDS];
   for (int k = 0; k < KINDS; k++) {
@@ -143,12 +152,14 @@ ARENA_TEST(a_batch_is_one_kernel_with_a_block_or_a_thread_for_each_element) {
       wanted[e] = outputs[e % KINDS];
     }
     const hilo_module *batched = batch_program(scratch, element, size, kArgumentAxes, kResultAxes);
-    const gpu_program *program = compile_for_grid(scratch, batched, 0);
+    const gpu_program *program =
+        compile_pipeline_for_grid(&(pipeline){.arena = scratch, .module = batched},
+                                  (gpu_options){.batch_threads = kCases[i].asked});
     hilo_tensor **arguments = stack_lists(scratch, given, size, kArgumentAxes, 3);
     gpu_run run = {.blocks = 3};
     require_close_results(batched, arguments, stack_lists(scratch, wanted, size, kResultAxes, 2),
                           run_on_grid(scratch, program, arguments, &run), (tolerance){64, 1});
-    assert_int_equal(program->code.kernels.at[0].threads, kCases[i].threads);
+    assert_int_equal(program->code.kernels.at[0].threads, kCases[i].in_block);
     assert_true(run.launches <= 2 && run.reads == 0);
   }
 }
@@ -175,7 +186,7 @@ int main(void) {
       cmocka_unit_test(a_loop_over_small_tensors_is_one_launch),
       cmocka_unit_test(an_endless_loop_in_a_kernel_can_be_stopped),
       cmocka_unit_test(a_loop_in_lockstep_is_taken_apart_again),
-      cmocka_unit_test(a_batch_is_one_kernel_with_a_block_or_a_thread_for_each_element),
+      cmocka_unit_test(a_batch_is_one_kernel_with_a_thread_group_for_each_element),
       cmocka_unit_test(lu_needs_no_library_at_any_size),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

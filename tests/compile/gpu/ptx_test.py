@@ -56,8 +56,8 @@ def assemble_sampler(model):
     ptx, spilled = assemble(program)
     if spilled >= SPILL_LIMITS.get(model.stem, math.inf):
         raise RuntimeError(f"the chains of {model.stem} spill {spilled} bytes of registers")
-    if len(re.findall(r"\.entry", ptx)) != 1 or "bar.sync" in ptx:
-        raise RuntimeError(f"the chains of {model.stem} do not get a thread each in one kernel")
+    if len(re.findall(r"\.entry", ptx)) != 1:
+        raise RuntimeError(f"the chains of {model.stem} do not run in one kernel")
 
 
 def main(everything):

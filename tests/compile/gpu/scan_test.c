@@ -1,5 +1,5 @@
 // Running reductions on the simulated grid, at sizes that take each of their ways.
-#include "support/gpu_runs.h"
+#include "support/gpu_batches.h"
 #include "support/programs.h"
 #include "support/test.h"
 
@@ -39,6 +39,7 @@ static void check_cases(arena *a, const scan_case *cases, int count) {
     for (int64_t j = 0; arguments[0]->shape.dtype == HILO_F32 && j < arguments[0]->count; j++)
       ((float *)arguments[0]->data)[j] += 2;
     check_on_grid(a, module, arguments, kAllInOneBlock, (tolerance){.ulps = 8});
+    check_in_batches(a, module, arguments, (tolerance){.ulps = 8});
     assert_int_equal(check_on_grid(a, module, arguments, 1, (tolerance){.ulps = 8}).launches,
                      cases[i].launches);
   }

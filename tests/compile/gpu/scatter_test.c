@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/gpu_runs.h"
+#include "support/gpu_batches.h"
 #include "support/programs.h"
 #include "support/test.h"
 
@@ -84,6 +84,7 @@ static hilo_tensor **whole_arguments(arena *a, const hilo_module *module, int co
 // Returns the launches on the whole grid.
 static int check_with(arena *a, const hilo_module *module, hilo_tensor *const *arguments) {
   check_on_grid(a, module, arguments, kAllInOneBlock, EXACTLY);
+  check_in_batches(a, module, arguments, EXACTLY);
   return check_on_grid(a, module, arguments, 1, EXACTLY).launches;
 }
 

@@ -1,7 +1,7 @@
 // Sorts and top-k on the simulated grid, at sizes that take each of their ways.
 #include <stdlib.h>
 
-#include "support/gpu_runs.h"
+#include "support/gpu_batches.h"
 #include "support/programs.h"
 #include "support/test.h"
 
@@ -78,6 +78,8 @@ static void check_cases(arena *a, const sort_case *cases, int count, int64_t blo
     const hilo_module *module = program_of(a, &cases[i]);
     gpu_run run = check_on_grid(a, module, arguments_with_ties(a, module), block_work, EXACTLY);
     assert_int_equal(run.launches, block_work == kAllInOneBlock ? 1 : cases[i].launches);
+    if (block_work == kAllInOneBlock)
+      check_in_batches(a, module, arguments_with_ties(a, module), EXACTLY);
   }
 }
 

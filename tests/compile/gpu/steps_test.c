@@ -1,10 +1,10 @@
 // Each kind of step at sizes that take its long way, on the simulated grid: spread over the whole
-// grid, and kept in one block.
+// grid, kept in one block, and done by a warp.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/gpu_runs.h"
+#include "support/gpu_batches.h"
 #include "support/programs.h"
 #include "support/test.h"
 
@@ -14,6 +14,7 @@ static const int64_t kAllInOneBlock = (int64_t)1 << 40;
 static int check_with(arena *a, const hilo_module *module, hilo_tensor *const *arguments,
                       tolerance allowed) {
   assert_int_equal(check_on_grid(a, module, arguments, kAllInOneBlock, allowed).launches, 1);
+  check_in_batches(a, module, arguments, allowed);
   return check_on_grid(a, module, arguments, 1, allowed).launches;
 }
 
