@@ -145,7 +145,7 @@ gpu-code: developer
 # These need a GPU, and JAX's CUDA packages. With STAND_IN=1 they rehearse a part without either.
 ON_GPU = .venv/bin/python tests/devices/cuda/on_gpu.py $(if $(STAND_IN),--stand-in)
 gpu-programs: developer
-	$(call BUILD,build) --target hilo hilo_on_grid runtime_tests
+	$(call BUILD,build) --target hilo hilo_shared hilo_pjrt hilo_on_grid runtime_tests
 has-gpu: all
 	@build/hilo devices --device cuda
 test-gpu bench-gpu: %-gpu: $(if $(STAND_IN),,has-gpu) gpu-programs

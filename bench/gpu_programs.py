@@ -4,6 +4,8 @@ On a GPU, most of programs.py takes less time than a call from Python does. Besi
 `dense` there is the class `whole`: single ops whose work must be spread over the whole GPU.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +21,7 @@ def indices(rng: Generator, count: int, below: int) -> np.ndarray:
     return rng.integers(0, below, count, dtype=np.int32)
 
 
-def positive_definite(rng: Generator, n: int) -> np.ndarray:
+def positive_definite(rng: Generator, n: int) -> Any:
     x = rng.standard_normal((n, n))
     return (x + x.T) / np.sqrt(2 * n) + 3 * np.eye(n)
 
@@ -99,7 +101,7 @@ def complex_sum(rng: Generator) -> Program:
 
 @program("whole", PROGRAMS)
 def sum_and_maximum(rng: Generator) -> Program:
-    def run(x: Array) -> tuple[Array, Array]:
+    def run(x: Array) -> Any:
         def combine(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
             return a[0] + b[0], jnp.maximum(a[1], b[1])
 

@@ -5,8 +5,8 @@
 
 Checks the results against XLA's. The time through JAX may be 1.15 times that of `hilo bench`, plus
 JAX's own dispatch: the time of a jitted function that takes the same arguments and returns a zero
-for each result, on JAX's CPU back end. Each time is the best of three medians. Exits 1 on any wrong
-result, and on any program over its bound.
+for each result, on JAX's CPU back end. Each time is the best of three rounds' medians.
+Exits 1 on any wrong result, and on any program over its bound.
 
 With --device cuda it uses the back end hilo_cuda, and also compares with JAX's default back end,
 which should be XLA's for the same GPU: in whole calls, and in calls that are queued without waits.
@@ -42,8 +42,9 @@ def time_queued(jitted: Callable[..., Any], inputs: list[Any], whole_call: float
     return (time.perf_counter() - start) / count
 
 
-def measure(make: Callable[..., Any], binary: str, device: str, folder: Path) -> dict[str, float]:
+def measure(make: Callable[..., Any], args: argparse.Namespace, folder: Path) -> dict[str, float]:
     """The seconds of each kind of call."""
+    binary, device = args.hilo, args.device
     function, inputs = make(np.random.default_rng(0))
     jitted = jax.jit(function, keep_unused=True)
     scalars = jax.tree.map(lambda _: 0.0, jitted.eval_shape(*inputs))
@@ -70,7 +71,7 @@ def measure(make: Callable[..., Any], binary: str, device: str, folder: Path) ->
             times["xla_queued"] = time_queued(jitted, on_xla, times["xla_whole"])
         return times
 
-    rounds = [time_all() for _ in range(versus.ROUNDS)]
+    rounds = [time_all() for _ in range(args.rounds)]
     return {kind: min(times[kind] for times in rounds) for kind in rounds[0]}
 
 
@@ -80,6 +81,7 @@ def main() -> bool:
     parser.add_argument("--device", default="cpu", choices=BACKENDS)
     parser.add_argument("--programs", default=Path(__file__).with_name("programs.py"))
     parser.add_argument("--only", type=lambda text: text.split(","))
+    parser.add_argument("--rounds", type=int, default=versus.ROUNDS)
     args = parser.parse_args()
     if (listed := jax.config.jax_platforms) and BACKENDS[args.device] not in listed.split(","):
         jax.config.update("jax_platforms", f"{listed},{BACKENDS[args.device]}")
@@ -89,7 +91,7 @@ def main() -> bool:
             continue
         try:
             with tempfile.TemporaryDirectory() as folder:
-                t = measure(make, args.hilo, args.device, Path(folder))
+                t = measure(make, args, Path(folder))
             ratio = (t["whole"] - t["dispatch"]) / t["alone"]
             line = f"jax.jit {t['whole'] * 1e3:8.3f} ms, hilo bench {t['alone'] * 1e3:8.3f} ms,"
             line += f" dispatch {t['dispatch'] * 1e6:4.0f} us | {ratio:5.2f}x"

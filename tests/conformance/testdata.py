@@ -1,6 +1,6 @@
 """Runs `hilo check` on StableHLO's public test programs. The failures must be the known ones.
 
-testdata.py DEVICE STRIDE    runs every STRIDEth program, with the command that HILO names
+testdata.py DEVICE STRIDE [FIRST]    runs every STRIDEth program, with the command that HILO names
 """
 
 import os
@@ -28,7 +28,7 @@ def count_cases(path):
     return sum(b"func.func" in section for section in sections)
 
 
-def main(device, stride):
+def main(device, stride, first=0):
     if not PROGRAMS.is_dir():
         print(
             "Skipped: the test programs of openxla/stablehlo, as ../shared/conformance is absent."
@@ -42,7 +42,7 @@ def main(device, stride):
         return SKIPPED
     folders = ["testdata"] if device.startswith("pjrt:") else ["testdata", "interpret", "math"]
     paths = [path for folder in folders for path in sorted(PROGRAMS.glob(f"{folder}/*.mlir"))]
-    paths = paths[:: int(stride)]
+    paths = paths[int(first) :: int(stride)]
     if device in ("cpu", "reference"):
         paths += sorted(PROGRAMS.glob("replicas/*.mlir"))
     names = [str(path.relative_to(PROGRAMS)) for path in paths]

@@ -16,7 +16,10 @@ SYSTEM = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 TOOLS = [*PROGRAMS, "hilo_on_grid", "libcustom_call_library.so"]
 STAND_INS = ["stand-in/libcuda.so.1", "stand-in/libcublas.so.13", "stand-in/libcusolver.so.12"]
 BINARIES = ["build/hilo", *(f"build/tests/{name}" for name in TOOLS + STAND_INS)]
-SOURCES = ["bench/*.py", "tests/conformance/*.*", "tests/devices/cuda/on_gpu.py"]
+BINARIES += ["build/libhilo.so.0", "build/libhilo_pjrt.so"]
+SOURCES = ["bench/*.py", "python/**/*.py", "tests/conformance/*.*", "tests/devices/cuda/*.py"]
+SOURCES += ["tests/python/*.*", "tests/support/*.py", "tests/cli/harness.py"]
+SOURCES += ["tests/compile/gpu/large_ops.py"]
 DATA = ["conformance/testdata", "conformance/interpret", "conformance/math", "posteriors"]
 
 
@@ -36,14 +39,18 @@ def copy(source, target):
     return (shutil.copytree if Path(source).is_dir() else shutil.copy)(source, target)
 
 
+def copy_project(folder):
+    for name in BINARIES:
+        subprocess.run(["strip", copy(ROOT / name, folder / name)], check=True)
+    for path in (path for pattern in SOURCES for path in ROOT.glob(pattern)):
+        copy(path, folder / path.relative_to(ROOT))
+
+
 def main():
     archive = ROOT / "build/hilo-gpu.tar.xz"
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch, "hilo-gpu")
-        for name in BINARIES:
-            subprocess.run(["strip", copy(ROOT / name, top / "hilo" / name)], check=True)
-        for path in (path for pattern in SOURCES for path in ROOT.glob(pattern)):
-            copy(path, top / "hilo" / path.relative_to(ROOT))
+        copy_project(top / "hilo")
         for name in DATA:
             copy(ROOT.parent / "shared" / name, top / "shared" / name)
         for name, path in libraries().items():
