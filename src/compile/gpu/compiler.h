@@ -31,6 +31,9 @@ void keep_batches(pipeline *p);
 // Makes a hilo.vmap op of each loop that only runs many small problems in lockstep: see unbatch.c.
 void unbatch_loops(pipeline *p);
 
+// Makes a hilo.vmap op of each factorization of many small matrices: see small_matrices.c.
+void batch_small_matrices(pipeline *p);
+
 // Emits the host function with its kernels, and fills in all of `code` that is not code.
 void emit_host(pipeline *p);
 

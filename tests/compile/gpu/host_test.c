@@ -164,6 +164,23 @@ ARENA_TEST(a_batch_is_one_kernel_with_a_thread_group_for_each_element) {
   }
 }
 
+ARENA_TEST(a_batch_of_small_factorizations_is_one_launch) {
+  static const char kSource[] =
+      "!a = tensor<3x40x7x7xf64>\n"
+      "!p = tensor<3x40x7xi32>\n"
+      "func.func @main(%a: !a) -> (!a, !p) {\n"
+      "  %r:3 = stablehlo.custom_call @lapack_dgetrf_ffi(%a) : (!a) -> (!a, !p, tensor<3x40xi32>)\n"
+      "  return %r#0, %r#1 : !a, !p\n"
+      "}\n";
+  const hilo_module *module = parse_program(scratch, kSource);
+  hilo_tensor **arguments = sample_arguments(scratch, module);
+  gpu_run run = {.blocks = 2};
+  hilo_tensor **found = run_on_grid(scratch, compile_for_grid(scratch, module, 0), arguments, &run);
+  require_close_results(module, arguments, run_on_cpu(scratch, module, arguments), found,
+                        (tolerance){256, 16});
+  assert_int_equal(run.launches, 1);
+}
+
 ARENA_TEST(lu_needs_no_library_at_any_size) {
   static const char kSource[] =
       "func.func @main(%a: tensor<70x70xf64>) -> (tensor<70x70xf64>, tensor<70xi32>) {\n"
@@ -187,6 +204,7 @@ int main(void) {
       cmocka_unit_test(an_endless_loop_in_a_kernel_can_be_stopped),
       cmocka_unit_test(a_loop_in_lockstep_is_taken_apart_again),
       cmocka_unit_test(a_batch_is_one_kernel_with_a_thread_group_for_each_element),
+      cmocka_unit_test(a_batch_of_small_factorizations_is_one_launch),
       cmocka_unit_test(lu_needs_no_library_at_any_size),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -228,6 +228,12 @@ class LinearAlgebraOnCuda(CommandTest):
         for dtype in TYPES:
             self.check(factorizations(dtype), **NO_LAPACK)
 
+    def test_batches_of_small_matrices(self):
+        for dtype in (np.float32, np.complex128):
+            cases = [cholesky(dtype, 100, 8), lu(dtype, 70, 9, 7), qr(dtype, 500, 3, 3)]
+            cases += [qr(dtype, 40, 16, 12), solve(dtype, 150, 6, 2, left_side=True, lower=True)]
+            self.check(cases, **NO_LAPACK)
+
     def test_huge_real_factors(self):
         self.check([huge_cholesky(np.float32), huge_cholesky(np.float64)], **NO_LAPACK)
 
