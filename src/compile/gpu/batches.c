@@ -38,14 +38,14 @@ static bool are_alike(ir_value *const *values, ir_value *const *own, int count, 
 // the lanes would be idle and there are elements enough to fill them.
 int choose_threads(const gpu_compiler *c, const plan *element, int64_t size) {
   enum { SECTOR_THREADS = 4, ELEMENTS_EACH = 16, MOST_FOR_WARPS = 1 << 16 };
-  enum { MANY = 2048, BLOCK_PARALLELISM = 1024, ENOUGH_BLOCKS = 128 };
+  enum { MANY = 2048, ENOUGH_BLOCKS = 128 };
   if (c->options.batch_threads) return c->options.batch_threads;
   int64_t parallelism = block_parallelism(element->body);
   int64_t threads = max_i64(WHOLE_GRID / size, parallelism / ELEMENTS_EACH);
   if (element->workspace_bytes <= MOST_LOCAL_BYTES &&
       (parallelism <= TINY || threads <= SECTOR_THREADS))
     return ONE_THREAD;
-  if (parallelism < BLOCK_PARALLELISM || (size >= MANY && parallelism <= MOST_FOR_WARPS))
+  if (parallelism < BLOCK_THREADS || (size >= MANY && parallelism <= MOST_FOR_WARPS))
     return (int)power_of_two_below(clamp_i64(SECTOR_THREADS, threads, WARP));
   // Lockstep has a cost of its own: it waits for the slowest element, and on the host.
   return parallelism / min_i64(size, ENOUGH_BLOCKS) <= 4 * c->options.block_work ? ONE_BLOCK

@@ -52,9 +52,11 @@ static freedom freedom_of(const traversal *p) {
 // The threads that share a run of `vectors`. Those of a row must be enough to read whole sectors.
 // More than that pay only if each still has a few vectors, or if threads would otherwise be idle.
 static int choose_width(const traversal *p, int64_t vectors, bool runs_are_rows) {
-  enum { ROW_THREADS = 4, VECTORS_EACH = 4, BLOCK_VECTORS = BLOCK_THREADS };
+  enum { ROW_THREADS = 4, VECTORS_EACH = 4, FEW = 64, BLOCK_VECTORS = BLOCK_THREADS };
   int64_t threads = saturating_threads(p->threads);
   if (p->freedom != REORDERED || (!runs_are_rows && threads > WARP)) return 1;
+  // A few short sums would gain nothing, and in index order they round as on other devices.
+  if (threads > WARP && p->length <= SHORT_REDUCTION && p->outputs <= FEW) return 1;
   if (vectors >= BLOCK_VECTORS && 4 * WARP * p->outputs <= threads) return BLOCK_THREADS;
   int64_t width = threads / p->outputs;
   if (runs_are_rows) width = max_i64(width, max_i64(ROW_THREADS, vectors / VECTORS_EACH));

@@ -46,9 +46,10 @@ def add_cases_of(dtype):
     case(f"scatter_set_{dtype}", lambda x, i: x[:1000].at[i].set(x), x, places)
     case(f"scatter_max_{dtype}", lambda x, i: x[:1000].at[i].max(x), x, places)
     if dtype != "bool":
-        case(f"product_{dtype}", lambda x: jnp.prod(x, dtype=x.dtype), x)
+        signs = (2 * below(2) - 1).astype(x.dtype)  # whose products are the same in any order
+        case(f"product_{dtype}", lambda x: jnp.prod(x, dtype=x.dtype), signs)
         case(f"scatter_add_{dtype}", lambda x, i: x[:1000].at[i].add(x), x, places)
-        case(f"scatter_multiply_{dtype}", lambda x, i: x[:1000].at[i].multiply(x), x, places)
+        case(f"scatter_multiply_{dtype}", lambda x, i: x[:1000].at[i].multiply(x), signs, places)
     if not dtype.startswith("complex"):
         case(f"argmax_{dtype}", jnp.argmax, x)
     if dtype != "bool" and not dtype.startswith("complex"):
@@ -101,7 +102,7 @@ for name, function in ALONG_AN_AXIS.items():
     ]:
         case(f"{name}_{kind}", lambda x, f=function, axis=axis: f(x, axis), shape)
 
-case("sum_of_iota", lambda x: jnp.sin(x * jnp.arange(N, dtype=x.dtype)).sum(), ())
+case("sum_of_iota", lambda x: (jnp.sin(x * jnp.arange(N, dtype=x.dtype)) ** 2).sum(), ())
 case("sum_of_outer_axes", lambda x: x.sum((0, 2)), (256, 4, 256))
 case("xor", lambda x: lax.reduce(x, np.int32(0), lax.bitwise_xor, (0,)), below(N))
 case("all_close", jnp.allclose, LONG, LONG)
