@@ -22,6 +22,24 @@ static ir_value **call_routine(ir_builder *b, lapack_call call, ir_value *const 
   return emit_lapack_call(&binder, call, operands);
 }
 
+// Each of the matrices `x` that has `failed` is all NaN.
+static term spoiled(term failed, term x) {
+  ir_value *nans = emit_splat(x.builder, x.value->type, (scalar){.re = NAN, .im = NAN});
+  return SELECT(spread(failed, x), term_of(x.builder, nans), x);
+}
+
+static term has_nan(term x, dims axes) {
+  return term_of(x.builder, emit_reduce(x.builder, OP_OR, NE(x, x).value, axes));
+}
+
+// cuSOLVER's LU of a matrix with a NaN can have a finite diagonal, and so a finite determinant.
+static void call_factorization(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  call_fortran(b, op, out_results);
+  term a = term_of(b, op->operands[0]);
+  term failed = has_nan(a, DIMS(axis_of(a, ROWS), axis_of(a, COLUMNS)));
+  out_results[0] = spoiled(failed, term_of(b, out_results[0])).value;
+}
+
 // The upper factor of a Hermitian matrix is the transpose of the lower factor of its transpose.
 static void call_potrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
   bool upper = !attrs_int(op->attrs, "lower", false);
@@ -29,10 +47,9 @@ static void call_potrf(ir_builder *b, const ir_op *op, ir_value **out_results) {
   ir_value **found = call_routine(b, (lapack_call){POTRF, .flags = {'L'}}, &a.value);
   term factor = term_of(b, found[0]), pivots = diagonal(factor);
   // The routine's status does not always show a NaN.
-  ir_value *has_nan = emit_reduce(b, OP_OR, NE(pivots, pivots).value, DIMS(axis_of(a, ROWS)));
-  term failed = OR(term_of(b, has_nan), NE(term_of(b, found[1]), 0));
-  term nans = term_of(b, emit_splat(b, a.value->type, (scalar){.re = NAN, .im = NAN}));
-  factor = triangle(SELECT(spread(failed, factor), nans, factor), COMPARE_GE);
+  term failed = has_nan(pivots, DIMS(axis_of(pivots, COLUMNS)));
+  failed = OR(failed, NE(term_of(b, found[1]), 0));
+  factor = triangle(spoiled(failed, factor), COMPARE_GE);
   out_results[0] = transposed_if(upper, factor).value;
 }
 
@@ -82,12 +99,12 @@ static bool is_large(const ir_op *op) {
 // Hilo's tiles take all of a batch at once. They lose where the arithmetic outweighs the launches,
 // and on a single right side.
 static bool beats_tiles(const ir_op *op) {
-  enum { LEAST_PRODUCTS = 2000000000, ROWS_FOR_EACH_VECTOR = 256 };
+  enum { LEAST_SIDE = 1600, ROWS_FOR_EACH_VECTOR = 256 };
   const ir_type *a = op->operands[0]->type;
   int64_t n = a->dims[a->rank - 1], batch = a->count / n / n;
   int64_t sides = op->results[0]->type->count / batch / n;
-  double products = (double)n * (double)n * (double)sides / (op->code == OP_CHOLESKY ? 6 : 2);
-  return dtype_is(a->dtype, KIND_COMPLEX) || products >= LEAST_PRODUCTS ||
+  return dtype_is(a->dtype, KIND_COMPLEX) ||
+         (double)n * (double)n * (double)sides >= pow(LEAST_SIDE, 3) ||
          (sides == 1 && n >= ROWS_FOR_EACH_VECTOR * batch);
 }
 
@@ -134,7 +151,8 @@ static offer offer_for(const ir_op *op) {
     return (offer){0};
   if (is_svd) return offer_for_svd(&call);
   if (!is_large(op) || (is_triangular && !beats_tiles(op))) return (offer){0};
-  if (is_factorization) return (offer){call.routine, call_fortran};
+  if (call.routine == ORGQR) return (offer){ORGQR, call_fortran};
+  if (is_factorization) return (offer){call.routine, call_factorization};
   return op->code == OP_CHOLESKY ? (offer){POTRF, call_potrf} : (offer){TRSM, call_trsm};
 }
 

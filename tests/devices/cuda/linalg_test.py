@@ -3,6 +3,7 @@
 It runs on the stand-in driver; or with HILO_TEST_GPU=1, on a real GPU.
 """
 
+import ctypes
 import os
 import sys
 import unittest
@@ -57,7 +58,7 @@ def each(function, *arrays):
 
 
 def huge_cholesky(dtype):
-    a = positive_definite((1, 2300), dtype)
+    a = positive_definite((1, 1600), dtype)
     return jnp.linalg.cholesky, (a,), lambda factor: [(factor, np.linalg.cholesky(a))]
 
 
@@ -97,7 +98,10 @@ def lu(dtype, batch, m, n):
     def pairs(factors, pivots, order):
         lower, upper = np.tril(factors, -1)[..., :k] + np.eye(m, k), np.triu(factors)[:, :k]
         yield lower @ upper, each(lambda x, rows: x[rows], a, order)
-        yield pivots[:, :8], each(first_pivots, a)
+        if np.isrealobj(a):
+            yield pivots[:, :8], each(first_pivots, a)
+        else:  # cuBLAS picks other pivots than LAPACK does, which bound the multipliers as well
+            yield abs(lower), np.minimum(abs(lower), 2**0.5)
 
     def first_pivots(x):
         return scipy.linalg.get_lapack_funcs("getrf", [x])(x)[1][:8]
@@ -250,6 +254,10 @@ class LinearAlgebraOnCuda(CommandTest):
         self.check(cases, **NO_LAPACK, **self.without("cusolver", "cublas"))
 
     def test_the_host_does_what_nvidias_libraries_cannot(self):
+        try:
+            ctypes.CDLL(os.environ.get("HILO_LAPACK", "liblapack.so.3"))
+        except OSError:
+            self.skipTest("this machine has no LAPACK")
         self.check([eigenvalues(np.float64, 2, 7), eigenvalues(np.complex64, 1, 20)])
         cases = [eigh(np.complex128, 2, 9), svd(np.float32, 2, 5, 8, full_matrices=False)]
         self.check(cases, **self.without("cusolver"))

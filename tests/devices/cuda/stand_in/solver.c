@@ -53,6 +53,13 @@ static int solve_potrf(const problems *p, void *const *arrays) {
   return info;
 }
 
+// The real one can lose a NaN too.
+static int solve_single_getrf(const problems *p, void *const *arrays) {
+  double *a = arrays[0];
+  for (int i = 0; p->type == 'd' && i < p->m * p->n; i++) a[i] = isnan(a[i]) ? 0 : a[i];
+  return solve_getrf(p, arrays);
+}
+
 static int solve_geqrf(const problems *p, void *const *arrays) {
   int info = 0, size = 0;
   void *work = host_work(p, &size);
@@ -228,7 +235,7 @@ static problems gesvdj(char type, cusolverEigMode_t jobz, int econ, SVD_PARAMETE
   }                                                                                                \
   ROUTINE(T##getrf, MATRIX_PARAMETERS, void *work, int *pivots, int *info) {                       \
     problems p = {                                                                                 \
-        solve_getrf,                                                                               \
+        solve_single_getrf,                                                                        \
         type,                                                                                      \
         "",                                                                                        \
         1,                                                                                         \
