@@ -2,9 +2,12 @@
 """Samples each posterior with thousands of NUTS chains: NumPyro's, vectorized, and hilo's.
 
     chains.py --hilo build/hilo [--device cuda] [--chains N] [--warmup N] [--draws N] [--only a,b]
+              [--limit SECONDS]
 
-NumPyro runs on JAX's default device, with whole chains compiled and the better of its diagonal and
-dense metrics. Warm-up counts and compilation does not, so hilo is timed on its second run.
+NumPyro runs on JAX's default device, with ten steps of all chains in each compiled call, and the
+better of its diagonal and dense metrics. Warm-up counts and compilation does not. If NumPyro
+reaches the limit it is stopped, and scored as if it had just finished with independent draws. The
+true ratio is then higher than the one printed.
 A value's ESS is its variance over that of the chains' means, times the number of chains;
 ESS/s takes the smallest, of any recorded value or its squared deviation. Draws must match the
 reference moments. Exits 1 if hilo fails or is wrong.
@@ -12,6 +15,7 @@ reference moments. Exits 1 if hilo fails or is wrong.
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -28,28 +32,38 @@ from posteriors import POSTERIORS
 
 jax.config.update("jax_embedded_constants_max_bytes", -1)  # so that a file holds its data
 
-Run = tuple[dict[str, Any], float]  # the draws, and the seconds that they took
+Run = tuple[dict[str, Any] | None, float]  # the draws, if it finished; and the seconds it took
 
 
 def run_numpyro(density: Any, size: int, dense: bool, args: argparse.Namespace) -> Run:
     start_chain, step = hmc(lambda q: -density(q)[0])
+    length = math.gcd(10, args.warmup, args.draws)
 
-    def chain(key: Any) -> Any:
+    def begin(key: Any) -> Any:
         first, rest = jax.random.split(key)
         position = jax.random.uniform(first, (size,), minval=-2, maxval=2)
-        state = start_chain(position, args.warmup, dense_mass=dense, rng_key=rest)
+        return start_chain(position, args.warmup, dense_mass=dense, rng_key=rest)
 
-        def advance(state: Any, _: None) -> Any:
+    def advance(state: Any) -> Any:
+        def one_step(state: Any, _: None) -> Any:
             state = step(state)
-            return state, state.z
+            return state, density(state.z)[1]
 
-        positions = jax.lax.scan(advance, state, length=args.warmup + args.draws)[1]
-        return jax.lax.map(lambda q: density(q)[1], positions[args.warmup :])
+        return jax.lax.scan(one_step, state, length=length)
 
-    keys = jax.random.split(jax.random.PRNGKey(1), args.chains)
-    compiled = jax.jit(jax.vmap(chain)).lower(keys).compile()
+    states = jax.jit(jax.vmap(begin))(jax.random.split(jax.random.PRNGKey(1), args.chains))
+    states = jax.tree.map(lambda x: x.astype(x.dtype), states)  # so that no type is weak
+    compiled, kept = jax.jit(jax.vmap(advance)).lower(states).compile(), []
     start = time.perf_counter()
-    return jax.device_get(compiled(keys)), time.perf_counter() - start
+    for done in range(0, args.warmup + args.draws, length):
+        if (seconds := time.perf_counter() - start) > args.limit:
+            print(f"  numpyro stopped after {done} steps")
+            return None, seconds
+        states, values = jax.block_until_ready(compiled(states))
+        if done >= args.warmup:
+            kept.append(jax.device_get(values))
+    seconds = time.perf_counter() - start
+    return jax.tree.map(lambda *parts: np.concatenate(parts, 1), *kept), seconds
 
 
 def run_hilo(density: Any, size: int, args: argparse.Namespace) -> Run:
@@ -57,11 +71,11 @@ def run_hilo(density: Any, size: int, args: argparse.Namespace) -> Run:
         model, output = Path(folder, "model.mlir"), Path(folder, "draws.npz")
         model.write_text(jax.jit(density).lower(np.zeros(size)).as_text())
         command = [args.hilo, "sample", model, "--device", args.device, "-o", output, "--json"]
-        for option in ("chains", "warmup", "draws"):
-            command += [f"--{option}", str(getattr(args, option))]
-        for _ in range(2):
+        command += ["--chains", str(args.chains)]
+        for warmup, draws in (0, 1), (args.warmup, args.draws):  # the first fills the caches
+            steps = ["--warmup", str(warmup), "--draws", str(draws)]
             environment = {**os.environ, "HILO_CACHE": f"{folder}/cache"}
-            done = subprocess.run(command, capture_output=True, text=True, env=environment)
+            done = subprocess.run(command + steps, capture_output=True, text=True, env=environment)
             if done.returncode:
                 raise RuntimeError(done.stderr.strip()[-200:])
         with np.load(output) as archive:
@@ -71,6 +85,10 @@ def run_hilo(density: Any, size: int, args: argparse.Namespace) -> Run:
 def score(engine: str, run: Run, reference: dict[str, Any], args: argparse.Namespace) -> float:
     """Prints a line, and returns the ESS/s; or 0, if the draws are wrong."""
     draws, seconds = run
+    if draws is None:
+        rate: float = args.chains * args.draws / seconds
+        print(f"  {engine:8}{rate:11.0f} ESS/s at most{'':9}stopped  {seconds:8.3f} s", flush=True)
+        return rate
     x = np.concatenate([np.reshape(draws[k], (args.chains, args.draws, -1)) for k in reference], -1)
     mean, sd = (np.concatenate([r[key] for r in reference.values()]) for key in ("mean", "sd"))
     known = np.concatenate([r.get("ess", [1e4] * len(r["sd"])) for r in reference.values()])
@@ -89,6 +107,7 @@ def main() -> bool:
     parser.add_argument("--device", default="cuda")
     for option, default in dict(chains=4096, warmup=500, draws=200).items():
         parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--limit", type=float, default=45)
     parser.add_argument("--only", type=lambda text: text.split(","), default=list(POSTERIORS))
     args = parser.parse_args()
     ratios, has_failed = [], False
@@ -104,6 +123,7 @@ def main() -> bool:
         has_failed |= not ours
         if ours and theirs:
             ratios.append(ours / theirs)
+            print(f"  ratio   {ratios[-1]:11.1f}", flush=True)
     if ratios:
         print(
             f"on the {len(ratios)} of {len(args.only)} that both have right, hilo's ESS/s is"
