@@ -226,13 +226,13 @@ static bool is_light(const gpu_scatter *s) {
 static void scatter_directly(const gpu_scatter *s, const total *totals) {
   thread_group *g = s->threads;
   int64_t count = updates_of(s->op, 0)->type->count;
-  if (g->level != WHOLE_GRID) {
+  if (g->size != WHOLE_GRID) {
     strided_loop all = begin_item_round(g, count, 1);
     apply_update(s, totals, read_update(s, all.at));
     end_item_round(g, &all);
     return;
   }
-  int batch = is_light(s) && count >= IN_FLIGHT * saturating_threads(g) ? IN_FLIGHT : 1;
+  int batch = is_light(s) && count >= IN_FLIGHT * g->size ? IN_FLIGHT : 1;
   strided_loop parts = begin_item_round(g, divide_up(count, batch * BLOCK_THREADS), BLOCK_THREADS);
   apply_batch(s, totals, affine_scale(g->e.lir, parts.at, batch * BLOCK_THREADS, 0), batch,
               dims_product(s->slice) == 1);
@@ -330,7 +330,7 @@ void scatter_atomically(const gpu_scatter *s) {
                                           : value_address(&g->e, result)};
   }
   if (atomics_need_widening(op)) copy_narrow_results(s, totals, false);
-  if (g->level == WHOLE_GRID && updates_of(op, 0)->type->count / CROWDED >= elements &&
+  if (g->size == WHOLE_GRID && updates_of(op, 0)->type->count / CROWDED >= elements &&
       bytes_of_copy(s, totals) <= MOST_SHARED_BYTES) {
     scatter_through_copies(s, totals);
   } else {

@@ -398,7 +398,7 @@ static network plan_network(const gpu_sort *s) {
   n.run_bits = (int)max_i64(bits_to_number(s->kept), n.steps);
   n.tile_bits = MOST_TILE_BITS;
   while (n.tile_bits && bytes << n.tile_bits > MOST_SHARED_BYTES) n.tile_bits--;
-  bool has_block = s->threads->level == WHOLE_GRID || s->threads->level == ONE_BLOCK;
+  bool has_block = s->threads->size == WHOLE_GRID || s->threads->size == ONE_BLOCK;
   if (!has_block || n.tile_bits < LEAST_TILE_BITS) n.tile_bits = 0;
   return n;
 }

@@ -66,7 +66,7 @@ static void spill(emitter *e, const ir_type *type, lir_node *const *elements, in
 
 // ---- Serial kernels.
 
-static bool is_in_serial_kernel(const host *h) { return h->threads.level != WHOLE_GRID; }
+static bool is_in_serial_kernel(const host *h) { return h->threads.size != WHOLE_GRID; }
 
 // Begins a serial kernel at step `s`, unless one is open. It gets a whole block if any of its steps
 // has work for one.
@@ -335,7 +335,7 @@ void emit_host(pipeline *passes) {
   lir *l = &c->loops;
   const plan *p = c->plan;
   temporaries spare = {0};
-  host h = {{.level = WHOLE_GRID, .temporaries = &spare},
+  host h = {{.size = WHOLE_GRID, .temporaries = &spare},
             c,
             passes->options.profile,
             .known = NEW_ARRAY(l->arena, bool, p->function->value_count),

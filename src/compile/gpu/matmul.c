@@ -98,9 +98,9 @@ void emit_gpu_matmul(thread_group *g, const step *s) {
     }
   }
   m.shape = DIMS(m.sizes[0][BATCH], m.sizes[0][FREE], m.sizes[1][FREE]);
-  if (g->level < ONE_BLOCK) {
+  if (g->size < ONE_BLOCK) {
     emit_by_elements(&m);
-  } else if (g->level == WHOLE_GRID && library_microseconds(&m) < tiles_microseconds(&m)) {
+  } else if (g->size == WHOLE_GRID && library_microseconds(&m) < tiles_microseconds(&m)) {
     lir_node *gemm =
         lir_cast(l, LIR_CAST, LIR_I64, context_field(&g->e, offsetof(gpu_context, gemm)));
     // Only one branch runs, so they share their temporaries.

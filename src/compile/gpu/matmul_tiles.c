@@ -57,7 +57,7 @@ static double estimate(const gpu_matmul *m, const tiling *t) {
   static const double kPerByteRead = 9.1e-7, kPerLoad = 1e-4, kPerSlab = 0.2, kPerSquare = 0.31,
                       kStart = 1.4;
   double size = dtype_of(m->sum_dtype)->size;
-  double processors = m->threads->level == WHOLE_GRID ? PROCESSORS : 1;
+  double processors = m->threads->size == WHOLE_GRID ? PROCESSORS : 1;
   double tiles = ceil((double)dims_product(grid_of(m, t)) / processors);  // of one processor
   double slabs = (double)divide_up(slab_count(m, t), t->parts);
   // At each depth, the threads load from the operands, and read from shared memory.
@@ -76,7 +76,7 @@ static bool complete_tiling(const gpu_matmul *m, tiling *t) {
   enum { LEAST_SLAB = 8, MOST_LOADS = 32, MOST_TEAMS = 4, LEAST_THREADS = 4 };
   int64_t size = dtype_of(m->sum_dtype)->size, depth = divide_up(m->sizes[0][DEPTH], t->parts);
   // A kernel that has other steps too spares fewer registers, and less shared memory.
-  bool is_alone = m->threads->level == WHOLE_GRID;
+  bool is_alone = m->threads->size == WHOLE_GRID;
   int64_t shared_bytes = is_alone ? 48 << 10 : 32 << 10;
   int most_squares = !is_alone ? 1 : size > 4 ? 2 : 4;
   if (squares_of(t) > most_squares || threads_along(t, 0) * threads_along(t, 1) > BLOCK_THREADS)
@@ -99,7 +99,7 @@ static tiling choose_tiling(const gpu_matmul *m) {
   enum { LEAST_SIDE = 8, SIDES = 5, MOST_PARTS = 256 };
   tiling best = {0};
   double best_time = INFINITY;
-  for (int parts = 1; parts <= (m->threads->level == WHOLE_GRID ? MOST_PARTS : 1); parts *= 2) {
+  for (int parts = 1; parts <= (m->threads->size == WHOLE_GRID ? MOST_PARTS : 1); parts *= 2) {
     for (int sides = 0; sides < SIDES * SIDES; sides++) {
       for (int quads = 0; quads < MOST_QUADS * MOST_QUADS; quads++) {
         tiling t = {{LEAST_SIDE << sides / SIDES, LEAST_SIDE << sides % SIDES},

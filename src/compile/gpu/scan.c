@@ -190,7 +190,7 @@ static records staged_terms(const scan *s) {
 static int64_t chunk_length(const scan *s) {
   enum { USUAL = 16, MOST = 32, MOST_BYTES = 40 << 10, LEAST_ROWS = 64 };
   row_layout r = s->rows;
-  if (s->threads->level != WHOLE_GRID || s->width > 1 || r.inner >= SECTOR_ELEMENTS ||
+  if (s->threads->size != WHOLE_GRID || s->width > 1 || r.inner >= SECTOR_ELEMENTS ||
       r.outer * s->parts * r.inner < LEAST_ROWS)
     return 0;
   int64_t room = MOST_BYTES / STAGED_ROWS / max_i64(record_bytes(staged_terms(s)), 1) - 1,
@@ -290,11 +290,11 @@ static void walk_staged_parts(const scan *s, bool stores) {
 // ---- Choosing the parts.
 
 static bool regroups(const scan *s) {
-  return s->threads->level != ONE_THREAD && combiner_of(s->op->regions[0]) != OP_UNKNOWN;
+  return s->threads->size != ONE_THREAD && combiner_of(s->op->regions[0]) != OP_UNKNOWN;
 }
 
 static void choose_batch(scan *s) {
-  bool unrolls = s->threads->level == WHOLE_GRID && regroups(s);
+  bool unrolls = s->threads->size == WHOLE_GRID && regroups(s);
   int64_t steps = divide_up(s->rows.length, s->width);
   s->batch = unrolls ? (int)divide_up(steps, divide_up(steps, IN_FLIGHT)) : 1;
 }
@@ -304,8 +304,7 @@ static void choose_parts(scan *s) {
   row_layout r = s->rows;
   s->width = regroups(s) && r.inner == 1 && r.length >= WARP ? subgroup_width(s->threads, WARP) : 1;
   choose_batch(s);
-  int64_t steps = r.length / s->width,
-          wanted = saturating_threads(s->threads) / s->width / (r.outer * r.inner);
+  int64_t steps = r.length / s->width, wanted = s->threads->size / s->width / (r.outer * r.inner);
   int64_t parts =
       regroups(s) && steps > LONGEST_WALK ? clamp_i64(1, wanted, steps / LEAST_WALK) : 1;
   s->stretch = r.length;

@@ -224,7 +224,7 @@ static void apply_in_order(const gpu_scatter *s) {
 // Whether a temporary with so many elements would be out of proportion to the updates.
 static bool is_wasteful(const gpu_scatter *s, int64_t elements) {
   enum { LARGE = 1 << 24, SPARSE = 16 };
-  return s->threads->level == WHOLE_GRID && elements > LARGE &&
+  return s->threads->size == WHOLE_GRID && elements > LARGE &&
          elements / SPARSE > updates_of(s->op, 0)->type->count;
 }
 
@@ -234,7 +234,7 @@ void emit_gpu_scatter(thread_group *g, const step *current) {
   uint32_t serial = 0;
   int64_t length = 0;
   gpu_scatter s = describe(g, op, &serial, &length);
-  bool crowded = g->level != ONE_THREAD && length > SHORT_RUN;
+  bool crowded = g->size != ONE_THREAD && length > SHORT_RUN;
   bool can_number = dims_product(s.slices) <= INT32_MAX;
   if (crowded && has_atomics(op) &&
       !(atomics_need_widening(op) && is_wasteful(&s, op->results[0]->type->count))) {
@@ -242,7 +242,7 @@ void emit_gpu_scatter(thread_group *g, const step *current) {
   } else if (crowded && can_number && overwrites(op->regions[0]) &&
              !is_wasteful(&s, dims_product(s.targets))) {
     keep_last(&s);
-  } else if (crowded && can_number && (g->level == WHOLE_GRID || g->level == ONE_BLOCK)) {
+  } else if (crowded && can_number && (g->size == WHOLE_GRID || g->size == ONE_BLOCK)) {
     apply_in_order(&s);
   } else {
     traverse_domain(g, serial);

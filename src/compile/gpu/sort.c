@@ -12,7 +12,7 @@
 // length of a row.
 static bool suits_radix_sort(const gpu_sort *s) {
   int64_t longest_bitonic = s->key_bits > 32 ? 1 << 16 : 1 << 12;
-  return s->threads->level == WHOLE_GRID && s->key_bits && s->length > longest_bitonic &&
+  return s->threads->size == WHOLE_GRID && s->key_bits && s->length > longest_bitonic &&
          !bitonic_sort_prunes(s);
 }
 

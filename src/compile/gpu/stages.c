@@ -42,7 +42,7 @@ static bool only_chooses(const ir_block *region) {
 
 static freedom freedom_of(const traversal *p) {
   enum { LONG_RUN = 1024 };
-  if (!p->sums.count || p->threads->level == ONE_THREAD) return IN_ORDER;
+  if (!p->sums.count || p->threads->size == ONE_THREAD) return IN_ORDER;
   if (combiner_of_sum(p->sums.at[0]) != OP_UNKNOWN) return REORDERED;
   const ir_op *op = p->sums.at[0]->op;
   return p->length > LONG_RUN && (only_chooses(op->regions[0]) || may_regroup(op)) ? REGROUPED
@@ -53,7 +53,7 @@ static freedom freedom_of(const traversal *p) {
 // More than that pay only if each still has a few vectors, or if threads would otherwise be idle.
 static int choose_width(const traversal *p, int64_t vectors, bool runs_are_rows) {
   enum { ROW_THREADS = 4, VECTORS_EACH = 4, FEW = 64, BLOCK_VECTORS = BLOCK_THREADS };
-  int64_t threads = saturating_threads(p->threads);
+  int64_t threads = p->threads->size;
   if (p->freedom != REORDERED || (!runs_are_rows && threads > WARP)) return 1;
   // A few short sums would gain nothing, and in index order they round as on other devices.
   if (threads > WARP && p->length <= SHORT_REDUCTION && p->outputs <= FEW) return 1;
@@ -67,8 +67,7 @@ static int choose_width(const traversal *p, int64_t vectors, bool runs_are_rows)
 static void choose_width_and_parts(traversal *p, bool runs_are_rows) {
   enum { LONGEST_SHARE = 64, LEAST_SHARE = 16, MOST_PARTS = 16384 };
   p->width = choose_width(p, p->length / p->lanes, runs_are_rows);
-  int64_t share = p->length / p->width,
-          wanted = saturating_threads(p->threads) / p->width / p->outputs;
+  int64_t share = p->length / p->width, wanted = p->threads->size / p->width / p->outputs;
   p->parts = p->freedom == IN_ORDER || share <= LONGEST_SHARE
                  ? 1
                  : clamp_i64(1, min_i64(wanted, share / LEAST_SHARE), MOST_PARTS);
@@ -265,7 +264,7 @@ static int64_t count_accesses(traversal p, int lanes) {
 // Vectors must leave enough threads with work. And nearly every array must take them, since a warp
 // that reads an array by single elements then skips over most of each sector.
 static int choose_lanes(const traversal *p) {
-  int64_t each = p->outputs * p->length / saturating_threads(p->threads);
+  int64_t each = p->outputs * p->length / p->threads->size;
   int lanes = (int)gcd_i64(p->length, widest_vector(p->threads, min_i64(each, most_elements(p))));
   if (lanes == 1) return 1;
   int64_t plain = count_accesses(*p, 1);
@@ -281,8 +280,8 @@ static void emit_map(traversal *p) {
   p->length = p->outputs;
   p->outputs = 1;
   p->lanes = choose_lanes(p);
-  int64_t vectors = p->length / p->lanes, trips = vectors / saturating_threads(g);
-  if (g->level == WHOLE_GRID) trips = min_i64(trips, IN_FLIGHT / min_i64(p->lanes, IN_FLIGHT));
+  int64_t vectors = p->length / p->lanes, trips = vectors / g->size;
+  if (g->size == WHOLE_GRID) trips = min_i64(trips, IN_FLIGHT / min_i64(p->lanes, IN_FLIGHT));
   int count = choose_unrolling(p, trips), threads = subgroup_width(g, BLOCK_THREADS);
   begin_round(g, divide_up(vectors, count));
   take_strided(p, affine_constant(0), plus(l, scaled(l, g->block, threads), g->thread),

@@ -3,7 +3,7 @@
 #include "compile/gpu/thread_group.h"
 
 static void emit_call(thread_group *g, const ir_op *op) {
-  bool on_grid = g->level == WHOLE_GRID;
+  bool on_grid = g->size == WHOLE_GRID;
   switch (op->code) {
     case OP_SORT:
     case OP_SORT_PREFIX: emit_gpu_sort(g, op); break;
@@ -51,9 +51,9 @@ static void poll_in_kernel(emitter *e) {
   lir_store(l, trips, g->trips, index_of(l, 0), NULL);
   lir_begin_if(l, lir_with(l, LIR_EQ, lir_with(l, LIR_AND, trips, PERIOD - 1), 0));
   lir_node *flag = lir_effect(l, LIR_POLL, g->stop, 0);
-  if (g->level == ONE_BLOCK) flag = lir_call(l, LIR_I32, "llvm.nvvm.barrier0.or", &flag, 1);
-  if (g->level > ONE_THREAD && g->level <= WARP)
-    flag = shuffle_within(g, g->level, flag, lir_int(l, LIR_I32, 0));
+  if (g->size == ONE_BLOCK) flag = lir_call(l, LIR_I32, "llvm.nvvm.barrier0.or", &flag, 1);
+  if (g->size > ONE_THREAD && g->size <= WARP)
+    flag = shuffle_within(g, g->size, flag, lir_int(l, LIR_I32, 0));
   lir_effect(l, LIR_FAIL, lir_with(l, LIR_NE, flag, 0), 0);
   lir_end_if(l, NULL, 0);
 }

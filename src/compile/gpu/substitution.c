@@ -249,7 +249,7 @@ static void emit_round(substitution *s, const ir_op *op, dims tiles, affine roun
   thread_group *g = s->threads;
   lir *l = s->lir;
   int64_t count = dims_product(tiles), in_row = count / tiles.at[0];
-  begin_round(g, min_i64(count * BLOCK_THREADS, 2 * saturating_threads(g)));
+  begin_round(g, min_i64(count * BLOCK_THREADS, 2 * g->size));
   s->shared = lir_shared(l, (int64_t)dtype_of(s->dtype)->size * SLOTS * TILE * PITCH);
   s->warp = affine_divide(l, affine_node(l, g->thread, 0, BLOCK_THREADS - 1), WARP, &s->lane);
   lir_node *first = plus(l, scaled(l, affine_value(l, round, LIR_I64), in_row),

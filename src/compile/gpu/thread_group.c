@@ -56,7 +56,7 @@ lir_node *begin_thread_groups(thread_group *g, int size, int64_t count, int64_t 
            *within = each > 1 ? lir_with(l, LIR_UDIV, g->thread, size) : int32(l, 0);
   g->number = plus(l, scaled(l, g->block, each), within);
   g->count = running->high;
-  g->level = size;
+  g->size = size;
   if (stride) {
     lir_node *all = lir_offset(l, lir_shared(l, start + each * stride), index_of(l, start), 1);
     g->scratch = lir_offset(l, all, lir_cast(l, LIR_CAST, LIR_I64, within), stride);
@@ -71,7 +71,7 @@ lir_node *begin_thread_groups(thread_group *g, int size, int64_t count, int64_t 
 
 void end_thread_groups(thread_group *g) {
   lir_end_parallel(g->e.lir);
-  g->level = WHOLE_GRID;
+  g->size = WHOLE_GRID;
 }
 
 // Whether nothing since the latest barrier has touched memory.
@@ -97,16 +97,16 @@ static lir_node *member_mask(const thread_group *g, int width) {
 // A block's barrier is used wherever it can be. It tells ptxas that a warp's lanes run together,
 // and without that ptxas adds a second copy of the code between barriers, for lanes that do not.
 void synchronize(thread_group *g) {
-  if (g->level == ONE_THREAD || is_synchronized(g)) return;
+  if (g->size == ONE_THREAD || is_synchronized(g)) return;
   lir *l = g->e.lir;
-  g->barrier = g->level > g->thread_in_block->high
+  g->barrier = g->size > g->thread_in_block->high
                    ? lir_call(l, LIR_VOID, "llvm.nvvm.barrier0", NULL, 0)
                    : lir_call(l, LIR_VOID, "llvm.nvvm.bar.warp.sync",
-                              (lir_node *[]){member_mask(g, g->level)}, 1);
+                              (lir_node *[]){member_mask(g, g->size)}, 1);
 }
 
 void begin_round(thread_group *g, int64_t threads) {
-  if (g->level == WHOLE_GRID) {
+  if (g->size == WHOLE_GRID) {
     begin_kernel(g, divide_up(threads, BLOCK_THREADS), BLOCK_THREADS, 0);
   } else {
     synchronize(g);
@@ -114,20 +114,18 @@ void begin_round(thread_group *g, int64_t threads) {
 }
 
 void end_round(thread_group *g) {
-  if (g->level == WHOLE_GRID) {
+  if (g->size == WHOLE_GRID) {
     lir_end_parallel(g->e.lir);
   } else {
     synchronize(g);
   }
 }
 
-int64_t saturating_threads(const thread_group *g) { return g->level; }
-
 lir_node *take_temporary(thread_group *g, int64_t bytes) {
   enum { ALIGNMENT = 16 };
   lir *l = g->e.lir;
   temporaries *t = g->temporaries;
-  int64_t count = g->level == WHOLE_GRID ? 1 : g->count;
+  int64_t count = g->size == WHOLE_GRID ? 1 : g->count;
   bytes = round_up(bytes, ALIGNMENT);
   if (bytes > (MAX_ELEMENTS - t->used) / count)
     fail(HILO_OUT_OF_MEMORY, "the program needs a workspace of more than 2^48 bytes");
@@ -177,7 +175,7 @@ lir_node *end_strided_loop(lir *l, const strided_loop *s) {
 }
 
 strided_loop begin_items(thread_group *g, int64_t count, int width) {
-  assert(width <= g->level);
+  assert(width <= g->size);
   lir *l = g->e.lir;
   int subgroups = subgroup_width(g, BLOCK_THREADS) / width;
   lir_node *first =

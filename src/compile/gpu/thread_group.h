@@ -28,7 +28,7 @@ typedef struct temporaries {
 
 typedef struct thread_group {
   emitter e;  // first, so that the two convert
-  int level;
+  int size;   // in threads
   temporaries *temporaries;
   lir_node *stop;  // the context's
   // It runs one element of a batch. That makes a long kernel, and its arrays are rows of the
@@ -60,9 +60,6 @@ void end_round(thread_group *g);
 // Waits for the rest of the thread group; or, if that is the whole grid, for the rest of the block.
 void synchronize(thread_group *g);
 
-// How many threads it takes to keep this group's share of the GPU busy.
-int64_t saturating_threads(const thread_group *g);
-
 // Memory that is the thread group's own until the step ends, aligned for any element.
 lir_node *take_temporary(thread_group *g, int64_t bytes);
 
@@ -86,7 +83,7 @@ lir_node *end_strided_loop(lir *l, const strided_loop *s);
 // A *subgroup* is `width` threads: a power of two up to WARP, or BLOCK_THREADS; and no more than
 // the thread group has. This gives the width that is nearest to a valid `wanted`.
 static inline int subgroup_width(const thread_group *g, int wanted) {
-  return (int)min_i64(wanted, g->level);
+  return (int)min_i64(wanted, g->size);
 }
 
 // Gives each of `count` items to one subgroup.

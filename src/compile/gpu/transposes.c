@@ -63,7 +63,7 @@ bool emit_gpu_transpose(thread_group *g, const step *s) {
   enum { MOST_SIDE = 4, MOST_WEIGHT = 1024 };
   lir *l = g->e.lir;
   patches p = {0};
-  if (g->level != WHOLE_GRID || !s->transpose || s->sums.count || !find_axes(s, &p)) return false;
+  if (g->size != WHOLE_GRID || !s->transpose || s->sums.count || !find_axes(s, &p)) return false;
   int64_t rows = p.shape.at[p.minor], columns = p.shape.at[p.last];
   p.side = (int)gcd_i64(gcd_i64(rows, columns), widest_vector(g, MOST_SIDE));
   while (p.side > 1 && p.side * p.side * s->weight > MOST_WEIGHT) p.side /= 2;

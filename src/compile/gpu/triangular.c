@@ -63,7 +63,7 @@ void emit_gpu_solve(thread_group *g, const ir_op *op) {
   solve_flags flags = solve_of(op);
   solve_views views = as_forward_substitution(flags);
   int64_t n = matrix_order(op), count = op->results[0]->type->count / n;
-  int width = count * WARP <= saturating_threads(g) ? WARP : 1;
+  int width = count * WARP <= g->size ? WARP : 1;
   strided_loop columns = begin_item_round(g, count, width);
   affine j, number = affine_divide(l, columns.at, count / matrix_count(op), &j);
   batch_matrix a = matrix_in(g, op->operands[0], number, views.transposes_a, views.reverses);
