@@ -17,23 +17,23 @@ lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
   return element(&m->threads->e, operand, position);
 }
 
-// The distance in memory between neighbours along the last of `axes`; 0 if it is unknown.
-static int64_t first_stride(const gpu_matmul *m, const ir_value *operand, dims axes) {
-  affine at[HILO_MAX_RANK] = {0}, origin, next;
+// The mean distance in memory between the first few neighbours along a role.
+static double mean_stride(const gpu_matmul *m, int side, int role) {
+  enum { NEIGHBOURS = 8 };
+  emitter *e = &m->threads->e;
+  const ir_value *operand = m->step->op->operands[side];
+  int64_t last = min_i64(m->sizes[side][role], NEIGHBOURS) - 1;
+  affine at[HILO_MAX_RANK] = {0};
   lir_begin_trial(m->lir);
-  bool is_stored = locate_element(&m->threads->e, operand, at, &origin);
-  position_set(m->lir, at, value_dims(operand), axes, affine_constant(1));
-  if (is_stored) locate_element(&m->threads->e, operand, at, &next);
+  int64_t origin = offset_of_source(e, operand, at).constant;
+  position_set(m->lir, at, value_dims(operand), m->axes[side][role], affine_constant(last));
+  int64_t distance = llabs(offset_of_source(e, operand, at).constant - origin);
   lir_end_trial(m->lir);
-  return is_stored ? llabs(next.constant - origin.constant) : 0;
+  return (double)distance / (double)last;
 }
 
 bool lies_along_depth(const gpu_matmul *m, int side) {
-  const ir_value *operand = m->step->op->operands[side];
-  int64_t free = first_stride(m, operand, m->axes[side][FREE]),
-          depth = first_stride(m, operand, m->axes[side][DEPTH]);
-  if (free && depth && free != depth) return depth < free;
-  return dims_find(m->axes[side][DEPTH], operand->type->rank - 1) >= 0;
+  return mean_stride(m, side, DEPTH) <= mean_stride(m, side, FREE);
 }
 
 void forward_sum(const gpu_matmul *m, lir_node *sum) {

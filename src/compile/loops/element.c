@@ -242,6 +242,18 @@ lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, af
   return is_tiny(e->plan, value) ? NULL : state_of(e, without_aliases(e->plan, value))->pointer;
 }
 
+affine offset_of_source(emitter *e, const ir_value *value, const affine *at) {
+  for (; plan_of(e->plan, value)->place == PLACE_INLINE && value->op->operand_count; value = value->op->operands[0]) {
+    const ir_op *op = value->op;
+    if (is_free_to_inline(op)) {
+      at = viewed_position(e, op, at);
+    } else if (op->code != OP_PAD && !opcode_is(op->code, ELEMENTWISE)) {
+      break;
+    }
+  }
+  return position_offset(e->lir, at, value_dims(value));
+}
+
 typedef LIST(int64_t) element_key;
 
 static element_key key_of(arena *a, const ir_value *value, const affine *at) {

@@ -159,6 +159,10 @@ lir_node *scalar_element(emitter *e, const ir_value *value);
 // NULL for any other value.
 lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, affine *out_offset);
 
+// Roughly the offset that an element is loaded from, for telling which elements are near each other
+// in memory. It follows first operands through views, pads and elementwise ops.
+affine offset_of_source(emitter *e, const ir_value *value, const affine *at);
+
 // Like element(), but always computes the value from its op, even if the plan stores it.
 lir_node *compute_element(emitter *e, const ir_value *value, const affine *at);
 

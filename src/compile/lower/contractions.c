@@ -204,6 +204,15 @@ static ir_value *convolve_dilated(ir_builder *b, convolution c, int spatial) {
   return emit_slice_axis(b, all, output, skipped, skipped + length);
 }
 
+// Puts two lists in the order of `keys`, which all differ.
+static void sort_pairs(dims keys, dims *lists) {
+  dims ranks = dims_repeat(0, keys.count);
+  for (int i = 0; i < keys.count; i++) {
+    for (int j = 0; j < keys.count; j++) ranks.at[i] += keys.at[j] < keys.at[i];
+  }
+  for (int side = 0; side < 2; side++) lists[side] = dims_take(lists[side], dims_inverse(ranks));
+}
+
 static ir_value *convolve(ir_builder *b, const convolution *whole) {
   ir_value *input = whole->input, *kernel = whole->kernel;
   convolution_axes c = whole->axes;
@@ -218,7 +227,8 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
         w->strides.at[i] == 1 && w->window_dilations.at[i] == 1)
       return convolve_dilated(b, *whole, i);
   }
-  if (tiled) {  // features last, so that packing copies runs of them
+  bool in_place = tiled && lowers_for_gpu(b);  // a GPU's tiles read along either side
+  if (tiled && !in_place) {  // features last, so that packing copies runs of them
     input = emit_transpose(
         b, input,
         dims_join(dims_join(DIMS(c.input_batch), c.input_spatial), DIMS(c.input_feature)));
@@ -230,19 +240,21 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
   ir_value *zero = emit_scalar_like(b, kernel, 0), *sides[2];
   sides[0] = emit_split_axis(b, emit_windows(b, input, zero, c.input_spatial, w), grouped, groups);
   sides[1] = emit_split_axis(b, kernel, c.kernel_output, groups);
+  // These pair the input's axes with the kernel's, and with the output's.
+  dims summed[] = {dims_join(dims_range(rank, rank + spatial), DIMS(c.input_feature)),
+                   dims_join(c.kernel_spatial, DIMS(c.kernel_input))};
+  dims kept[] = {dims_join(DIMS(c.input_batch), c.input_spatial), dims_join(DIMS(c.output_batch), c.output_spatial)};
+  if (in_place) {
+    sort_pairs(dims_join(c.input_spatial, DIMS(c.input_feature)), summed);
+    sort_pairs(kept[0], kept);
+  }
   dot_axes axes = {
       .batch = {DIMS(grouped), DIMS(c.kernel_output)},
-      .contracting = {dims_shift(dims_join(dims_range(rank, rank + spatial), DIMS(c.input_feature)),
-                                 grouped),
-                      dims_shift(dims_join(c.kernel_spatial, DIMS(c.kernel_input)),
-                                 c.kernel_output)},
-      .free = {dims_shift(dims_join(DIMS(c.input_batch), c.input_spatial), grouped),
-               DIMS(c.kernel_output + 1)},
+      .contracting = {dims_shift(summed[0], grouped), dims_shift(summed[1], c.kernel_output)},
+      .free = {dims_shift(kept[0], grouped), DIMS(c.kernel_output + 1)},
   };
-  // The dot gives (group, batch, spatial..., feature in its group).
-  dims outputs = dims_shift(
-      dims_join(dims_join(DIMS(c.output_batch), c.output_spatial), DIMS(c.output_feature)),
-      c.output_feature);
+  // The dot gives (group, the kept axes..., feature in its group).
+  dims outputs = dims_shift(dims_join(kept[1], DIMS(c.output_feature)), c.output_feature);
   dims order = dims_inverse(dims_join(DIMS(c.output_feature), outputs));
   ir_value *result = tiled ? emit_transpose(b, emit_dot(b, sides[0], sides[1], &axes), order)
                            : multiply_and_sum(b, sides, &axes, order, sums_over_rows(sides, &axes));
