@@ -27,8 +27,7 @@ typedef struct word_layout {
   int per_word, words;
 } word_layout;
 
-static word_layout layout_of(const ir_value *value, int lanes) {
-  lir_type type = memory_type(value->type->dtype);
+static word_layout layout_of(lir_type type, int lanes) {
   int per_word = (int)clamp_i64(1, 32 / lir_bits(type), lanes);
   return (word_layout){type, per_word > 1 ? lir_integer_type(per_word * lir_bits(type)) : type,
                        per_word, lanes / per_word};
@@ -42,7 +41,7 @@ static lir_node *load(accessor *self, const ir_value *value, lir_node *pointer, 
   accesses *a = (accesses *)self;
   lir *l = a->e->lir;
   int lanes = lanes_at(a, value, offset), lane = (int)(offset.constant & (lanes - 1));
-  word_layout w = layout_of(value, lanes);
+  word_layout w = layout_of(memory_type(value->type->dtype), lanes);
   lir_node *address = address_at(l, value, pointer, affine_scale(l, offset, 1, -lane));
   lir_node *vector = lir_load(l, w.word, w.words, address, index_of(l, 0), NULL);
   if (offset.term_count) table_put(l->arena, &a->instructions, vector, vector);
@@ -89,21 +88,29 @@ static int find_vector(const accesses *a, int first, element_access **out_parts)
   return found == lanes ? lanes : 1;
 }
 
-static void store_vector(emitter *e, element_access *const *parts, int lanes) {
-  lir *l = e->lir;
-  const ir_value *value = parts[0]->value;
-  word_layout w = layout_of(value, lanes);
+lir_node *vector_of(lir *l, lir_node *const *elements, int lanes) {
+  word_layout w = layout_of(elements[0]->type, lanes);
   lir_node *words[GPU_VECTOR_BYTES] = {0};
   for (int i = 0; i < lanes; i++) {
-    lir_node *x = parts[i]->element, **word = &words[i / w.per_word];
+    lir_node *x = elements[i], **word = &words[i / w.per_word];
     if (w.per_word > 1) {
       x = lir_with(l, LIR_SHL, lir_cast(l, LIR_UNSIGNED_CAST, w.word, x),
                    (int64_t)(i % w.per_word) * lir_bits(w.element));
     }
     *word = *word ? lir_binary(l, LIR_OR, *word, x) : x;
+  }
+  return lir_pick(l, words, (int[GPU_VECTOR_BYTES]){0}, w.words);
+}
+
+static void store_vector(emitter *e, element_access *const *parts, int lanes) {
+  lir *l = e->lir;
+  const ir_value *value = parts[0]->value;
+  lir_node *elements[GPU_VECTOR_BYTES] = {parts[0]->element};
+  for (int i = 0; i < lanes; i++) {
+    elements[i] = parts[i]->element;
     parts[i]->value = NULL;
   }
-  lir_store(l, lir_pick(l, words, (int[GPU_VECTOR_BYTES]){0}, w.words),
+  lir_store(l, vector_of(l, elements, lanes),
             address_at(l, value, value_address(e, value), parts[0]->offset), index_of(l, 0), NULL);
 }
 

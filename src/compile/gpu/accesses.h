@@ -28,6 +28,9 @@ typedef struct accesses {
 void begin_accesses(accesses *a, emitter *e, int lanes);
 int64_t end_accesses(accesses *a);
 
+// The vector that stores these elements, which have their memory type, side by side.
+lir_node *vector_of(lir *l, lir_node *const *elements, int lanes);
+
 // The most elements of a vector that suits all of the current stage's large arrays, and that is at
 // most `most`. It is a power of two.
 int widest_vector(const thread_group *g, int64_t most);

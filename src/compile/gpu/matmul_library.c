@@ -4,8 +4,10 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "compile/gpu/accesses.h"
 #include "compile/gpu/matmul.h"
 #include "compile/loops/tiling.h"
+#include "compile/math/arithmetic.h"
 #include "compile/target/gpu_abi.h"
 
 typedef struct matrices {
@@ -68,32 +70,42 @@ static cut choose_cut(const gpu_matmul *m, const matrices *stored) {
 
 // Room for an operand of these sizes. Each stored row is aligned, as tensor cores want.
 static matrices make_room(const gpu_matmul *m, int side, const int64_t *sizes) {
-  enum { ALIGNMENT = 16 };
   int64_t size = dtype_of(m->operand_dtype)->size;
   matrices x = {.along = lies_along_depth(m, side) ? DEPTH : FREE};
   int across = FREE + DEPTH - x.along;
   x.strides[x.along] = 1;
-  x.strides[across] = round_up(sizes[x.along], ALIGNMENT / size);
+  x.strides[across] = round_up(sizes[x.along], GPU_VECTOR_BYTES / size);
   x.strides[BATCH] = x.strides[across] * sizes[across];
   x.address = take_temporary(m->threads, x.strides[BATCH] * sizes[BATCH] * size);
   return x;
 }
 
-// Copies the part of an operand that has these sizes, and begins at `first` along `role`.
+// Copies the part of an operand that has these sizes, and begins at `first` along `role`. A thread
+// fills a whole vector, which may reach into the padding of its row.
 static void pack(const gpu_matmul *m, int side, const matrices *to, const int64_t *sizes, int role,
                  affine first) {
   lir *l = m->lir;
   const int order[] = {BATCH, FREE + DEPTH - to->along, to->along};
-  dims shape = DIMS(sizes[order[0]], sizes[order[1]], sizes[order[2]]);
+  int size = dtype_of(m->operand_dtype)->size, lanes = GPU_VECTOR_BYTES / size;
+  dims shape = DIMS(sizes[order[0]], sizes[order[1]], divide_up(sizes[to->along], lanes));
   strided_loop items = begin_item_round(m->threads, dims_product(shape), 1);
-  const affine *stored_at = position_at(l, items.at, shape);
-  affine at[ROLES], offset = affine_constant(0);
-  for (int i = 0; i < ROLES; i++) {
-    at[order[i]] = stored_at[i];
-    offset = affine_add(l, offset, stored_at[i], to->strides[order[i]]);
+  affine *start = position_at(l, items.at, shape), offset = affine_constant(0);
+  start[2] = affine_scale(l, start[2], lanes, 0);
+  for (int i = 0; i < ROLES; i++) offset = affine_add(l, offset, start[i], to->strides[order[i]]);
+  accesses loads;
+  begin_accesses(&loads, &m->threads->e, m->threads->is_in_batch ? 1 : lanes);
+  lir_node *elements[GPU_VECTOR_BYTES];
+  for (int lane = 0; lane < lanes; lane++) {
+    affine at[ROLES];
+    for (int i = 0; i < ROLES; i++) at[order[i]] = start[i];
+    at[to->along] = clamped_index(l, affine_scale(l, start[2], 1, lane), sizes[to->along]);
+    at[role] = affine_add(l, at[role], first, 1);
+    elements[lane] = to_memory_type(l, m->operand_dtype, operand_element(m, side, at));
   }
-  at[role] = affine_add(l, at[role], first, 1);
-  store_elements(l, m->operand_dtype, operand_element(m, side, at), to->address, offset, NULL);
+  end_accesses(&loads);
+  lir_store(l, vector_of(l, elements, lanes),
+            lir_offset(l, to->address, affine_value(l, offset, LIR_I64), size), index_of(l, 0),
+            NULL);
   end_item_round(m->threads, &items);
 }
 

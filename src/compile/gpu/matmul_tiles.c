@@ -133,12 +133,6 @@ typedef struct tile {
   const affine *which;  // the tile's position in the grid
 } tile;
 
-static affine clamped(lir *l, affine index, int64_t size) {
-  if (index.high < size) return index;
-  lir_type type = index.high <= INT32_MAX ? LIR_I32 : LIR_I64;
-  return affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, index, type), size - 1), 0, size - 1);
-}
-
 // Makes each index of a position one term. A remainder is otherwise a difference, whose bounds are
 // lost in later sums.
 static const affine *position_of_nodes(lir *l, affine offset, dims shape) {
@@ -175,10 +169,11 @@ static void load_slab(const tile *k, affine slab, lir_node **out_elements) {
     for (int i = 0; i < loads_of(&k->t, side); i++) {
       affine free, depth;
       place_in_slab(k, side, i, &free, &depth);
-      affine at[] = {k->which[0],
-                     clamped(l, affine_add(l, free, k->which[1 + side], k->t.sides[side]),
-                             m->sizes[side][FREE]),
-                     clamped(l, affine_add(l, depth, slab, k->t.slab), m->sizes[side][DEPTH])};
+      affine at[] = {
+          k->which[0],
+          clamped_index(l, affine_add(l, free, k->which[1 + side], k->t.sides[side]),
+                        m->sizes[side][FREE]),
+          clamped_index(l, affine_add(l, depth, slab, k->t.slab), m->sizes[side][DEPTH])};
       *out_elements++ = operand_element(m, side, at);
     }
   }
@@ -249,7 +244,8 @@ static lir_node **sum_slabs(const tile *k) {
   }
   store_slab(k, slab, elements);
   // After the barrier, NVIDIA's assembler would move these loads to the end of the loop.
-  if (loop.next) load_slab(k, clamped(l, affine_scale(l, slab, 1, t->parts), slabs), elements);
+  if (loop.next)
+    load_slab(k, clamped_index(l, affine_scale(l, slab, 1, t->parts), slabs), elements);
   synchronize(m->threads);
   multiply_slab(k, sums);
   synchronize(m->threads);
@@ -271,18 +267,18 @@ static void finish_corner(const tile *k, const affine *origin, dims corner) {
   affine at[AT_ONCE][3];
   lir_node *sums[AT_ONCE], *inside[AT_ONCE];
   for (int i = 0; i < at_once; i++) {
-    for (int team = 0; team < teams_of(&k->t); team++) {
-      lir_node *x =
-          load_elements(l, m->sum_dtype, k->shared,
-                        affine_scale(l, own.at, 1, team * area + i * area / at_once), NULL);
-      sums[i] = team ? plus(l, sums[i], x) : x;
+    affine first = affine_scale(l, own.at, 1, i * area / at_once);
+    sums[i] = load_elements(l, m->sum_dtype, k->shared, first, NULL);
+    for (int team = 1; team < teams_of(&k->t); team++) {
+      affine offset = affine_scale(l, first, 1, team * area);
+      sums[i] = plus(l, sums[i], load_elements(l, m->sum_dtype, k->shared, offset, NULL));
     }
     at[i][0] = k->which[0];
     at[i][1] =
         affine_add(l, origin[0], affine_scale(l, within[0], 1, i * corner.at[0] / at_once), 1);
     at[i][2] = affine_add(l, origin[1], within[1], 1);
     inside[i] = position_is_inside(l, at[i], m->shape);
-    for (int d = 1; d < 3; d++) at[i][d] = clamped(l, at[i][d], m->shape.at[d]);
+    for (int d = 1; d < 3; d++) at[i][d] = clamped_index(l, at[i][d], m->shape.at[d]);
     forward_sum(m, sums[i]);
     if (!k->partials) compute_maps(e, at[i], m->shape);
   }

@@ -243,7 +243,8 @@ lir_node *locate_element(emitter *e, const ir_value *value, const affine *at, af
 }
 
 affine offset_of_source(emitter *e, const ir_value *value, const affine *at) {
-  for (; plan_of(e->plan, value)->place == PLACE_INLINE && value->op->operand_count; value = value->op->operands[0]) {
+  for (; plan_of(e->plan, value)->place == PLACE_INLINE && value->op->operand_count;
+       value = value->op->operands[0]) {
     const ir_op *op = value->op;
     if (is_free_to_inline(op)) {
       at = viewed_position(e, op, at);

@@ -228,7 +228,7 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
       return convolve_dilated(b, *whole, i);
   }
   bool in_place = tiled && lowers_for_gpu(b);  // a GPU's tiles read along either side
-  if (tiled && !in_place) {  // features last, so that packing copies runs of them
+  if (tiled && !in_place) {                    // features last, so that packing copies runs of them
     input = emit_transpose(
         b, input,
         dims_join(dims_join(DIMS(c.input_batch), c.input_spatial), DIMS(c.input_feature)));
@@ -243,7 +243,8 @@ static ir_value *convolve(ir_builder *b, const convolution *whole) {
   // These pair the input's axes with the kernel's, and with the output's.
   dims summed[] = {dims_join(dims_range(rank, rank + spatial), DIMS(c.input_feature)),
                    dims_join(c.kernel_spatial, DIMS(c.kernel_input))};
-  dims kept[] = {dims_join(DIMS(c.input_batch), c.input_spatial), dims_join(DIMS(c.output_batch), c.output_spatial)};
+  dims kept[] = {dims_join(DIMS(c.input_batch), c.input_spatial),
+                 dims_join(DIMS(c.output_batch), c.output_spatial)};
   if (in_place) {
     sort_pairs(dims_join(c.input_spatial, DIMS(c.input_feature)), summed);
     sort_pairs(kept[0], kept);

@@ -193,6 +193,31 @@ ARENA_TEST(a_convolution_of_narrow_floats_does_too) {
                      HILO_BF16);
 }
 
+// The input is read where it lies, whatever the order of its axes.
+ARENA_TEST(a_convolution_takes_any_layout) {
+  static const char kSource[] =
+      "func.func @main(%x: tensor<$0x$7>, %k: tensor<$1x$7>) -> tensor<$2x$7> {\n"
+      "  %y = stablehlo.convolution(%x, %k) dim_numbers = $3x$4->$5, window = {pad = [[1, 1], [0, "
+      "2]]}\n"
+      "      {$6} : (tensor<$0x$7>, tensor<$1x$7>) -> tensor<$2x$7>\n"
+      "  return %y : tensor<$2x$7>\n"
+      "}\n";
+#define GROUPS(batch, feature) \
+  "batch_group_count = " #batch " : i64, feature_group_count = " #feature " : i64"
+  static const char *const kCases[][8] = {
+      {"2x9x8x16", "3x2x16x12", "2x9x9x12", "[b, 0, 1, f]", "[0, 1, i, o]", "[b, 0, 1, f]",
+       GROUPS(1, 1), "f16"},
+      {"4x9x8x16", "4x7x6x12", "5x5x16x12", "[f, 0, 1, b]", "[i, 0, 1, o]", "[0, 1, b, f]",
+       GROUPS(1, 1), "f32"},
+      {"8x6x9x2", "12x2x3x3", "9x12x2x9", "[1, f, 0, b]", "[o, 1, i, 0]", "[0, f, b, 1]",
+       GROUPS(1, 2), "f64"},
+      {"9x4x8x3", "3x2x3x12", "2x9x12x9", "[0, b, 1, f]", "[0, 1, i, o]", "[b, 1, f, 0]",
+       GROUPS(2, 1), "f32"},
+  };
+  for (int i = 0; i < COUNT_OF(kCases); i++)
+    assert_true(check(scratch, parse_with(scratch, kSource, kCases[i])).products > 0);
+}
+
 ARENA_TEST(a_convolution_needs_no_padded_copy) {
   static const char kSource[] =
       "func.func @main(%x: tensor<2x13x12x5xi32>, %k: tensor<3x3x5x24xi32>) -> "
@@ -238,6 +263,7 @@ int main(void) {
       cmocka_unit_test(a_small_product_is_not_worth_a_call_of_the_library),
       cmocka_unit_test(narrow_floats_reach_the_library_as_they_are),
       cmocka_unit_test(a_convolution_of_narrow_floats_does_too),
+      cmocka_unit_test(a_convolution_takes_any_layout),
       cmocka_unit_test(a_convolution_needs_no_padded_copy),
       cmocka_unit_test(a_large_product_reads_a_computed_operand_from_memory),
       cmocka_unit_test(operands_are_narrowed_only_if_nothing_is_lost),
