@@ -68,6 +68,13 @@ static int32_t has_routine(gpu_context *context, const char *symbol, int32_t *ou
   return 0;
 }
 
+static int32_t lapack(gpu_context *context, const fortran_call *call, void *const *operands,
+                      void *const *results, void *work, int64_t work_bytes) {
+  (void)call, (void)operands, (void)results, (void)work, (void)work_bytes;
+  ((runner *)context)->fault = "the program calls LAPACK, which only the mock driver has";
+  return 1;
+}
+
 static int64_t offset_in(const struct gpu_matrix *m, int64_t batch, int64_t row, int64_t column) {
   return batch * m->batch_stride +
          (m->transposed ? column * m->leading + row : row * m->leading + column);
@@ -104,7 +111,8 @@ void call_on_grid(arena *a, const gpu_program *program, void *const *arguments,
                copy,
                read_back,
                run->has_gemm ? gemm : NULL,
-               .has_routine = has_routine},
+               .has_routine = has_routine,
+               .lapack = lapack},
               program,
               .run = run};
   if (program->host(arguments, results, workspace, &r.context.native) != NATIVE_DONE)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[3]
+POSTERIORS = ROOT.parent / "shared/posteriors"
 CHAINS = 4096
 
 sys.path.insert(0, str(ROOT / "bench"))
@@ -39,7 +40,10 @@ def export_benchmarks(folder, suite="programs", names=None):
 
 
 def export_posteriors(folder, names=None):
-    """These need ../shared/posteriors."""
+    """Yields none, and says so, without ../shared/posteriors."""
+    if not POSTERIORS.is_dir():
+        print("Skipped: the posteriors of posteriordb, as ../shared/posteriors is absent.")
+        return
     posteriors = importlib.import_module("posteriors").POSTERIORS
     for name in names or posteriors:
         density, size = posteriors[name][:2]

@@ -1,6 +1,6 @@
-"""NVIDIA's assembler must accept Hilo's PTX, for sm_90.
+"""NVIDIA's assembler must accept Hilo's PTX, for sm_90, and spill few registers.
 
-ptx_test.py        a sample: the demo, a sampler, and some of StableHLO's test programs
+ptx_test.py        a sample: the demo, three samplers, and some of StableHLO's test programs
 ptx_test.py all    all of those, the benchmarks and their samplers, and the C tests' kernels
 """
 
@@ -73,7 +73,7 @@ def main(everything):
         (folder / "normal.mlir").write_text(NORMAL)
         groups = {
             "demos": [ROOT / "examples/demo/pendulum.mlir"],
-            "samplers": [folder / "normal.mlir"],
+            "samplers": [folder / "normal.mlir", *export_posteriors(folder, SPILL_LIMITS)],
             "test programs": sorted(PROGRAMS.glob("*.mlir"))[:: 1 if everything else 131],
         }
         if everything:

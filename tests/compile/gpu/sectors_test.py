@@ -15,12 +15,22 @@ import exports
 import large_ops
 
 COUNT_SECTORS = Path(os.environ["HILO"]).parent / "tests/count_sectors"
-POSTERIORS = exports.ROOT.parent / "shared/posteriors"
 MOST_RATIO = 2
 LARGE = 65_536
 SAMPLE = {
-    "programs": ["kalman_filter", "layer_norm_gradient", "nbody_forces", "residual_convolutions"],
-    "large_ops": ["sum_long", "argmin_wide", "cumsum_tall", "scatter_add_int32", "loop_of_maps"],
+    "programs": ["hmc_logistic", "layer_norm_gradient", "nbody_forces", "residual_convolutions"],
+    "posteriors": ["eight_schools", "garch"],
+    "large_ops": [
+        "complex_sum_long",
+        "reduce_largest_magnitude_wide",
+        "cumlogsumexp_long",
+        "scatter_max_bfloat16",
+        "scatter_add_complex64",
+        "scatter_with_a_region",
+        "cholesky_one",
+        "solve_vector_one",
+        "search_that_marks_a_copy",
+    ],
 }
 
 
@@ -87,6 +97,8 @@ def check_group(group, names):
         paths = export(Path(folder), group, names)
         checks = {path.stem: pool.submit(check, group, path) for path in paths}
         results = {name: future.result() for name, future in checks.items()}
+    if not results:
+        return True
     for name, (_, failures) in results.items():
         for failure in failures:
             print(f"FAILED {name}: {failure}")
@@ -103,9 +115,6 @@ def main(words):
     groups = {words[0]: words[1:]} if words else dict(SAMPLE)
     if words == ["all"]:
         groups = dict.fromkeys(["programs", "posteriors", "large_ops"])
-    if "posteriors" in groups and not POSTERIORS.is_dir():
-        print("Skipped: the posteriors of posteriordb, as ../shared/posteriors is absent.")
-        del groups["posteriors"]
     return int(not all([check_group(group, names) for group, names in groups.items()]))
 
 
