@@ -22,6 +22,11 @@ TWO_MODES = """%size = stablehlo.abs %x : V
     %d = stablehlo.subtract %size, %mode : V
     %terms = stablehlo.multiply %d, %d : V"""
 
+# Only the sum of the two elements is pinned down.
+RIDGE = """%other = stablehlo.reverse %x, dims = [0] : V
+    %both = stablehlo.add %x, %other : V
+    %terms = stablehlo.multiply %both, %both : V"""
+
 
 def arrays(path="d.npz"):
     with np.load(path) as archive:
@@ -59,6 +64,13 @@ class SampledTest(CommandTest):
         model(TWO_MODES, factor=-200.0)
         for draws in (1, 10):
             self.assertIn("the draws depend on where", self.sample(draws=draws).stderr)
+
+    def test_an_improper_posterior_is_flagged(self):
+        model(RIDGE, factor=-25.0)
+        for kernel in ("walk", "mala"):
+            done = self.sample("--kernel", kernel, warmup=1000, draws=20)
+            self.assertIn("needs over 100 draws to cross the range of position", done.stderr)
+            self.assertIn("!", done.stdout)
 
     def test_a_superchain_has_one_start_and_a_few_chains_keep_theirs(self):
         def first_draws(chains, draws):
@@ -165,6 +177,29 @@ class StoredTest(CommandTest):
         x = self.rng.normal(size=(4096, 10))
         self.assertEqual(self.summary(x + 1000 * (self.rng.random(x.shape) < 0.001)).stderr, "")
 
+    def test_a_drift_that_all_chains_share_is_flagged(self):
+        z, time = self.rng.normal(size=(1024, 20)), np.linspace(0, 1, 20)
+        for x in [z + time, z * (1 + time)]:
+            done = self.summary(x)
+            self.assertIn("The chains still drift in x:", done.stderr)
+            self.assertIn("!", done.stdout)
+        self.assertEqual(self.summary(self.rng.normal(size=(8192, 20)) + time / 10).stderr, "")
+
+    def test_slow_chains_are_flagged_at_any_length(self):
+        for length in (2, 5, 20, 900):
+            for memory in (50, 200):
+                x, kept = self.rng.normal(size=(1024, length)), np.exp(-1 / memory)
+                for i in range(1, length):
+                    x[:, i] = kept * x[:, i - 1] + np.sqrt(1 - kept**2) * x[:, i]
+                told = self.summary(x).stderr
+                self.assertEqual("needs over 100 draws" in told, memory > 100, (length, told))
+
+    def test_divergences_at_the_rate_that_four_chains_report_are_not_passed_over(self):
+        for chains, count in [(64, 1), (4096, 21)]:
+            x = self.rng.normal(size=(chains, 20))
+            done = self.summary(x, divergent__=np.arange(x.size).reshape(x.shape) < count)
+            self.assertIn(f"{count} of {x.size} draws diverged. So few may be", done.stderr)
+
     def test_the_chains_are_judged_together(self):
         x = self.rng.normal(size=(4096, 10))
         chain, chance = np.arange(4096)[:, None], self.rng.random(x.shape)
@@ -172,7 +207,7 @@ class StoredTest(CommandTest):
         for i in range(1, 10):
             energy[:, i] = 0.7 * energy[:, i - 1] + 0.51**0.5 * x[:, i]
         for message, name, harmless, harmful in [
-            ("draws diverged", "divergent__", chance < 0.0005, chance < 0.003),
+            ("draws diverged", "divergent__", chance < 0.0001, chance < 0.003),
             ("E-BFMI is 0.1", "energy__", energy, x + 4 * self.rng.normal(size=(4096, 1))),
             ("hardly moves", "accept_stat__", (chain > 3) + 0 * x, (chain > 100) + 0 * x),
             ("limit on tree depth", "treedepth__", 10 * (chain < 9) + 0 * x, 10 * (chance < 0.1)),

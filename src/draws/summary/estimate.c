@@ -41,7 +41,8 @@ estimator *estimator_create(arena *a, int64_t chains, int64_t length, const supe
                    .spare = NEW_ARRAY(a, draw, count),
                    .superchains = nested};
   if (nested) {
-    e->pieces = (piece_sums){pieces, length / pieces, .sums = NEW_ARRAY(a, double, chains *pieces)};
+    e->pieces =
+        (piece_sums){pieces, length / pieces, .sums = NEW_ARRAY(a, double, (chains * pieces))};
   } else {
     e->halves = correlator_create(a, 2 * chains, count ? length / 2 : 0);
   }
@@ -217,7 +218,7 @@ static double nested_moment_ess(estimator *e, double mean, bool are_squared, dou
   return measure_nested(e->superchains, x, e->work).ess;
 }
 
-static void diagnose_nested(estimator *e, hilo_estimate *out) {
+static void diagnose_nested(estimator *e, hilo_estimate *out, motion *out_motion) {
   double n = (double)e->count, squares = 0, variance = 0, spread = 0;
   for (int64_t i = 0; i < e->count; i++) {
     squares += (e->split[i] - out->mean) * (e->split[i] - out->mean);
@@ -231,9 +232,11 @@ static void diagnose_nested(estimator *e, hilo_estimate *out) {
   out->ess_bulk = bulk.ess;
   out->rhat = fmax(bulk.rhat, folded.rhat);
   out->rhat_limit = fmax(bulk.rhat_limit, folded.rhat_limit);
+  out_motion->drifts = bulk.motion.drifts || folded.motion.drifts;
+  out_motion->is_slow = bulk.motion.is_slow || folded.motion.is_slow;
 }
 
-hilo_estimate estimate_scalar(estimator *e, const double *x) {
+hilo_estimate estimate_scalar(estimator *e, const double *x, motion *out_motion) {
   hilo_estimate out = {
       NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, e->superchains ? NAN : MOST_RHAT};
   if (!e->count) return out;
@@ -249,7 +252,7 @@ hilo_estimate estimate_scalar(estimator *e, const double *x) {
   out.mean = e->sorted[0].value == e->sorted[e->count - 1].value ? x[0] : mean;
   drop_middle_draws(e);
   if (e->superchains) {
-    diagnose_nested(e, &out);
+    diagnose_nested(e, &out, out_motion);
   } else {
     estimate_moments(e, &out);
     if (e->length >= FEWEST_DRAWS) diagnose_ranks(e, &out);

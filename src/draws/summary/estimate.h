@@ -15,8 +15,8 @@ typedef struct estimator estimator;
 
 estimator *estimator_create(arena *a, int64_t chains, int64_t length, const superchains *nested);
 
-// Takes the chains end to end, and allocates nothing.
-hilo_estimate estimate_scalar(estimator *e, const double *x);
+// Takes the chains end to end, and allocates nothing. Only superchains set `*out_motion`.
+hilo_estimate estimate_scalar(estimator *e, const double *x, motion *out_motion);
 
 // Copies `count` neighbouring elements of an array of draws, each with its chains end to end.
 void gather_scalars(const hilo_tensor *array, int64_t first, int count, double *out_values);

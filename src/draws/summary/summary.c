@@ -52,8 +52,9 @@ static void list_rows(hilo_summary *s) {
   }
 }
 
-// The probability with which one test of one scalar may raise a false alarm. Each has three, so
-// about one correct run in a thousand gets a warning, however many scalars it has.
+// The probability with which one test of one scalar may raise a false alarm. Each has three, and
+// the tests for drift add little, so about one correct run in a thousand gets a warning, however
+// many scalars it has.
 static double false_alarms(const hilo_summary *s) { return 1e-3 / 3 / fmax(1, s->row_count); }
 
 typedef struct summary_worker {
@@ -72,7 +73,7 @@ static void estimate_blocks(void *summary, int64_t begin, int64_t end, void *scr
     gather_scalars(s->draws->arrays.at[first->array], first->element, count, w->values);
     for (int k = 0; k < count; k++, at++) {
       const double *x = w->values + k * s->chain_count * s->length;
-      s->rows[at].estimate = estimate_scalar(w->estimator, x);
+      s->rows[at].estimate = estimate_scalar(w->estimator, x, &s->rows[at].motion);
       if (w->separator) s->rows[at].apart = find_separation(w->separator, x);
     }
   }
@@ -169,7 +170,8 @@ double row_trouble(const summary_row *row) {
   if (!isfinite(e->mean)) return INFINITY;
   if (e->sd == 0) return 0;
   double unmixed = (e->rhat - 1) / (e->rhat_limit - 1);
-  return fmax(2 * row->apart.count, fmax(unmixed, LEAST_ESS / fmin(e->ess_bulk, e->ess_tail)));
+  double hidden = has_hidden_fault(row) ? 2 + row->apart.count : 0;
+  return fmax(hidden, fmax(unmixed, LEAST_ESS / fmin(e->ess_bulk, e->ess_tail)));
 }
 
 static int by_place(const void *first, const void *second) {

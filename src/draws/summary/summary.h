@@ -16,7 +16,13 @@ typedef struct summary_row {
   int64_t element;
   hilo_estimate estimate;
   separation apart;
+  motion motion;
 } summary_row;
+
+// Whether a row of many chains earns a warning that its figures do not show.
+static inline bool has_hidden_fault(const summary_row *row) {
+  return row->apart.count || row->motion.drifts || row->motion.is_slow;
+}
 
 typedef LIST(const summary_row *) row_list;
 
@@ -52,7 +58,7 @@ double row_trouble(const summary_row *row);
 // Moves the rows that earn a warning to the front, worst first. The others keep their order.
 void sort_by_trouble(row_list rows);
 
-// Whether there are enough divergences for a warning.
+// Whether there are more divergences than an easy posterior may have.
 bool diverges_often(const hilo_summary *s);
 
 void add_warnings(hilo_summary *s);

@@ -8,6 +8,19 @@
 // The paper's tau: how much of a value's variance its chain's start may still explain.
 static const double kTolerance = 1e-4;
 
+// In standard deviations. Enough chains would show even a drift that does no harm.
+static const double kHarmlessDrift = 0.1;
+
+// The share of its variance that an AR(1) process shows within `length` draws: one minus the mean
+// correlation between two of them.
+static double share_within(int64_t length, double memory) {
+  double pairs = (double)(length * (length - 1)) / 2, share = 0;
+  for (int64_t lag = 1; lag < length; lag++) {
+    share -= (double)(length - lag) / pairs * expm1(-(double)lag / memory);
+  }
+  return share;
+}
+
 const superchains *find_superchains(arena *owner, const hilo_draws *draws, double false_alarms) {
   int chains = (int)hilo_draws_chains(draws);
   if (!are_many_and_short(chains, hilo_draws_length(draws))) return NULL;
@@ -34,6 +47,8 @@ const superchains *find_superchains(arena *owner, const hilo_draws *draws, doubl
   }
   double freedom = fmax(1, (s->count - 1) * s->inverse_size * s->inverse_size / squares);
   s->luck = f_quantile(1 - false_alarms, freedom, chains - s->count);
+  s->drift_luck = sqrt(f_quantile(1 - false_alarms / 10, 1, chains - 1));
+  s->least_share = share_within(hilo_draws_length(draws), LONGEST_MEMORY);
   return s;
 }
 
@@ -77,6 +92,25 @@ static variation analyse_variance(const superchains *s, piece_sums x, double *me
   return v;
 }
 
+// A paired t test of the chains' halves, whose draws have this variance.
+static bool drifts(const superchains *s, piece_sums x, double variance) {
+  if (x.pieces < 2) return false;
+  double mean = 0, squares = 0;
+  for (const double *sums = x.sums; sums < x.sums + 2 * (int64_t)s->chains; sums += 2) {
+    double change = (sums[1] - sums[0]) / (double)x.length;
+    mean += change / s->chains;
+    squares += square(change);
+  }
+  double error = sqrt(fmax(0, squares / s->chains - square(mean)) / (s->chains - 1));
+  return fabs(mean) > fmax(s->drift_luck * error, kHarmlessDrift * sqrt(variance));
+}
+
+static motion measure_motion(const superchains *s, piece_sums x, variation v) {
+  double length = (double)(x.pieces * x.length), variance = v.all_draws / (s->chains * length - 1);
+  double within = (v.all_draws - length * v.all_chains) / s->chains / fmax(1, length - 1);
+  return (motion){drifts(s, x, variance), length > 1 && within < s->least_share * variance};
+}
+
 // The variance between superchains has a part that comes from their starts, and a "persistent" part
 // that any means of M chains have. The limit allows `kTolerance` for the first. With one draw in a
 // chain the second is 1 / M of the variance within, which gives the paper's sqrt(1 + 1 / M + tau).
@@ -88,13 +122,14 @@ static variation analyse_variance(const superchains *s, piece_sums x, double *me
 nested_mixing measure_nested(const superchains *s, piece_sums x, double *room) {
   double pieces = (double)s->chains * x.pieces, count = pieces * (double)x.length;
   variation v = analyse_variance(s, x, room);
-  if (!isfinite(v.all_draws)) return (nested_mixing){NAN, NAN, NAN};
-  if (v.all_draws <= 0) return (nested_mixing){NAN, NAN, count};
+  if (!isfinite(v.all_draws)) return (nested_mixing){NAN, NAN, .ess = NAN};
+  if (v.all_draws <= 0) return (nested_mixing){NAN, NAN, .ess = count};
   double between = v.superchains / (s->count - 1), within = v.pieces / (pieces - s->count);
   if (x.length > 1) within += fmax(0, v.draws) / (count - pieces);
   double persistent = s->inverse_size * fmin(1, v.chains / (s->chains - s->count) / within);
   nested_mixing m = {.rhat = sqrt(1 + between / within),
-                     .rhat_limit = sqrt(1 + s->luck * persistent + kTolerance)};
+                     .rhat_limit = sqrt(1 + s->luck * persistent + kTolerance),
+                     .motion = measure_motion(s, x, v)};
 
   // Chains that remember a shared start are not independent, but superchains still are.
   double error =

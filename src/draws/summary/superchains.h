@@ -14,6 +14,8 @@ typedef struct superchains {
   int *of_chain, *sizes;
   double inverse_size;  // the mean of 1 / size
   double luck;          // the most by which chance multiplies the variance of their means
+  double drift_luck;    // the most standard errors by which chance makes the chains drift
+  double least_share;   // of the variance that lies within chains that are not too slow
 } superchains;
 
 // NULL unless the draws are of many short chains, all of which are known to be in superchains.
@@ -29,8 +31,20 @@ typedef struct piece_sums {
   double squares;  // the sum of those of all the draws
 } piece_sums;
 
+// A chain is too slow if its draws stay correlated, by over 1 / e, for more than this many draws.
+// In a usual run of 4,000 draws, its effective sample size would be under 20.
+enum { LONGEST_MEMORY = 100 };
+
+// Two faults that plain R-hat shows. Nested R-hat does not, since they need not depend on the
+// starts.
+typedef struct motion {
+  bool drifts;   // the chains' second halves differ from their first, in the same direction
+  bool is_slow;  // as on a ridge that neither data nor prior pins down
+} motion;
+
 typedef struct nested_mixing {
   double rhat, rhat_limit, ess;
+  motion motion;
 } nested_mixing;
 
 // `room` is for a number for each superchain.

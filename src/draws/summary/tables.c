@@ -43,7 +43,7 @@ summary_table tabulate_rows(arena *a, const hilo_summary *s, row_list rows) {
     const hilo_estimate *e = &rows.at[i]->estimate;
     double scale = e->q95 > e->q5 ? fmin(e->sd, e->q95 - e->q5) : e->sd;  // tails inflate the sd
     const double figures[] = {e->mean, e->sd, e->q5, e->median, e->q95, e->mcse_mean};
-    bool is_misleading = !isfinite(e->mean) || rows.at[i]->apart.count;
+    bool is_misleading = !isfinite(e->mean) || has_hidden_fault(rows.at[i]);
     add_cell(a, &t, row_name(a, s, rows.at[i]), false);
     for (int k = 0; k < COUNT_OF(figures); k++) {
       add_cell(a, &t, to_scale(a, figures[k], scale), !k && is_misleading);

@@ -33,8 +33,8 @@ static const char *name_chains(hilo_summary *s, offenders o) {
   return and_others(s, arena_printf(&s->memory, "chain %" PRId64, o.worst), o);
 }
 
-// One divergence is a warning in a usual run of 4,000 draws. Many chains have far more draws, and
-// even an easy posterior then has a few, so they must be clearly over one in a thousand.
+// Many chains have so many draws that even an easy posterior has a few divergences, so they must be
+// clearly over one in a thousand.
 bool diverges_often(const hilo_summary *s) {
   double usual = has_many_chains(s) ? (double)(s->chain_count * s->length) / 1000 : 0;
   return s->pooled.divergences > usual + 3 * sqrt(usual);
@@ -50,6 +50,7 @@ static double most_stuck(const hilo_summary *s) {
 }
 
 static void warn_of_chains(hilo_summary *s) {
+  enum { USUAL_DRAWS = 4000 };  // in which one divergence earns a warning
   double depth_limit_hits = s->pooled.depth_limit_hits;
   double draws = (double)(s->chain_count * s->length);
   offenders stuck = {0}, sluggish = {0};
@@ -63,6 +64,11 @@ static void warn_of_chains(hilo_summary *s) {
          "%.0f of %.0f draws diverged, so the sampler may have missed part of the posterior. Look "
          "for where they gather in the pair plots. Write hierarchical terms in non-centred form, "
          "give scales firmer priors, and transform bounded parameters.",
+         s->pooled.divergences, draws);
+  } else if (s->pooled.divergences * USUAL_DRAWS >= draws) {
+    WARN(s,
+         "%.0f of %.0f draws diverged. So few may be harmless, unless they gather in one place in "
+         "the pair plots.",
          s->pooled.divergences, draws);
   }
   if ((double)stuck.count > most_stuck(s)) {
@@ -115,6 +121,28 @@ static void warn_of_rhat(hilo_summary *s, offenders unmixed) {
   WARN(s, "R-hat is %.4g for %s, above %g: %s", e->rhat, name_rows(s, unmixed), MOST_RHAT, advice);
 }
 
+static void warn_of_motion(hilo_summary *s) {
+  offenders drifting = {0}, slow = {0};
+  for (int i = 0; i < s->row_count; i++) {
+    const summary_row *row = &s->rows[i];
+    note(&drifting, row->motion.drifts, i, -row->estimate.ess_bulk);
+    note(&slow, row->motion.is_slow && !row->apart.count, i, -row->estimate.ess_bulk);
+  }
+  if (drifting.count) {
+    WARN(s,
+         "The chains still drift in %s: their second halves differ from their first. Warm up for "
+         "longer.",
+         name_rows(s, drifting));
+  }
+  if (slow.count) {
+    WARN(s,
+         "A chain needs over %d draws to cross the range of %s, so the chains may not have spread "
+         "over the posterior. Look for several modes, or for a parameter that neither data nor "
+         "prior pins down. If there is neither, warm up for longer, and thin the draws.",
+         LONGEST_MEMORY, name_rows(s, slow));
+  }
+}
+
 static void warn_of_rows(hilo_summary *s) {
   offenders undefined = {0}, unmixed = {0}, separated = {0}, scarce = {0};
   int constants = 0;
@@ -136,7 +164,7 @@ static void warn_of_rows(hilo_summary *s) {
          "zero, or the logarithm or root of a negative number.",
          name_rows(s, undefined));
   }
-  if (unmixed.count) warn_of_rhat(s, unmixed);
+  unmixed.count ? warn_of_rhat(s, unmixed) : warn_of_motion(s);
   if (separated.count) {
     separation apart = s->rows[separated.worst].apart;
     WARN(s,
