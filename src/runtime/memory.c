@@ -134,14 +134,18 @@ typedef struct room_search {
   uint64_t allowance;  // of bytes that may still be taken
 } room_search;
 
-static bool should_spill(const room_search *s) {
-  return s->has_waited || !s->device->memory.running;
-}
+static _Thread_local int waiting_bans;
+
+void memory_forbid_waiting(void) { waiting_bans++; }
+void memory_allow_waiting(void) { waiting_bans--; }
+
+static bool can_wait(const room_search *s) { return s->device->memory.running && !waiting_bans; }
+static bool should_spill(const room_search *s) { return s->has_waited || !can_wait(s); }
 
 // Returns false if there is nothing to wait for.
 static bool wait_for_running_work(room_search *s) {
   hilo_client *client = s->device->client;
-  if (!s->device->memory.running) return false;
+  if (!can_wait(s)) return false;
   pthread_cond_wait(&client->memory_returned, &client->memory_lock);
   s->has_waited = true;
   return true;
@@ -339,7 +343,7 @@ hilo_status *memory_lease(const lease *l, lease_work *work, void *state) {
   lock(l->device);
   for (block *workspace = NULL; !(status = begin(&s, l, &workspace)); workspace = NULL) {
     status = do_work(&s, l, work, state);
-    if (!should_retry(l, status) || !l->device->memory.running) {
+    if (!should_retry(l, status) || !can_wait(&s)) {
       finish(l, workspace, !status);
       break;
     }

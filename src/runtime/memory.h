@@ -44,6 +44,11 @@ bool memory_relieve(hilo_device *device);
 
 void memory_after_fork(hilo_client *client);  // in the child, with the lock held
 
+// Between these, the calling thread holds up runs in flight, which only it can end. So its leases
+// spill or fail, and never wait for memory.
+void memory_forbid_waiting(void);
+void memory_allow_waiting(void);
+
 // Claims buffers of one client for a reader. If one was donated, nothing changes.
 hilo_status *memory_claim(hilo_buffer *const *buffers, size_t count);
 void memory_unclaim(hilo_buffer *const *buffers, size_t count);

@@ -81,12 +81,15 @@ static hilo_status *account(hilo_stream *stream, const job *j, hilo_status *stat
 
 static void run_callbacks(hilo_event *event) {
   event_callback *callbacks = event->callbacks;
+  bool holds_up_runs = event->stream->in_flight || event->stream->busy;
   pthread_mutex_unlock(&event->client->queue_lock);
+  if (holds_up_runs) memory_forbid_waiting();
   for (event_callback *n = callbacks, *next; n; n = next) {
     next = n->next;
     n->callback(n->state, event->status);
     free(n);
   }
+  if (holds_up_runs) memory_allow_waiting();
   pthread_mutex_lock(&event->client->queue_lock);
 }
 

@@ -355,6 +355,42 @@ DEVICE_TEST(each_call_may_fail_while_runs_are_in_flight, 0) {
 }
 
 // Through the host, each of its 16 pieces would take several calls in each direction.
+typedef struct late_upload {
+  hilo_device *device;
+  hilo_buffer *buffer;
+  hilo_status *status;
+} late_upload;
+
+static void upload_a_page(void *state, const hilo_status *status) {
+  (void)status;
+  static const float kZeros[1024];
+  late_upload *u = state;
+  u->status = hilo_buffer_upload_f32(u->device, 1, &(int64_t){1024}, kZeros, 1024, &u->buffer);
+}
+
+// Only the callback's own thread could end the second run, and so give its memory back.
+DEVICE_TEST(a_callback_spills_rather_than_wait_for_the_next_run, 0) {
+  hilo_executable *affine = compile_text(f->device, kAffine);
+  hilo_buffer *idle = upload_ramp(f->device, 1024, 0, 1), *x = upload_ramp(f->device, 4, 1, 1);
+  hilo_buffer *y = NULL;
+  hilo_event *done = NULL;
+  late_upload u = {.device = f->device};
+  long launches = controls->launches;
+  controls->holds_kernels = true;
+  REQUIRE_OK(hilo_executable_launch(affine, NULL, &x, 1, &y, 1, &done));
+  REQUIRE_OK(hilo_event_notify(done, upload_a_page, &u));
+  hilo_buffer *z = launch_on(NULL, affine, y);
+  await_launches(launches + 2);
+  hilo_device_set_budget(f->device, memory_of(f->device).used);
+  controls->holds_kernels = false;
+  REQUIRE_OK(hilo_buffer_await(z, 60));
+  REQUIRE_OK(u.status);
+  assert_true(holds_ramp(z, 7, 4) && holds_ramp(u.buffer, 0, 0) && holds_ramp(idle, 0, 1));
+  hilo_event_release(done);
+  RELEASE_ALL(hilo_buffer, idle, x, y, z, u.buffer);
+  hilo_executable_release(affine);
+}
+
 DEVICE_TEST(a_copy_within_a_gpu_stays_there, 0) {
   hilo_buffer *x = upload_ramp(f->device, 1 << 23, 0, 1), *y = NULL;
   long before = controls->calls;
@@ -513,6 +549,7 @@ int main(void) {
       ON_DEVICE(a_program_is_not_unloaded_until_the_gpu_is_idle),
       ON_DEVICE(a_kernel_is_cancelled_while_the_next_launch_blocks),
       ON_DEVICE(each_call_may_fail_while_runs_are_in_flight),
+      ON_DEVICE(a_callback_spills_rather_than_wait_for_the_next_run),
       ON_DEVICE(a_copy_within_a_gpu_stays_there),
       ON_DEVICE(a_gpu_holds_only_what_is_needed),
       ON_DEVICE(a_failed_kernel_spoils_its_gpu_and_no_other),
