@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -16,7 +17,6 @@ static const char kPackagesOfEnvironment[] = "lib/python3*/site-packages";
 
 static void free_matches(void *matches) { globfree(matches); }
 
-// Appends the files that match `pattern` under `folder`, whose own name is taken literally.
 void add_matching_paths(arena *a, paths *found, const char *folder, const char *pattern) {
   text whole = {.arena = a};
   for (const char *c = folder; *c; c++)
@@ -42,11 +42,13 @@ static bool remove_suffix(char *path, const char *suffix) {
 }
 
 // This serves a virtual environment that was never activated. pip puts the libraries in
-// PACKAGES/hilo/, and the command in ENVIRONMENT/bin/.
+// PACKAGES/hilo/, and the command in ENVIRONMENT/bin/. A privileged process does not trust its
+// own path, since any user can give it another with a hard link.
 static paths folders_of_hilo(arena *a) {
   static const char kInHilo = 0;
   paths folders = {0};
   struct link_map *self = NULL;
+  if (getauxval(AT_SECURE)) return folders;
   if (!dladdr1(&kInHilo, &(Dl_info){0}, (void **)&self, RTLD_DL_LINKMAP)) return folders;
   const char *file = *self->l_name ? self->l_name : "/proc/self/exe";
   char *folder = *file == '/' ? realpath(file, NEW_ARRAY(a, char, PATH_MAX)) : NULL;
