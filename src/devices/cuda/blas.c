@@ -6,7 +6,7 @@
 #include <string.h>
 
 void blas_seek(gpu *g) {
-  if (g->blas_state != BLAS_UNSOUGHT) return;
+  if (g->blas_library.is_sought) return;
   void *library = open_nvidia_library(g->driver, &kBlasLibrary);
   const char *missing = NULL;
   cuda_blas *out = &g->blas;
@@ -14,7 +14,8 @@ void blas_seek(gpu *g) {
     BLAS_FUNCTIONS(BIND_FUNCTION)
   }
   out->may_emulate_f64 = getenv("CUBLAS_EMULATE_DOUBLE_PRECISION");
-  g->blas_state = library && !missing ? BLAS_LOADED : BLAS_ABSENT;
+  g->blas_library.handle = missing ? NULL : library;
+  g->blas_library.is_sought = true;
 }
 
 hilo_status *blas_status(const gpu *g, cublasStatus_t result) {

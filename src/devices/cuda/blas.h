@@ -5,7 +5,7 @@
 #include "compile/target/gpu_abi.h"
 #include "devices/cuda/gpu.h"
 
-// Sets the GPU's `blas_state` and `blas`, the first time. The caller holds `programs_lock`.
+// Sets the GPU's `blas_library` and `blas`, the first time. The caller holds `programs_lock`.
 void blas_seek(gpu *g);
 
 // NULL for success.

@@ -53,12 +53,11 @@ typedef struct gpu {
 
   pthread_mutex_t programs_lock;  // `memory_lock` may be taken under it
   struct shared_module *modules;
-  enum { BLAS_UNSOUGHT, BLAS_ABSENT, BLAS_LOADED } blas_state;
-  cuda_blas blas;
   struct sought_library {
     atomic_bool is_sought;  // and then `handle` is constant
     void *handle;           // NULL if it is not installed
   } blas_library, solver_library;
+  cuda_blas blas;
   cuda_solver solver;
 } gpu;
 

@@ -94,7 +94,7 @@ static int32_t lapack(gpu_context *context, const fortran_call *fortran, void *c
   runner *r = (runner *)context;
   solver_call call = {fortran, operands, results, work, work_bytes, .done = 0};
   while (call.done < fortran->batch && !failed_or_stopped(r, CUDA_SUCCESS)) {
-    r->failure = *r->run->cancelled ? status_cancelled() : solver_advance(r->queue, &call);
+    r->failure = solver_advance(r->queue, &call);
     if (!r->failure) queued(r, CUDA_SUCCESS, "run a factorization");
   }
   return r->failure != NULL;
@@ -213,7 +213,7 @@ hilo_status *cuda_run(const device_run *run) {
                launch,
                copy,
                read_back,
-               p->calls_gemm && g->blas_state == BLAS_LOADED ? gemm : NULL,
+               p->calls_gemm && g->blas_library.handle ? gemm : NULL,
                .has_routine = has_routine,
                .lapack = lapack},
               run,

@@ -16,19 +16,17 @@ enum { NAME_BYTES = 48 };
 
 static bool is_of_blas(const solver_routine *r) { return !strncmp(r->function, "cublas", 6); }
 
-static void *open_blas(gpu *g) {
-  blas_seek(g);
-  return g->blas_state == BLAS_LOADED ? open_nvidia_library(g->driver, &kBlasLibrary) : NULL;
-}
-
-static void *open_solver(gpu *g) {
+// Does for cuSOLVER what blas_seek() does for cuBLAS.
+static void solver_seek(gpu *g) {
+  if (g->solver_library.is_sought) return;
   void *library = open_nvidia_library(g->driver, &kSolverLibrary);
   const char *missing = NULL;
   cuda_solver *out = &g->solver;
   if (library) {
     SOLVER_FUNCTIONS(BIND_FUNCTION)
   }
-  return missing ? NULL : library;
+  g->solver_library.handle = missing ? NULL : library;
+  g->solver_library.is_sought = true;
 }
 
 // NULL if it is not installed.
@@ -36,8 +34,7 @@ static void *library_of(gpu *g, const solver_routine *r) {
   struct sought_library *library = is_of_blas(r) ? &g->blas_library : &g->solver_library;
   if (library->is_sought) return library->handle;
   pthread_mutex_lock(&g->programs_lock);
-  if (!library->is_sought) library->handle = is_of_blas(r) ? open_blas(g) : open_solver(g);
-  library->is_sought = true;
+  is_of_blas(r) ? blas_seek(g) : solver_seek(g);
   pthread_mutex_unlock(&g->programs_lock);
   return library->handle;
 }

@@ -59,7 +59,7 @@ static queue *take_queue_with_blas(const fixture *f) {
   pthread_mutex_lock(&g->programs_lock);
   blas_seek(g);
   pthread_mutex_unlock(&g->programs_lock);
-  if (g->blas_state != BLAS_LOADED) skip();
+  if (!g->blas_library.handle) skip();
   queue *q = NULL;
   assert_int_equal(queue_take(g, &q), 0);
   return q;
