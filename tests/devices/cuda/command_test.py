@@ -35,7 +35,7 @@ class Command(unittest.TestCase):
             self.assertNotIn(absent, listed)
 
     def test_a_sample_of_the_test_programs(self):
-        has_passed = on_gpu.conforms("cuda", 97)
+        has_passed = on_gpu.script("tests/conformance/testdata.py", "cuda", 97)()
         if has_passed is None:
             self.skipTest("../shared/conformance is absent")
         self.assertTrue(has_passed)

@@ -75,13 +75,14 @@ def in_parts(name, path, *words):
         yield f"{name}, part {part + 1}", script(path, *words, PARTS, part)
 
 
-def samples_well(hilo, device, kernel, chains, warmup, draws):
+def samples_well(hilo, devices, kernel, chains, warmup, draws):
     """The bounds are five standard errors of 1,000 independent draws."""
     with tempfile.TemporaryDirectory() as folder:
         model, output = Path(folder, "normal.mlir"), Path(folder, "draws.npz")
         model.write_text(MODEL)
         options = f"--kernel {kernel} --chains {chains} --warmup {warmup} --draws {draws}".split()
-        if not run(hilo, "sample", model, "--device", device, *options, "-o", output):
+        options += [word for device in devices for word in ("--device", device)]
+        if not run(hilo, "sample", model, *options, "-o", output):
             return False
         with np.load(output) as archive:
             (x,) = (array for array in archive.values() if array.shape == (chains, draws, 2))
@@ -98,7 +99,7 @@ def checks_of_device(hilo, build, device, stand_in):
     for name in PROGRAMS if device == "cuda" else RUNTIME_PROGRAMS:
         yield name, partial(run, build / "tests" / name, HILO_TEST_DEVICE=device)
     for kernel in KERNELS:
-        sample = partial(samples_well, hilo, device, kernel)
+        sample = partial(samples_well, hilo, [device], kernel)
         if not stand_in:
             yield (
                 kernel,
