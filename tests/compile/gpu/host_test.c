@@ -134,7 +134,7 @@ ARENA_TEST(a_batch_is_one_kernel_with_a_thread_group_for_each_element) {
   static const int kArgumentAxes[] = {0, 0, HILO_NOT_MAPPED}, kResultAxes[] = {0, HILO_NOT_MAPPED};
   static const struct {
     int size, asked, in_block;  // the last two count threads
-  } kCases[] = {{5, 0, 32}, {5, 256, 256}, {37, 8, 32}, {70, 1, 32}};
+  } kCases[] = {{5, 0, 256}, {5, 32, 32}, {37, 8, 32}, {70, 1, 32}};
   const hilo_module *element = parse_program(scratch, kElement);
   hilo_tensor **inputs[KINDS], **outputs[KINDS];
   for (int k = 0; k < KINDS; k++) {
