@@ -29,11 +29,13 @@ void evaluate_op(arena *owner, const ir_op *op, hilo_tensor *const *operands,
 // Whether a reduce or a reduce_window may be reassociated: split into runs that each start from the
 // initial values, whose totals are then reduced. The specification always allows that, but a region
 // such as `total + x * x` means something only in order. So the region is tested on a few samples.
-// The answer is false unless the initial values are constants.
+// The answer is false unless the initial values are constants; and for a region that is no plain
+// combiner and rounds no floats, since it would gain no accuracy.
 bool may_regroup(const ir_op *op);
 
-// Like may_regroup(), but false for a region that is no plain combiner and rounds no floats.
-bool regrouping_gains_accuracy(const ir_op *op);
+// Like may_regroup(), for a region that rounds no floats, which only a GPU gains by regrouping.
+// Other devices take it in index order, and their results must be matched, so the test is stricter.
+bool may_regroup_exactly(const ir_op *op);
 
 // Whether combining the initial values of such an op with themselves is known to leave them as they
 // are. Only then does a window's padding, which is made of them, add nothing.

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/integers.h"
 #include "evaluate/ops.h"
 #include "ir/geometry.h"
 
@@ -136,6 +137,33 @@ static bool regroups_alike(arena *a, routine *region, hilo_tensor *const *inits)
   return true;
 }
 
+// Whether two of the row's slots have the same bits.
+static bool are_identical(const pairwise_row *x, size_t i, size_t j) {
+  for (int k = 0; k < x->count; k++) {
+    size_t size = hilo_dtype_size(x->slots[k]->shape.dtype);
+    const char *data = x->slots[k]->data;
+    if (memcmp(data + i * size, data + j * size, size) != 0) return false;
+  }
+  return true;
+}
+
+// Whether combining the initial values with a positive element gives that element, however large it
+// is. A region such as `count + (x > 10)` fails this, though it regroups alike on small samples.
+static bool inits_are_identities(arena *a, routine *region, hilo_tensor *const *inits) {
+  pairwise_row x = new_row(a, region, inits, 2);
+  for (int exponent = 1; exponent < 63; exponent++) {
+    for (int k = 0; k < x.count; k++) {
+      hilo_dtype dtype = x.slots[k]->shape.dtype;
+      int bits = (int)clamp_i64(1, exponent, max_i64(dtype_of(dtype)->bits - 2, 1));
+      scalar sample = scalar_convert(HILO_I64, dtype, (scalar){.i = (1LL << bits) - 1});
+      for (int i = 1; i <= 2; i++) tensor_set(x.slots[k], i, sample);
+    }
+    combine(&x, 0, 1);
+    if (!are_identical(&x, 1, 2)) return false;
+  }
+  return true;
+}
+
 const pairwise_row *pairwise_row_for(const op_step *s, int64_t length) {
   routine *region = s->regions[0];
   hilo_tensor *const *inits = s->operands + s->result_count;
@@ -149,11 +177,7 @@ bool inits_are_idempotent(arena *a, routine *region, hilo_tensor *const *inits) 
   pairwise_row x = new_row(a, region, inits, 1);
   copy_elements(&x, x.slots, 1, inits, 0);
   combine(&x, 0, 1);
-  for (int k = 0; k < x.count; k++) {
-    size_t size = hilo_dtype_size(x.slots[k]->shape.dtype);
-    if (memcmp(x.slots[k]->data, (char *)x.slots[k]->data + size, size) != 0) return false;
-  }
-  return true;
+  return are_identical(&x, 0, 1);
 }
 
 // ---- The same tests, for passes. An op fails them unless its initial values are constants of the
@@ -185,11 +209,14 @@ static bool passes(region_test t) {
   return t.passed;
 }
 
-bool may_regroup(const ir_op *op) { return passes((region_test){op, .test = regroups_alike}); }
-
-bool regrouping_gains_accuracy(const ir_op *op) {
+bool may_regroup(const ir_op *op) {
   return (combiner_of(op->regions[0]) != OP_UNKNOWN || rounds_floats(op->regions[0])) &&
-         may_regroup(op);
+         passes((region_test){op, .test = regroups_alike});
+}
+
+bool may_regroup_exactly(const ir_op *op) {
+  return !rounds_floats(op->regions[0]) && passes((region_test){op, .test = regroups_alike}) &&
+         passes((region_test){op, .test = inits_are_identities});
 }
 
 bool has_idempotent_inits(const ir_op *op) {

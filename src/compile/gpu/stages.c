@@ -44,9 +44,10 @@ static freedom freedom_of(const traversal *p) {
   enum { LONG_RUN = 1024 };
   if (!p->sums.count || p->threads->size == ONE_THREAD) return IN_ORDER;
   if (combiner_of_sum(p->sums.at[0]) != OP_UNKNOWN) return REORDERED;
+  if (p->length <= LONG_RUN) return IN_ORDER;
   const ir_op *op = p->sums.at[0]->op;
-  return p->length > LONG_RUN && (only_chooses(op->regions[0]) || may_regroup(op)) ? REGROUPED
-                                                                                   : IN_ORDER;
+  bool regroups = only_chooses(op->regions[0]) || may_regroup(op) || may_regroup_exactly(op);
+  return regroups ? REGROUPED : IN_ORDER;
 }
 
 // The threads that share a run of `vectors`. Those of a row must be enough to read whole sectors.

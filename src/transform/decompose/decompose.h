@@ -57,8 +57,8 @@ bool is_sum_or_extreme(ir_opcode combiner);
 // zero is.
 bool starts_from_identity(const ir_op *op, ir_opcode combiner);
 
-// regroup.c: for a long reduce or running reduce_window that regrouping_gains_accuracy() allows;
-// NULL for any other op.
+// regroup.c: for a long reduce or running reduce_window that may_regroup() allows; NULL for any
+// other op.
 replacement_choice choose_regrouping;
 
 replacement sort_in_loop;  // merge_sort.c: for a comparator that may compute anything

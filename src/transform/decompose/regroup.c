@@ -111,5 +111,5 @@ replacement *choose_regrouping(const ir_op *op) {
   int64_t length =
       runs ? input->dims[running_of(op).axis] : input->count / op->results[0]->type->count;
   if (length <= SHORT_REDUCTION || !is_elementwise_on_scalars(op->regions[0])) return NULL;
-  return !regrouping_gains_accuracy(op) ? NULL : runs ? regroup_running : regroup_reduce;
+  return !may_regroup(op) ? NULL : runs ? regroup_running : regroup_reduce;
 }

@@ -107,6 +107,29 @@ ARENA_TEST(a_long_argmax_is_regrouped_but_not_reordered) {
   assert_true(check(scratch, PARSE_WITH(scratch, kSource, "GT"), EXACTLY) > 1);
 }
 
+// The first two regions would pass a test on small samples, but mean something only in order.
+ARENA_TEST(a_long_reduction_of_integers_is_regrouped_only_if_that_changes_nothing) {
+  static const char kSource[] =
+      "!s = tensor<i32>\n"
+      "func.func @main(%x: tensor<5000xi32>) -> !s {\n"
+      "  %zero = stablehlo.constant dense<0> : !s\n"
+      "  %y = stablehlo.multiply %x, %x : tensor<5000xi32>\n"
+      "  %z = stablehlo.multiply %y, %x : tensor<5000xi32>\n"
+      "  %r = stablehlo.reduce(%z init: %zero) across dimensions = [0]\n"
+      "      : (tensor<5000xi32>, !s) -> !s\n"
+      "  reducer(%a: !s, %b: !s) {\n"
+      "    %k = stablehlo.constant dense<$1> : !s\n"
+      "    %term = stablehlo.$0 %b, %k : !s\n"
+      "    %sum = stablehlo.add %a, %term : !s\n"
+      "    stablehlo.return %sum : !s\n"
+      "  }\n"
+      "  return %r : !s\n"
+      "}\n";
+  assert_int_equal(check(scratch, PARSE_WITH(scratch, kSource, "divide", "20"), EXACTLY), 1);
+  assert_int_equal(check(scratch, PARSE_WITH(scratch, kSource, "minimum", "20"), EXACTLY), 1);
+  assert_true(check(scratch, PARSE_WITH(scratch, kSource, "minimum", "2147483646"), EXACTLY) > 1);
+}
+
 // Small entries around a large diagonal; and in the last matrix, if asked, one pivot that fails.
 static void dominate_diagonals(hilo_tensor *t, int64_t n, bool spoil) {
   double *x = t->data;
@@ -223,6 +246,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reductions_take_threads_warps_blocks_or_several_passes),
       cmocka_unit_test(a_long_argmax_is_regrouped_but_not_reordered),
+      cmocka_unit_test(a_long_reduction_of_integers_is_regrouped_only_if_that_changes_nothing),
       cmocka_unit_test(cholesky_factors_either_triangle_and_fails_with_nans),
       cmocka_unit_test(triangular_solves_take_every_form),
       cmocka_unit_test(the_hardest_angle_is_reduced_exactly),
