@@ -154,7 +154,6 @@ static access_list accesses_at(emitter *e, const affine *at) {
 
 // It compares two neighbours in the middle of the domain, where no padding is.
 int64_t bytes_per_thread(emitter *e, int axis) {
-  enum { SECTOR_BYTES = 32 };
   dims domain = e->step->domain;
   affine at[HILO_MAX_RANK];
   for (int d = 0; d < domain.count; d++) at[d] = affine_constant((domain.at[d] - 1) / 2);

@@ -5,8 +5,6 @@
 
 #include "compile/gpu/thread_group.h"
 
-enum { MOST_SHARED_BYTES = 48 << 10 };
-
 static inline int64_t bytes_of(lir_type type) { return lir_bits(type) / 8; }
 
 // The fewest bits that can number `count` things.

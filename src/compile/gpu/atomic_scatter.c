@@ -8,6 +8,7 @@
 // There are no atomics on fewer than 32 bits, so a narrower result is scattered into a wide copy.
 #include "compile/gpu/scatter.h"
 #include "compile/math/arithmetic.h"
+#include "compile/target/gpu_abi.h"
 #include "ir/append/emit.h"
 
 // ---- One element.
@@ -331,7 +332,7 @@ void scatter_atomically(const gpu_scatter *s) {
   }
   if (atomics_need_widening(op)) copy_narrow_results(s, totals, false);
   if (g->size == WHOLE_GRID && updates_of(op, 0)->type->count / CROWDED >= elements &&
-      bytes_of_copy(s, totals) <= MOST_SHARED_BYTES) {
+      bytes_of_copy(s, totals) <= GPU_SHARED_BYTES) {
     scatter_through_copies(s, totals);
   } else {
     scatter_directly(s, totals);

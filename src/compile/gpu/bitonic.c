@@ -13,6 +13,7 @@
 // half, as in Shanbhag, Pirk and Madden ("Efficient top-k query processing on massively parallel
 // hardware", 2018).
 #include "compile/gpu/sort.h"
+#include "compile/target/gpu_abi.h"
 
 enum { MOST_STEPS = 3, MOST_HELD = 1 << MOST_STEPS };  // of a pass; and the items of a thread
 
@@ -397,7 +398,7 @@ static network plan_network(const gpu_sort *s) {
   while (n.steps > 1 && bytes << n.steps > HELD_BYTES) n.steps--;
   n.run_bits = (int)max_i64(bits_to_number(s->kept), n.steps);
   n.tile_bits = MOST_TILE_BITS;
-  while (n.tile_bits && bytes << n.tile_bits > MOST_SHARED_BYTES) n.tile_bits--;
+  while (n.tile_bits && bytes << n.tile_bits > GPU_SHARED_BYTES) n.tile_bits--;
   bool has_block = s->threads->size == WHOLE_GRID || s->threads->size == ONE_BLOCK;
   if (!has_block || n.tile_bits < LEAST_TILE_BITS) n.tile_bits = 0;
   return n;

@@ -9,12 +9,6 @@
 #include "compile/math/arithmetic.h"
 #include "compile/target/gpu_abi.h"
 
-affine clamped_index(lir *l, affine index, int64_t size) {
-  if (index.high < size) return index;
-  lir_type type = index.high <= INT32_MAX ? LIR_I32 : LIR_I64;
-  return affine_node(l, lir_with(l, LIR_UMIN, affine_value(l, index, type), size - 1), 0, size - 1);
-}
-
 lir_node *operand_element(const gpu_matmul *m, int side, const affine *at) {
   const ir_value *operand = m->step->op->operands[side];
   affine position[HILO_MAX_RANK];

@@ -19,9 +19,6 @@ typedef struct gpu_matmul {
 
 // ---- matmul.c
 
-// An index that is not negative, or `size` - 1 if that is less.
-affine clamped_index(lir *l, affine index, int64_t size);
-
 // `at` has an index for each role.
 lir_node *operand_element(const gpu_matmul *m, int side, const affine *at);
 

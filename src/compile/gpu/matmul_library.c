@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "compile/gpu/accesses.h"
+#include "compile/gpu/arrays.h"
 #include "compile/gpu/matmul.h"
 #include "compile/loops/tiling.h"
 #include "compile/math/arithmetic.h"
@@ -93,12 +94,12 @@ static void pack(const gpu_matmul *m, int side, const matrices *to, const int64_
   start[2] = affine_scale(l, start[2], lanes, 0);
   for (int i = 0; i < ROLES; i++) offset = affine_add(l, offset, start[i], to->strides[order[i]]);
   accesses loads;
-  begin_accesses(&loads, &m->threads->e, m->threads->is_in_batch ? 1 : lanes);
+  begin_accesses(&loads, &m->threads->e, lanes);
   lir_node *elements[GPU_VECTOR_BYTES];
   for (int lane = 0; lane < lanes; lane++) {
     affine at[ROLES];
     for (int i = 0; i < ROLES; i++) at[order[i]] = start[i];
-    at[to->along] = clamped_index(l, affine_scale(l, start[2], 1, lane), sizes[to->along]);
+    at[to->along] = clamped_below(l, affine_scale(l, start[2], 1, lane), sizes[to->along]);
     at[role] = affine_add(l, at[role], first, 1);
     elements[lane] = to_memory_type(l, m->operand_dtype, operand_element(m, side, at));
   }

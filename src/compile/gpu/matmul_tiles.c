@@ -9,15 +9,17 @@
 // be split into *parts*, whose tiles go to different blocks (split-K).
 #include <math.h>
 
+#include "compile/gpu/arrays.h"
 #include "compile/gpu/matmul.h"
 #include "compile/math/arithmetic.h"
+#include "compile/target/gpu_abi.h"
 
 // A thread sums squares of QUAD x QUAD elements. It reads QUAD neighbours from shared memory at
 // once.
 enum { QUAD = 4, SQUARE = QUAD * QUAD, MOST_QUADS = 2 };
-enum {
-  PROCESSORS = 132
-};  // of an H100. It is a constant, so that every GPU sums in the same order.
+
+// The multiprocessors of an H100. It is a constant, so that every GPU sums in the same order.
+enum { PROCESSORS = 132 };
 
 typedef struct tiling {
   int sides[2];  // a tile's rows and columns
@@ -77,7 +79,7 @@ static bool complete_tiling(const gpu_matmul *m, tiling *t) {
   int64_t size = dtype_of(m->sum_dtype)->size, depth = divide_up(m->sizes[0][DEPTH], t->parts);
   // A kernel that has other steps too spares fewer registers, and less shared memory.
   bool is_alone = m->threads->size == WHOLE_GRID;
-  int64_t shared_bytes = is_alone ? 48 << 10 : 32 << 10;
+  int64_t shared_bytes = is_alone ? GPU_SHARED_BYTES : 32 << 10;
   int most_squares = !is_alone ? 1 : size > 4 ? 2 : 4;
   if (squares_of(t) > most_squares || threads_along(t, 0) * threads_along(t, 1) > BLOCK_THREADS)
     return false;
@@ -148,9 +150,9 @@ static const affine *position_of_nodes(lir *l, affine offset, dims shape) {
 // Where in a slab the thread's element number `i` lies. A warp reads whole sectors of the operand,
 // and writes to all the banks.
 static void place_in_slab(const tile *k, int side, int i, affine *out_free, affine *out_depth) {
-  enum { SECTOR = 32, LEAST_RUN = 8 };
+  enum { LEAST_RUN = 8 };
   lir *l = k->m->lir;
-  int64_t sector = max_i64(SECTOR / dtype_of(k->m->operand_dtype)->size, LEAST_RUN);
+  int64_t sector = max_i64(SECTOR_BYTES / dtype_of(k->m->operand_dtype)->size, LEAST_RUN);
   int64_t run = k->along_depth[side] ? min_i64(sector, k->t.slab) : 1;
   // All are powers of two, so the two positions add up without a carry.
   dims shape = DIMS(k->t.slab / run, k->t.sides[side], run);
@@ -171,9 +173,9 @@ static void load_slab(const tile *k, affine slab, lir_node **out_elements) {
       place_in_slab(k, side, i, &free, &depth);
       affine at[] = {
           k->which[0],
-          clamped_index(l, affine_add(l, free, k->which[1 + side], k->t.sides[side]),
+          clamped_below(l, affine_add(l, free, k->which[1 + side], k->t.sides[side]),
                         m->sizes[side][FREE]),
-          clamped_index(l, affine_add(l, depth, slab, k->t.slab), m->sizes[side][DEPTH])};
+          clamped_below(l, affine_add(l, depth, slab, k->t.slab), m->sizes[side][DEPTH])};
       *out_elements++ = operand_element(m, side, at);
     }
   }
@@ -245,7 +247,7 @@ static lir_node **sum_slabs(const tile *k) {
   store_slab(k, slab, elements);
   // After the barrier, NVIDIA's assembler would move these loads to the end of the loop.
   if (loop.next)
-    load_slab(k, clamped_index(l, affine_scale(l, slab, 1, t->parts), slabs), elements);
+    load_slab(k, clamped_below(l, affine_scale(l, slab, 1, t->parts), slabs), elements);
   synchronize(m->threads);
   multiply_slab(k, sums);
   synchronize(m->threads);
@@ -278,7 +280,7 @@ static void finish_corner(const tile *k, const affine *origin, dims corner) {
         affine_add(l, origin[0], affine_scale(l, within[0], 1, i * corner.at[0] / at_once), 1);
     at[i][2] = affine_add(l, origin[1], within[1], 1);
     inside[i] = position_is_inside(l, at[i], m->shape);
-    for (int d = 1; d < 3; d++) at[i][d] = clamped_index(l, at[i][d], m->shape.at[d]);
+    for (int d = 1; d < 3; d++) at[i][d] = clamped_below(l, at[i][d], m->shape.at[d]);
     forward_sum(m, sums[i]);
     if (!k->partials) compute_maps(e, at[i], m->shape);
   }

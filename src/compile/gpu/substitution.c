@@ -11,6 +11,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "compile/gpu/arrays.h"
 #include "compile/gpu/batch_matrix.h"
 
 enum { TILE = WARP, EACH = TILE * TILE / BLOCK_THREADS };
@@ -66,11 +67,6 @@ static tile_entry copied_entry(const substitution *s, const batch_matrix *m, aff
   return e;
 }
 
-static affine clamped(lir *l, affine index, int64_t count) {
-  if (index.high < count) return index;
-  return affine_node(l, at_most(l, affine_value(l, index, LIR_I32), count - 1), 0, count - 1);
-}
-
 // Beyond the matrix, a tile repeats its edge. No element inside it depends on those.
 static void load_tile(const substitution *s, slot tile, const batch_matrix *m, affine row,
                       affine column) {
@@ -78,8 +74,8 @@ static void load_tile(const substitution *s, slot tile, const batch_matrix *m, a
   lir_node *values[EACH];
   for (int i = 0; i < EACH; i++) {
     entries[i] = copied_entry(s, m, row, column, i);
-    values[i] = entry(m, clamped(s->lir, entries[i].at[0], m->view.rows),
-                      clamped(s->lir, entries[i].at[1], m->view.columns));
+    values[i] = entry(m, clamped_below(s->lir, entries[i].at[0], m->view.rows),
+                      clamped_below(s->lir, entries[i].at[1], m->view.columns));
   }
   for (int i = 0; i < EACH; i++)
     set_shared_entry(s, tile, entries[i].within[0], entries[i].within[1], values[i]);

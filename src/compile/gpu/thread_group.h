@@ -10,6 +10,7 @@
 #include "compile/loops/emitter.h"
 
 enum { WARP = 32, BLOCK_THREADS = 256 };
+enum { SECTOR_BYTES = 32 };     // the least that an access to the GPU's memory moves
 enum { COMBINING_BYTES = 64 };  // at the start of shared memory, which combine_subgroup() uses
 
 // The sizes of thread groups. Any power of two up to WARP is one too. In a group that is less than
@@ -31,8 +32,8 @@ typedef struct thread_group {
   int size;   // in threads
   temporaries *temporaries;
   lir_node *stop;  // the context's
-  // It runs one element of a batch. That makes a long kernel, and its arrays are rows of the
-  // batch's, which are not aligned for vectors.
+  // Whether it runs one element of a batch. Such a kernel is long, and its arrays are rows of the
+  // batch's arrays, so they are not aligned for vectors.
   bool is_in_batch;
   bool calls_gemm;
 

@@ -1,5 +1,5 @@
-// Inside a kernel: Cholesky factors, a block to each matrix; and triangular solves, a thread or a
-// warp to each column. The whole grid's are in substitution.c.
+// Inside a kernel: Cholesky factors, with the whole thread group on each matrix; and triangular
+// solves, with a thread or a warp for each column. The whole grid's are in substitution.c.
 #include <math.h>
 
 #include "compile/gpu/batch_matrix.h"

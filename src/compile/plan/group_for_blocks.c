@@ -1,6 +1,6 @@
 // Fusion groups for a GPU. As in group.c, consecutive stages go through the same few rows at a
-// time, so a softmax is one kernel. But here a block of threads takes each task, all tasks must be
-// of one size, and scratch is the block's shared memory, which is scarce.
+// time, so a softmax is one kernel. But here a block or a warp takes each task, all tasks must be
+// of one size, and scratch is in shared memory, which is scarce.
 #include "base/integers.h"
 #include "compile/plan/phases.h"
 
