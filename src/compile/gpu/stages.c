@@ -335,7 +335,7 @@ static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks
     choose_width_and_parts(&p, p.from || are_rows);
     p.to = p.parts > 1 ? NEW_ARRAY(a, lir_node *, p.sums.count) : NULL;
     for (int i = 0; p.to && i < p.sums.count; i++)
-      p.to[i] = take_temporary(g, p.parts * type_bytes(p.sums.at[i]->type));
+      p.to[i] = take_temporary(g, p.parts * type_bytes(p.sums.at[i]->type) / tasks);
     sweep_outputs(&p);
     p.from = p.to;
     p.length = p.parts;

@@ -95,12 +95,32 @@ ARENA_TEST(transposes_cover_ragged_patches) {
   }
 }
 
+// Each image is a task of a fusion group, and its column sums are cut into parts.
+ARENA_TEST(a_task_has_room_for_only_its_own_partial_sums) {
+  static const char kSource[] =
+      "!m = tensor<$0x600x2xi32>\n"
+      "!v = tensor<$0x2xi32>\n"
+      "func.func @main(%x: !m) -> !m {\n"
+      "  %zero = stablehlo.constant dense<0> : tensor<i32>\n"
+      "  %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1]\n"
+      "      : (!m, tensor<i32>) -> !v\n"
+      "  %sums = stablehlo.broadcast_in_dim %sum, dims = [0, 2] : (!v) -> !m\n"
+      "  %y = stablehlo.xor %sums, %x : !m\n"
+      "  return %y : !m\n"
+      "}\n";
+  check(scratch, PARSE_WITH(scratch, kSource, "130"), 0);
+  const gpu_program *large = compile_for_grid(scratch, PARSE_WITH(scratch, kSource, "20000"), 0);
+  assert_int_equal(large->code.kernels.count, 1);
+  assert_in_range(large->code.host.workspace_bytes, 0, 20000 * 600 * 2 * sizeof(int32_t) / 8);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(maps_take_vectors_of_every_type),
       cmocka_unit_test(a_map_may_change_the_width_of_its_elements),
       cmocka_unit_test(rows_of_any_length_are_summed_whole),
       cmocka_unit_test(transposes_cover_ragged_patches),
+      cmocka_unit_test(a_task_has_room_for_only_its_own_partial_sums),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
