@@ -6,6 +6,8 @@
 //
 // A thread goes through a run in *vectors* of consecutive elements, and takes several vectors in
 // each trip of its loop, since it takes many bytes in flight to keep a GPU's memory busy.
+#include <assert.h>
+
 #include "compile/gpu/accesses.h"
 #include "compile/library/library.h"
 #include "compile/math/summation.h"
@@ -270,6 +272,7 @@ static int choose_lanes(const traversal *p) {
   if (lanes == 1) return 1;
   int64_t plain = count_accesses(*p, 1);
   while (lanes > 1 && (!plain || 2 * count_accesses(*p, lanes) > 3 * plain)) lanes /= 2;
+  assert(lanes > 0);
   return lanes;
 }
 

@@ -9,6 +9,8 @@
 //     v    [24][25][26] ... [31]
 //
 // The block's other warps lie below this one. No shared memory or barrier is needed.
+#include <assert.h>
+
 #include "compile/gpu/accesses.h"
 
 enum { THREADS_ACROSS = 8, THREADS_DOWN = BLOCK_THREADS / THREADS_ACROSS, LEAST_ELEMENTS = 4 };
@@ -67,6 +69,7 @@ bool emit_gpu_transpose(thread_group *g, const step *s) {
   int64_t rows = p.shape.at[p.minor], columns = p.shape.at[p.last];
   p.side = (int)gcd_i64(gcd_i64(rows, columns), widest_vector(g, MOST_SIDE));
   while (p.side > 1 && p.side * p.side * s->weight > MOST_WEIGHT) p.side /= 2;
+  assert(p.side > 0);
   rows /= p.side;
   columns /= p.side;
   p.across = min_i64(columns, THREADS_ACROSS);
@@ -74,6 +77,7 @@ bool emit_gpu_transpose(thread_group *g, const step *s) {
   p.squares = (int)clamp_i64(1, rows / p.down, max_i64(LEAST_ELEMENTS / (p.side * p.side), 1));
   if (p.squares * s->weight > MOST_WEIGHT) p.squares = 1;
 
+  assert(p.across > 0 && p.down * p.squares > 0);
   dims grid = p.shape;
   grid.at[p.minor] = divide_up(rows, p.down * p.squares);
   grid.at[p.last] = divide_up(columns, p.across);
