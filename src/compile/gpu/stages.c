@@ -31,6 +31,7 @@ typedef struct traversal {
   int64_t outputs, length, parts;
   int width;
   int lanes;              // the elements of a vector
+  bool by_window_rows;    // a vector is a row of a window, and is loaded by single elements
   lir_node **from, **to;  // for each sum, partial results as outputs x parts; or NULL
 } traversal;
 
@@ -121,7 +122,7 @@ static int64_t take_vectors(const traversal *p, affine output, const affine *vec
                             lir_node **sums) {
   emitter *e = &p->threads->e;
   accesses a;
-  begin_accesses(&a, e, p->lanes);
+  begin_accesses(&a, e, p->by_window_rows ? 1 : p->lanes);
   for (int i = 0; i < count * p->lanes; i++)
     take_element(p, output, affine_scale(e->lir, vectors[i / p->lanes], p->lanes, i % p->lanes),
                  sums);
@@ -293,6 +294,22 @@ static void emit_map(traversal *p) {
   end_round(g);
 }
 
+static bool has_window_for_each_thread(const traversal *p) {
+  return p->threads->e.step->windowed && !p->threads->is_in_batch && p->outputs >= p->threads->size;
+}
+
+// With a row of the window in each vector, no position in the window takes a division to find.
+static void take_windows_by_rows(traversal *p) {
+  enum { WIDEST = 32 };
+  const step *s = p->threads->e.step;
+  int64_t width = 1;
+  for (int d = 0; d < s->domain.count; d++) {
+    if (s->reduced >> d & 1) width = s->domain.at[d];
+  }
+  p->by_window_rows = width <= min_i64(most_elements(p), WIDEST);
+  if (p->by_window_rows) p->lanes = (int)width;
+}
+
 // Whether neighbouring threads touch less memory along a run than across the runs.
 static bool runs_are_rows(const traversal *p) {
   const step *s = p->threads->e.step;
@@ -301,7 +318,8 @@ static bool runs_are_rows(const traversal *p) {
   if (along < 0) return false;
   if (across < 0 || p->outputs == 1) return true;
   emitter *e = &p->threads->e;
-  return bytes_per_thread(e, along) < bytes_per_thread(e, across) + (along > across);
+  bool wins_ties = along > across && !has_window_for_each_thread(p);
+  return bytes_per_thread(e, along) < bytes_per_thread(e, across) + wins_ties;
 }
 
 static traversal traversal_of_domain(thread_group *g, uint32_t serial) {
@@ -334,6 +352,7 @@ static void emit_task(thread_group *g, const step *s, affine task, int64_t tasks
   p.freedom = freedom_of(&p);
   bool are_rows = runs_are_rows(&p);
   if (are_rows) p.lanes = choose_lanes(&p);
+  if (!are_rows && has_window_for_each_thread(&p)) take_windows_by_rows(&p);
   do {
     choose_width_and_parts(&p, p.from || are_rows);
     p.to = p.parts > 1 ? NEW_ARRAY(a, lir_node *, p.sums.count) : NULL;

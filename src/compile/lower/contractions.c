@@ -104,6 +104,36 @@ static ir_value *without_transpose(ir_builder *b, const ir_op *dot, int side) {
   return emit_typed_dot(b, x[0], x[1], &axes, dot->results[0]->type);
 }
 
+// With a free axis ahead of its batch axes, as in grouped-query attention, an operand does not lie
+// in memory as a batch of matrices, and a GPU would copy it. If the other operand is much smaller,
+// it is broadcast along that axis instead, which then joins the batch. Else this returns NULL.
+static ir_value *with_leading_batch(ir_builder *b, const ir_op *dot) {
+  enum { LEAST_SIDE = 64, LEAST_RATIO = 4 };
+  ir_value *x[] = {dot->operands[0], dot->operands[1]};
+  dot_axes axes = dot_axes_of(dot);
+  int large = x[1]->type->count > x[0]->type->count, small = !large, rank = x[small]->type->rank;
+  int64_t length = x[large]->type->dims[0];
+  if (dims_find(axes.free[large], 0) < 0 || length == 1 || rank == HILO_MAX_RANK ||
+      length_along(x[large], axes.batch[large]) == 1 ||
+      length_along(x[large], axes.free[large]) / length < LEAST_SIDE ||
+      x[large]->type->count / length / LEAST_RATIO < x[small]->type->count)
+    return NULL;
+  int position = axes.batch[0].count + (large ? axes.free[0].count : 0);
+  x[small] = emit_broadcast(b, x[small], dims_join(DIMS(length), value_dims(x[small])),
+                            dims_range(1, rank + 1));
+  axes.batch[large] = dims_join(DIMS(0), axes.batch[large]);
+  axes.batch[small] = dims_join(DIMS(0), dims_shift(axes.batch[small], 0));
+  axes.contracting[small] = dims_shift(axes.contracting[small], 0);
+  dims shape = dims_join(DIMS(length), dims_without(value_dims(dot->results[0]), position));
+  const ir_type *type = type_with_shape(b->arena, dot->results[0]->type, shape);
+  return emit_move_axis(b, emit_typed_dot(b, x[0], x[1], &axes, type), 0, position);
+}
+
+static ir_value *lower_tiled_for_gpu(ir_builder *b, const ir_op *dot) {
+  ir_value *batched = with_leading_batch(b, dot);
+  return batched ? batched : with_narrow_operands(b, dot);
+}
+
 ir_value *lower_dot(ir_builder *b, const ir_op *op) {
   ir_value *const *x = op->operands;
   for (int side = 0; side < 2; side++) {
@@ -115,7 +145,7 @@ ir_value *lower_dot(ir_builder *b, const ir_op *op) {
   // A GPU's kernels split a long sum by themselves.
   if (is_worth_tiling(working_dtype(x[0]->type->dtype), rows, columns,
                       length_along(x[0], axes.contracting[0])))
-    return lowers_for_gpu(b) ? with_narrow_operands(b, op) : sum_in_parts(b, x, &axes);
+    return lowers_for_gpu(b) ? lower_tiled_for_gpu(b, op) : sum_in_parts(b, x, &axes);
   // A large right operand is read once, with the few rows of the left innermost.
   int rank = op->results[0]->type->rank, batch = axes.batch[0].count,
       left = batch + axes.free[0].count;

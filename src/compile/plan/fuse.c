@@ -201,6 +201,15 @@ static bool has_short_parts(const plan *p, const ir_op *op) {
   return op->operand_count <= SHORT_AXIS;
 }
 
+// Whether a concatenate puts coordinates side by side, as the indices of x[i, j] are made. A gather
+// or a scatter reads each at a constant position, which picks one of the operands.
+static bool joins_coordinates(const ir_op *op) {
+  const ir_type *type = op->results[0]->type;
+  return op->code == OP_CONCATENATE && dtype_is(type->dtype, KIND_INTEGER) &&
+         attrs_int(op->attrs, "dimension", 0) == type->rank - 1 &&
+         type->dims[type->rank - 1] == op->operand_count;
+}
+
 // Whether a tiny value's one use is a sum, which could take a product unrounded.
 static bool is_only_added(const value_plan *v) {
   if (v->use_count != 1 || v->readings.count != 1) return false;
@@ -238,6 +247,7 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
   if (p->for_gpu && op->code == OP_PAD && always_repeated && v->readings.count <= CHEAP)
     return true;
   if (op->code == OP_CONCATENATE && !has_short_parts(p, op)) return false;
+  if (p->for_gpu && joins_coordinates(op) && v->readings.count <= CHEAP) return true;
   if (is_cheap(v) && !is_pieced(op) && v->readings.count <= CHEAP)
     return repeats <= kPackingRepeats;
   return v->readings.count == 1 && repeats <= kRepeated && !crowded;
@@ -334,9 +344,10 @@ static void place_update(plan *p, block_plan *block, const ir_op *op) {
   s->indexed = true;
   add_sink(p, s, (sink){.kind = scatter ? SINK_SCATTER : SINK_UPDATE, .op = op});
   settle_results(p, op, PLACE_MEMORY, s);
-  // A scatter is vectorized only along a last axis that is a window. Otherwise its operands count
-  // as read twice, so that costly ones get a vectorized stage of their own.
-  bool serial = scatter && dims_find(indexing_of(op).window_axes, updates->rank - 1) < 0;
+  // On a CPU, a scatter is vectorized only along a last axis that is a window. Otherwise its
+  // operands count as read twice, so that costly ones get a vectorized stage of their own.
+  bool serial =
+      scatter && !p->for_gpu && dims_find(indexing_of(op).window_axes, updates->rank - 1) < 0;
   for (int k = 0; k < op->operand_count; k++) {
     if (k < count) {
       record_whole_reading(p, op->operands[k], s);

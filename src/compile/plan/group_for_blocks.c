@@ -13,8 +13,16 @@ enum {
   MOST_SCRATCH = 40 << 10,
 };
 
+// A thread takes a whole window, so a task of the usual size would leave most of its threads idle.
+// That costs more than a launch, if the windows are many.
+static bool reduces_many_windows(const step *s) {
+  enum { MANY = 1 << 17 };
+  return s->windowed && s->sums.count && s->sums.at[0]->type->count >= MANY;
+}
+
 static bool goes_by_rows(const step *s) {
-  return s->kind == STEP_STAGE && !writes_in_place(s) && !(s->reduced & 1);
+  return s->kind == STEP_STAGE && !writes_in_place(s) && !(s->reduced & 1) &&
+         !reduces_many_windows(s);
 }
 
 // The rows of a task, or 0 if no number suits.

@@ -141,6 +141,7 @@ struct step {
   int weight;              // instructions for each element, roughly
   bool indexed;            // some reading depends on the domain's shape, and not just on its size
   bool masked;             // it holds a pad, a concatenate or an update
+  bool windowed;           // it holds a view of sliding windows
   const ir_op *transpose;  // the largest that it computes and that moves the last axis; or NULL
   fusion_group *group;
 };

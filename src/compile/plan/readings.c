@@ -128,6 +128,7 @@ static reading through(const ir_op *op, int k, reading a) {
 void record_operands(plan *p, const ir_op *op, reading reader) {
   reader.step->indexed |= op->code == OP_IOTA;
   reader.step->masked |= is_pieced(op);
+  reader.step->windowed |= op->code == OP_WINDOWS;
   for (int k = 0; k < op->operand_count; k++) record(p, op->operands[k], through(op, k, reader));
   record_captures(p, op, reader.step);
 }

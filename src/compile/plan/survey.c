@@ -33,6 +33,9 @@ static void estimate(plan *p, const ir_op *op) {
     if (is_tiny(p, operand) || (k && operand == op->operands[0])) continue;
     const value_plan *o = plan_of(p, operand);
     bool inlined = operand->op && is_fusible(p, operand->op) && is_cheap(o);
+    // Only a view is inlined into a loop. On a GPU, counting on more would store needless copies.
+    if (inlined && p->for_gpu && operand->block != op->results[0]->block)
+      inlined = is_free_to_inline(operand->op);
     v->cost += inlined ? o->cost : 1;
     if (operand->type->count * 2 > op->results[0]->type->count)
       v->inputs += inlined ? o->inputs : 1;

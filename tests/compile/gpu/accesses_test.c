@@ -114,6 +114,100 @@ ARENA_TEST(a_task_has_room_for_only_its_own_partial_sums) {
   assert_in_range(large->code.host.workspace_bytes, 0, 20000 * 600 * 2 * sizeof(int32_t) / 8);
 }
 
+// Windows that are unrolled whole, by rows and not at all; and with the runs of a cascade.
+ARENA_TEST(a_thread_sums_a_sliding_window_without_its_neighbours) {
+  static const char kSource[] =
+      "func.func @main(%x: tensor<$0x$1xi32>) -> tensor<$0x$1xf32> {\n"
+      "  %mask = stablehlo.constant dense<7> : tensor<$0x$1xi32>\n"
+      "  %low = stablehlo.and %x, %mask : tensor<$0x$1xi32>\n"
+      "  %y = stablehlo.convert %low : (tensor<$0x$1xi32>) -> tensor<$0x$1xf32>\n"
+      "  %zero = stablehlo.constant dense<0.0> : tensor<f32>\n"
+      "  %r = \"stablehlo.reduce_window\"(%y, %zero) ({\n"
+      "  ^bb0(%a: tensor<f32>, %b: tensor<f32>):\n"
+      "    %c = stablehlo.add %a, %b : tensor<f32>\n"
+      "    stablehlo.return %c : tensor<f32>\n"
+      "  }) {window_dimensions = array<i64: $2>, padding = dense<$3> : tensor<2x2xi64>}\n"
+      "      : (tensor<$0x$1xf32>, tensor<f32>) -> tensor<$0x$1xf32>\n"
+      "  %s = stablehlo.subtract %r, %y : tensor<$0x$1xf32>\n"
+      "  return %s : tensor<$0x$1xf32>\n"
+      "}\n";
+  static const char *const kCases[][4] = {{"19", "24", "3, 4", "[[1, 1], [1, 2]]"},
+                                          {"19", "23", "7, 7", "3"},
+                                          {"19", "23", "13, 11", "[[6, 6], [5, 5]]"},
+                                          {"7", "41", "2, 35", "[[0, 1], [17, 17]]"},
+                                          {"384", "352", "3, 3", "1"}};
+  for (int i = 0; i < COUNT_OF(kCases); i++) {
+    const hilo_module *module = parse_with(scratch, kSource, kCases[i]);
+    int64_t block_work = i < COUNT_OF(kCases) - 1 ? kAllInOneBlock : 0;
+    check(scratch, module, block_work);
+    assert_null(strstr(compile_for_grid(scratch, module, block_work)->code.ptx, "shfl"));
+  }
+}
+
+// The coordinates are never put side by side in memory, and the squares never stored.
+ARENA_TEST(a_gather_and_a_scatter_compute_their_own_operands) {
+  static const char kSource[] =
+      "!m = tensor<50x60xi32>\n"
+      "!c = tensor<5000x1xi32>\n"
+      "!v = tensor<5000xi32>\n"
+      "func.func @main(%x: !m, %y: !m, %i: !c, %j: !c) -> !m {\n"
+      "  %mask = stablehlo.constant dense<63> : !c\n"
+      "  %row = stablehlo.and %i, %mask : !c\n"
+      "  %column = stablehlo.and %j, %mask : !c\n"
+      "  %at = stablehlo.concatenate %row, %column, dim = 1 : (!c, !c) -> tensor<5000x2xi32>\n"
+      "  %g = \"stablehlo.gather\"(%x, %at) {dimension_numbers = #stablehlo.gather<\n"
+      "      collapsed_slice_dims = [0, 1], start_index_map = [0, 1], index_vector_dim = 1>,\n"
+      "      slice_sizes = array<i64: 1, 1>} : (!m, tensor<5000x2xi32>) -> !v\n"
+      "  %u = stablehlo.multiply %g, %g : !v\n"
+      "  %r = \"stablehlo.scatter\"(%y, %at, %u) ({\n"
+      "  ^bb0(%a: tensor<i32>, %b: tensor<i32>):\n"
+      "    %c = stablehlo.add %a, %b : tensor<i32>\n"
+      "    stablehlo.return %c : tensor<i32>\n"
+      "  }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0, 1],\n"
+      "      scatter_dims_to_operand_dims = [0, 1], index_vector_dim = 1>}\n"
+      "      : (!m, tensor<5000x2xi32>, !v) -> !m\n"
+      "  return %r : !m\n"
+      "}\n";
+  const hilo_module *module = parse_with(scratch, kSource, NULL);
+  check(scratch, module, 0);
+  assert_true(compile_for_grid(scratch, module, 0)->code.host.workspace_bytes < 5000);
+}
+
+// The workspace has room for %c, but not for %d as well.
+ARENA_TEST(a_loop_computes_a_difference_again_rather_than_store_it) {
+  static const char kSource[] =
+      "!m = tensor<90x101xi32>\n"
+      "!v = tensor<101xi32>\n"
+      "!s = tensor<i32>\n"
+      "func.func @main(%x: !m, %start: !v) -> !v {\n"
+      "  %zero = stablehlo.constant dense<0> : !s\n"
+      "  %one = stablehlo.constant dense<1> : !s\n"
+      "  %three = stablehlo.constant dense<3> : !s\n"
+      "  %a = stablehlo.multiply %x, %x : !m\n"
+      "  %b = stablehlo.xor %a, %x : !m\n"
+      "  %c = stablehlo.multiply %b, %b : !m\n"
+      "  %r:2 = stablehlo.while(%i = %zero, %v = %start) : !s, !v cond {\n"
+      "    %go = stablehlo.compare LT, %i, %three : (!s, !s) -> tensor<i1>\n"
+      "    stablehlo.return %go : tensor<i1>\n"
+      "  } do {\n"
+      "    %vs = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> !m\n"
+      "    %d = stablehlo.subtract %c, %vs : !m\n"
+      "    %top = stablehlo.reduce(%d init: %zero) applies stablehlo.maximum\n"
+      "        across dimensions = [0] : (!m, !s) -> !v\n"
+      "    %tops = stablehlo.broadcast_in_dim %top, dims = [1] : (!v) -> !m\n"
+      "    %e = stablehlo.xor %d, %tops : !m\n"
+      "    %sum = stablehlo.reduce(%e init: %zero) applies stablehlo.add\n"
+      "        across dimensions = [0] : (!m, !s) -> !v\n"
+      "    %next = stablehlo.add %i, %one : !s\n"
+      "    stablehlo.return %next, %sum : !s, !v\n"
+      "  }\n"
+      "  return %r#1 : !v\n"
+      "}\n";
+  const hilo_module *module = parse_with(scratch, kSource, NULL);
+  check(scratch, module, 0);
+  assert_true(compile_for_grid(scratch, module, 0)->code.host.workspace_bytes < 2 * 90 * 101 * 4);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(maps_take_vectors_of_every_type),
@@ -121,6 +215,9 @@ int main(void) {
       cmocka_unit_test(rows_of_any_length_are_summed_whole),
       cmocka_unit_test(transposes_cover_ragged_patches),
       cmocka_unit_test(a_task_has_room_for_only_its_own_partial_sums),
+      cmocka_unit_test(a_thread_sums_a_sliding_window_without_its_neighbours),
+      cmocka_unit_test(a_gather_and_a_scatter_compute_their_own_operands),
+      cmocka_unit_test(a_loop_computes_a_difference_again_rather_than_store_it),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

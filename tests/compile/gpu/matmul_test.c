@@ -254,6 +254,17 @@ ARENA_TEST(operands_are_narrowed_only_if_nothing_is_lost) {
                    HILO_F32);
 }
 
+ARENA_TEST(a_free_axis_ahead_of_the_batch_needs_no_copy_of_a_large_operand) {
+  static const char *const kCases[][8] = {
+      {"3x2x260x70", "2x70x60", "2x3x260x60", BATCHES(1, 0) SUMS(3, 1), "f32", "f32", "%x, %y",
+       "%e"},
+      {"2x70x60", "3x2x260x70", "2x60x3x260", BATCHES(0, 1) SUMS(1, 3), "f16", "f32", "%x, %y",
+       "%p"},
+  };
+  for (int i = 0; i < COUNT_OF(kCases); i++)
+    assert_in_range(check(scratch, parse_with(scratch, kProduct, kCases[i])).products, 1, 3);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(tiles_of_every_shape_cover_ragged_products),
@@ -267,6 +278,7 @@ int main(void) {
       cmocka_unit_test(a_convolution_needs_no_padded_copy),
       cmocka_unit_test(a_large_product_reads_a_computed_operand_from_memory),
       cmocka_unit_test(operands_are_narrowed_only_if_nothing_is_lost),
+      cmocka_unit_test(a_free_axis_ahead_of_the_batch_needs_no_copy_of_a_large_operand),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
