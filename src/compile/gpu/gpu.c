@@ -52,6 +52,7 @@ static const pass kGpuPasses[] = {
     {"interleave", .rewrite = interleave_updated},  // complex updates, on pairs of reals
     {"matrices", .run = batch_small_matrices},      // many small factorizations as one kernel
     {"factorizations", .rewrite = offload_factorizations},  // NVIDIA's routines, or loops
+    {"fourier", .rewrite = expand_ffts_for_gpu},            // passes that fit in shared memory
     {.rows = kCorePasses},
     {"lapack", .rewrite = bind_offloaded},        // the arguments of the routines
     {"stacks", .rewrite = update_rows_in_place},  // a row is updated within its stack

@@ -33,6 +33,29 @@ static int64_t task_rows(int64_t rows, int64_t elements) {
   return block * row >= LEAST_ELEMENTS && row <= MOST_ELEMENTS ? block : 0;
 }
 
+// Whether the value is read, and only by the group's stages or by `next`, which may be NULL.
+static bool is_read_within(const value_plan *v, const fusion_group *g, const step *next) {
+  for (int i = 0; i < v->readings.count; i++) {
+    if (v->readings.at[i].step->group != g && v->readings.at[i].step != next) return false;
+  }
+  return v->readings.count > 0;
+}
+
+// The bytes that each task needs for what passes between the group's stages, and from them to
+// `next`.
+static int64_t scratch_needed(const plan *p, const fusion_group *g, const step *next,
+                              int64_t tasks) {
+  int64_t bytes = 0;
+  for (int i = 0; i < g->stages.count; i++) {
+    const value_list *outputs = &g->stages.at[i]->outputs;
+    for (int j = 0; j < outputs->count; j++) {
+      if (is_read_within(plan_of(p, outputs->at[j]), g, next))
+        bytes += scratch_room(type_bytes(outputs->at[j]->type) / tasks);
+    }
+  }
+  return bytes;
+}
+
 static bool try_to_join(const plan *p, fusion_group *g, const step *s) {
   if (!goes_by_rows(s) || g->stages.count == MOST_STAGES) return false;
   int64_t rows = fitting_rows(s, gcd_i64(g->rows, dependent_rows(p, g, s))),
@@ -40,6 +63,12 @@ static bool try_to_join(const plan *p, fusion_group *g, const step *s) {
   for (int i = 0; i < g->stages.count; i++)
     elements = max_i64(elements, dims_product(g->stages.at[i]->domain));
   if (!all_fit(g, rows) || !task_rows(rows, elements)) return false;
+  // A group that makes good use of scratch, as the passes of a Fourier transform do, would lose
+  // more by outgrowing it than another launch costs.
+  int64_t used = g->stages.count > 1 ? scratch_needed(p, g, NULL, g->rows / g->block) : 0;
+  if (used >= MOST_SCRATCH / 4 && used <= MOST_SCRATCH &&
+      scratch_needed(p, g, s, rows / task_rows(rows, elements)) > MOST_SCRATCH)
+    return false;
   g->rows = rows;
   g->block = task_rows(rows, elements);
   return true;
@@ -51,16 +80,7 @@ static void finish_group(const plan *p, fusion_group *g) {
     g->rows = g->block = 1;
     return;
   }
-  g->outlined = true;
-  int64_t bytes = 0;
-  for (int i = 0; i < g->stages.count; i++) {
-    const value_list *outputs = &g->stages.at[i]->outputs;
-    for (int j = 0; j < outputs->count; j++) {
-      if (stays_in_group(p, outputs->at[j]))
-        bytes += scratch_room(type_bytes(outputs->at[j]->type) / g->rows * g->block);
-    }
-  }
-  g->outlined = bytes <= MOST_SCRATCH;
+  g->outlined = scratch_needed(p, g, NULL, g->rows / g->block) <= MOST_SCRATCH;
 }
 
 void group_for_blocks(plan *p, block_plan *block, int64_t block_work) {

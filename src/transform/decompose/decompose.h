@@ -61,8 +61,9 @@ bool starts_from_identity(const ir_op *op, ir_opcode combiner);
 // other op.
 replacement_choice choose_regrouping;
 
-replacement sort_in_loop;  // merge_sort.c: for a comparator that may compute anything
-replacement expand_fft;    // fourier.c: takes time n log n for any length n
-replacement expand_fma;    // fma.c: gives the same bits, in any type and over its whole range
+replacement sort_in_loop;        // merge_sort.c: for a comparator that may compute anything
+replacement expand_fft;          // fourier.c: takes time n log n for any length n
+replacement expand_fft_for_gpu;  // fourier.c: the same, with fewer transforms side by side
+replacement expand_fma;          // fma.c: gives the same bits, in any type and over its whole range
 
 #endif

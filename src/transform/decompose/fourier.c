@@ -15,6 +15,7 @@
 enum {
   LARGEST_RADIX = 31,  // a length with a larger prime factor becomes a convolution
   WIDE_ROW = 16,       // so many inner elements fill the vectors
+  GPU_BUNDLE = 8,
   CACHED_ELEMENTS = 1 << 13,
   LARGEST_TABLE = 1 << 16,
   LONGEST_TRANSFORM = 1 << 30,
@@ -118,7 +119,7 @@ static pair powers(pair z, dims axes, int64_t step, int64_t n) {
 // Complex transforms
 
 // The inverse transform is this forward one, with the parts swapped before and after.
-static pair transform(pair z);
+static pair transform(pair z, bool for_gpu);
 
 // 0 if there is none that a pass can take.
 static int64_t next_radix(int64_t n) {
@@ -159,20 +160,20 @@ static pair by_passes(pair z) {
 }
 
 // Sees the data as a matrix, and transforms its columns, then those of its transpose.
-static pair in_four_steps(pair z, int64_t rows) {
+static pair in_four_steps(pair z, int64_t rows, bool for_gpu) {
   dims shape = shape_of(z);
   int64_t outer = shape.at[0], n = shape.at[1], inner = shape.at[2], columns = n / rows;
   int64_t fine = n > LARGEST_TABLE ? middle_divisor(columns) : 1;
-  z = transform(reshaped(z, DIMS(outer, rows, columns * inner)));
+  z = transform(reshaped(z, DIMS(outer, rows, columns * inner)), for_gpu);
   z = reshaped(z, DIMS(outer, rows, columns / fine, fine, inner));
   z = transposed(z, DIMS(0, 2, 3, 1, 4));
   z = pair_product(z, twiddles(z, DIMS(1, 3), fine, n));
   if (fine > 1) z = pair_product(z, twiddles(z, DIMS(2, 3), 1, n));
-  return reshaped(transform(reshaped(z, DIMS(outer, columns, rows * inner))), shape);
+  return reshaped(transform(reshaped(z, DIMS(outer, columns, rows * inner)), for_gpu), shape);
 }
 
 // Bluestein's algorithm: since 2 j k = j^2 + k^2 - (k - j)^2, it is a convolution with a chirp.
-static pair by_convolution(pair z) {
+static pair by_convolution(pair z, bool for_gpu) {
   dims shape = shape_of(z);
   int64_t n = shape.at[1], length = 1;
   while (length < 2 * n - 1) length *= 2;
@@ -181,17 +182,19 @@ static pair by_convolution(pair z) {
   for (int64_t k = 0; k < n; k++) set_root(&w, k, k * k, 2 * n);
   pair chirp = finish_roots(&w, DIMS(1, n, 1), DIMS(1));
   pair filter = joined(padded(chirp, 0, length - 2 * n + 1), reversed(part(chirp, 1, 1, n)));
-  filter = scaled(transform(conjugate(filter)), 1 / (double)length);
+  filter = scaled(transform(conjugate(filter), for_gpu), 1 / (double)length);
 
   chirp = spread(chirp, shape, DIMS(0, 1, 2));
-  z = transform(padded(pair_product(z, chirp), 0, length - n));
+  z = transform(padded(pair_product(z, chirp), 0, length - n), for_gpu);
   z = pair_product(z, spread(filter, shape_of(z), DIMS(0, 1, 2)));
-  return pair_product(part(swap_parts(transform(swap_parts(z))), 1, 0, n), chirp);
+  return pair_product(part(swap_parts(transform(swap_parts(z), for_gpu)), 1, 0, n), chirp);
 }
 
 // How many of `count` transforms to run side by side: whole vectors if possible, and few enough to
-// stay in the cache through all the passes.
-static int64_t bundle_size(int64_t count) {
+// stay in the cache through all the passes. A GPU's shared memory is smaller than a cache, so it
+// takes only enough to fill a sector.
+static int64_t bundle_size(int64_t count, bool for_gpu) {
+  if (for_gpu && count % GPU_BUNDLE == 0) return GPU_BUNDLE;
   for (int64_t step = WIDE_ROW; step; step /= 2) {
     for (int64_t size = 2 * WIDE_ROW; size >= WIDE_ROW / 2; size -= step) {
       if (count % size == 0) return size;
@@ -200,18 +203,18 @@ static int64_t bundle_size(int64_t count) {
   return count;
 }
 
-static pair transform(pair z) {
+static pair transform(pair z, bool for_gpu) {
   dims shape = shape_of(z), order = DIMS(0, 2, 1, 3);
   int64_t outer = shape.at[0], n = shape.at[1], inner = shape.at[2], rows = middle_divisor(n);
   if (n == 1) return z;
-  if (!has_small_factors(n)) return by_convolution(z);
+  if (!has_small_factors(n)) return by_convolution(z, for_gpu);
   bool wide = inner >= WIDE_ROW;
   if (wide && n * inner <= CACHED_ELEMENTS) return by_passes(z);
   if (!wide &&
       (rows * inner >= WIDE_ROW || (rows >= WIDE_ROW / 2 && outer < WIDE_ROW && inner == 1))) {
-    return in_four_steps(z, rows);
+    return in_four_steps(z, rows, for_gpu);
   }
-  int64_t size = bundle_size(wide ? inner : outer), width = wide ? size : size * inner;
+  int64_t size = bundle_size(wide ? inner : outer, for_gpu), width = wide ? size : size * inner;
   dims split = wide ? DIMS(outer, n, inner / size, size) : DIMS(outer / size, size, n, inner);
   z = reshaped(transposed(reshaped(z, split), order), DIMS(outer * inner / width, n, width));
   return reshaped(transposed(reshaped(by_passes(z), dims_take(split, order)), order), shape);
@@ -229,24 +232,25 @@ static pair untangle(pair z, bool back) {
   return plus_product(plus(z, mirrored), minus(z, mirrored), turned);
 }
 
-static pair real_transform(term x) {
+static pair real_transform(term x, bool for_gpu) {
   pair z = {x, term_full(x, 0)};
   int64_t outer = shape_of(z).at[0], n = shape_of(z).at[1];
-  if (n % 2) return part(transform(z), 1, 0, n / 2 + 1);
+  if (n % 2) return part(transform(z, for_gpu), 1, 0, n / 2 + 1);
   z = reshaped(z, DIMS(outer, n / 2, 2));
-  z = transform((pair){part(z, 2, 0, 1).re, part(z, 2, 1, 2).re});
+  z = transform((pair){part(z, 2, 0, 1).re, part(z, 2, 1, 2).re}, for_gpu);
   return scaled(untangle(joined(z, part(z, 1, 0, 1)), false), 0.5);
 }
 
 // Without the division by n. A frequency that is its own negative has no imaginary part.
-static term real_inverse(pair z, int64_t n) {
+static term real_inverse(pair z, int64_t n, bool for_gpu) {
   ir_builder *b = z.re.builder;
   term k = term_of(b, emit_iota(b, HILO_I32, shape_of(z), 1));
   z.im = SELECT(OR(EQ(k, 0), GE(k, (double)((n + 1) >> 1))), 0, z.im);
   if (n % 2) {
-    return transform(swap_parts(joined(z, conjugate(reversed(part(z, 1, 1, n / 2 + 1)))))).im;
+    return transform(swap_parts(joined(z, conjugate(reversed(part(z, 1, 1, n / 2 + 1))))), for_gpu)
+        .im;
   }
-  z = transform(swap_parts(part(untangle(z, true), 1, 0, n / 2)));
+  z = transform(swap_parts(part(untangle(z, true), 1, 0, n / 2)), for_gpu);
   return joined_terms(z.im, z.re, 2);
 }
 
@@ -255,7 +259,7 @@ static pair along(pair z, dims shape, int axis) {
   return reshaped(z, DIMS(outer, shape.at[axis], dims_product(shape) / outer / shape.at[axis]));
 }
 
-void expand_fft(ir_builder *b, const ir_op *op, ir_value **out_results) {
+static void expand_any_fft(ir_builder *b, const ir_op *op, bool for_gpu, ir_value **out_results) {
   ir_value *x = op->operands[0];
   const ir_type *type = op->results[0]->type;
   if (!x->type->count) {
@@ -273,16 +277,24 @@ void expand_fft(ir_builder *b, const ir_op *op, ir_value **out_results) {
   int last = shape.count - 1;
   term samples = term_of(b, x);
   pair z = kind == FFT_REAL
-               ? real_transform(along((pair){samples, samples}, value_dims(x), last).re)
+               ? real_transform(along((pair){samples, samples}, value_dims(x), last).re, for_gpu)
                : pair_of(b, x);
   for (int axis = last - (kind >= FFT_REAL); axis > last - lengths.count; axis--) {
     z = along(z, shape, axis);
-    z = inverse ? swap_parts(transform(swap_parts(z))) : transform(z);
+    z = inverse ? swap_parts(transform(swap_parts(z), for_gpu)) : transform(z, for_gpu);
   }
   if (kind == FFT_REAL_INVERSE) {
-    z.re = z.im = real_inverse(along(z, shape, last), lengths.at[lengths.count - 1]);
+    z.re = z.im = real_inverse(along(z, shape, last), lengths.at[lengths.count - 1], for_gpu);
   }
   if (inverse) z = scaled(z, 1 / (double)dims_product(lengths));
   z = reshaped(z, type_dims(type));
   out_results[0] = kind == FFT_REAL_INVERSE ? z.re.value : pair_join(z);
+}
+
+void expand_fft(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  expand_any_fft(b, op, false, out_results);
+}
+
+void expand_fft_for_gpu(ir_builder *b, const ir_op *op, ir_value **out_results) {
+  expand_any_fft(b, op, true, out_results);
 }

@@ -105,6 +105,14 @@ hilo_module *expand(arena *owner, const hilo_module *module) {
   return replace_ops(owner, module, choose);
 }
 
+static replacement *choose_fft_for_gpu(const ir_op *op) {
+  return op->code == OP_FFT ? expand_fft_for_gpu : NULL;
+}
+
+hilo_module *expand_ffts_for_gpu(arena *owner, const hilo_module *module) {
+  return replace_ops(owner, module, choose_fft_for_gpu);
+}
+
 static replacement *choose_for_derivatives(const ir_op *op) {
   routine r = lapack_call_of(op).routine;
   return (r == GEQRF || r == ORGQR) && op->results[0]->type->count ? NULL : choose(op);

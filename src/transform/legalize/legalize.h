@@ -29,6 +29,9 @@ hilo_module *normalize_for_derivatives(arena *owner, const hilo_module *module);
 // that need no library (see linalg/linalg.h).
 hilo_module *expand(arena *owner, const hilo_module *module);
 
+// Expands only the Fourier transforms, in pieces that suit a GPU's shared memory.
+hilo_module *expand_ffts_for_gpu(arena *owner, const hilo_module *module);
+
 // Like expand(), but keeps QR, whose loops would give a triangular matrix the wrong derivative. It
 // also cuts long running reductions into short ones, so that their derivatives have no long sums.
 hilo_module *expand_for_derivatives(arena *owner, const hilo_module *module);

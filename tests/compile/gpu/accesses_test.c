@@ -1,5 +1,6 @@
 // Maps and reductions whose threads take several elements at once, on the simulated grid. That
 // faults on a vector whose address is not aligned.
+#include <stdlib.h>
 #include <string.h>
 
 #include "compile/gpu/gpu.h"
@@ -182,12 +183,15 @@ ARENA_TEST(a_loop_computes_a_difference_again_rather_than_store_it) {
       "func.func @main(%x: !m, %start: !v) -> !v {\n"
       "  %zero = stablehlo.constant dense<0> : !s\n"
       "  %one = stablehlo.constant dense<1> : !s\n"
-      "  %three = stablehlo.constant dense<3> : !s\n"
+      "  %trips = stablehlo.constant dense<20> : !s\n"
       "  %a = stablehlo.multiply %x, %x : !m\n"
-      "  %b = stablehlo.xor %a, %x : !m\n"
-      "  %c = stablehlo.multiply %b, %b : !m\n"
+      "  %b = stablehlo.not %a : !m\n"
+      "  %f = stablehlo.multiply %b, %b : !m\n"
+      "  %g = stablehlo.not %f : !m\n"
+      "  %h = stablehlo.multiply %g, %g : !m\n"
+      "  %c = stablehlo.not %h : !m\n"
       "  %r:2 = stablehlo.while(%i = %zero, %v = %start) : !s, !v cond {\n"
-      "    %go = stablehlo.compare LT, %i, %three : (!s, !s) -> tensor<i1>\n"
+      "    %go = stablehlo.compare LT, %i, %trips : (!s, !s) -> tensor<i1>\n"
       "    stablehlo.return %go : tensor<i1>\n"
       "  } do {\n"
       "    %vs = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> !m\n"
@@ -199,13 +203,33 @@ ARENA_TEST(a_loop_computes_a_difference_again_rather_than_store_it) {
       "    %sum = stablehlo.reduce(%e init: %zero) applies stablehlo.add\n"
       "        across dimensions = [0] : (!m, !s) -> !v\n"
       "    %next = stablehlo.add %i, %one : !s\n"
-      "    stablehlo.return %next, %sum : !s, !v\n"
+      "    %mixed = stablehlo.reverse %sum, dims = [0] : !v\n"
+      "    stablehlo.return %next, %mixed : !s, !v\n"
       "  }\n"
       "  return %r#1 : !v\n"
       "}\n";
   const hilo_module *module = parse_with(scratch, kSource, NULL);
   check(scratch, module, 0);
   assert_true(compile_for_grid(scratch, module, 0)->code.host.workspace_bytes < 2 * 90 * 101 * 4);
+}
+
+// The passes along each axis are a GPU kernel, and only its results are in the workspace.
+ARENA_TEST(the_passes_of_a_fourier_transform_stay_in_shared_memory) {
+  static const char kSource[] =
+      "!m = tensor<8x160x160xcomplex<f32>>\n"
+      "func.func @main(%x: !m) -> !m {\n"
+      "  %y = stablehlo.fft %x, type = FFT, length = [160, 160] : (!m) -> !m\n"
+      "  return %y : !m\n"
+      "}\n";
+  const hilo_module *module = parse_with(scratch, kSource, NULL);
+  hilo_tensor **arguments = sample_arguments(scratch, module);
+  unsigned short seed[3] = {1, 2, 3};
+  for (int64_t i = 0; i < 2 * arguments[0]->count; i++)
+    ((float *)arguments[0]->data)[i] = (float)(erand48(seed) - 0.5);
+  // A typical result is about 50, and has been through 8 passes.
+  check_on_grid(scratch, module, arguments, 0, (tolerance){32, 64});
+  assert_true(compile_for_grid(scratch, module, 0)->code.host.workspace_bytes <
+              3 * arguments[0]->count * 8);
 }
 
 int main(void) {
@@ -218,6 +242,7 @@ int main(void) {
       cmocka_unit_test(a_thread_sums_a_sliding_window_without_its_neighbours),
       cmocka_unit_test(a_gather_and_a_scatter_compute_their_own_operands),
       cmocka_unit_test(a_loop_computes_a_difference_again_rather_than_store_it),
+      cmocka_unit_test(the_passes_of_a_fourier_transform_stay_in_shared_memory),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
