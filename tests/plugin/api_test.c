@@ -440,10 +440,11 @@ static void a_client_may_have_one_gpu_which_keeps_its_number(void **state) {
   REQUIRE_OK(try_client("cuda:1", &second));
   ASK(list, Client_Devices, .client = second);
   assert_int_equal(list->num_devices, 1);
-  ASK(number, Device_LocalHardwareId, list->devices[0]);
+  PJRT_Device *only = list->devices ? list->devices[0] : NULL;
+  ASK(number, Device_LocalHardwareId, only);
   assert_int_equal(number->local_hardware_id, 1);
   ASK(found, Client_LookupAddressableDevice, second, 1);
-  assert_ptr_equal(found->addressable_device, list->devices[0]);
+  assert_ptr_equal(found->addressable_device, only);
   REQUIRE_ERROR(TRY(Client_LookupAddressableDevice, second, 0), "no device 0");
   REQUIRE_OK(TRY(Client_Destroy, .client = second));
 }
