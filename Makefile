@@ -137,9 +137,11 @@ fuzz: developer
 # GPU code without a GPU: ptxas on every test program, benchmark and sampler, and on the simulated
 # grid, the sectors that kernels touch and random programs.
 gpu-code: developer
-	$(call BUILD,build) --target hilo print_batched_nuts count_sectors compile_gpu_host_test compile_gpu_steps_test random_gpu_test
+	$(call BUILD,build) --target hilo print_batched_nuts count_sectors compile_gpu_host_test compile_gpu_steps_test random_gpu_test \
+	  hilo_shared hilo_pjrt library_on_grid plugin_on_grid
 	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/compile/gpu/ptx_test.py all
 	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/compile/gpu/sectors_test.py all
+	HILO=$(CURDIR)/build/hilo .venv/bin/python tests/devices/cuda/large_ops_check.py 1 0
 	build/tests/random_gpu_test $(SEED) 2000
 
 # These need a GPU, and JAX's CUDA packages. With STAND_IN=1 they rehearse a part without either.

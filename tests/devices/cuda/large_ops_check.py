@@ -1,4 +1,6 @@
-"""Holds `cuda` to `cpu` on each case of large_ops.py. They are too large for the simulated grid.
+"""Holds `cuda` to `cpu` on each case of large_ops.py.
+
+It runs on the mock driver, or with HILO_TEST_GPU=1 on the real one.
 
 large_ops_check.py STRIDE FIRST    runs every STRIDEth case, from number FIRST on
 """
