@@ -34,6 +34,13 @@ const ir_type *type_token(void);
 static inline bool type_is_concrete(const ir_type *t) { return t->dtype && t->count >= 0; }
 
 static inline dims type_dims(const ir_type *t) { return dims_from(t->dims, t->rank); }
+
+// The last axis whose size is not 1. If there is none, it is 0, or -1 for a scalar.
+static inline int type_last_long_axis(const ir_type *t) {
+  int axis = t->rank - 1;
+  while (axis > 0 && t->dims[axis] == 1) axis--;
+  return axis;
+}
 static inline hilo_shape type_shape(const ir_type *t) {
   return (hilo_shape){t->dtype, t->rank, t->dims};
 }

@@ -14,11 +14,6 @@ static inline int bits_to_number(int64_t count) {
   return bits;
 }
 
-// An integer that the caller knows to be an index below `limit`.
-static inline affine index_below(lir *l, lir_node *x, int64_t limit) {
-  return affine_node(l, x, 0, limit - 1);
-}
-
 // `index`, which is not negative; or `limit` - 1, if that is less.
 static inline affine clamped_below(lir *l, affine index, int64_t limit) {
   if (index.high < limit) return index;

@@ -53,8 +53,7 @@ void finish_from_memory(const gpu_matmul *m, hilo_dtype dtype, lir_node *sums, i
   strided_loop items = begin_item_round(m->threads, count, 1);
   lir_node *sum = zero_sum(m);
   lir_node *run = lir_begin_for(l, index_of(l, 0), index_of(l, parts / at_once), 1, &sum, 1);
-  affine first =
-      affine_add(l, items.at, affine_node(l, run, 0, parts / at_once - 1), at_once * count);
+  affine first = affine_add(l, items.at, index_below(l, run, parts / at_once), at_once * count);
   for (int i = 0; i < at_once; i++)
     sum = plus(l, sum, load_elements(l, dtype, sums, affine_scale(l, first, 1, i * count), NULL));
   lir_end_for(l, &sum);

@@ -318,8 +318,7 @@ static void finish_tile(const tile *k, lir_node *const *sums) {
                    position_offset(l, at, dims_join(DIMS(teams_of(t)), corner)), NULL);
   }
   synchronize(m->threads);
-  affine *origin =
-      position_at(l, affine_node(l, square, 0, squares - 1), DIMS(t->quads[0], t->quads[1]));
+  affine *origin = position_at(l, index_below(l, square, squares), DIMS(t->quads[0], t->quads[1]));
   for (int side = 0; side < 2; side++)
     origin[side] = affine_add(l, affine_scale(l, origin[side], corner.at[side], 0),
                               k->which[1 + side], t->sides[side]);
@@ -338,7 +337,7 @@ void emit_by_tiles(const gpu_matmul *m) {
     k.partials = take_temporary(m->threads, t->parts * dims_product(m->shape) * size);
   begin_round(m->threads, dims_product(grid) * BLOCK_THREADS);
   k.shared = lir_shared(l, size * max_i64(slab_elements(t), BLOCK_THREADS * SQUARE));
-  k.thread = affine_node(l, m->threads->thread, 0, BLOCK_THREADS - 1);
+  k.thread = index_below(l, m->threads->thread, BLOCK_THREADS);
   k.seat =
       position_of_nodes(l, k.thread, DIMS(teams_of(t), threads_along(t, 0), threads_along(t, 1)));
   strided_loop tiles = begin_items(m->threads, dims_product(grid), BLOCK_THREADS);

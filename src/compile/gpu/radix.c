@@ -14,7 +14,6 @@
 enum {
   DIGIT_BITS = 8,
   DIGITS = 1 << DIGIT_BITS,
-  WARPS = BLOCK_THREADS / WARP,
   MOST_SHARE = 24,
   STAGING_BYTES = 36 << 10,
 };
@@ -204,8 +203,8 @@ static lir_node *exclusive_sum(thread_group *g, lir_node *x, lir_node *shared) {
 static lir_node *place_digits(const radix_pass *p, lir_node *counters, lir_node *in_earlier_tiles,
                               lir_node *in_row, lir_node *scratch) {
   lir *l = p->lir;
-  lir_node *before[WARPS], *in_tile = lir_int(l, LIR_I32, 0);
-  for (int w = 0; w < WARPS; w++) {
+  lir_node *before[BLOCK_WARPS], *in_tile = lir_int(l, LIR_I32, 0);
+  for (int w = 0; w < BLOCK_WARPS; w++) {
     before[w] = in_tile;
     in_tile = plus(l, in_tile,
                    load_from(l, LIR_I32, counters, affine_scale(l, own_digit(p), 1, w * DIGITS)));
@@ -218,7 +217,7 @@ static lir_node *place_digits(const radix_pass *p, lir_node *counters, lir_node 
       scratch);
   lir_node *tile_start = lir_cast(l, LIR_CAST, LIR_I32, starts),
            *row_start = lir_cast(l, LIR_CAST, LIR_I32, lir_with(l, LIR_LSHR, starts, 32));
-  for (int w = 0; w < WARPS; w++) {
+  for (int w = 0; w < BLOCK_WARPS; w++) {
     store_into(l, plus(l, tile_start, before[w]), counters,
                affine_scale(l, own_digit(p), 1, w * DIGITS));
   }
@@ -249,7 +248,7 @@ static void move_records(const radix_pass *p) {
   affine tile, row = affine_divide(l, tiles.at, p->tiles, &tile), digit = own_digit(p);
   int64_t used = 0;
   lir_node *scratch = take_shared(l, &used, LIR_I64, BLOCK_THREADS),
-           *counters = take_shared(l, &used, LIR_I32, WARPS * DIGITS),
+           *counters = take_shared(l, &used, LIR_I32, BLOCK_WARPS * DIGITS),
            *distances = take_shared(l, &used, LIR_I32, DIGITS);
   records sorted = shared_records(l, &used, p->from, p->tile_size);
   affine lane, warp = affine_divide(l, digit, WARP, &lane);
@@ -260,7 +259,7 @@ static void move_records(const radix_pass *p) {
   lir_node *in_earlier_tiles =
                load_from(l, LIR_I32, p->counts, affine_add(l, digit, tiles.at, DIGITS)),
            *in_row = load_from(l, LIR_I32, p->totals, affine_add(l, digit, row, DIGITS));
-  for (int w = 0; w < WARPS; w++)
+  for (int w = 0; w < BLOCK_WARPS; w++)
     store_into(l, lir_int(l, LIR_I32, 0), counters, affine_scale(l, digit, 1, w * DIGITS));
   synchronize(g);
   for (int i = 0; i < p->share; i++) ranks[i] = rank_in_warp(p, digits[i], of_warp);

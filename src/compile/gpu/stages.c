@@ -255,9 +255,8 @@ static int64_t count_accesses(traversal p, int lanes) {
   lir_begin_trial(l);
   lir_node **sums = NEW_ARRAY(l->arena, lir_node *, p.sums.count);
   for (int i = 0; i < p.sums.count; i++) sums[i] = init_of_sum(e, p.sums.at[i]);
-  affine output = affine_node(l, begin_count(l, index_of(l, p.outputs)), 0, p.outputs - 1);
-  affine vector =
-      affine_node(l, begin_count(l, index_of(l, p.length / lanes)), 0, p.length / lanes - 1);
+  affine output = index_below(l, begin_count(l, index_of(l, p.outputs)), p.outputs);
+  affine vector = index_below(l, begin_count(l, index_of(l, p.length / lanes)), p.length / lanes);
   int64_t count = take_vectors(&p, output, &vector, 1, sums);
   lir_end_for(l, NULL);
   lir_end_for(l, NULL);

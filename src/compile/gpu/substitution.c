@@ -247,7 +247,7 @@ static void emit_round(substitution *s, const ir_op *op, dims tiles, affine roun
   int64_t count = dims_product(tiles), in_row = count / tiles.at[0];
   begin_round(g, min_i64(count * BLOCK_THREADS, 2 * g->size));
   s->shared = lir_shared(l, (int64_t)dtype_of(s->dtype)->size * SLOTS * TILE * PITCH);
-  s->warp = affine_divide(l, affine_node(l, g->thread, 0, BLOCK_THREADS - 1), WARP, &s->lane);
+  s->warp = affine_divide(l, index_below(l, g->thread, BLOCK_THREADS), WARP, &s->lane);
   lir_node *first = plus(l, scaled(l, affine_value(l, round, LIR_I64), in_row),
                          lir_cast(l, LIR_CAST, LIR_I64, g->block));
   lir_node *end =
@@ -282,7 +282,7 @@ void emit_substitution(thread_group *g, const ir_op *op) {
   lir_node *rests = factors && tiles.at[0] > 2 ? take_temporary(g, type_bytes(type))
                                                : value_address(&g->e, op->results[0]);
   lir_node *round = begin_count(l, index_of(l, tiles.at[0]));
-  emit_round(&s, op, tiles, affine_node(l, round, 0, tiles.at[0] - 1), rests);
+  emit_round(&s, op, tiles, index_below(l, round, tiles.at[0]), rests);
   lir_end_for(l, NULL);
   if (factors) finish_factors(g, op);
 }

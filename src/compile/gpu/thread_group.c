@@ -245,17 +245,16 @@ static lir_node *combine_lanes(thread_group *g, int lanes, ir_opcode code, hilo_
 
 lir_node *combine_subgroup(thread_group *g, int width, ir_opcode code, hilo_dtype dtype,
                            lir_node *x) {
-  enum { WARPS = BLOCK_THREADS / WARP };
   lir *l = g->e.lir;
   x = combine_lanes(g, (int)min_i64(width, WARP), code, dtype, x);
   if (width <= WARP) return x;
   lir_node *totals = lir_shared(l, COMBINING_BYTES);
   lir_begin_if(l, lir_with(l, LIR_EQ, lane_of(g, WARP), 0));
   store_elements(l, dtype, x, totals,
-                 affine_node(l, lir_with(l, LIR_UDIV, g->thread, WARP), 0, WARPS - 1), NULL);
+                 index_below(l, lir_with(l, LIR_UDIV, g->thread, WARP), BLOCK_WARPS), NULL);
   lir_end_if(l, NULL, 0);
   synchronize(g);
-  x = load_elements(l, dtype, totals, affine_node(l, lane_of(g, WARPS), 0, WARPS - 1), NULL);
+  x = load_elements(l, dtype, totals, index_below(l, lane_of(g, BLOCK_WARPS), BLOCK_WARPS), NULL);
   synchronize(g);
-  return combine_lanes(g, WARPS, code, dtype, x);
+  return combine_lanes(g, BLOCK_WARPS, code, dtype, x);
 }

@@ -9,7 +9,7 @@
 #include "compile/lir/indices.h"
 #include "compile/loops/emitter.h"
 
-enum { WARP = 32, BLOCK_THREADS = 256 };
+enum { WARP = 32, BLOCK_THREADS = 256, BLOCK_WARPS = BLOCK_THREADS / WARP };
 enum { SECTOR_BYTES = 32 };     // the least that an access to the GPU's memory moves
 enum { COMBINING_BYTES = 64 };  // at the start of shared memory, which combine_subgroup() uses
 
@@ -32,8 +32,8 @@ typedef struct thread_group {
   int size;   // in threads
   temporaries *temporaries;
   lir_node *stop;  // the context's
-  // Whether it runs one element of a batch. Such a kernel is long, and its arrays are rows of the
-  // batch's arrays, so they are not aligned for vectors.
+  // Whether it runs one element of a batch. Such a kernel holds a whole function, so it is short of
+  // registers. Its arrays are rows of the batch's arrays, which are not aligned for vector loads.
   bool is_in_batch;
   bool calls_gemm;
 

@@ -98,7 +98,7 @@ static lir_node *sum_in_loop(const library_call *call, const affine *at, affine 
     total->low = zero;
   }
   lir_node *i = lir_begin_for(l, index_of(l, 0), index_of(l, count), 1, &sum, 1);
-  affine offset = offset_of(call, at, affine_add(l, first, affine_node(l, i, 0, count - 1), 1));
+  affine offset = offset_of(call, at, affine_add(l, first, index_below(l, i, count), 1));
   sum = lir_binary(l, LIR_ADD, sum, read_operand(call, 0, offset));
   write_result(call, 0, compensated_plus(l, *total, sum), offset);
   lir_end_for(l, &sum);

@@ -104,7 +104,7 @@ static void fill_items(const nest *n, const affine *at, lir_node **sums) {
   const sort *s = n->state;
   const library_call *call = s->split.call;
   lir *l = s->lir;
-  affine start = affine_node(l, s->start, 0, s->op->operands[0]->type->count - 1);
+  affine start = index_below(l, s->start, s->op->operands[0]->type->count);
   lir_node **values = load_each(l, s->op->operands, call->operands, s->op->operand_count,
                                 affine_add(l, start, at[0], s->rows.inner));
   if (s->key) {

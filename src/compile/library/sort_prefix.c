@@ -13,7 +13,7 @@ static void store_all(const library_call *call, lir_node *const *elements, affin
 
 // The offset of element `index` in a row of `length`.
 static affine offset_in(lir *l, affine row, lir_node *index, int64_t length) {
-  return affine_add(l, affine_node(l, index, 0, length - 1), row, length);
+  return affine_add(l, index_below(l, index, length), row, length);
 }
 
 int64_t emit_sort_prefix(const library_call *call) {
@@ -22,7 +22,7 @@ int64_t emit_sort_prefix(const library_call *call) {
   row_layout r = rows_of(op);
   int64_t kept = op->results[0]->type->count / r.outer;
   work_split t = {.call = call};
-  affine row = affine_node(l, begin_problems(&t, r.outer, (double)r.length), 0, r.outer - 1);
+  affine row = index_below(l, begin_problems(&t, r.outer, (double)r.length), r.outer);
   lir_node *j = begin_count(l, index_of(l, r.length));
   lir_node **item =
       load_each(l, op->operands, call->operands, op->result_count, offset_in(l, row, j, r.length));

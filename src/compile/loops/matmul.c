@@ -207,7 +207,7 @@ static void emit_task(matmul *m, lir_node *task) {
   lir *l = m->emitter->lir;
   const tiling *t = &m->t;
   nest_axis block[2];
-  m->batch = affine_node(l, task, 0, task_count(t) - 1);
+  m->batch = index_below(l, task, task_count(t));
   for (int side = 1; side >= 0; side--) {
     affine number;
     m->batch = affine_divide(l, m->batch, block_count(t, side), &number);
@@ -220,7 +220,7 @@ static void emit_task(matmul *m, lir_node *task) {
   int64_t slabs = dims_product(dims_from(t->depths.at, t->split)) * runs;
   lir_node *slab = begin_count(l, index_of(l, slabs));
   affine run;
-  m->outer = affine_divide(l, affine_node(l, slab, 0, slabs - 1), runs, &run);
+  m->outer = affine_divide(l, index_below(l, slab, slabs), runs, &run);
   m->slab = (nest_axis){.total = length, .size = length};
   axis_narrow(&m->slab, affine_value(l, run, LIR_I64), t->run);
   emit_slab(m, block, lir_with(l, LIR_NE, slab, 0));

@@ -210,9 +210,7 @@ static void run_nest(emitter *e, nest *n, lir_node *task) {
 // Whether a scatter's last axis that is longer than 1 moves within a window.
 static bool ends_in_window(const ir_op *scatter) {
   const ir_type *updates = scatter->operands[scatter->operand_count - 1]->type;
-  int d = updates->rank - 1;
-  while (d > 0 && updates->dims[d] == 1) d--;
-  return dims_find(indexing_of(scatter).window_axes, d) >= 0;
+  return dims_find(indexing_of(scatter).window_axes, type_last_long_axis(updates)) >= 0;
 }
 
 static void emit_stage(emitter *e, const step *stage, lir_node *task) {

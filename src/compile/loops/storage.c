@@ -98,8 +98,7 @@ static int chunk_lanes(const emitter *e, const ir_value *value) {
   const ir_type *type = value->type;
   if (type->count < SHORT_AXIS || e->lir->target->is_gpu) return 1;
   int lanes = e->lir->target->vector_bytes / (int)max_i64(dtype_of(type->dtype)->size, 4),
-      d = type->rank - 1;
-  while (type->dims[d] == 1) d--;
+      d = type_last_long_axis(type);
   return type->dims[d] < lanes ? lanes - lanes % (int)type->dims[d] : lanes;
 }
 

@@ -46,7 +46,7 @@ bool find_strides(emitter *e, const ir_value *value, dims *out_strides) {
     int64_t size = value->type->dims[d];
     if (size == 1) continue;
     indices[d] = begin_count(l, index_of(l, size));
-    at[d] = affine_node(l, indices[d], 0, size - 1);
+    at[d] = index_below(l, indices[d], size);
     loops++;
   }
   locate_element(e, value, at, &offset);

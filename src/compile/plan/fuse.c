@@ -256,17 +256,13 @@ static bool should_inline(const plan *p, const block_plan *block, const ir_op *o
 static void note_transpose(step *s, const ir_op *op) {
   if (op->code != OP_TRANSPOSE) return;
   const ir_type *type = op->results[0]->type;
-  int last = type->rank - 1;
-  while (last > 0 && type->dims[last] == 1) last--;
-  if (minor_axis_of(op) < last &&
+  if (minor_axis_of(op) < type_last_long_axis(type) &&
       (!s->transpose || type->count > s->transpose->results[0]->type->count))
     s->transpose = op;
 }
 
 int minor_axis_of(const ir_op *transpose) {
-  const ir_type *type = transpose->operands[0]->type;
-  int last = type->rank - 1;
-  while (last > 0 && type->dims[last] == 1) last--;
+  int last = type_last_long_axis(transpose->operands[0]->type);
   return dims_find(attrs_dims(transpose->attrs, "permutation"), last);
 }
 

@@ -86,7 +86,7 @@ lir_node *load_guarded(lir *l, const ir_type *t, lir_node *pointer, affine offse
   }
   lir_node *index = affine_value(l, offset, t->count <= INT32_MAX ? affine_type(offset) : LIR_I64);
   index = lir_with(l, LIR_UMIN, index, t->count - 1);
-  return load_elements(l, t->dtype, pointer, affine_node(l, index, 0, t->count - 1), NULL);
+  return load_elements(l, t->dtype, pointer, index_below(l, index, t->count), NULL);
 }
 
 void store_elements(lir *l, hilo_dtype dtype, lir_node *value, lir_node *pointer, affine offset,

@@ -27,6 +27,11 @@ affine affine_lanes(lir *l, const int64_t *values, int lanes);
 affine affine_ramp(lir *l, int64_t first, int lanes);  // first, first + 1, ...
 affine affine_node(lir *l, lir_node *node, int64_t low, int64_t high);
 
+// An integer that the caller knows to be an index below `limit`.
+static inline affine index_below(lir *l, lir_node *x, int64_t limit) {
+  return affine_node(l, x, 0, limit - 1);
+}
+
 // x + y * scale.
 affine affine_add(lir *l, affine x, affine y, int64_t scale);
 
