@@ -61,7 +61,9 @@ typedef struct group_call {
   arena *scratch;
   chain_group *group;
   const hilo_launch_options *launch;
-  bool was_unbegun;  // every chain was, so none has come from a checkpoint
+  // Whether this call begins every chain. Only then may one copy its beginning from another, since
+  // a chain that comes from a checkpoint has taken steps.
+  bool begins_all;
   rows arguments[ADVANCE_DATA], *results;
   void (*task)(arena *scratch, void *chain_task);
   _Atomic(hilo_status *) failure;  // the first of the tasks'
@@ -112,7 +114,7 @@ static void begin_if_first(arena *scratch, void *state) {
 static void begin_if_not_begun(arena *scratch, void *state) {
   const chain_task *t = state;
   if (t->chain->start) return;
-  if (t->call->was_unbegun) {
+  if (t->call->begins_all) {
     chain_begin_like(t->chain, first_with_start(t));
   } else {
     chain_begin(scratch, t->chain, t->call->launch);
@@ -201,7 +203,7 @@ static void pace_launches(const group_call *call, int64_t nanoseconds) {
 void group_advance(arena *scratch, chain_group *g, const hilo_launch_options *launch) {
   int unbegun = 0;
   for (int i = 0; i < g->count; i++) unbegun += !g->chains[i].start;
-  group_call call = {scratch, g, launch, .was_unbegun = unbegun == g->count};
+  group_call call = {scratch, g, launch, .begins_all = unbegun == g->count};
   if (unbegun) {
     for_each_chain(&call, begin_if_first);
     for_each_chain(&call, begin_if_not_begun);
