@@ -151,6 +151,9 @@ class Handlers(unittest.TestCase):
         x = jax.device_put(np.ones(4, np.int32), HILO)
         with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "custom call @absent is unknown"):
             jax.ffi.ffi_call("absent", x)(x)
+        jax.ffi.register_ffi_target("on_gpu", jax.ffi.pycapsule(LIBRARY.twice), platform="CUDA")
+        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "custom call @on_gpu is unknown"):
+            jax.ffi.ffi_call("on_gpu", x)(x)
         with self.assertRaisesRegex(jax.errors.JaxRuntimeError, "(?s)@twice.*Wrong buffer dtype"):
             jax.ffi.ffi_call("twice", x)(x).block_until_ready()
 
