@@ -57,6 +57,10 @@ def entries(chains=4):
         return list(ENTRY.iter_unpack(file.read(ENTRIES_AT + chains * ENTRY.size)[ENTRIES_AT:]))
 
 
+def saved_steps():
+    return [entry[0] for entry in entries()] or [0]
+
+
 def change_marks(*marks):
     """As a Hilo with another printer or sampler would have written the digests."""
     file = bytearray(Path("run").read_bytes())
@@ -87,14 +91,26 @@ class UpgradeTest(CommandTest):
         return arrays("out.npz"), told
 
     def stop_at(self, steps, model, *words):
-        """Interrupts a run of another build, once each of its chains has saved so many steps."""
+        """Interrupts a run of another build, once each of its chains has saved so many steps.
+
+        One slow save can put off a chain's next until the run's end. Then the signal comes too
+        late, so the run is made again.
+        """
         Path("run").touch()
+        before = Path("run").read_bytes()
         command = [OTHER_BUILD, *self.command(model, *words), "-o", "part.npz"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as job:
-            while min((e[0] for e in entries()), default=0) < steps and job.poll() is None:
-                time.sleep(0.001)
-            job.send_signal(signal.SIGINT)
-            told = job.communicate()[1].decode()
+        for _ in range(10):
+            Path("run").write_bytes(before)
+            job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+            with job:
+                while min(saved_steps()) < steps and job.poll() is None:
+                    time.sleep(0.001)
+                furthest = max(saved_steps())
+                job.send_signal(signal.SIGINT)
+                told = job.communicate()[1].decode()
+            was_too_late = job.returncode == 0 and furthest == max(saved_steps())
+            if not was_too_late:
+                break
         self.assertEqual(job.returncode, 130, told)
         return told
 
